@@ -1,0 +1,38 @@
+"""Refusals: what x2gen raises instead of writing something wrong."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+
+class ConversionError(Exception):
+    """x2gen refuses the input. The message gives the cause and the place."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One operation that cannot be converted."""
+
+    operator: str
+    reason: str
+    module: str
+    source: str
+
+
+class UnsupportedError(ConversionError):
+    """Every problem of a model at once, grouped by operator and reason."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        groups = defaultdict(list)
+        for problem in self.problems:
+            groups[problem.operator, problem.reason].append(problem)
+        lines = ["the model cannot be converted:"]
+        for (operator, reason), found in groups.items():
+            first = found[0]
+            count = f"{len(found)} uses, first" if len(found) > 1 else "1 use,"
+            place = ", ".join(filter(None, [first.module, first.source]))
+            lines.append(f"  {operator}: {reason} ({count} in {place})")
+        super().__init__("\n".join(lines))

@@ -1,0 +1,1 @@
+"""The layer IR: plain data that knows neither torch nor Paddle."""

@@ -1,0 +1,85 @@
+"""PyTorch's dtypes by name, and its rules for promoting them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import reduce
+
+from x2gen.ir.types import Facts
+
+# TorchScript passes a dtype as its position in c10::ScalarType.
+BY_CODE = {
+    0: "uint8",
+    1: "int8",
+    2: "int16",
+    3: "int32",
+    4: "int64",
+    5: "float16",
+    6: "float32",
+    7: "float64",
+    9: "complex64",
+    10: "complex128",
+    11: "bool",
+    15: "bfloat16",
+}
+INTEGERS = ("uint8", "int8", "int16", "int32", "int64")
+FLOATS = ("float16", "bfloat16", "float32", "float64")
+COMPLEXES = ("complex64", "complex128")
+# Paddle has CPU kernels for these in nearly every arithmetic operator.
+REAL = ("float32", "float64")
+WIDE = ("int32", "int64", *REAL)
+
+SCALAR_DTYPES = {
+    "bool": "bool",
+    "int": "int64",
+    "float": "float32",
+    "complex": "complex64",
+}
+
+_ORDER = ("bool", *INTEGERS, *FLOATS, *COMPLEXES)
+_WIDER_THAN_BOTH = {
+    ("uint8", "int8"): "int16",
+    ("float16", "bfloat16"): "float32",
+    ("float64", "complex64"): "complex128",
+}
+
+
+def category(dtype: str) -> int:
+    """0 for bool, 1 for integers, 2 for floats, 3 for complex numbers."""
+    return (dtype in INTEGERS) + 2 * (dtype in FLOATS) + 3 * (dtype in COMPLEXES)
+
+
+def promote(a: str, b: str) -> str:
+    low, high = sorted((a, b), key=_ORDER.index)
+    return _WIDER_THAN_BOTH.get((low, high), high)
+
+
+def result_dtype(tensors: Sequence[Facts], scalars: Sequence[str] = ()) -> str | None:
+    """`torch.result_type` of tensors and of Python scalars given by their kind."""
+    dtypes = [facts.dtype for facts in tensors if facts.dtype]
+    if not tensors or len(dtypes) < len(tensors):
+        return None
+    # A tensor of unknown rank may or may not be 0-dim: both readings must agree.
+    unsure = {f.dtype for f in tensors if f.rank is None and not f.min_rank}
+    sure = [f.dtype for f in tensors if f.min_rank]
+    readings = [sure, [*sure, *unsure], *([*sure, dtype] for dtype in unsure)]
+    results = set()
+    for sized in readings:
+        result = reduce(promote, dtypes)
+        if sized:
+            result = _outranks(reduce(promote, filter(None, sized)), result)
+        for kind in scalars:
+            if kind not in SCALAR_DTYPES and category(result) < 2:
+                return None
+            result = _outranks(result, SCALAR_DTYPES.get(kind, "float32"))
+        results.add(result)
+    return results.pop() if len(results) == 1 else None
+
+
+def _outranks(strong: str, weak: str) -> str:
+    """The weak side matters only where it is of a higher category."""
+    if category(weak) <= category(strong):
+        return strong
+    if weak in COMPLEXES and strong in FLOATS:
+        return promote(strong, "complex64")
+    return promote(strong, weak)

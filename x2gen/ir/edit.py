@@ -1,0 +1,199 @@
+"""Queries and rewrites that passes share."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import replace
+
+from x2gen.ir import effects
+from x2gen.ir.graph import (
+    LOOP,
+    Block,
+    Exit,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+)
+
+Substitution = dict[Operand, Operand]
+Uses = Mapping[Operand, list[Layer | Block]]
+
+
+def uses(body: Block) -> Uses:
+    """The layers, and the ends of blocks, that read each value or member."""
+    found: dict[Operand, list[Layer | Block]] = defaultdict(list)
+    for block in body.blocks():
+        for layer in block.layers:
+            for arg in layer.args:
+                if isinstance(arg, Value | Member):
+                    found[arg].append(layer)
+        for result in block.results:
+            if isinstance(result, Value | Member):
+                found[result].append(block)
+    return found
+
+
+def operands(body: Block) -> Iterator[Operand]:
+    for block in body.blocks():
+        for layer in block.layers:
+            yield from layer.args
+        yield from block.results
+
+
+def resolve(operand: Operand, mapping: Substitution) -> Operand:
+    while type(operand) is Value and operand in mapping:
+        operand = mapping[operand]
+    return operand
+
+
+def map_operands(body: Block, change: Callable[[Operand], Operand]) -> None:
+    for block in body.blocks():
+        for layer in block.layers:
+            layer.args = [change(arg) for arg in layer.args]
+        block.results = [change(result) for result in block.results]
+
+
+def substitute(body: Block, mapping: Substitution) -> None:
+    if mapping:
+        map_operands(body, lambda operand: resolve(operand, mapping))
+
+
+def rewrite(
+    body: Block, rule: Callable[[Layer], list[Layer] | Operand | None]
+) -> None:
+    """Apply `rule` to each layer in order.
+
+    It returns the layers to stand in its place, the operand that its one output
+    equals, or None to keep it.
+    """
+    mapping: Substitution = {}
+
+    def visit(block: Block) -> None:
+        layers = []
+        for layer in block.layers:
+            if mapping:
+                layer.args = [resolve(arg, mapping) for arg in layer.args]
+            for inner in layer.blocks:
+                visit(inner)
+            outcome = rule(layer)
+            if outcome is None:
+                layers.append(layer)
+            elif isinstance(outcome, list):
+                layers += outcome
+            else:
+                mapping[layer.output] = outcome
+        block.layers = layers
+        block.results = [resolve(result, mapping) for result in block.results]
+
+    visit(body)
+
+
+def clone_layer(layer: Layer, mapping: Substitution) -> Layer:
+    """Copy a layer, and record its new outputs in `mapping`."""
+    return Layer(
+        layer.schema,
+        [_mapped(arg, mapping) for arg in layer.args],
+        _fresh(layer.outputs, mapping),
+        [clone_block(block, mapping) for block in layer.blocks],
+        layer.detail,
+        list(layer.callees),
+        layer.source,
+        layer.library,
+        layer.must_alias,
+    )
+
+
+def clone_block(block: Block, mapping: Substitution) -> Block:
+    """Copy a block. Parameters that `mapping` already binds are left out."""
+    params = _fresh([p for p in block.params if p not in mapping], mapping)
+    layers = [clone_layer(layer, mapping) for layer in block.layers]
+    results = [_mapped(result, mapping) for result in block.results]
+    return Block(params, layers, results, block.exit)
+
+
+def clone_function(function: Function) -> Function:
+    return replace(function, body=clone_block(function.body, {}))
+
+
+def _mapped(operand: Operand, mapping: Substitution) -> Operand:
+    return mapping.get(operand, operand) if type(operand) is Value else operand
+
+
+def _fresh(values: list[Value], mapping: Substitution) -> list[Value]:
+    copies = [Value(value.type, value.name, None, value.facts) for value in values]
+    mapping.update(zip(values, copies))
+    return copies
+
+
+def loop_exits(loop: Layer) -> list[Block]:
+    """The blocks that end in a `break` or `continue` of this loop."""
+
+    def visit(block: Block) -> Iterator[Block]:
+        for layer in block.layers:
+            if layer.kernel != LOOP:
+                for inner in layer.blocks:
+                    yield from visit(inner)
+        if block.exit in (Exit.BREAK, Exit.CONTINUE):
+            yield block
+
+    return list(visit(loop.blocks[0]))
+
+
+def is_read_only(value: Operand, all_uses: Uses) -> bool:
+    """Whether a list or dict is only read, and never handed to other code."""
+    return all(_only_reads(user, value) for user in all_uses.get(value, ()))
+
+
+def _only_reads(user: Layer | Block, value: Operand) -> bool:
+    if isinstance(user, Block) or user.callees or user.blocks:
+        return False
+    if user.kernel in _READS_CONTAINER:
+        return value not in user.args[1:] or user.kernel not in _LOOKUPS
+    if user.kernel in _KEEPS_ARGUMENTS:
+        return False
+    return value not in effects.written(user) and (
+        not user.schema.plain or value not in effects.aliased(user)
+    )
+
+
+_LOOKUPS = effects.aten("__getitem__ get")
+_READS_CONTAINER = _LOOKUPS | effects.aten("prim::ListUnpack slice list copy len")
+_KEEPS_ARGUMENTS = effects.aten("""
+    prim::ListConstruct prim::TupleConstruct prim::DictConstruct prim::SetAttr append
+    insert _set_item setdefault prim::unchecked_cast _unwrap_optional
+    prim::unchecked_unwrap_optional
+    """)
+
+
+def structure(layers: Iterable[Layer], numbers: dict[Operand, object]) -> list[object]:
+    """A key that is equal for layers that compute the same from the same operands.
+
+    `numbers` holds stand-ins for outer operands, and gains the layers' own values.
+    """
+
+    def keys(items: list[Operand]) -> list[object]:
+        return [numbers.get(item, item) for item in items]
+
+    def define(values: list[Value]) -> int:
+        for value in values:
+            numbers[value] = len(numbers)
+        return len(values)
+
+    key: list[object] = []
+    for layer in layers:
+        key += [layer.kernel, keys(layer.args), layer.detail, layer.must_alias]
+        key.append([callee for callee in layer.callees if callee.owner is None])
+        for block in layer.blocks:
+            key += [define(block.params), structure(block.layers, numbers)]
+            key += [block.exit, keys(block.results)]
+        key.append(define(layer.outputs))
+    return key
+
+
+def body_structure(body: Block) -> list[object]:
+    numbers: dict[Operand, object] = {p: n for n, p in enumerate(body.params)}
+    key = structure(body.layers, numbers)
+    return [len(body.params), key, [numbers.get(r, r) for r in body.results]]

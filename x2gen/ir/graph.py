@@ -1,0 +1,199 @@
+"""Functions as SSA values, layers and nested blocks.
+
+Control flow has two forms:
+
+- `prim::If(condition)` runs one of two blocks, which yield its outputs.
+- `prim::Loop(count, *initial)` runs a block with parameters `(index, *carried)`, for
+  ever if `count` is None. The last carried values are its outputs. Late passes put
+  an iterable in place of `count`, and `index` is then its item.
+
+A block ends in an `Exit`, so `break`, `continue` and early `return` need no flags.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from x2gen.ir.schema import Schema, made_schema
+from x2gen.ir.source import NOWHERE, Source
+from x2gen.ir.types import ANY, UNKNOWN, Facts, Type, type_of
+
+IF = "prim::If"
+LOOP = "prim::Loop"
+# The details of the `if` layers that test whether a loop goes on.
+LOOP_TESTS = ("while", "for")
+# The detail of a `prim::ListConstruct` whose list is only read.
+FIXED = "fixed"
+
+
+@dataclass(eq=False, slots=True)
+class Value:
+    """A run-time value. `name` is its name in the source, or empty."""
+
+    type: Type
+    name: str = ""
+    producer: Layer | None = field(default=None, repr=False)
+    facts: Facts = UNKNOWN
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Const:
+    """A Python constant. `1`, `1.0` and `True` differ."""
+
+    value: Any
+    type: Type
+    facts: Facts = UNKNOWN
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Const) and repr(self.value) == repr(other.value)
+
+    def __hash__(self) -> int:
+        return hash(repr(self.value))
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """A child, weight or attribute under `self` that is never bound anew."""
+
+    path: tuple[str, ...]
+    type: Type = field(compare=False)
+    target: Any = field(compare=False, repr=False)
+    facts: Facts = field(default=UNKNOWN, compare=False)
+
+
+Operand = Value | Const | Member
+
+# Stands where a path has no value to give, because it never reads one.
+UNDEFINED = Const(..., ANY)
+
+
+def const(value: Any) -> Const:
+    return Const(value, type_of(value))
+
+
+class Exit(enum.Enum):
+    YIELD = "yield"  # the results become the outputs of the enclosing layer
+    CONTINUE = "continue"  # the results are the next carried values
+    BREAK = "break"  # the results are the loop's outputs
+    RETURN = "return"
+    NEVER = "never"  # the last layer raises, or leaves on every path
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    params: list[Value] = field(default_factory=list)
+    layers: list[Layer] = field(default_factory=list)
+    results: list[Operand] = field(default_factory=list)
+    exit: Exit = Exit.YIELD
+
+    def walk(self) -> Iterator[Layer]:
+        """Every layer in source order, nested ones too."""
+        for layer in self.layers:
+            yield layer
+            for block in layer.blocks:
+                yield from block.walk()
+
+    def blocks(self) -> Iterator[Block]:
+        """Every block, inner ones first."""
+        for layer in self.layers:
+            for block in layer.blocks:
+                yield from block.blocks()
+        yield self
+
+
+@dataclass(eq=False, slots=True)
+class Layer:
+    """One operation. `args` follow the order of `schema.arguments`.
+
+    `detail` is what the kernel needs besides: the attribute or method name, the
+    pattern of a subscript, the types of an `isinstance`, a constant tensor.
+    """
+
+    schema: Schema
+    args: list[Operand]
+    outputs: list[Value] = field(default_factory=list)
+    blocks: list[Block] = field(default_factory=list)
+    detail: Any = None
+    callees: list[Function] = field(default_factory=list)
+    source: Source = NOWHERE
+    library: bool = False  # part of torch's own Python code, not the user's
+    must_alias: bool = False  # a view that a later write can tell from a copy
+
+    def __post_init__(self) -> None:
+        for output in self.outputs:
+            output.producer = self
+
+    @property
+    def kernel(self) -> str:
+        return self.schema.name
+
+    @property
+    def output(self) -> Value:
+        return self.outputs[0]
+
+    @property
+    def named(self) -> dict[str, Operand]:
+        return {a.name: arg for a, arg in zip(self.schema.arguments, self.args)}
+
+    @property
+    def inputs(self) -> dict[str, Value]:
+        """The arguments that are computed at run time."""
+        return {k: v for k, v in self.named.items() if isinstance(v, Value)}
+
+    @property
+    def parameters(self) -> dict[str, Member]:
+        """The arguments that are weights."""
+        members = {k: v for k, v in self.named.items() if isinstance(v, Member)}
+        return {k: v for k, v in members.items() if v.type.kind == "tensor"}
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        """The arguments that are constants."""
+        return {k: v.value for k, v in self.named.items() if isinstance(v, Const)}
+
+
+def prim(kernel: str, args: list[Operand], *outputs: Value, **fields: Any) -> Layer:
+    """A layer whose arguments have no names."""
+    return Layer(made_schema(kernel, plain=True), args, list(outputs), **fields)
+
+
+@dataclass(eq=False)
+class Function:
+    """A function or method. A method's first parameter is `self`.
+
+    The body of a module's method reaches the module through `Member`s.
+    """
+
+    name: str
+    body: Block
+    returns: Type
+    owner: Any = field(default=None, repr=False)  # a Module, a ScriptClass or None
+    defaults: dict[int, Any] = field(default_factory=dict)
+    keyword_only: int = 0  # how many of the last parameters are
+    scope: str = ""  # the Python module that defined it
+    is_entry: bool = False  # users may call it, with any arguments
+    is_traced: bool = False
+    acts: bool = True  # calling it may have a side effect
+
+    @property
+    def params(self) -> list[Value]:
+        return self.body.params
+
+    @property
+    def is_library(self) -> bool:
+        return self.scope.partition(".")[0] == "torch"
+
+
+def producer(operand: Operand, *kernels: str) -> Layer | None:
+    """The layer that makes `operand`, if it is one of `kernels`."""
+    made_by = operand.producer if isinstance(operand, Value) else None
+    return made_by if made_by and made_by.schema.name in kernels else None
+
+
+def fixed_items(operand: Operand) -> list[Operand] | None:
+    """The items of a list that is built in one go and never changes."""
+    built = producer(operand, "prim::ListConstruct")
+    return built.args if built and built.detail == FIXED else None

@@ -1,0 +1,183 @@
+"""A whole model: the module tree with its state, and the code that it reaches."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from x2gen.errors import Problem
+from x2gen.ir.graph import Function, Layer, Member
+from x2gen.ir.schema import REQUIRED
+from x2gen.ir.types import TENSOR, Facts, Type
+
+if TYPE_CHECKING:
+    import numpy as np
+
+
+@dataclass(eq=False)
+class Weight:
+    """A stored tensor; tied ones are one object. bfloat16 data is held as int16."""
+
+    data: np.ndarray
+    dtype: str
+    is_parameter: bool = False
+    trainable: bool = False
+    overlaps: bool = False  # another weight views the same memory
+    is_written: bool = False
+
+    @property
+    def shape(self) -> list[int]:
+        return list(self.data.shape)
+
+    @property
+    def facts(self) -> Facts:
+        return Facts(self.dtype, self.data.ndim)
+
+
+@dataclass(frozen=True)
+class EnumMember:
+    enum: str
+    name: str
+
+
+@dataclass(eq=False)
+class Record:
+    """A stored instance of a TorchScript class or of a named tuple."""
+
+    type: Type
+    fields: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Setting:
+    """A constructor argument. One without a default is passed by position."""
+
+    name: str
+    value: Any
+    default: Any = REQUIRED
+    keyword: bool = False
+
+
+@dataclass
+class Stock:
+    """The ready-made layer that replaces a module.
+
+    `renamed` maps a weight to its names in that layer: none if the layer has no use
+    for it. Weights in `transposed` are stored with their two axes swapped.
+    """
+
+    name: str
+    settings: list[Setting] = field(default_factory=list)
+    renamed: dict[str, list[str]] = field(default_factory=dict)
+    transposed: tuple[str, ...] = ()
+
+
+@dataclass(eq=False)
+class Module:
+    """One instance, with its own copy of each method."""
+
+    type: Type
+    path: tuple[str, ...]
+    training: bool | None = None  # None where the file does not say
+    children: dict[str, Module] = field(default_factory=dict)
+    weights: dict[str, Weight] = field(default_factory=dict)
+    attributes: dict[str, Any] = field(default_factory=dict)
+    methods: dict[str, Function] = field(default_factory=dict)
+    torch_keys: set[str] = field(default_factory=set)  # weights in its state_dict
+    stock: Stock | None = None
+    is_chain: bool = False  # forward passes one value through the children in order
+
+    @property
+    def class_name(self) -> str:
+        return self.type.name.rpartition(".")[2]
+
+    @property
+    def is_library(self) -> bool:
+        return self.type.name.startswith("torch.")
+
+    @property
+    def is_numbered(self) -> bool:
+        """Whether its children are named 0, 1, 2, as a list's are."""
+        names = list(self.children)
+        return bool(names) and names == [str(n) for n in range(len(names))]
+
+    @property
+    def label(self) -> str:
+        return ".".join(self.path) or self.class_name
+
+    def walk(self) -> Iterator[Module]:
+        yield self
+        for child in self.children.values():
+            yield from child.walk()
+
+    def descend(self, path: tuple[str, ...]) -> Module:
+        return self.children[path[0]].descend(path[1:]) if path else self
+
+    def add_weight(self, name: str, weight: Weight) -> Member:
+        """Store a tensor that had no name, under the first free form of `name`."""
+        taken = self.weights.keys() | self.children.keys() | self.attributes.keys()
+        free, number = name, 1
+        while free in taken:
+            number += 1
+            free = f"{name}_{number}"
+        self.weights[free] = weight
+        return Member((free,), TENSOR, weight, weight.facts)
+
+
+@dataclass(eq=False)
+class ScriptClass:
+    type: Type
+    methods: dict[str, Function] = field(default_factory=dict)
+
+    @property
+    def label(self) -> str:
+        return str(self.type)
+
+
+@dataclass(eq=False)
+class Program:
+    root: Module
+    enums: dict[str, dict[str, Any]] = field(default_factory=dict)
+    extra_files: dict[str, bytes] = field(default_factory=dict)
+    problems: list[Problem] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # for the package's README
+
+    def functions(self) -> list[Function]:
+        """Every method and all that they call, callees first."""
+        found: dict[Function, None] = {}
+
+        def visit(function: Function) -> None:
+            if function not in found:
+                for layer in function.body.walk():
+                    for callee in layer.callees:
+                        visit(callee)
+                found[function] = None
+
+        for module in self.root.walk():
+            for method in module.methods.values():
+                visit(method)
+        return list(found)
+
+    def call_sites(self) -> dict[Function, list[tuple[Function, Layer]]]:
+        sites: dict[Function, list[tuple[Function, Layer]]] = {}
+        for function in self.functions():
+            sites[function] = []
+            for layer in function.body.walk():
+                for callee in layer.callees:
+                    sites[callee].append((function, layer))
+        return sites
+
+    def refuse(self, function: Function, layer: Layer, reason: str) -> None:
+        self.problems.append(problem(function, layer, reason))
+
+    def note(self, text: str) -> None:
+        if text not in self.notes:
+            self.notes.append(text)
+
+
+def problem(function: Function, layer: Layer, reason: str) -> Problem:
+    owner = function.owner
+    place = f"{owner.label}.{function.name}" if owner else function.name
+    line = " ".join(filter(None, [str(layer.source), layer.source.text]))
+    return Problem(layer.kernel, reason, place, line)

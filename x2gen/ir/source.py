@@ -1,0 +1,74 @@
+"""Where a layer came from in the user's source."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from itertools import takewhile
+
+_SCRIPTED = re.compile(r'^ *File "(.*)", line (\d+)')
+_TRACED = re.compile(r"^(.*)\((\d+)\): ", re.MULTILINE)
+_MARKED = re.compile(r"^(.*)\n( *)~+(?: <--- HERE)?$", re.MULTILINE)
+_INSIDE_TORCH = re.compile(r"[/\\]torch[/\\]")
+
+
+@dataclass(frozen=True)
+class Source:
+    """Holds torch's own text, which is parsed only if someone asks."""
+
+    raw: str = ""
+
+    @property
+    def is_traced(self) -> bool:
+        return bool(_TRACED.match(self.raw))
+
+    @property
+    def text(self) -> str:
+        """The source line, where the file kept it."""
+        found = _MARKED.search(self._original)
+        return found[1].strip() if found else ""
+
+    @property
+    def marked(self) -> str:
+        """The source line from the layer's own column onwards."""
+        found = _MARKED.search(self._original)
+        return found[1][len(found[2]) :] if found else ""
+
+    @property
+    def is_statement(self) -> bool:
+        """Whether a branch was written as a statement, not as an expression."""
+        return bool(re.match(r"(el)?if\b", self.marked))
+
+    def branch_ends_in(self, keyword: str) -> bool:
+        """Whether the first branch of an `if` statement ends in this statement."""
+        if not self.is_statement:
+            return False
+        head, *rest = (line for line, _ in _MARKED.findall(self._original))
+        code = [line for line in rest if not line.lstrip().startswith((")", "#"))]
+        suite = list(takewhile(lambda line: _indent(line) > _indent(head), code))
+        if not suite:
+            return bool(re.search(rf": *{keyword}\b", head))
+        depth = min(map(_indent, suite))
+        last = [line.strip() for line in suite if _indent(line) == depth][-1]
+        last = suite[-1].strip() if last == "else:" else last
+        return bool(re.match(rf"{keyword}\b", last))
+
+    @property
+    def _original(self) -> str:
+        return self.raw.partition("Serialized   File")[0]
+
+    def __str__(self) -> str:
+        frames = _SCRIPTED.findall(self.raw) or _TRACED.findall(self.raw)
+        if not frames:
+            return ""
+        own = (frame for frame in frames if not _INSIDE_TORCH.search(frame[0]))
+        file, line = next(own, frames[0])
+        name = re.split(r"[/\\]", file)[-1]
+        return f"{name}:{line}"
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+NOWHERE = Source()
