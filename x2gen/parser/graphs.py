@@ -1,0 +1,228 @@
+"""Lower one TorchScript graph to a function of the IR."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Protocol
+
+from x2gen.ir.graph import (
+    IF,
+    LOOP,
+    UNDEFINED,
+    Block,
+    Const,
+    Exit,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    const,
+)
+from x2gen.ir.literals import literal
+from x2gen.ir.program import EnumMember, Module
+from x2gen.ir.schema import made_schema
+from x2gen.ir.source import NOWHERE, Source
+from x2gen.ir.types import Type
+from x2gen.parser.loops import lower_loop
+from x2gen.parser.names import debug_name, strip_counters
+from x2gen.parser.signatures import read_schema, read_type
+from x2gen.parser.state import StateReader, is_native_class
+
+_NO_GRAD = "torch.autograd.grad_mode.no_grad"
+_IDENTITIES = {
+    "prim::unchecked_cast",
+    "prim::unchecked_unwrap_optional",
+    "aten::wait",
+    "prim::awaitable_wait",
+    "prim::awaitable_nowait",
+}
+_CONTEXT_METHODS = {"prim::Enter": "__enter__", "prim::Exit": "__exit__"}
+_ENUM_CONSTANT = re.compile(r"value=[\w.]*\.(\w+)\]")
+
+
+class Linker(Protocol):
+    """Finds what a graph refers to."""
+
+    state: StateReader
+
+    def function(self, qualified_name: str) -> Function: ...
+    def module_method(self, module: Module, name: str) -> Function: ...
+    def class_method(self, type_: Type, name: str) -> Function: ...
+    def type(self, jit_type: Any) -> Type: ...
+
+
+def read_graph(graph: Any, function: Function, linker: Linker) -> None:
+    """Fill in the body of `function`."""
+    reader = _GraphReader(function, linker)
+    function.body = reader.block(graph, Exit.RETURN)
+    strip_counters(function)
+
+
+class _GraphReader:
+    def __init__(self, function: Function, linker: Linker) -> None:
+        self.function = function
+        self.linker = linker
+        self.library = function.is_library
+        self.operands: dict[int, Operand] = {}
+        self.functions: dict[int, str] = {}
+        self.choices: dict[Operand, list[Module]] = {}  # modules picked at run time
+        self.layers: list[Layer] = []
+
+    def block(self, jit_block: Any, exit_: Exit) -> Block:
+        inputs = list(jit_block.inputs())
+        block = Block([self.define(value) for value in inputs], exit=exit_)
+        owner = self.function.owner
+        if exit_ is Exit.RETURN and isinstance(owner, Module):
+            block.params[0].type = owner.type
+            self.operands[inputs[0].unique()] = Member((), owner.type, owner)
+        outer, self.layers = self.layers, block.layers
+        for node in jit_block.nodes():
+            self.node(node)
+        self.layers = outer
+        block.results = self.read(jit_block.outputs())
+        return block
+
+    def define(self, jit_value: Any) -> Value:
+        type_ = self.linker.type(jit_value.type())
+        value = Value(type_, debug_name(jit_value.debugName()))
+        self.operands[jit_value.unique()] = value
+        return value
+
+    def read(self, jit_values: Any) -> list[Operand]:
+        return [self.operands[value.unique()] for value in jit_values]
+
+    def bind(self, node: Any, operand: Operand) -> None:
+        self.operands[node.output().unique()] = operand
+
+    def node(self, node: Any) -> None:
+        kind = node.kind()
+        if kind == "prim::Constant":
+            self.constant(node)
+        elif kind == "prim::Uninitialized":
+            self.bind(node, UNDEFINED)
+        elif kind in _IDENTITIES:
+            self.refine(node)
+        elif kind in ("prim::GetAttr", "prim::SetAttr"):
+            self.attribute(node)
+        elif kind == "prim::CallFunction":
+            first, *inputs = node.inputs()
+            callee = self.linker.function(self.functions[first.unique()])
+            self.add(node, self.read(inputs)).callees = [callee]
+        elif kind == "prim::CallMethod":
+            self.call_method(node)
+        elif kind in ("prim::fork", "prim::awaitable"):
+            self.fork(node)
+        else:
+            self.operator(node)
+
+    def add(self, node: Any, args: list[Operand]) -> Layer:
+        text = node.schema()
+        known = text != "(no schema)"
+        layer = Layer(
+            read_schema(text) if known else made_schema(node.kind(), plain=True),
+            args,
+            [self.define(value) for value in node.outputs()],
+            source=Source(place) if (place := node.sourceRange()) else NOWHERE,
+            library=self.library,
+        )
+        self.function.is_traced |= known and layer.source.is_traced
+        self.layers.append(layer)
+        return layer
+
+    def operator(self, node: Any) -> None:
+        layer = self.add(node, self.read(node.inputs()))
+        layer.blocks = [self.block(block, Exit.YIELD) for block in node.blocks()]
+        kind = layer.kernel
+        if kind == LOOP:
+            lower_loop(layer)
+        elif kind == IF:
+            for output, *given in zip(
+                layer.outputs, *(block.results for block in layer.blocks)
+            ):
+                self.choices[output] = [m for g in given for m in self.modules(g)]
+        elif kind == "prim::isinstance":
+            layer.detail = tuple(map(self.linker.type, node.tys("types")))
+        elif kind == "prim::ModuleContainerIndex":
+            containers = self.modules(layer.args[0])
+            children = [c for m in containers for c in m.children.values()]
+            self.choices[layer.output] = children
+        elif kind == "prim::CreateObject" and _is_no_grad(layer.output.type):
+            layer.schema = made_schema("x2gen::no_grad", plain=True)
+        elif kind in _CONTEXT_METHODS and not _is_no_grad(layer.args[0].type):
+            name = _CONTEXT_METHODS[kind]
+            layer.callees = [self.linker.class_method(layer.args[0].type, name)]
+
+    def refine(self, node: Any) -> None:
+        """Keep a cast only where it narrows a union, so that its type is known."""
+        (source,) = self.read(node.inputs())
+        if source.type.kind in ("union", "any") and not self.modules(source):
+            layer = self.add(node, [source])
+            layer.schema = made_schema("prim::unchecked_cast", plain=True)
+        else:
+            self.bind(node, source)
+
+    def constant(self, node: Any) -> None:
+        output = node.output()
+        jit_type = output.type()
+        kind = jit_type.kind()
+        if kind == "FunctionType":
+            self.functions[output.unique()] = jit_type.annotation_str
+            return
+        type_ = self.linker.type(jit_type)
+        if kind == "EnumType":
+            name = _ENUM_CONSTANT.findall(str(node))[0]
+            self.bind(node, Const(EnumMember(type_.name, name), type_))
+        else:
+            value = self.linker.state.data(output.toIValue(), jit_type)
+            self.bind(node, literal(value, type_, self.layers))
+
+    def attribute(self, node: Any) -> None:
+        name, args = node.s("name"), self.read(node.inputs())
+        holder = args[0]
+        if isinstance(holder, Member) and name in holder.target.children:
+            child = holder.target.children[name]
+            self.bind(node, Member((*holder.path, name), child.type, child))
+            return
+        layer = self.add(node, args)
+        layer.detail = name
+        holder_type, *stored = (value.type() for value in node.inputs())
+        fields = self.linker.state.fields[holder_type.annotation_str]
+        if stored:
+            fields.setdefault(name, None)
+        else:
+            fields[name] = node.output().type()
+
+    def call_method(self, node: Any) -> None:
+        name, args = node.s("name"), self.read(node.inputs())
+        receiver = args[0]
+        if _is_no_grad(receiver.type):
+            self.bind(node, const(None))
+            return
+        layer = self.add(node, args)
+        layer.detail = name
+        if modules := self.modules(receiver):
+            layer.callees = [self.linker.module_method(m, name) for m in modules]
+        elif receiver.type.kind == "object" and not is_native_class(receiver.type.name):
+            layer.callees = [self.linker.class_method(receiver.type, name)]
+
+    def fork(self, node: Any) -> None:
+        """Run the forked code in place; its graph numbers values on its own."""
+        graph, args = node.g("Subgraph"), self.read(node.inputs())
+        outer = self.operands, self.functions
+        self.operands = {v.unique(): arg for v, arg in zip(graph.inputs(), args)}
+        self.functions = {}
+        for inner in graph.nodes():
+            self.node(inner)
+        (result,) = self.read(graph.outputs())
+        self.operands, self.functions = outer
+        self.bind(node, result)
+
+    def modules(self, operand: Operand) -> list[Module]:
+        if isinstance(operand, Member):
+            return [operand.target]
+        return self.choices.get(operand, []) if isinstance(operand, Value) else []
+
+
+def _is_no_grad(type_: Type) -> bool:
+    return type_.name.endswith(_NO_GRAD)

@@ -1,0 +1,36 @@
+"""Recover source names from the ones that saving a file made unique."""
+
+from __future__ import annotations
+
+import re
+
+from x2gen.ir.graph import Function
+
+_MADE_UP = re.compile(r"_?\d*|argument_\d+")
+
+
+def debug_name(text: str) -> str:
+    name = text.partition(".")[0]
+    return "" if _MADE_UP.fullmatch(name) else name
+
+
+def strip_counters(function: Function) -> None:
+    """Saving renames a second `x` to `x0` and a third to `x1`."""
+    values = [v for layer in function.body.walk() for v in layer.outputs]
+    for block in function.body.blocks():
+        values += block.params if block is not function.body else []
+    names = {value.name for value in values}
+    for value in values:
+        value.name = _without_counter(value.name, names)
+
+
+def _without_counter(name: str, names: set[str]) -> str:
+    stem = name.rstrip("0123456789")
+    for cut in range(len(stem), len(name)):
+        base, counter = name[:cut], name[cut:]
+        if counter == "0":
+            return base
+        earlier = (f"{base}{int(counter) - step}" for step in (1, 2, 3))
+        if counter[0] != "0" and f"{base}0" in names and names.intersection(earlier):
+            return base
+    return name

@@ -1,0 +1,143 @@
+"""Read a TorchScript archive: its module tree, and the code that the tree reaches."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from x2gen.ir.graph import Block, Function
+from x2gen.ir.program import Module, Program, ScriptClass
+from x2gen.ir.types import Type
+from x2gen.parser.archive import Archive
+from x2gen.parser.graphs import read_graph
+from x2gen.parser.hooks import call_with_hooks
+from x2gen.parser.signatures import read_type, unmangled
+from x2gen.parser.state import StateReader
+
+
+def read_program(archive: Archive) -> Program:
+    return _ProgramReader(archive).program
+
+
+class _ProgramReader:
+    def __init__(self, archive: Archive) -> None:
+        self.archive = archive
+        self.state = StateReader()
+        self.handles: dict[Module, Any] = {}
+        self.functions: dict[str, Function] = {}
+        self.classes: dict[str, ScriptClass] = {}
+        self.program = Program(self.module(archive.module, ()))
+        self.program.extra_files = archive.extra_files()
+        self.read_entries()
+        self.read_attributes()
+
+    def module(self, handle: Any, path: tuple[str, ...]) -> Module:
+        module = Module(Type("module", name=unmangled(handle.qualified_name)), path)
+        self.handles[module] = handle
+        for table in (torch._C.ParameterDict, torch._C.BufferDict):
+            for name, tensor in table(handle).items():
+                if isinstance(tensor, torch.Tensor):
+                    is_parameter = table is torch._C.ParameterDict
+                    module.weights[name] = self.state.weights.read(tensor, is_parameter)
+        module.torch_keys = set(module.weights)
+        for name, child in torch._C.ModuleDict(handle).items():
+            module.children[name] = self.module(child, (*path, name))
+        return module
+
+    def read_entries(self) -> None:
+        """Users may call the root's public methods, and any that nothing else calls."""
+        root = self.program.root
+        for module, handle in self.handles.items():
+            for name in handle._method_names():
+                if not (name.startswith("__") or self.is_hook(handle, name)):
+                    if name in module.methods or _may_be_entry(module, name):
+                        self.module_method(module, name)
+        called = {
+            callee
+            for function in self.every_function()
+            for layer in function.body.walk()
+            for callee in layer.callees
+        }
+        for module in self.handles:
+            for name, method in module.methods.items():
+                public = module is root and not name.startswith("_")
+                method.is_entry = public or method not in called
+        handle = self.handles[root]
+        hooks = [handle._get_forward_pre_hooks(), handle._get_forward_hooks()]
+        if any(hooks):
+            before, after = ([self.function(h.qualified_name) for h in g] for g in hooks)
+            root.methods["__call__"] = call_with_hooks(root, before, after)
+
+    @staticmethod
+    def is_hook(handle: Any, name: str) -> bool:
+        hooks = (*handle._get_forward_pre_hooks(), *handle._get_forward_hooks())
+        return any(hook.name == name for hook in hooks)
+
+    def every_function(self) -> list[Function]:
+        owners: list[Module | ScriptClass] = [*self.handles, *self.classes.values()]
+        methods = [method for owner in owners for method in owner.methods.values()]
+        return [*self.functions.values(), *methods]
+
+    def read_attributes(self) -> None:
+        """Only those that the code reads; the file holds many more."""
+        for fields in self.state.fields.values():
+            for name in [name for name, type_ in fields.items() if type_ is None]:
+                del fields[name]
+        traced = any(function.is_traced for function in self.every_function())
+        for module, handle in self.handles.items():
+            fields = self.state.fields[handle.qualified_name]
+            for name, jit_type in fields.items():
+                if name != "training" and name not in module.weights:
+                    value = self.state.attribute(handle, name, jit_type)
+                    module.attributes[name] = value
+            # Tracing keeps the flag, but fixes the graph whatever it says.
+            if "training" in fields or (not traced and handle.hasattr("training")):
+                module.training = handle.getattr("training")
+
+    def function(self, qualified_name: str) -> Function:
+        if qualified_name not in self.functions:
+            found = self.archive.unit.find_function(qualified_name)
+            scope = unmangled(qualified_name).rpartition(".")[0]
+            self.functions[qualified_name] = self.read(found, None, scope)
+        return self.functions[qualified_name]
+
+    def module_method(self, module: Module, name: str) -> Function:
+        if name not in module.methods:
+            method = self.handles[module]._get_method(name)
+            module.methods[name] = self.read(method, module, module.type.name)
+        return module.methods[name]
+
+    def class_method(self, type_: Type, name: str) -> Function:
+        owner = self.classes.setdefault(type_.name, ScriptClass(type_))
+        if name not in owner.methods:
+            found = self.archive.unit.find_function(f"{type_.name}.{name}")
+            owner.methods[name] = self.read(found, owner, unmangled(type_.name))
+        return owner.methods[name]
+
+    def type(self, jit_type: Any) -> Type:
+        type_ = read_type(jit_type)
+        for part in type_.walk() if type_.args else [type_]:
+            if part.kind == "enum" and part.name not in self.program.enums:
+                self.program.enums[part.name] = self.archive.enum_members(part.name)
+        return type_
+
+    def read(self, source: Any, owner: Any, scope: str) -> Function:
+        schema = source.schema
+        returns = self.type(schema.returns[0].type)
+        function = Function(source.name, Block(), returns, owner, scope=scope)
+        read_graph(source.graph, function, self)
+        is_inner = isinstance(owner, Module) and bool(owner.path)
+        for index, argument in enumerate(schema.arguments):
+            function.keyword_only += argument.kwarg_only
+            made_up = is_inner and argument.name.startswith("argument_")
+            function.params[index].name = "" if made_up else argument.name
+            if argument.has_default_value():
+                value = self.state.data(argument.default_value, argument.type)
+                function.defaults[index] = value
+        return function
+
+
+def _may_be_entry(module: Module, name: str) -> bool:
+    """Torch's own layers carry helper methods that only their `forward` is for."""
+    return not module.is_library or name.startswith("forward")
