@@ -1,0 +1,145 @@
+"""The value of a layer, where constants or static types already decide it."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from x2gen.ir import types
+from x2gen.ir.graph import UNDEFINED, Const, Layer, Member, Operand, Value, const
+from x2gen.ir.types import Type
+
+# A longer list or string is left to be built at run time.
+MAX_FOLDED_LENGTH = 10_000
+
+CPU = Const("cpu", types.DEVICE)
+
+_ON_CONSTANTS: dict[str, Callable[..., Any]] = {
+    "aten::eq": operator.eq,
+    "aten::ne": operator.ne,
+    "aten::lt": operator.lt,
+    "aten::le": operator.le,
+    "aten::gt": operator.gt,
+    "aten::ge": operator.ge,
+    "aten::add": operator.add,
+    "aten::sub": operator.sub,
+    "aten::neg": operator.neg,
+    "aten::div": operator.truediv,
+    "aten::floordiv": lambda a, b: a // b if type(a) is type(b) is int else None,
+    "aten::remainder": lambda a, b: a % b if type(a) is type(b) is int else None,
+    "aten::mul": lambda a, b: None if list in (type(a), type(b)) else a * b,
+    "aten::sqrt": math.sqrt,
+    "aten::__not__": operator.not_,
+    "aten::__and__": operator.and_,
+    "aten::__or__": operator.or_,
+    "aten::__getitem__": operator.getitem,
+    "aten::__contains__": operator.contains,
+    "aten::len": len,
+    "aten::Bool": bool,
+    "aten::Int": lambda a: None if isinstance(a, str) else int(a),
+    "aten::Float": float,
+    "prim::TupleIndex": operator.getitem,
+    "prim::min": min,
+    "prim::max": max,
+    "prim::type": lambda device: device.partition(":")[0],
+}
+# The reference is the file as it runs on a CPU, with dense tensors and no autocast.
+_ALWAYS = {
+    "aten::is_scripting": const(True),
+    "prim::device": CPU,
+    "prim::layout": const(0),
+    "prim::is_cpu": const(True),
+    **dict.fromkeys(
+        "aten::is_tracing aten::is_autocast_enabled aten::is_autocast_cpu_enabled "
+        "aten::has_torch_function prim::is_cuda prim::is_nested prim::is_sparse "
+        "prim::is_sparse_csr prim::is_mkldnn prim::is_mps prim::is_meta prim::is_xla "
+        "prim::is_xpu prim::is_vulkan prim::is_maia prim::is_mtia prim::is_ipu".split(),
+        const(False),
+    ),
+}
+
+
+def evaluate(layer: Layer, args: list[Operand]) -> Operand | None:
+    """What the layer's one output equals when it is given `args`, if that is known."""
+    kernel = layer.kernel
+    if kernel in _ALWAYS:
+        return _ALWAYS[kernel]
+    if kernel in _ON_TYPES:
+        return _ON_TYPES[kernel](layer, *args)
+    if kernel in ("aten::__and__", "aten::__or__") and layer.output.type == types.BOOL:
+        decisive = const(kernel == "aten::__or__")
+        if decisive in args:
+            return decisive
+    if kernel in _ON_CONSTANTS and layer.schema.plain:
+        if all(isinstance(arg, Const) and arg is not UNDEFINED for arg in args):
+            return _compute(layer, [arg.value for arg in args if type(arg) is Const])
+    return None
+
+
+def _compute(layer: Layer, values: list[Any]) -> Const | None:
+    if any(isinstance(value, float) and math.isnan(value) for value in values):
+        return None
+    if any(isinstance(value, str) and not value.isascii() for value in values):
+        return None  # TorchScript counts bytes
+    try:
+        result = _ON_CONSTANTS[layer.kernel](*values)
+    except (ArithmeticError, LookupError, TypeError, ValueError):
+        return None  # it happens at run time, if the line is reached
+    type_ = layer.output.type
+    if result is None or isinstance(result, list):
+        return None
+    if type_ == types.FLOAT:
+        result = float(result)
+    if isinstance(result, int) and not -(2**63) <= result < 2**63:
+        return None
+    if isinstance(result, str) and len(result) > MAX_FOLDED_LENGTH:
+        return None
+    return const(result) if type_.kind in _LOOSE else Const(result, type_)
+
+
+_LOOSE = ("union", "any", "number")
+
+
+def _is_none(operand: Operand) -> bool | None:
+    if isinstance(operand, Const):
+        return None if operand is UNDEFINED else operand.value is None
+    return None if operand.type.kind in ("union", "any") else operand.type == types.NONE
+
+
+def _identical(layer: Layer, a: Operand, b: Operand) -> Operand | None:
+    absent = {_is_none(a), _is_none(b)}
+    if True not in absent or None in absent:
+        return None
+    return const((len(absent) == 1) == (layer.kernel == "aten::__is__"))
+
+
+def _is_instance(layer: Layer, operand: Operand) -> Operand | None:
+    if operand is UNDEFINED or operand.type.kind in ("any", "number"):
+        return None
+    cases = operand.type.args if operand.type.kind == "union" else (operand.type,)
+    answers = {any(_fits(case, wanted) for wanted in layer.detail) for case in cases}
+    return const(answers.pop()) if len(answers) == 1 else None
+
+
+def _fits(actual: Type, wanted: Type) -> bool:
+    if wanted.kind == "union":
+        return any(_fits(actual, case) for case in wanted.args)
+    bare = not wanted.args and not wanted.name
+    return actual == wanted or (bare and wanted.kind in ("any", actual.kind))
+
+
+def _cast(layer: Layer, operand: Operand) -> Operand | None:
+    if isinstance(operand, Value | Member) and operand.type.kind in ("union", "any"):
+        return None
+    return operand
+
+
+_ON_TYPES: dict[str, Callable[..., Operand | None]] = {
+    "aten::__is__": _identical,
+    "aten::__isnot__": _identical,
+    "prim::isinstance": _is_instance,
+    "prim::unchecked_cast": _cast,
+    "aten::_unwrap_optional": lambda layer, x: x if _is_none(x) is False else None,
+}

@@ -1,0 +1,161 @@
+"""Turn exit flags back into `break`, `continue` and early `return`.
+
+TorchScript has none of the three. It sets a flag, and guards all that follows by it.
+Each path that sets a flag to a constant is followed ahead: if it reaches an exit
+without doing anything, it takes that exit at once, and folding removes the flag.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from x2gen.ir import effects
+from x2gen.ir.graph import (
+    IF,
+    LOOP,
+    LOOP_TESTS,
+    UNDEFINED,
+    Block,
+    Const,
+    Exit,
+    Function,
+    Layer,
+    Operand,
+    Value,
+    const,
+)
+from x2gen.ir.program import Program
+from x2gen.optimizer.evaluation import evaluate
+from x2gen.optimizer.folding import simplify
+
+# Where control is: each enclosing block, and the position of the layer it is inside.
+_Stack = list[tuple[Block, int]]
+
+
+def thread_exits(program: Program) -> None:
+    for function in program.functions():
+        while _thread(function):
+            simplify(function)
+
+
+def _thread(function: Function) -> bool:
+    changed = False
+    for block, stack in list(_ends(function.body, [])):
+        if any(isinstance(r, Const) and type(r.value) is bool for r in block.results):
+            if found := _Path().follow(block, stack):
+                block.exit, block.results = found
+                changed = True
+    return changed
+
+
+def _ends(block: Block, stack: _Stack) -> Iterator[tuple[Block, _Stack]]:
+    for position, layer in enumerate(block.layers):
+        for inner in layer.blocks:
+            yield from _ends(inner, [*stack, (block, position)])
+    if block.exit in (Exit.YIELD, Exit.CONTINUE, Exit.BREAK):
+        yield block, stack
+
+
+@dataclass
+class _Path:
+    """Follows control ahead from the end of one block."""
+
+    known: dict[Value, Operand | None] = field(default_factory=dict)  # None: skipped
+    saw_flag: bool = False  # passed a test of a flag that was set
+    skipped_work: bool = False
+
+    def follow(self, start: Block, stack: _Stack) -> tuple[Exit, list[Operand]] | None:
+        stack, block = list(stack), start
+        best = None
+        left_loop = False
+        while True:
+            exit_, results = block.exit, [self.read(r) for r in block.results]
+            given = [result for result in results if result is not None]
+            complete = len(given) == len(results)
+            if exit_ is Exit.RETURN:
+                return (exit_, given) if complete and self.saw_flag else best
+            if exit_ is Exit.NEVER:
+                return best
+            if exit_ is not Exit.YIELD:
+                while stack[-1][0].layers[stack[-1][1]].kernel != LOOP:
+                    stack.pop()
+            parent, position = stack.pop()
+            layer = parent.layers[position]
+            if exit_ is Exit.CONTINUE and not _stops(layer, results):
+                worthwhile = self.saw_flag and self.skipped_work and not left_loop
+                return (exit_, given) if complete and worthwhile else best
+            if exit_ is not Exit.YIELD and not left_loop:
+                left_loop, self.saw_flag = True, False
+                if complete and start.exit is not Exit.BREAK:
+                    best = Exit.BREAK, given
+            self.known.update(zip(layer.outputs, results))
+            ahead = self.run(parent, position + 1, stack)
+            if ahead is None:
+                return best
+            block = ahead
+
+    def run(self, block: Block, position: int, stack: _Stack) -> Block | None:
+        """The block whose end comes next, if nothing happens before it."""
+        for index in range(position, len(block.layers)):
+            layer = block.layers[index]
+            args = [self.read(arg) for arg in layer.args]
+            if layer.kernel == IF and isinstance(args[0], Const):
+                if getattr(layer.args[0], "name", "") or args[0] is UNDEFINED:
+                    return None  # a flag that the user wrote stays
+                taken = bool(args[0].value)
+                self.saw_flag |= taken and layer.detail not in LOOP_TESTS
+                self.skipped_work |= taken and bool(layer.blocks[1].layers)
+                stack.append((block, index))
+                return self.run(layer.blocks[not taken], 0, stack)
+            if effects.has_effect(layer) or effects.can_leave(layer):
+                return None
+            self.known.update(dict.fromkeys(layer.outputs))
+            if len(layer.outputs) == 1 and not layer.blocks:
+                given = [old if new is None else new for old, new in zip(layer.args, args)]
+                value = evaluate(layer, given)
+                if isinstance(value, Const):
+                    self.known[layer.output] = value
+        return block
+
+    def read(self, operand: Operand) -> Operand | None:
+        return self.known.get(operand, operand) if type(operand) is Value else operand
+
+
+def _stops(loop: Layer, results: list[Operand | None]) -> bool:
+    """Whether the test at the head of a `while` fails for these carried values."""
+    body = loop.blocks[0]
+    if not body.layers or body.layers[0].detail != "while":
+        return False
+    carried = dict(zip(body.params[1:], results))
+    return carried.get(body.layers[0].args[0]) == const(False)  # type: ignore[arg-type]
+
+
+def restore_early_exits(program: Program) -> None:
+    """`if c: return a`, then the rest, arrives with the rest as its `else`."""
+    for function in program.functions():
+        while any([_split_tail(block) for block in function.body.blocks()]):
+            simplify(function)
+
+
+def _split_tail(block: Block) -> bool:
+    last = block.layers[-1] if block.layers else None
+    if not last or last.kernel != IF or block.exit not in (Exit.RETURN, Exit.CONTINUE):
+        return False
+    if last.library or last.blocks[0].exit is not Exit.YIELD:
+        return False
+    if not last.source.branch_ends_in(block.exit.value):
+        return False
+    push_exit_into_branches(block)
+    return True
+
+
+def push_exit_into_branches(block: Block) -> None:
+    """Have each branch of the block's last layer take the block's exit itself."""
+    last = block.layers[-1]
+    for branch in last.blocks:
+        if branch.exit is Exit.YIELD:
+            given: dict[Operand, Operand] = dict(zip(last.outputs, branch.results))
+            branch.results = [given.get(result, result) for result in block.results]
+            branch.exit = block.exit
+    last.outputs, block.results, block.exit = [], [], Exit.NEVER

@@ -1,0 +1,177 @@
+"""Infer dtypes and ranks, across calls, from weights, constants and operators."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import reduce
+
+from x2gen.ir import edit, effects
+from x2gen.ir.graph import IF, LOOP, UNDEFINED, Block, Const, Exit, Function, Layer, Operand, Value
+from x2gen.ir.program import Program
+from x2gen.ir.types import UNKNOWN, Facts
+from x2gen.optimizer.rules import demands, output_facts
+
+# None stands for no value yet: an empty list, `None`, a path that was not reached.
+_Maybe = Facts | None
+_GROWS = effects.aten("append insert _set_item")
+
+
+def infer_facts(program: Program) -> None:
+    functions = program.functions()
+    kernels = {layer.kernel for f in functions for layer in f.body.walk()}
+    keeps_ranks = kernels.isdisjoint(effects.RESHAPES_IN_PLACE - _KEEP_RANK)
+    inference = _Inference(keeps_ranks)
+    for function in functions:
+        inference.demanded[function] = _demanded(function.body, inference.demanded)
+    for function in reversed(functions):
+        if function.is_entry or function not in inference.given:
+            inference.call(function, [UNKNOWN] * len(function.params))
+
+
+_KEEP_RANK = effects.aten("t_ transpose_ detach_ requires_grad_")
+
+
+def _join(*facts: _Maybe) -> _Maybe:
+    known = [f for f in facts if f is not None]
+    return reduce(Facts.join, known) if known else None
+
+
+class _Inference:
+    def __init__(self, keeps_ranks: bool) -> None:
+        self.keeps_ranks = keeps_ranks
+        self.given: dict[Function, list[_Maybe]] = {}
+        self.demanded: dict[Function, dict[Operand, Facts]] = {}
+        self.results: dict[Function, _Maybe] = {}
+
+    def call(self, function: Function, args: list[_Maybe]) -> _Maybe:
+        """A function's values hold what is true for every call so far."""
+        args = args + [UNKNOWN] * (len(function.params) - len(args))
+        earlier = self.given.get(function)
+        args = list(map(_join, earlier, args)) if earlier else args
+        if args != earlier:
+            self.given[function] = args
+            self.results[function] = _Frame(self, function, args).result
+        return self.results[function]
+
+
+class _Frame:
+    def __init__(self, inference: _Inference, function: Function, args: list[_Maybe]) -> None:
+        self.inference = inference
+        self.uses = edit.uses(function.body)
+        self.empty: set[Operand] = set()
+        self.grown: dict[Operand, _Maybe] = {}  # what was added to each list
+        self.demanded = inference.demanded[function]
+        self.result: _Maybe = None
+        self.set_all(function.params, args)
+        self.block(function.body)
+
+    def get(self, operand: Operand) -> _Maybe:
+        if isinstance(operand, Const):
+            return None if operand is UNDEFINED or not operand.value else UNKNOWN
+        return None if operand in self.empty else operand.facts
+
+    def set_all(self, values: list[Value], facts: list[_Maybe]) -> None:
+        for value, known in zip(values, facts):
+            if value.type.kind != "tensor" and not self.is_tracked(value):
+                known = UNKNOWN
+            if demand := self.demanded.get(value):
+                known = known or UNKNOWN
+                rank = known.rank if demand.rank is None else demand.rank
+                least = max(known.min_rank, demand.min_rank)
+                known = Facts(demand.dtype or known.dtype, rank, least)
+            if known and not self.inference.keeps_ranks:
+                known = replace(known, rank=None, min_rank=0)
+            (self.empty.discard if known else self.empty.add)(value)
+            value.facts = known or UNKNOWN
+
+    def is_tracked(self, value: Value) -> bool:
+        """Whether every change to a container is seen here."""
+        kinds = [part.kind for part in value.type.walk()]
+        if "dict" in kinds or "object" in kinds or "any" in kinds or "list" in kinds[1:]:
+            return False
+        if kinds[0] != "list" or edit.is_read_only(value, self.uses):
+            return True
+        if not value.producer or value.producer.kernel != "prim::ListConstruct":
+            return False
+        grows = [u for u in self.uses[value] if isinstance(u, Layer) and u.kernel in _GROWS]
+        others = [u for u in self.uses[value] if u not in grows]
+        return all(u.args[0] is value for u in grows) and edit.is_read_only(value, {value: others})
+
+    def block(self, block: Block) -> None:
+        for layer in block.layers:
+            if layer.kernel == LOOP:
+                self.loop(layer)
+            else:
+                self.set_all(layer.outputs, self.outputs(layer))
+        if block.exit is Exit.RETURN:
+            self.result = _join(self.result, self.get(block.results[0]))
+
+    def loop(self, loop: Layer) -> None:
+        body, exits = loop.blocks[0], edit.loop_exits(loop)
+        carried = [self.get(arg) for arg in loop.args[1:]]
+        while True:
+            before = carried, dict(self.grown)
+            self.set_all(body.params[1:], carried)
+            self.block(body)
+            carried = [
+                _join(known, *(self.get(block.results[index]) for block in exits))
+                for index, known in enumerate(carried)
+            ]
+            if (carried, self.grown) == before:
+                self.set_all(loop.outputs, carried)
+                return
+
+    def outputs(self, layer: Layer) -> list[_Maybe]:
+        kernel, count = layer.kernel, len(layer.outputs)
+        args = [self.get(arg) for arg in layer.args]
+        if kernel == IF:
+            for block in layer.blocks:
+                self.block(block)
+            ends = [b.results for b in layer.blocks if b.exit is Exit.YIELD]
+            return [_join(*map(self.get, given)) for given in zip(*ends)]
+        if layer.callees:
+            return [_join(*(self.inference.call(c, args) for c in layer.callees))]
+        if kernel in _GROWS and isinstance(grown := layer.args[0], Value):
+            self.grown[grown] = _join(self.grown.get(grown), args[-1])
+            self.set_all([grown], [_join(args[0], args[-1])])
+        elif kernel == "prim::ListConstruct":
+            return [_join(*args)]
+        elif kernel == "prim::TupleConstruct":
+            return [Facts(items=tuple(facts or UNKNOWN for facts in args))]
+        elif kernel in ("prim::TupleUnpack", "prim::TupleIndex"):
+            items: list[_Maybe] = list(layer.args[0].facts.items)
+            index = getattr(layer.args[-1], "value", None)
+            if items and kernel == "prim::TupleUnpack":
+                return items
+            if items and isinstance(index, int):
+                return [items[index]]
+        elif kernel in _PASSES_ON and layer.schema.plain:
+            if layer.args[0].type.kind in ("list", "union"):
+                lists = args if kernel == "aten::add" else args[:1]
+                return [_join(*lists)] * count
+        else:
+            return [*output_facts(layer)]
+        return [UNKNOWN] * count
+
+
+_PASSES_ON = effects.aten("prim::ListUnpack prim::unchecked_cast __getitem__ slice add")
+
+
+def _demanded(
+    body: Block, callees: dict[Function, dict[Operand, Facts]]
+) -> dict[Operand, Facts]:
+    """What operators require of a value on every path from its definition."""
+    found: dict[Operand, Facts] = {}
+    for block in body.blocks():
+        certain: set[Operand] = set(block.params)
+        for layer in block.layers:
+            for operand, facts in demands(layer):
+                if operand in certain:
+                    found[operand] = facts
+            for callee in layer.callees if len(layer.callees) == 1 else ():
+                inner = map(callees[callee].get, callee.params)
+                found.update((a, f) for a, f in zip(layer.args, inner) if f and a in certain)
+            if layer.blocks and effects.can_leave(layer):
+                certain.clear()
+            certain.update(layer.outputs)
+    return found

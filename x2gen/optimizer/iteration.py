@@ -1,0 +1,149 @@
+"""Turn counted loops back into `for` over a range, a sequence, `zip` or `enumerate`."""
+
+from __future__ import annotations
+
+from x2gen.ir import edit, effects, types
+from x2gen.ir.graph import (
+    LOOP,
+    Const,
+    Function,
+    Layer,
+    Operand,
+    Value,
+    const,
+    fixed_items,
+    prim,
+    producer,
+)
+from x2gen.ir.program import Program
+from x2gen.ir.subscript import INDEX, SUBSCRIPT
+from x2gen.ir.types import Type
+from x2gen.optimizer.dead_code import remove_dead_code
+
+_ENDLESS = const(2**63 - 1)
+_ITERABLE = Type("iterable")
+
+
+def restore_iteration(program: Program) -> None:
+    for function in program.functions():
+        if any(layer.kernel == LOOP for layer in function.body.walk()):
+            _restore(function)
+
+
+def _restore(function: Function) -> None:
+    def rule(loop: Layer) -> list[Layer] | None:
+        if loop.kernel != LOOP or loop.args[0].type != types.INT:
+            return None
+        made = _over_sequences(loop)
+        made = _over_range(loop) if made is None else made
+        if made:
+            loop.args[0] = made[-1].output
+        return [*made, loop]
+
+    edit.rewrite(function.body, rule)
+    remove_dead_code(function)
+
+
+def _over_range(loop: Layer) -> list[Layer]:
+    count, body = loop.args[0], loop.blocks[0]
+    bounds = [count]
+    users = edit.uses(body).get(body.params[0], [])
+    derived = users[0] if len(users) == 1 and isinstance(users[0], Layer) else None
+    if derived and derived.kernel == "aten::__derive_index" and derived in body.layers:
+        start, step = derived.args[1:]
+        length = producer(count, "aten::__range_length")
+        if length and length.args[::2] == [start, step]:
+            bounds = length.args
+        elif type(count) is Const and type(start) is Const and type(step) is Const:
+            bounds = [start, const(start.value + count.value * step.value), step]
+        if len(bounds) > 1:
+            _take_as_item(loop, derived)
+    return [prim("x2gen::range", list(bounds), Value(_ITERABLE))]
+
+
+def _over_sequences(loop: Layer) -> list[Layer] | None:
+    body = loop.blocks[0]
+    shortest = producer(loop.args[0], "prim::min")
+    counts = (shortest and fixed_items(shortest.args[0])) or loop.args[:1]
+    reads = []
+    for count in (count for count in counts if count != _ENDLESS):
+        length = producer(count, "aten::len")
+        read = length and _item_read(loop, length.args[0], reads)
+        if not read or not _keeps_length(loop, read.args[0]):
+            return None
+        reads.append(read)
+    if not reads:
+        return None
+    sequences = [read.args[0] for read in reads]
+    index = body.params[0]
+    counted = any(user not in reads for user in edit.uses(body)[index])
+    if not counted and len(reads) == 1:
+        _take_as_item(loop, reads[0])
+        loop.args[0] = sequences[0]
+        return []
+    body.layers = [layer for layer in body.layers if layer not in reads]
+    items = [read.output for read in reads]
+    made = []
+    if len(items) > 1:
+        made.append(prim("x2gen::zip", sequences, Value(_ITERABLE)))
+        sequences, items = [made[0].output], [_unpacked(loop, items)]
+    if counted:
+        made.append(prim("x2gen::enumerate", sequences, Value(_ITERABLE)))
+        items = [_unpacked(loop, [index, *items])]
+    body.params[0] = items[0]
+    return made
+
+
+def _unpacked(loop: Layer, items: list[Value]) -> Value:
+    packed = Value(Type("tuple", tuple(item.type for item in items)))
+    loop.blocks[0].layers.insert(0, prim("prim::TupleUnpack", [packed], *items))
+    return packed
+
+
+def _take_as_item(loop: Layer, read: Layer) -> None:
+    body = loop.blocks[0]
+    body.layers.remove(read)
+    body.params[0] = read.output
+    body.params[0].producer = None
+
+
+def _item_read(loop: Layer, sequence: Operand, taken: list[Layer]) -> Layer | None:
+    """The read of `sequence[index]` that opens the body."""
+    body = loop.blocks[0]
+    for layer in body.layers:
+        reads = layer.kernel == "aten::__getitem__" and sequence.type.kind == "list"
+        reads |= layer.schema is SUBSCRIPT and layer.detail == (INDEX,)
+        if reads and layer.args == [sequence, body.params[0]] and layer not in taken:
+            return layer
+        if effects.has_effect(layer):
+            break
+    return None
+
+
+def _keeps_length(loop: Layer, sequence: Operand) -> bool:
+    """TorchScript counts the items once; Python's `for` would see added ones."""
+    if sequence.type.kind != "list" or isinstance(sequence, Const):
+        return True
+    for layer in loop.blocks[0].walk():
+        changed = effects.written(layer)
+        if any(callee.acts for callee in layer.callees):
+            changed = layer.args
+            if not isinstance(sequence, Value) or producer(sequence, "prim::GetAttr"):
+                return False
+        for other in changed:
+            built = producer(other, "prim::ListConstruct")
+            distinct = built and other is not sequence and not _merges(sequence)
+            if sequence.type in other.type.walk() and not distinct:
+                return False
+    return True
+
+
+def _merges(sequence: Operand) -> bool:
+    """Whether the list could be one that this function built under another name."""
+    made_by = getattr(sequence, "producer", None)
+    if made_by is None:
+        return False
+    return made_by.schema.plain and made_by.kernel not in _NEW_LISTS
+
+
+_NEW_LISTS = effects.aten("prim::ListConstruct slice add list copy keys values items")

@@ -1,0 +1,78 @@
+"""Refuse a write whose reach depends on a memory layout that Paddle does not keep.
+
+`reshape` and `contiguous` give a view or a copy, by their input's strides. Views have
+the same strides in both frameworks. But PyTorch lays out the result of `x.t() + 1`
+like its transposed input, where Paddle always makes it contiguous.
+"""
+
+from __future__ import annotations
+
+from x2gen.ir import edit, effects
+from x2gen.ir.graph import LOOP, Exit, Function, Layer, Operand
+from x2gen.ir.program import Program
+
+_BY_LAYOUT = effects.aten("reshape reshape_as flatten ravel contiguous")
+_PERMUTES = effects.aten("""
+    t transpose permute movedim moveaxis swapaxes swapdims numpy_T mT mH adjoint
+    matrix_H as_strided unfold einsum
+    """)
+_CONTIGUOUS_RESULT = effects.aten("""
+    contiguous matmul mm bmm linear addmm embedding softmax log_softmax layer_norm
+    """)
+_PLAIN, _PERMUTED, _UNCERTAIN = range(3)
+
+
+def refuse_uncertain_views(program: Program) -> None:
+    views = [
+        (function, layer)
+        for function in program.functions()
+        for layer in function.body.walk()
+        if layer.must_alias and layer.kernel in _BY_LAYOUT
+    ]
+    layouts: dict[Operand | Function, int] = {}
+    while views and any([_spread(function, layouts) for function in program.functions()]):
+        pass
+    for function, layer in views:
+        if layouts.get(layer.args[0]) == _UNCERTAIN:
+            reason = (
+                "a write in place depends on whether this is a view or a copy, and its "
+                "input's memory layout may differ in Paddle; add .clone() or use .view()"
+            )
+            program.refuse(function, layer, reason)
+
+
+def _spread(function: Function, layouts: dict[Operand | Function, int]) -> bool:
+    before = sum(layouts.values())
+
+    def flow(target: Operand | Function, level: int) -> None:
+        layouts[target] = max(layouts.get(target, _PLAIN), level)
+
+    for layer in function.body.walk():
+        level = max((layouts.get(arg, _PLAIN) for arg in layer.args), default=_PLAIN)
+        for callee in layer.callees:
+            for param, arg in zip(callee.params, layer.args):
+                flow(param, layouts.get(arg, _PLAIN))
+        ends = edit.loop_exits(layer) if layer.kernel == LOOP else layer.blocks
+        given = [*layer.callees, *(r for block in ends for r in block.results)]
+        level = max([_after(layer, level), *(layouts.get(g, _PLAIN) for g in given)])
+        for value in (*layer.outputs, *(p for b in layer.blocks for p in b.params)):
+            flow(value, level)
+        if layer.schema.plain and effects.written(layer):
+            flow(layer.args[0], level)
+    for block in function.body.blocks():
+        if block.exit is Exit.RETURN:
+            flow(function, layouts.get(block.results[0], _PLAIN))
+    return sum(layouts.values()) > before
+
+
+def _after(layer: Layer, level: int) -> int:
+    if layer.attrs.get("memory_format") in (2, 3):  # channels last
+        return _UNCERTAIN
+    if layer.kernel in _PERMUTES:
+        return max(level, _PERMUTED)
+    if layer.kernel in _CONTIGUOUS_RESULT or not layer.outputs:
+        return _PLAIN
+    if not any(arg.kind == "tensor" for v in layer.outputs for arg in v.type.walk()):
+        return _PLAIN
+    copies = not (layer.schema.plain or effects.aliased(layer)) or layer.kernel == "aten::to"
+    return _UNCERTAIN if copies and level else level

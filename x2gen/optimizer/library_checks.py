@@ -1,0 +1,69 @@
+"""Cut torch's own Python code down to what it computes for this model."""
+
+from __future__ import annotations
+
+from x2gen.ir import edit
+from x2gen.ir.graph import IF, UNDEFINED, Const, Exit, Function, Layer, Operand, const
+from x2gen.ir.program import Program
+from x2gen.optimizer.folding import simplify
+
+
+def specialise_library_methods(program: Program) -> None:
+    """A parameter of a torch.nn layer that every caller fixes becomes that constant."""
+    sites = program.call_sites()
+    for function in reversed(sites):
+        calls = [layer for _, layer in sites[function]]
+        exclusive = all(len(call.callees) == 1 for call in calls)
+        if function.is_library and calls and exclusive and not function.is_entry:
+            if function.name.startswith("forward") and _specialise(function, calls):
+                simplify(function)
+
+
+def _specialise(function: Function, calls: list[Layer]) -> bool:
+    fixed: edit.Substitution = {}
+    narrowed = False
+    for index in reversed(range(1, len(function.params))):
+        first, *others = (call.args[index] for call in calls)
+        param = function.params[index]
+        if isinstance(first, Const) and all(other == first for other in others):
+            fixed[function.params.pop(index)] = first
+            for call in calls:
+                del call.args[index]
+        elif param.type.kind == "union" and first.type.kind != "union":
+            if all(other.type == first.type for other in others):
+                param.type, narrowed = first.type, True
+    if fixed or narrowed:
+        function.defaults, function.keyword_only = {}, 0
+        edit.substitute(function.body, fixed)
+    return bool(fixed) or narrowed
+
+
+def drop_library_checks(program: Program) -> None:
+    """Drop torch's argument checks and warnings: input that it rejects is not defined."""
+    for function in program.functions():
+        while _drop_checks(function):
+            simplify(function)
+
+
+def _drop_checks(function: Function) -> bool:
+    dropped = False
+
+    def rule(layer: Layer) -> list[Layer] | Operand | None:
+        nonlocal dropped
+        if not layer.library:
+            return None
+        if layer.kernel == "aten::warn":
+            dropped = True
+            return []
+        if layer.kernel == IF and layer.args[0] is not UNDEFINED:
+            raises = [block.exit is Exit.NEVER and _raises(block.layers[-1]) for block in layer.blocks]
+            if raises[0] != raises[1]:
+                layer.args, dropped = [const(raises[1])], True
+        return None
+
+    edit.rewrite(function.body, rule)
+    return dropped
+
+
+def _raises(layer: Layer) -> bool:
+    return layer.kernel == "prim::RaiseException"

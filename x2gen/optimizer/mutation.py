@@ -1,0 +1,249 @@
+"""Resolve writes in place, in three tiers.
+
+1. A write that nothing else can observe becomes a plain value.
+2. A write through a subscript becomes an assignment on its base.
+3. What is left writes at run time, and the views that can show it must really alias.
+"""
+
+from __future__ import annotations
+
+from x2gen.ir import edit, effects
+from x2gen.ir.graph import Block, Function, Layer, Operand, Value, const, producer
+from x2gen.ir.program import Program, Weight
+from x2gen.ir.schema import functional, made_schema
+from x2gen.ir.subscript import ASSIGN, SUBSCRIPT
+from x2gen.ir.types import TENSOR
+from x2gen.optimizer.folding import simplify
+from x2gen.optimizer.layouts import refuse_uncertain_views
+from x2gen.optimizer.observers import Observers, written_tensors
+
+CAST_LIKE = made_schema("aten::type_as", "self", "other")
+_STORES = effects.aten("copy_ fill_ zero_")
+_GRADIENT_NOTE = (
+    "The model writes through a view that is not a plain subscript. The values are "
+    "right, but Paddle's gradients and static graphs do not see such a write."
+)
+
+
+def resolve_mutation(program: Program) -> None:
+    functions = program.functions()
+    if not any([_name_targets(function) for function in functions]):
+        return
+    facts: dict[Function, Observers] = {}
+    for function in functions:
+        facts[function] = Observers(function, facts)
+    _find_owners(program, facts)
+    shared_results: set[Function] = set()
+    # All is decided before anything changes, callers first.
+    plans = [_Plan(program, facts[f], shared_results) for f in reversed(functions)]
+    for plan in plans:
+        plan.apply()
+    refuse_uncertain_views(program)
+
+
+def _name_targets(function: Function) -> bool:
+    """The result of an in-place operator is its target: use one name for both."""
+    same: edit.Substitution = {}
+    found = False
+    for layer in function.body.walk():
+        found |= bool(written_tensors(layer))
+        arguments = zip(layer.schema.arguments, layer.args)
+        targets = [arg for a, arg in arguments if a.written and a.aliased]
+        pairs = zip(layer.outputs, targets)
+        same.update((out, arg) for out, arg in pairs if _returns_target(layer, out, arg))
+    edit.substitute(function.body, same)
+    return found
+
+
+def _returns_target(layer: Layer, output: Value, target: Operand) -> bool:
+    return not layer.schema.plain or (
+        output.type == target.type and layer.kernel not in _TAKES_OUT
+    )
+
+
+_TAKES_OUT = effects.aten("pop setdefault popitem")
+
+
+def _find_owners(program: Program, facts: dict[Function, Observers]) -> None:
+    sites = program.call_sites()
+    for function in reversed(sites):
+        callee = facts[function]
+        for index, param in enumerate(function.params):
+            if param not in callee.params:
+                continue
+            given = [
+                (facts[caller], call, call.args[index])
+                for caller, call in sites[function]
+                if index < len(call.args)
+            ]
+            callee.receives_state |= any(
+                caller.outside(caller.reach([arg])) - {"argument"}
+                for caller, _, arg in given
+            )
+            if given and not function.is_entry and param in callee.writes:
+                if all(
+                    arg not in caller.liveness.after[call] and caller.is_unseen(call, arg)
+                    for caller, call, arg in given
+                ):
+                    callee.owned.add(param)
+
+
+class _Plan:
+    """What becomes of each write in one function."""
+
+    def __init__(
+        self, program: Program, facts: Observers, shared_results: set[Function]
+    ) -> None:
+        self.program, self.facts, self.function = program, facts, facts.function
+        self.shared_results = shared_results
+        self.plain: set[Layer] = set()
+        self.direct: dict[Layer, Layer | None] = {}  # each with its target's subscript
+        layers = list(self.function.body.walk())
+        self.reshapes = any(l.kernel in effects.RESHAPES_IN_PLACE for l in layers)
+        for layer in layers:
+            if layer in facts.sites:
+                self.decide(layer)
+        if self.function in shared_results:
+            self.keep_aliased(facts.results)
+
+    def decide(self, layer: Layer) -> None:
+        facts = self.facts
+        targets, roots = facts.written_by(layer)
+        if not roots:
+            return
+        is_own = any(a.written for a in layer.schema.arguments) and not layer.callees
+        if is_own and self.can_be_plain(layer, targets):
+            self.plain.add(layer)
+            return
+        for weight in (root for root in roots if isinstance(root, Weight)):
+            weight.is_written = True
+            if weight.overlaps and is_own:
+                self.refuse(layer, "it writes a stored tensor that overlaps another")
+        if is_own and layer.kernel not in effects.RESHAPES_IN_PLACE:
+            if _is_out_form(layer) or len(targets) > 1 or targets[0].type != TENSOR:
+                self.refuse(layer, "it writes tensors that other values still show")
+                return
+            through = None if self.reshapes else producer(targets[0], SUBSCRIPT.name)
+            self.direct[layer] = through
+            if through:
+                targets = [through.args[0]]
+        seen = facts.showing(layer, roots, targets)
+        if seen or len(targets) > 1 or facts.outlives_call(roots):
+            if self.keep_aliased(targets) and layer in self.direct:
+                self.program.note(_GRADIENT_NOTE)
+            self.keep_aliased(seen)
+
+    def can_be_plain(self, layer: Layer, targets: list[Operand]) -> bool:
+        beyond = self.facts.liveness.after_block[layer]
+        return layer.kernel not in _STORES and all(
+            target.type == TENSOR
+            and target not in beyond
+            and self.facts.is_unseen(layer, target)
+            for target in targets
+        )
+
+    def keep_aliased(self, values: list[Operand]) -> bool:
+        """Mark every view that the values come from. Returns whether there is one."""
+        pending, found = list(values), False
+        visited = set()
+        while pending:
+            value = pending.pop()
+            if value in visited or not isinstance(value, Value):
+                continue
+            visited.add(value)
+            pending += self.facts.sources.get(value, ())
+            pending += self.stored_in(value)
+            if layer := value.producer:
+                self.shared_results.update(layer.callees)
+                if not layer.schema.plain and effects.aliased(layer):
+                    if not effects.written(layer):
+                        layer.must_alias = found = True
+        return found
+
+    def stored_in(self, container: Value) -> list[Operand]:
+        if container.type == TENSOR:
+            return []
+        roots = self.facts.of(container)
+        return [
+            held
+            for holder, held in self.facts.stores
+            if isinstance(held, Value) and not isinstance(holder, str)
+            if roots & self.facts.of(holder)
+        ]
+
+    def refuse(self, layer: Layer, reason: str) -> None:
+        self.program.refuse(self.function, layer, reason)
+
+    def apply(self) -> None:
+        if self.plain or self.direct:
+            self.rewrite(self.function.body, {})
+            simplify(self.function)
+
+    def rewrite(self, block: Block, outer: edit.Substitution) -> None:
+        """`renamed` gives each written tensor's newest value, within this block."""
+        renamed, layers = dict(outer), []
+        for layer in block.layers:
+            targets = written_tensors(layer)
+            layer.args = [renamed.get(arg, arg) for arg in layer.args]
+            for inner in layer.blocks:
+                self.rewrite(inner, renamed)
+            if layer in self.plain:
+                made, values = _as_values(layer)
+                layers += made
+                renamed.update(zip(targets, values))
+            elif layer in self.direct:
+                layers += _as_assignment(layer, self.direct[layer])
+            else:
+                layers.append(layer)
+        block.layers = layers
+        block.results = [renamed.get(result, result) for result in block.results]
+
+
+def _is_out_form(layer: Layer) -> bool:
+    return any(argument.is_out for argument in layer.schema.arguments)
+
+
+def _compute(layer: Layer, count: int) -> Layer:
+    arguments = zip(layer.schema.arguments, layer.args)
+    args = [arg for argument, arg in arguments if not argument.is_out]
+    outputs = [Value(TENSOR) for _ in range(count)]
+    schema = functional(layer.schema)
+    return Layer(schema, args, outputs, source=layer.source, library=layer.library)
+
+
+def _as_values(layer: Layer) -> tuple[list[Layer], list[Value]]:
+    targets = written_tensors(layer)
+    layers = [_compute(layer, len(targets))]
+    values = list(layers[0].outputs)
+    operands = [arg for arg in layer.args if arg.type == TENSOR]
+    keeps_dtype = len(operands) == 1 and layers[0].kernel not in _GIVE_BOOL
+    for index, target in enumerate(targets):
+        if not keeps_dtype and layers[0].kernel not in _KEEP_DTYPE:
+            cast = Layer(CAST_LIKE, [values[index], target], [Value(TENSOR)])
+            layers.append(cast)
+            values[index] = cast.output
+        named = layer.outputs[index].name if index < len(layer.outputs) else ""
+        values[index].name = named or getattr(target, "name", "")
+    return layers, values
+
+
+_GIVE_BOOL = effects.aten("eq ne lt le gt ge logical_not")
+_KEEP_DTYPE = effects.aten("""
+    index_put masked_fill masked_scatter scatter scatter_add scatter_reduce index_add
+    index_copy index_fill index_reduce put addmm addmv addbmm baddbmm
+    """)
+
+
+def _as_assignment(layer: Layer, through: Layer | None) -> list[Layer]:
+    layers = []
+    if layer.kernel in _STORES:
+        stored = layer.args[1] if len(layer.args) > 1 else const(0)
+    else:
+        layers.append(_compute(layer, 1))
+        stored = layers[0].output
+    place = through.args if through else layer.args[:1]
+    pattern = through.detail if through else ()
+    same = producer(stored, SUBSCRIPT.name)
+    if stored is layer.args[0] or (same and (same.args, same.detail) == (place, pattern)):
+        return []  # `x[i] += y` ends by storing x[i] into itself
+    return [*layers, Layer(ASSIGN, [*place, stored], detail=pattern, source=layer.source)]

@@ -1,0 +1,67 @@
+"""Every pass, in order."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from x2gen.ir.program import Program
+from x2gen.optimizer.attributes import bind_attributes, drop_unused_attributes
+from x2gen.optimizer.containers import recover_containers
+from x2gen.optimizer.dtype_values import type_dtype_values
+from x2gen.optimizer.duplicates import merge_duplicates
+from x2gen.optimizer.exits import restore_early_exits, thread_exits
+from x2gen.optimizer.folding import fold_constants
+from x2gen.optimizer.inference import infer_facts
+from x2gen.optimizer.inlining import inline_library
+from x2gen.optimizer.iteration import restore_iteration
+from x2gen.optimizer.known_facts import apply_known_facts, drop_idle_dropout
+from x2gen.optimizer.layers.recovery import recover_layers
+from x2gen.optimizer.library_checks import (
+    drop_library_checks,
+    specialise_library_methods,
+)
+from x2gen.optimizer.module_loops import roll_module_loops
+from x2gen.optimizer.mutation import resolve_mutation
+from x2gen.optimizer.scalars import unbox_scalars
+from x2gen.optimizer.subscripts import join_subscripts
+from x2gen.optimizer.tensor_constants import store_tensor_constants
+from x2gen.optimizer.while_loops import restore_while_conditions
+
+Pass = Callable[[Program], None]
+
+PASSES: list[Pass] = [
+    # What the model computes, without torch's own Python code.
+    bind_attributes,
+    inline_library,
+    fold_constants,
+    specialise_library_methods,
+    drop_library_checks,
+    # Control flow as it was written.
+    thread_exits,
+    restore_while_conditions,
+    restore_early_exits,
+    # Tensors as Paddle has them.
+    join_subscripts,
+    resolve_mutation,
+    merge_duplicates,
+    infer_facts,
+    unbox_scalars,
+    apply_known_facts,
+    infer_facts,
+    type_dtype_values,
+    # Structure.
+    recover_layers,
+    drop_idle_dropout,
+    store_tensor_constants,
+    drop_unused_attributes,
+    recover_containers,
+    restore_iteration,
+    roll_module_loops,
+]
+
+
+def optimize(program: Program, after_each: Pass | None = None) -> None:
+    for run in PASSES:
+        run(program)
+        if after_each:
+            after_each(program)

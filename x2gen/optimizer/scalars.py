@@ -1,0 +1,138 @@
+"""Turn the 0-dim tensors that tracing makes of Python numbers back into numbers.
+
+A saved trace holds `x.size(0)` and `0.5` as int64 and float64 tensors, and those
+promote differently from numbers. One becomes a number only where no dtype changes.
+"""
+
+from __future__ import annotations
+
+from x2gen.ir import dtypes, edit, types
+from x2gen.ir.effects import aten
+from x2gen.ir.graph import Const, Function, Layer, Operand, Value, const, producer
+from x2gen.ir.program import Program
+from x2gen.ir.schema import made_schema
+from x2gen.ir.subscript import ASSIGN
+from x2gen.ir.types import Facts
+from x2gen.optimizer.folding import simplify
+
+BOX = made_schema("prim::NumToTensor", "a")
+_ON_INTEGERS = {
+    "aten::add": "aten::add",
+    "aten::sub": "aten::sub",
+    "aten::mul": "aten::mul",
+    "aten::floor_divide": "aten::floordiv",
+    "aten::remainder": "aten::remainder",
+    "aten::neg": "aten::neg",
+}
+_ROUNDED = {"floor": "aten::floordiv", "trunc": "x2gen::truncated_division"}
+_UNBOXES = aten("Int IntImplicit ScalarImplicit item")
+_COMPARES = aten("eq ne lt le gt ge")
+_PROMOTES = _COMPARES | aten("add sub rsub mul div floor_divide remainder fmod pow")
+_CANDIDATES = [Facts(d, rank) for d in dtypes.BY_CODE.values() for rank in (0, 1)]
+
+
+def unbox_scalars(program: Program) -> None:
+    for function in program.functions():
+        kernels = {layer.kernel for layer in function.body.walk()}
+        if not kernels.isdisjoint((BOX.name, "prim::Constant", "aten::tensor")):
+            _Unboxer(function)
+            simplify(function)
+
+
+class _Unboxer:
+    def __init__(self, function: Function) -> None:
+        self.numbers: dict[Operand, Operand] = {}
+        self.sizes: set[Operand] = set()  # integers that cannot be negative
+        layers = list(function.body.walk())
+        self.is_written = any(layer.schema is ASSIGN or layer.must_alias for layer in layers)
+        self.uses = edit.uses(function.body)
+        edit.rewrite(function.body, self.rule)
+
+    def rule(self, layer: Layer) -> list[Layer] | Operand | None:
+        kernel, args = layer.kernel, layer.args
+        if kernel == "aten::size":
+            self.sizes.add(layer.output)
+        elif kernel == BOX.name:
+            self.remember(layer, args[0])
+        elif kernel == "prim::Constant" and layer.detail.data.ndim == 0:
+            if layer.detail.dtype in ("int64", "float64") and not layer.detail.is_written:
+                self.remember(layer, const(layer.detail.data.item()))
+        elif kernel in _UNBOXES and args[0] in self.numbers:
+            number = self.numbers[args[0]]
+            if layer.output.type in (number.type, types.NUMBER):
+                return number
+        elif kernel == "aten::detach" and args[0] in self.numbers:
+            return args[0]
+        elif layer.schema is ASSIGN:
+            self.store(layer)
+        elif not layer.schema.plain:
+            return self.on_integers(layer) or self.with_tensor(layer)
+        return None
+
+    def remember(self, layer: Layer, number: Operand) -> None:
+        users = [u for u in self.uses.get(layer.output, ()) if isinstance(u, Layer)]
+        written = any(u.schema is ASSIGN and u.args[0] is layer.output for u in users)
+        shared = self.is_written and any(u.callees or u.must_alias for u in users)
+        if not (written or shared):
+            self.numbers[layer.output] = number
+
+    def store(self, layer: Layer) -> None:
+        """`x[i] = 0` is compiled to a store of `tensor(0, dtype=x.dtype)`."""
+        stored = layer.args[-1]
+        made = producer(stored, "aten::tensor")
+        if stored in self.numbers:
+            layer.args[-1] = self.numbers[stored]
+        elif made and made.args[0].type.kind in ("int", "float", "bool"):
+            like = producer(made.named["dtype"], "prim::dtype")
+            view = like and producer(like.args[0], "x2gen::subscript")
+            if like and layer.args[0] is (view.args[0] if view else like.args[0]):
+                layer.args[-1] = made.args[0]
+
+    def on_integers(self, layer: Layer) -> list[Layer] | None:
+        kernel = _ON_INTEGERS.get(layer.kernel)
+        if layer.kernel == "aten::div":
+            kernel = _ROUNDED.get(layer.attrs.get("rounding_mode", ""))
+        operands = [self.numbers.get(arg, arg) for arg in layer.args[:2]]
+        if not kernel or any(operand.type != types.INT for operand in operands):
+            return None
+        if layer.named.get("alpha", const(1)) != const(1):
+            return None
+        number = Value(types.INT, layer.output.name)
+        if all(op in self.sizes or getattr(op, "value", -1) >= 0 for op in operands):
+            kernel = "aten::floordiv" if kernel == _ROUNDED["trunc"] else kernel
+            if kernel not in ("aten::sub", "aten::neg"):
+                self.sizes.add(number)
+        schema = made_schema(kernel, *"ab"[: len(operands)], plain=True)
+        computed = Layer(schema, operands, [number], source=layer.source)
+        layer.schema, layer.args = BOX, [number]
+        self.remember(layer, number)
+        return [computed, layer]
+
+    def with_tensor(self, layer: Layer) -> None:
+        if layer.kernel in _PROMOTES:
+            for index in (1, 0):
+                number, other = self.numbers.get(layer.args[index]), layer.args[1 - index]
+                if number and other.type == types.TENSOR:
+                    if _promotes_alike(layer, other.facts, layer.args[index].facts, number):
+                        layer.args[index] = number
+        elif layer.kernel in ("aten::masked_fill", "aten::fill"):
+            layer.args[-1] = self.numbers.get(layer.args[-1], layer.args[-1])
+
+
+def _promotes_alike(layer: Layer, other: Facts, boxed: Facts, number: Operand) -> bool:
+    divides = layer.kernel == "aten::div" and not layer.attrs.get("rounding_mode")
+    for facts in _CANDIDATES:
+        if other.dtype not in (None, facts.dtype):
+            continue
+        if (other.min_rank and not facts.rank) or (other.rank == 0 and facts.rank):
+            continue
+        results = {
+            dtypes.result_dtype([facts, boxed]),
+            dtypes.result_dtype([facts], [number.type.kind]),
+        }
+        exact = isinstance(number, Const) and number.value in range(128)
+        if layer.kernel in _COMPARES and exact and number.type == types.INT:
+            continue
+        if len(results) > 1 and not (divides and results <= {*dtypes.INTEGERS}):
+            return False
+    return True

@@ -1,0 +1,102 @@
+"""Join chains of `select`, `slice` and `unsqueeze` into the subscript that they were."""
+
+from __future__ import annotations
+
+from x2gen.ir import edit, effects
+from x2gen.ir.graph import Const, Function, Layer, Operand, const, producer
+from x2gen.ir.program import Program
+from x2gen.ir.subscript import INDEX, NEW_AXIS, REST, SLICE, SUBSCRIPT, Part, parts
+from x2gen.optimizer.dead_code import remove_dead_code
+
+_NONE, _ONE = const(None), const(1)
+_WHOLE: Part = (SLICE, [_NONE, _NONE, _ONE])
+
+
+def join_subscripts(program: Program) -> None:
+    for function in program.functions():
+        _join(function)
+
+
+def _join(function: Function) -> None:
+    kernels = {layer.kernel for layer in function.body.walk()}
+    if kernels.isdisjoint(("aten::select", "aten::slice")):
+        return
+    # A subscript is read from its base later than the first link of its chain was.
+    may_join = kernels.isdisjoint(effects.RESHAPES_IN_PLACE)
+    uses = edit.uses(function.body)
+
+    def rule(layer: Layer) -> Operand | None:
+        step = _step(layer)
+        if step is None:
+            return None
+        base, (axis, part) = layer.args[0], step
+        inner = producer(base, SUBSCRIPT.name) if may_join else None
+        joined = None
+        if inner and len(uses[base]) == 1 and not inner.output.name:
+            joined = _extend(list(parts(inner.detail, inner.args[1:])), axis, part)
+        if inner and joined:
+            base = inner.args[0]
+        elif part[0] == NEW_AXIS:
+            return None
+        pattern = joined or _extend([], axis, part) or []
+        layer.schema, layer.detail = SUBSCRIPT, tuple(kind for kind, _ in pattern)
+        layer.args = [base, *(op for _, operands in pattern for op in operands)]
+        return None
+
+    def drop_whole(layer: Layer) -> Operand | None:
+        if layer.schema is SUBSCRIPT and may_join:
+            found = parts(layer.detail, layer.args[1:])
+            if all(part == _WHOLE or part[0] == REST for part in found):
+                return layer.args[0]
+        return None
+
+    edit.rewrite(function.body, rule)
+    edit.rewrite(function.body, drop_whole)
+    remove_dead_code(function)
+
+
+def _step(layer: Layer) -> tuple[int, Part] | None:
+    if layer.kernel not in ("aten::select", "aten::slice", "aten::unsqueeze"):
+        return None
+    axis = layer.attrs.get("dim")
+    if layer.schema.plain or type(axis) is not int:
+        return None
+    if layer.kernel == "aten::unsqueeze":
+        return axis, (NEW_AXIS, [])
+    if layer.kernel == "aten::select":
+        return axis, (INDEX, [layer.args[2]])
+    start, end, step = layer.args[2:]
+    start = _NONE if start == const(0) else start
+    if isinstance(end, Const) and end.value is not None and end.value >= 2**62:
+        end = _NONE
+    return axis, (SLICE, [start, end, step])
+
+
+def _extend(pattern: list[Part], axis: int, part: Part) -> list[Part] | None:
+    """Apply `part` to an axis of the pattern's result, if one subscript can."""
+    kinds = [kind for kind, _ in pattern]
+    if axis >= 0:
+        return None if REST in kinds else _place(pattern, axis, part)
+    if REST in kinds:
+        split = kinds.index(REST) + 1
+    elif pattern and part[0] != NEW_AXIS:
+        return None  # the two ends could meet, in a tensor with few axes
+    elif pattern and axis != -1:
+        return None
+    else:
+        pattern, split = [*pattern, (REST, [])], len(pattern) + 1
+    tail = pattern[split:][::-1]
+    if split > 1 and sum(kind != INDEX for kind, _ in tail) < -axis - (not part[1]):
+        return None
+    placed = _place(tail, -axis - 1, part)
+    return None if placed is None else pattern[:split] + placed[::-1]
+
+
+def _place(pattern: list[Part], axis: int, part: Part) -> list[Part] | None:
+    kept = [i for i, (kind, _) in enumerate(pattern) if kind != INDEX]
+    if axis >= len(kept):
+        return [*pattern, *[_WHOLE] * (axis - len(kept)), part]
+    at = kept[axis]
+    if part[0] == NEW_AXIS:
+        return [*pattern[:at], part, *pattern[at:]]
+    return [*pattern[:at], part, *pattern[at + 1 :]] if pattern[at] == _WHOLE else None

@@ -1,0 +1,45 @@
+"""Store the tensors that a graph holds as constants in buffers of their module."""
+
+from __future__ import annotations
+
+from x2gen.ir import edit
+from x2gen.ir.graph import Function, Layer, Member, Operand
+from x2gen.ir.program import Module, Program, Weight
+
+# A tensor up to this size is written out in the code.
+_MAX_LITERAL_SIZE = 1
+
+
+def store_tensor_constants(program: Program) -> None:
+    stored: dict[tuple[Module, Weight], Member] = {}
+    for function in program.functions():
+        if isinstance(function.owner, Module):
+            _store(function, function.owner, stored)
+
+
+def _store(
+    function: Function, module: Module, stored: dict[tuple[Module, Weight], Member]
+) -> None:
+    uses = edit.uses(function.body)
+
+    def rule(layer: Layer) -> Operand | None:
+        if layer.kernel != "prim::Constant":
+            return None
+        weight = layer.detail
+        if weight.data.size <= _MAX_LITERAL_SIZE and not weight.is_written:
+            return None
+        if (module, weight) not in stored:
+            name = _role(layer, uses[layer.output][0])
+            stored[module, weight] = module.add_weight(name, weight)
+        return stored[module, weight]
+
+    edit.rewrite(function.body, rule)
+
+
+def _role(constant: Layer, user: object) -> str:
+    """`conv2d_weight`, from the operator and the argument that it is for."""
+    if isinstance(user, Layer):
+        for name, arg in user.inputs.items():
+            if arg is constant.output and name not in ("self", "other", "input"):
+                return f"{user.kernel.rpartition(':')[2].strip('_')}_{name}"
+    return constant.output.name or "constant"
