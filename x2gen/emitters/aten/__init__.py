@@ -1,0 +1,1 @@
+"""Emitters of tensor operators, one family a file."""

@@ -1,0 +1,1 @@
+"""Emitters of the operators on Python values: numbers, text and containers."""
