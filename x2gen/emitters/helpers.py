@@ -31,15 +31,15 @@ class Helper:
     @cached_property
     def mentions(self) -> frozenset[str]:
         """The global names that it reads."""
-        return frozenset(_globals(symtable.symtable(self.text, self.name, "exec")))
+        return frozenset(global_names(symtable.symtable(self.text, self.name, "exec")))
 
 
-def _globals(table: symtable.SymbolTable) -> Iterator[str]:
+def global_names(table: symtable.SymbolTable) -> Iterator[str]:
     for symbol in table.get_symbols():
         if symbol.is_global() and symbol.is_referenced():
             yield symbol.get_name()
     for inner in table.get_children():
-        yield from _globals(inner)
+        yield from global_names(inner)
 
 
 def split(source: str) -> list[Helper]:

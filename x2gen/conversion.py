@@ -1,0 +1,53 @@
+"""The whole flow, from a source to a package."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from x2gen.ir.program import Program
+from x2gen.optimizer.pipeline import Pass, optimize
+from x2gen.parser.archive import open_archive
+from x2gen.parser.saving import as_file
+from x2gen.parser.torchscript import read_program
+from x2gen.source.assembly import assemble
+from x2gen.source.members import Members
+from x2gen.writer.folder import replacing
+from x2gen.writer.manifest import file_hash
+from x2gen.writer.package import write_package
+
+Progress = Callable[[str], None]
+
+
+def read(path: Path) -> Program:
+    return read_program(open_archive(path))
+
+
+def write(
+    path: Path,
+    folder: Path,
+    progress: Progress = lambda stage: None,
+    after_each_pass: Pass | None = None,
+) -> Program:
+    """Convert the file at `path` into the empty `folder`."""
+    progress("reading")
+    program = read(path)
+    progress("optimizing")
+    optimize(program, after_each_pass)
+    progress("writing")
+    members = Members(program)
+    write_package(folder, program, members, assemble(program, members), file_hash(path))
+    return program
+
+
+def convert(
+    source: Any,
+    out_dir: str | os.PathLike[str],
+    example_inputs: Any = None,
+    *,
+    force: bool = False,
+) -> None:
+    with as_file(source, example_inputs) as path, replacing(Path(out_dir), force) as folder:
+        write(path, folder)

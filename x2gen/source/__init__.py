@@ -1,0 +1,1 @@
+"""From the IR to Python statements, classes and names, ready for the templates."""

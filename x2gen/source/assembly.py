@@ -1,0 +1,156 @@
+"""Put the whole of `model.py` together."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+
+from x2gen.emitters.expression import assign, name, node
+from x2gen.errors import ConversionError, UnsupportedError
+from x2gen.ir.graph import Function
+from x2gen.ir.program import Module, Program, ScriptClass, Weight
+from x2gen.ir.schema import REQUIRED
+from x2gen.ir.types import Type
+from x2gen.source.builds import as_code, dotted
+from x2gen.source.constructors import Constructors
+from x2gen.source.definitions import Argument, ClassSource, FunctionSource, ModelSource
+from x2gen.source.inlining import inline_values
+from x2gen.source.lowering import SELF, Draft, lower
+from x2gen.source.members import Members, held_tensors
+from x2gen.source.namespace import identifier
+from x2gen.source.naming import name_variables
+from x2gen.source.polish import polish
+from x2gen.source.sharing import Group, Instance, group_instances, shared_drafts
+from x2gen.source.symbols import Symbols
+from x2gen.source.trees import Body
+
+
+def assemble(program: Program, members: Members) -> ModelSource:
+    """Raises UnsupportedError, with every problem of the program."""
+    return _Assembly(program, members).source
+
+
+class _Assembly:
+    def __init__(self, program: Program, members: Members) -> None:
+        self.program, self.members, self.symbols = program, members, Symbols()
+        self.constructors = Constructors(members, self.symbols)
+        root = program.root
+        is_function = root.class_name == "PlaceholderModule"
+        self.root_name = self.symbols.namespace.take("Model" if is_function else root.class_name, "Model")
+        self.drafts = {f: lower(f, program, members, self.symbols) for f in self.needed()}
+        if program.problems:
+            raise UnsupportedError(program.problems)
+        instances = [
+            Instance(module, [self.drafts[m] for m in module.methods.values() if m in self.drafts])
+            for module in _children_first(root)
+            if members.has_class(module)
+        ]
+        layers = [self.layer_class(group) for group in group_instances(instances, members)]
+        functions = [self.function(d) for f, d in self.drafts.items() if f.owner is None]
+        definitions = [*self.user_types(), *functions, *layers]
+        public = {members.method(m) for m in root.methods.values() if m.is_entry}
+        entries = [m for m in layers[-1].methods if m.name in public - {"__call__"}]
+        self.source = ModelSource(definitions, self.symbols.aliases, entries)
+
+    def needed(self) -> list[Function]:
+        """The functions that are written out, callees first."""
+        found: dict[Function, None] = {}
+
+        def visit(function: Function) -> None:
+            if function not in found and not self.is_ready_made(function):
+                for layer in function.body.walk():
+                    for callee in layer.callees:
+                        visit(callee)
+                found[function] = None
+
+        for module in self.program.root.walk():
+            for method in module.methods.values():
+                visit(method)
+        return list(found)
+
+    def is_ready_made(self, function: Function) -> bool:
+        owner = function.owner
+        if not isinstance(owner, Module):
+            return False
+        is_inherited = function.name == "forward" and self.members.inherits_forward(owner)
+        return bool(owner.stock) or (is_inherited and bool(owner.path))
+
+    def layer_class(self, group: Group) -> ClassSource:
+        module = group.first.module
+        take = self.symbols.namespace.take
+        class_name = take(module.class_name, "Layer") if module.path else self.root_name
+        made = self.constructors.write(group, class_name)
+        arguments = [
+            Argument(p.name, p.annotation.node, None if p.default is REQUIRED else node(as_code(p.default)))
+            for p in made.parameters
+        ]
+        body = made.body if module.path else [*made.body, *self.ties()]
+        initialiser = FunctionSource("__init__", [Argument("self"), *arguments], node(None), body)
+        methods = map(self.function, shared_drafts(group, made.constants, self.members))
+        base = dotted(self.members.container(module) or "nn.Layer")
+        return ClassSource(class_name, base.node, [], [initialiser, *methods])
+
+    def ties(self) -> Body:
+        """Weights that several layers hold are made one object again."""
+        root, owners, body = self.program.root, {}, []
+        for module in root.walk():
+            for key, weight in module.weights.items():
+                if self.members.keys(module, key):
+                    place = self.members.access(SELF, root, (*module.path, key))
+                    if weight in owners:
+                        body.append(assign(place, owners[weight]))
+                    owners.setdefault(weight, place)
+        return body
+
+    def function(self, draft: Draft) -> FunctionSource:
+        function, symbols = draft.function, self.symbols
+        is_method = bool(function.owner)
+        body = inline_values(draft.body, draft.params, 1 + is_method)
+        body, names = name_variables(body, draft.params, symbols)
+        arguments = [Argument("self")] if is_method else []
+        for index, argument in enumerate(names, is_method):
+            if index == len(function.params) - function.keyword_only:
+                arguments.append(Argument("*"))
+            annotation = symbols.annotation(function.params[index].type).node
+            arguments.append(Argument(argument, annotation, self.default(function, index)))
+        called = self.members.method(function) if is_method else symbols.functions[function]
+        return FunctionSource(called, arguments, symbols.annotation(function.returns).node, polish(body))
+
+    def default(self, function: Function, index: int) -> ast.expr | None:
+        if index not in function.defaults:
+            return None
+        value = function.defaults[index]
+        if isinstance(value, Weight):
+            return dotted("paddle.to_tensor")(value.data.tolist(), dtype=value.dtype).node
+        if any(held_tensors(value)):
+            raise ConversionError(f"a default of {function.name} holds several tensors")
+        return node(self.symbols.constant(value))
+
+    def user_types(self) -> Iterator[ClassSource]:
+        methods: dict[str, list[FunctionSource]] = {}
+        for function, draft in self.drafts.items():
+            if isinstance(function.owner, ScriptClass):
+                self.symbols.user_type(function.owner.type)
+                methods.setdefault(function.owner.type.name, []).append(self.function(draft))
+        for class_name in self.symbols.exceptions.values():
+            yield ClassSource(class_name, name("Exception").node)
+        for class_name, type_ in list(self.symbols.types.values()):
+            yield self.user_type(class_name, type_, methods.get(type_.name, []))
+
+    def user_type(self, class_name: str, type_: Type, methods: list[FunctionSource]) -> ClassSource:
+        if type_.kind == "enum":
+            members = self.program.enums[type_.name].items()
+            fields = [Argument(identifier(k), default=node(v)) for k, v in members]
+            return ClassSource(class_name, dotted("enum.Enum").node, fields)
+        if type_.kind == "tuple":
+            annotations = (self.symbols.annotation(arg).node for arg in type_.args)
+            fields = [Argument(identifier(f), a) for f, a in zip(type_.fields, annotations)]
+            return ClassSource(class_name, name("NamedTuple").node, fields)
+        methods.sort(key=lambda method: method.name != "__init__")
+        return ClassSource(class_name, None, [], methods)
+
+
+def _children_first(module: Module) -> Iterator[Module]:
+    for child in module.children.values():
+        yield from _children_first(child)
+    yield module

@@ -1,0 +1,189 @@
+"""Constructor calls as data, and what several of them have in common."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import groupby
+from operator import or_
+from typing import Any
+
+from x2gen.emitters.expression import Arg, Expr, code, name, nn, node, starred
+from x2gen.ir.program import Setting
+from x2gen.ir.schema import REQUIRED
+from x2gen.source.namespace import Namespace, identifier
+
+# Callees that are syntax. `CODE` holds finished text, such as `self.weight`.
+LIST, TUPLE, DICT, REPEAT, CODE = "[]", "()", "{}", "*", "code"
+_MAX_POSITIONAL = 3
+
+
+@dataclass(frozen=True)
+class Build:
+    """A call whose settings hold constants, or more builds."""
+
+    callee: str
+    settings: tuple[Setting, ...] = ()
+    is_layer: bool = False
+
+
+def sequence(kind: str, role: str, items: Sequence[Any]) -> Build:
+    return Build(kind, tuple(Setting(role, item) for item in items))
+
+
+def with_runs(layers: list[Build]) -> list[Build]:
+    """Equal layers in a row become one comprehension."""
+    found: list[Build] = []
+    for _, group in groupby(layers, repr):
+        run = list(group)
+        is_stock = "." in run[0].callee
+        if len(run) > 1 + is_stock:
+            found.append(Build(REPEAT, (Setting("layer", run[0]), Setting("depth", len(run)))))
+        else:
+            found += run
+    return found
+
+
+@dataclass(eq=False)
+class Parameter:
+    """A constructor argument, with its value in each instance."""
+
+    name: str
+    values: list[Any]
+    default: Any = REQUIRED
+
+    @property
+    def annotation(self) -> Expr:
+        found = {ast.unparse(kind.node): kind for kind in map(_annotation, self.values)}
+        return reduce(or_, (found[text] for text in sorted(found, key="None".__eq__)))
+
+
+def _annotation(value: Any) -> Expr:
+    if not isinstance(value, Build):
+        return code(None) if value is None else name(type(value).__name__)
+    containers = {LIST: "list", TUPLE: "tuple", DICT: "dict"}
+    return nn.Layer if value.is_layer else name(containers.get(value.callee, "Any"))
+
+
+def _is_immutable(value: Any) -> bool:
+    return not isinstance(value, Build | list | dict)
+
+
+def _line_up(values: list[Any]) -> bool:
+    """Whether the values are the same call, with the same arguments."""
+    outlines = {
+        (v.callee, *((s.name, repr(s.default), s.keyword) for s in v.settings))
+        if isinstance(v, Build) and v.callee != CODE
+        else None
+        for v in values
+    }
+    return len(outlines) == 1 and None not in outlines
+
+
+def _columns(builds: list[Build]) -> list[list[Any]]:
+    return [[s.value for s in column] for column in zip(*(b.settings for b in builds))]
+
+
+def _is_uniform(values: list[Any]) -> bool:
+    first = repr(values[0])
+    return all(repr(value) == first for value in values[1:])
+
+
+def _opens(values: list[Any], repeated: bool = False) -> bool:
+    """Whether the class can make this call itself, given the parts that differ.
+
+    A layer that is passed in cannot be repeated: every copy would be the same object.
+    """
+    if not _line_up(values):
+        return False
+    repeated |= values[0].callee == REPEAT
+    for column in _columns(values):
+        is_run = any(isinstance(v, Build) and v.callee == REPEAT for v in column)
+        if _is_uniform(column) or all(map(_is_immutable, column)):
+            continue
+        if (repeated or is_run) and not _opens(column, repeated):
+            return False
+    return True
+
+
+@dataclass
+class Signature:
+    """Collects the parameters of one class."""
+
+    namespace: Namespace
+    parameters: list[Parameter] = field(default_factory=list)
+
+    def generalise(self, values: list[Any], setting: Setting, owner: str) -> Any:
+        """One value that gives each of `values`, once its parameters are filled in."""
+        if len(values) == 1 or _is_uniform(values):
+            return values[0]
+        if not _opens(values):
+            return self.parameter(values, setting, owner)
+        first = values[0]
+        settings = (
+            replace(inner, value=self.generalise(column, inner, owner))
+            for inner, column in zip(first.settings, _columns(values))
+        )
+        return replace(first, settings=tuple(settings))
+
+    def parameter(self, values: list[Any], setting: Setting, owner: str) -> Parameter:
+        if all(map(_is_immutable, values)):
+            for known in self.parameters:
+                if repr(known.values) == repr(values):
+                    return known
+        wanted = setting.name
+        if identifier(wanted) in self.namespace.taken and owner != wanted:
+            wanted = f"{owner}_{wanted}"
+        default = setting.default
+        if not any(repr(value) == repr(default) for value in values):
+            default = None if any(value is None for value in values) else REQUIRED
+        self.parameters.append(Parameter(self.namespace.take(wanted), values, default))
+        return self.parameters[-1]
+
+    @property
+    def ordered(self) -> list[Parameter]:
+        return sorted(self.parameters, key=lambda p: p.default is not REQUIRED)
+
+    def call(self, class_name: str, index: int) -> Build:
+        """The call that builds one instance."""
+        required = [p for p in self.parameters if p.default is REQUIRED]
+        by_name = len(required) > _MAX_POSITIONAL
+        settings = []
+        for p in self.ordered:
+            by_name |= not all(type(value) is int for value in p.values)
+            settings.append(Setting(p.name, p.values[index], p.default, by_name))
+        return Build(class_name, tuple(settings), is_layer=True)
+
+
+def as_code(value: Any) -> Arg:
+    if isinstance(value, Parameter):
+        return name(value.name)
+    if not isinstance(value, Build):
+        return value
+    if value.callee == CODE:
+        return name(value.settings[0].value)
+    items = [as_code(setting.value) for setting in value.settings]
+    if value.callee == LIST:
+        is_one_run = len(items) == 1 and isinstance(node(items[0]), ast.Starred)
+        return Expr(items[0].node.value) if is_one_run else items
+    if value.callee == TUPLE:
+        return tuple(items)
+    if value.callee == DICT:
+        return Expr(ast.Dict([*map(node, items[::2])], [*map(node, items[1::2])]))
+    if value.callee == REPEAT:
+        times = ast.comprehension(ast.Name("_"), name("range")(items[1]).node, [], 0)
+        return starred(ast.ListComp(node(items[0]), [times]))
+    positional, keywords = [], {}
+    for setting, item in zip(value.settings, items):
+        if setting.default is REQUIRED and not setting.keyword:
+            positional.append(item)
+        elif isinstance(setting.value, Parameter) or repr(setting.value) != repr(setting.default):
+            keywords[setting.name] = item
+    return dotted(value.callee)(*positional, **keywords)
+
+
+def dotted(text: str) -> Expr:
+    first, *rest = text.split(".")
+    return reduce(lambda holder, part: Expr(ast.Attribute(holder.node, part)), rest, name(first))

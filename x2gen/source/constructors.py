@@ -1,0 +1,167 @@
+"""Write `__init__` for a group of instances, and the call that builds each."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+from typing import Any
+
+from x2gen.emitters.expression import Expr, assign, name, statement
+from x2gen.errors import ConversionError
+from x2gen.ir.program import EnumMember, Module, Record, Setting, Weight
+from x2gen.source import builds
+from x2gen.source.builds import Build, Parameter, Signature, as_code, sequence
+from x2gen.source.lowering import SELF
+from x2gen.source.members import LAYER_LIST, SEQUENTIAL, Members
+from x2gen.source.namespace import BUILTINS, IMPORTS, LAYER_NAMES, Namespace, identifier
+from x2gen.source.sharing import Group, varying_constants
+from x2gen.source.symbols import Symbols
+from x2gen.source.trees import Body
+
+
+@dataclass
+class Constructor:
+    parameters: list[Parameter]
+    body: Body
+    constants: dict[int, Expr]  # the attribute that fills each varying hole
+
+
+class Constructors:
+    """Groups are given children first, so the calls that a class makes are known."""
+
+    def __init__(self, members: Members, symbols: Symbols) -> None:
+        self.members, self.symbols = members, symbols
+        self.calls: dict[Module, Build] = {}
+
+    def write(self, group: Group, class_name: str) -> Constructor:
+        modules = [instance.module for instance in group.instances]
+        first, names = modules[0], self.members.names(modules[0])
+        reserved = [*BUILTINS, *IMPORTS, *self.symbols.namespace.taken, "self", "_"]
+        signature = Signature(Namespace(reserved))
+
+        def common(role: str, values: list[Any]) -> Any:
+            return signature.generalise(values, Setting(role, None), role)
+
+        body: Body = [self.base_call(modules, signature)]
+        for child in [] if self.members.container(first) else first.children:
+            found = [m.children.get(child) for m in modules]
+            layers = [module and self.layer(module) for module in found]
+            body.append(_set(names[child], common(names[child], layers)))
+        for key, weight in first.weights.items():
+            made = common(names[key], [_blank(names[key], m.weights[key]) for m in modules])
+            if weight.is_parameter:
+                body.append(_set(names[key], made))
+            else:
+                body.append(statement(SELF.register_buffer(names[key], as_code(made))))
+        for key in first.attributes:
+            values = [self.data(m.attributes[key], m, key) for m in modules]
+            body.append(_set(names[key], common(names[key], values)))
+        constants = self.constants(group, signature, body)
+        for index, module in enumerate(modules):
+            self.calls[module] = signature.call(class_name, index)
+        return Constructor(signature.ordered, body, constants)
+
+    def base_call(self, modules: list[Module], signature: Signature) -> ast.stmt:
+        initialise = Expr(ast.Attribute(name("super")().node, "__init__"))
+        if not self.members.container(modules[0]):
+            return statement(initialise())
+        calls = [self.container(module) for module in modules]
+        if calls[0].callee == SEQUENTIAL:
+            calls = [Build(builds.LIST, call.settings) for call in calls]
+        else:
+            calls = [call.settings[0].value for call in calls]
+        made = signature.generalise(calls, Setting("layers", None), "layer")
+        if self.members.container(modules[0]) != SEQUENTIAL:
+            return statement(initialise(as_code(made)))
+        items = as_code(made)
+        is_list = isinstance(items, list)
+        return statement(initialise(*items if is_list else [ast.Starred(items.node)]))
+
+    def constants(self, group: Group, signature: Signature, body: Body) -> dict[int, Expr]:
+        first = group.first.module
+        methods = map(self.members.method, first.methods.values())
+        namespace = Namespace([*LAYER_NAMES, *self.members.names(first).values(), *methods])
+        attributes: dict[str, str] = {}
+        found = {}
+        for index, role in varying_constants(group).items():
+            values = [instance.holes[index] for instance in group.instances]
+            if repr(values) not in attributes:
+                parameter = signature.parameter(values, Setting(role, None), role)
+                attributes[repr(values)] = namespace.take(parameter.name)
+                body.append(_set(attributes[repr(values)], parameter))
+            found[index] = _own(attributes[repr(values)])
+        return found
+
+    def layer(self, module: Module) -> Build:
+        if module.stock:
+            return Build(module.stock.name, tuple(module.stock.settings), is_layer=True)
+        return self.calls.get(module) or self.container(module)
+
+    def container(self, module: Module) -> Build:
+        kind = self.members.container(module) or LAYER_LIST
+        layers = {key: self.layer(child) for key, child in module.children.items()}
+        if module.is_numbered:
+            items = sequence(builds.LIST, "layer", builds.with_runs(list(layers.values())))
+        elif kind == SEQUENTIAL:
+            pairs = [
+                Build(builds.TUPLE, (Setting("name", key), Setting(key, layer)))
+                for key, layer in layers.items()
+            ]
+            items = sequence(builds.LIST, "layer", pairs)
+        else:
+            items = sequence(builds.DICT, "layer", [p for pair in layers.items() for p in pair])
+        settings = items.settings if kind == SEQUENTIAL else (Setting("layers", items),)
+        return Build(kind, settings, is_layer=True)
+
+    def data(self, value: Any, module: Module, role: str) -> Any:
+        if isinstance(value, Weight):
+            key = next(key for key, weight in module.weights.items() if weight is value)
+            return _text(self.members.step(SELF, module, key))
+        if isinstance(value, EnumMember):
+            return _text(self.symbols.constant(value))
+        if isinstance(value, Record):
+            return self.record(value, module, role)
+        if isinstance(value, dict):
+            parts = [self.data(p, module, role) for pair in value.items() for p in pair]
+            return sequence(builds.DICT, role, parts)
+        if not isinstance(value, list | tuple):
+            if not isinstance(value, int | float | complex | str | None):
+                raise ConversionError(f"{module.label}.{role} holds a {type(value).__name__}")
+            return value
+        items = [self.data(item, module, role) for item in value]
+        if isinstance(value, tuple) and not any(isinstance(item, Build) for item in items):
+            return value
+        return sequence(builds.LIST if type(value) is list else builds.TUPLE, role, items)
+
+    def record(self, record: Record, module: Module, role: str) -> Build:
+        class_name = self.symbols.user_type(record.type)
+        fields = [
+            Setting(identifier(key), self.data(item, module, key), keyword=True)
+            for key, item in record.fields.items()
+        ]
+        if record.type.kind == "tuple":
+            return Build(ast.unparse(class_name.node), tuple(fields))
+        return Build("ops.restore", (Setting("kind", _text(class_name)), *fields))
+
+
+def _text(finished: Expr) -> Build:
+    return Build(builds.CODE, (Setting("text", ast.unparse(finished.node)),))
+
+
+def _own(attribute: str) -> Expr:
+    return Expr(ast.Attribute(SELF.node, attribute))
+
+
+def _set(attribute: str, value: Any) -> ast.stmt:
+    return assign(_own(attribute), as_code(value))
+
+
+def _blank(attribute: str, weight: Weight) -> Build:
+    """A tensor of the right shape, for `load()` to fill."""
+    shape = Setting(f"{attribute}_shape", sequence(builds.LIST, f"{attribute}_size", weight.shape))
+    dtype = Setting("dtype", weight.dtype, "float32")
+    if not weight.is_parameter:
+        return Build("paddle.zeros", (shape, dtype))
+    if weight.dtype in ("float32", "float64") and weight.data.size:
+        return Build("self.create_parameter", (shape, dtype))
+    return Build("ops.blank_parameter", (shape, dtype))

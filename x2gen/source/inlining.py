@@ -1,0 +1,235 @@
+"""Join a value that is used once to its user, while order and readability allow."""
+
+from __future__ import annotations
+
+import ast
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from x2gen.source import idioms
+from x2gen.source.trees import (
+    Body,
+    Effect,
+    Local,
+    children,
+    effect_of,
+    evaluated,
+    loads,
+    local_of,
+    mark,
+    marked,
+    replace_locals,
+    sole_target,
+    statements,
+    stores,
+    suites,
+    walk,
+)
+
+_LINE = 88
+_LONG_LINE = 200  # for what was one expression in the source
+_SMALL = 32  # a number or a list this short always joins its user
+_REACH = 12  # how many statements a value may move across
+_MAX_NESTED_LAYERS = 4
+
+
+def inline_values(body: Body, params: list[Local], depth: int) -> Body:
+    body = _without_dead(body, Counter(n for s in statements(body) for n in loads(s)))
+    return _Inliner(body, params).suite(body, _LINE - 4 * depth)
+
+
+def _without_dead(body: Body, reads: Counter[Local]) -> Body:
+    kept: Body = []
+    for statement in reversed(body):
+        for suite in reversed(suites(statement)):
+            suite[:] = _without_dead(suite, reads)
+        bound = stores(statement) if isinstance(statement, ast.Assign) else []
+        if isinstance(statement, ast.Assign) and bound and not any(reads[n] for n in bound):
+            if effect_of(statement) < Effect.WRITES:
+                reads.subtract(loads(statement))
+                continue
+            statement = mark(ast.Expr(statement.value), effect=Effect.WRITES)
+        kept.append(statement)
+    return kept[::-1]
+
+
+@dataclass
+class _Read:
+    name: Local
+    after_work: bool  # part of the statement has already run
+
+
+def _certain_reads(statement: ast.stmt) -> list[_Read]:
+    """The reads that happen exactly once when the statement runs, in order."""
+    found: list[_Read] = []
+    worked = False
+
+    def visit(node: ast.AST) -> None:
+        nonlocal worked
+        if name := local_of(node):
+            found.append(_Read(name, worked))
+        for part in _certain_parts(node):
+            visit(part)
+        worked |= not isinstance(node, _NO_WORK)
+
+    if not isinstance(statement, ast.While):
+        parts = evaluated(statement)
+        for part in parts[:1] if isinstance(statement, ast.Assert) else parts:
+            visit(part)
+    return found
+
+
+_NO_WORK = (ast.Name, ast.Attribute, ast.Constant, ast.keyword, ast.operator, ast.cmpop, ast.unaryop)
+
+
+def _certain_parts(node: ast.AST) -> Iterator[ast.AST]:
+    if isinstance(node, ast.IfExp):
+        yield node.test
+    elif isinstance(node, ast.BoolOp):
+        yield node.values[0]
+    elif isinstance(node, ast.ListComp | ast.DictComp | ast.GeneratorExp):
+        yield node.generators[0].iter
+    elif isinstance(node, ast.Dict):
+        yield from (part for pair in zip(node.keys, node.values) for part in pair if part)
+    elif not isinstance(node, ast.Lambda):
+        yield from children(node)
+
+
+def _width(*parts: ast.AST) -> int:
+    """Roughly how long the code will be."""
+    total = 0
+    for node in walk(*parts):
+        if name := local_of(node):
+            total += len(name.hint or name.role or "out")
+        elif isinstance(node, ast.Name):
+            total += len(node.id)
+        elif isinstance(node, ast.Attribute):
+            total += len(node.attr) + 1
+        elif isinstance(node, ast.Constant):
+            total += len(repr(node.value))
+        elif isinstance(node, ast.keyword):
+            total += len(node.arg or "") + 1
+        elif isinstance(node, ast.Call):
+            total += 2 * max(len(node.args) + len(node.keywords), 1)
+        elif isinstance(node, ast.List | ast.Tuple):
+            total += 2 * len(node.elts)
+        elif isinstance(node, ast.expr):
+            total += {ast.IfExp: 10, ast.Compare: 5, ast.ListComp: 12}.get(type(node), 3)
+    return total
+
+
+def _depth(node: ast.AST) -> int:
+    return isinstance(node, ast.Call) + max(map(_depth, children(node)), default=0)
+
+
+def _fits_f_string(value: ast.expr) -> bool:
+    """Before Python 3.12, an f-string cannot hold the quotes that enclose it."""
+    return not any(
+        isinstance(node, ast.JoinedStr | ast.Dict | ast.DictComp)
+        or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+        for node in walk(value)
+    )
+
+
+class _Inliner:
+    def __init__(self, body: Body, params: list[Local]) -> None:
+        every = list(statements(body))
+        self.reads = Counter(name for s in every for name in loads(s))
+        self.writes = Counter([*params, *(name for s in every for name in stores(s))])
+
+    def suite(self, body: Body, room: int) -> Body:
+        done: Body = []
+        for statement in body:
+            is_expression = idioms.was_expression(statement)
+            for suite in suites(statement):
+                suite[:] = self.suite(suite, _LONG_LINE if is_expression else room - 4)
+            if suites(statement):
+                statement = idioms.as_simple_statement(statement, done, self)
+            done.append(self.absorb(statement, done, room))
+        return done
+
+    def absorb(self, statement: ast.stmt, done: Body, room: int) -> ast.stmt:
+        """Take in the definitions of the statement's operands, out of `done`."""
+        if marked(statement, "is_parallel"):
+            return statement
+        reads = [r for r in _certain_reads(statement) if self.is_single(r.name)]
+        if not reads:
+            return statement
+        target = sole_target(statement)
+        used = _width(*evaluated(statement)) + 3 + len((target and target.hint) or "out")
+        if isinstance(statement, ast.If | ast.Assert | ast.Raise | ast.For):
+            room = _LONG_LINE
+        nodes = walk(*evaluated(statement))
+        quoted = {local_of(n.value) for n in nodes if isinstance(n, ast.FormattedValue)}
+        values: dict[Local, ast.expr] = {}
+        for read in reversed(reads):
+            position = _movable(read, done)
+            definition = done[position] if position is not None else None
+            if position is None or not isinstance(definition, ast.Assign):
+                continue
+            value, width = definition.value, _width(definition.value)
+            is_small = read.name.kind != "tensor" and width <= _SMALL
+            fits = used + width - 3 <= room and _depth(value) < _MAX_NESTED_LAYERS
+            if not (is_small or fits or room >= _LONG_LINE >= width or _is_copy(statement)):
+                continue
+            if _keeps_name(read.name, statement, definition):
+                continue
+            if read.name in quoted and not _fits_f_string(value):
+                continue
+            del done[position]
+            values[read.name], used = value, used + width - 3
+            effect = max(effect_of(statement), effect_of(definition))
+            bound = {*(marked(statement, "binds") or ()), *(marked(definition, "binds") or ())}
+            mark(statement, effect=effect, binds=bound)
+            if target and not target.hint and _is_copy(statement):
+                target.hint, target.role = read.name.hint, read.name.role
+        return _with_values(statement, values) if values else statement
+
+    def is_single(self, name: Local) -> bool:
+        return self.reads[name] == 1 and self.writes[name] == 1
+
+
+def _is_copy(statement: ast.stmt) -> bool:
+    value = statement.value if isinstance(statement, ast.Assign | ast.Return) else None
+    return isinstance(value, ast.Name)
+
+
+def _keeps_name(name: Local, user: ast.stmt, definition: ast.Assign) -> bool:
+    """A name from the source stays, unless the user only carries it forward."""
+    if not name.hint or _is_copy(user):
+        return False
+    target = sole_target(user)
+    if target:
+        return target.hint != name.hint
+    renews = any(read.hint == name.hint for read in loads(definition))
+    return not (isinstance(user, ast.Return) and renews)
+
+
+def _movable(read: _Read, done: Body) -> int | None:
+    """Where the variable is defined, if its expression can move to the end of `done`."""
+    for position in range(len(done) - 1, max(len(done) - _REACH, 0) - 1, -1):
+        definition = done[position]
+        if suites(definition):
+            return None
+        if sole_target(definition) == read.name:
+            effect, needs = effect_of(definition), set(loads(definition))
+            if read.after_work and effect is Effect.WRITES:
+                return None
+            crossed = done[position + 1 :]
+            if any(effect.conflicts(effect_of(s)) or needs & {*stores(s)} for s in crossed):
+                return None
+            return position
+    return None
+
+
+def _with_values(statement: ast.stmt, values: dict[Local, ast.expr]) -> ast.stmt:
+    if isinstance(statement, ast.If):
+        statement.test = replace_locals(statement.test, values)
+    elif isinstance(statement, ast.For):
+        statement.iter = replace_locals(statement.iter, values)
+    elif isinstance(statement, ast.With):
+        statement.items = [replace_locals(item, values) for item in statement.items]
+    else:
+        return replace_locals(statement, values)
+    return statement

@@ -1,0 +1,125 @@
+"""What each module becomes, and how code spells its children, weights and methods."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from typing import Any
+
+from x2gen.emitters.expression import Expr
+from x2gen.ir.graph import Function
+from x2gen.ir.program import Module, Program, Record, Weight
+from x2gen.source.namespace import LAYER_NAMES, Namespace, identifier
+
+SEQUENTIAL, LAYER_LIST, LAYER_DICT = "nn.Sequential", "nn.LayerList", "nn.LayerDict"
+
+
+class Members:
+    def __init__(self, program: Program) -> None:
+        self.root = program.root
+        self._names: dict[Module, dict[str, str]] = {}
+        for module in program.root.walk():
+            _store_held_tensors(module)
+
+    def container(self, module: Module) -> str | None:
+        """The Paddle container that holds the children, or that its class extends."""
+        if module.stock or not module.children:
+            return None
+        if module.is_chain and (module.is_numbered or _has_plain_keys(module)):
+            return SEQUENTIAL
+        if module.is_numbered:
+            return SEQUENTIAL if module.class_name == "Sequential" else LAYER_LIST
+        is_dict = module.is_library and module.class_name == "ModuleDict"
+        return LAYER_DICT if is_dict and _has_plain_keys(module) else None
+
+    def inherits_forward(self, module: Module) -> bool:
+        return module.is_chain and self.container(module) == SEQUENTIAL
+
+    def has_class(self, module: Module) -> bool:
+        if module.stock:
+            return False
+        if module is self.root or not (module.is_library and self.container(module)):
+            return True
+        methods = len(module.methods) - self.inherits_forward(module)
+        return bool(methods or module.weights or module.attributes)
+
+    def names(self, module: Module) -> dict[str, str]:
+        """The attribute name of each child, weight and attribute."""
+        if module not in self._names:
+            methods = (self.method(method) for method in module.methods.values())
+            namespace = Namespace([*LAYER_NAMES, *methods])
+            children = [] if self.container(module) else module.children
+            wanted = [*children, *module.weights, *module.attributes]
+            # Names that are fine as they are come first, so that they stay.
+            wanted.sort(key=lambda name: identifier(name) != name or name in LAYER_NAMES)
+            prefixes = {name: "layer" for name in children}
+            self._names[module] = {
+                name: namespace.take(name, prefixes.get(name, "item")) for name in wanted
+            }
+        return self._names[module]
+
+    def method(self, function: Function) -> str:
+        owner, name = function.owner, identifier(function.name, "method")
+        if not isinstance(owner, Module) or name == "forward":
+            return name
+        forwards = [other for other in owner.methods if other.startswith("forward")]
+        if owner.path and owner.is_library and forwards == [name]:
+            return "forward"
+        return f"{name}_" if name in LAYER_NAMES and not function.is_entry else name
+
+    def step(self, holder: Expr, module: Module, name: str) -> Expr:
+        if name in module.children and self.container(module):
+            return holder[int(name) if module.is_numbered else name]
+        for part in self.keys(module, name)[0].split("."):
+            is_index = part.isdigit()
+            holder = holder[int(part)] if is_index else Expr(ast.Attribute(holder.node, part))
+        return holder
+
+    def access(self, holder: Expr, module: Module, path: tuple[str, ...]) -> Expr:
+        for name in path:
+            holder = self.step(holder, module, name)
+            module = module.children.get(name, module)
+        return holder
+
+    def keys(self, module: Module, name: str) -> list[str]:
+        """What Paddle calls a member in a `state_dict`; nothing if it is dropped."""
+        if module.stock:
+            return module.stock.renamed.get(name, [name])
+        return [self.names(module).get(name, name)]
+
+    def prefixes(self) -> Iterator[tuple[Module, str]]:
+        """Each module, with the start of its keys in Paddle's `state_dict`."""
+
+        def visit(module: Module, prefix: str) -> Iterator[tuple[Module, str]]:
+            yield module, prefix
+            for name, child in module.children.items():
+                yield from visit(child, f"{prefix}{self.keys(module, name)[0]}.")
+
+        return visit(self.root, "")
+
+
+def _has_plain_keys(module: Module) -> bool:
+    """Whether every child can be a key of a Paddle container."""
+    return all(name not in LAYER_NAMES and "." not in name for name in module.children)
+
+
+def held_tensors(value: Any, seen: tuple[Record, ...] = ()) -> Iterator[Weight]:
+    if isinstance(value, Weight):
+        yield value
+    elif isinstance(value, Record) and value not in seen:
+        for field in value.fields.values():
+            yield from held_tensors(field, (*seen, value))
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from held_tensors(item, seen)
+
+
+def _store_held_tensors(module: Module) -> None:
+    """Tensors in attributes are loaded like any other, so each becomes a buffer."""
+    for name, value in list(module.attributes.items()):
+        if isinstance(value, Weight):
+            module.weights[name] = module.attributes.pop(name)
+            continue
+        for weight in held_tensors(value):
+            if weight not in module.weights.values():
+                module.add_weight(f"{name}_item", weight)

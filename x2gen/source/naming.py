@@ -1,0 +1,121 @@
+"""Merge the variables that copies join, and give each a name."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from itertools import count
+
+from x2gen.source.liveness import Clashes, copied
+from x2gen.source.namespace import BUILTINS, IMPORTS, identifier
+from x2gen.source.symbols import Symbols
+from x2gen.source.trees import (
+    Body,
+    Local,
+    loads,
+    locals_in,
+    mark,
+    marked,
+    statements,
+    stores,
+    transform,
+    walk,
+)
+
+_TENSOR_NAMES = ("out", "hidden", "branch", "other")
+# The source may use a builtin's name, and so may we where nothing needs the builtin.
+_NEVER = frozenset({"self", "super", "l", "O", "I"})
+
+
+def name_variables(
+    body: Body, params: list[Local], symbols: Symbols
+) -> tuple[Body, list[str]]:
+    used = {node.id for node in walk(*body) if isinstance(node, ast.Name)}
+    namer = _Namer(body, params, {name for name in used if type(name) is not Local})
+    arguments = [namer.names[param] for param in params]
+    hidden = {name: symbols.alias(name) for name in arguments if name in namer.globals}
+
+    def rename(node: ast.AST) -> ast.AST:
+        if isinstance(node, ast.Name):
+            if isinstance(node.id, Local):
+                return mark(ast.Name(namer.name_of(node.id)), kind=node.id.kind)
+            return ast.Name(hidden.get(node.id, node.id))
+        return node
+
+    return [transform(statement, rename) for statement in body], arguments
+
+
+class _Namer:
+    def __init__(self, body: Body, params: list[Local], globals_: set[str]) -> None:
+        self.globals = globals_
+        self.reserved = globals_ | _NEVER | IMPORTS.keys() - {"string", "copy"}
+        self.clashes = Clashes(body, params).of
+        self.merged: dict[Local, Local] = {}
+        self.names: dict[Local, str] = {}
+        every = list(statements(body))
+        self.read = {name for s in every for name in loads(s)}
+        for statement in every:
+            if marked(statement, "binds"):
+                self.read.update(_read_inside(statement))
+            for target, source in copied(statement):
+                self.merge(self.find(target), self.find(source), params)
+        self.read = {self.find(name) for name in self.read}
+        for param in sorted(params, key=lambda param: not param.hint):
+            is_kept = param.hint and identifier(param.hint) != "self"
+            self.choose(param, [identifier(param.hint)] if is_kept else [], [])
+        # Source names go first, so that no made-up name takes one.
+        self.wanted = {name.hint for s in every for name in stores(s)}
+        for statement in every:
+            inner = sorted(marked(statement, "binds") or (), key=lambda n: int(n[1:]))
+            for name in map(self.find, [*inner, *stores(statement)]):
+                if name not in self.names and name in self.read:
+                    self.choose(name, [], loads(statement))
+
+    def find(self, name: Local) -> Local:
+        while name in self.merged:
+            name = self.merged[name]
+        return name
+
+    def name_of(self, name: Local) -> str:
+        return self.names.get(self.find(name), "_")
+
+    def merge(self, a: Local, b: Local, params: list[Local]) -> None:
+        differ = a.hint and b.hint and a.hint != b.hint
+        if a == b or b in self.clashes[a] or differ or (a in params and b in params):
+            return
+        keep, drop = (a, b) if a in params or (a.hint and b not in params) else (b, a)
+        keep.role = keep.role or drop.role
+        self.merged[drop] = keep
+        for other in self.clashes.pop(drop, ()):
+            self.clashes[other].discard(drop)
+            self.clashes[other].add(keep)
+            self.clashes[keep].add(other)
+
+    def choose(self, name: Local, fixed: list[str], operands: list[Local]) -> None:
+        taken = {self.names.get(other) for other in self.clashes[name]}
+        free = (c for c in self.candidates(name, operands) if c not in self.reserved)
+        options = (c for group in (fixed, free) for c in group)
+        self.names[name] = next(option for option in options if option not in taken)
+
+    def candidates(self, name: Local, operands: list[Local]) -> Iterator[str]:
+        stem = identifier(name.hint or name.role or "out")
+        if name.hint:
+            yield f"{stem}_" if stem in self.reserved else stem
+        else:
+            made_up = [stem] if name.role else []
+            if name.kind == "tensor" and not name.role:
+                tensors = [self.find(o) for o in operands if o.kind == "tensor"]
+                made_up += [self.names[t] for t in tensors[:1] if t in self.names]
+                yield from made_up
+                made_up = list(_TENSOR_NAMES)
+            elif stem == "i":
+                made_up += ["j", "k"]
+            avoided = BUILTINS | getattr(self, "wanted", set())
+            yield from (option for option in made_up if option not in avoided)
+        yield from (f"{stem}_{number}" for number in count(2))
+
+
+def _read_inside(statement: ast.stmt) -> list[Local]:
+    """The variables of its comprehensions that something reads."""
+    found = locals_in(statement)
+    return [name for name in marked(statement, "binds") if found.count(name) > 1]

@@ -1,0 +1,180 @@
+"""The last touches to statements whose variables have their names."""
+
+from __future__ import annotations
+
+import ast
+import math
+from typing import Any
+
+from x2gen.source.idioms import negated
+from x2gen.source.trees import (
+    Body,
+    calls,
+    is_literal,
+    leaves,
+    marked,
+    suites,
+    transform,
+    walk,
+)
+
+
+def polish(body: Body) -> Body:
+    body = _suite([transform(statement, _expression) for statement in body])
+    last = body[-1] if body else None
+    returns = [node for node in walk(*body) if isinstance(node, ast.Return)]
+    if all(is_literal(node.value, None) for node in returns):
+        for node in returns:
+            node.value = None
+        if isinstance(last, ast.Return):
+            body.pop()
+    return body
+
+
+def expression_text(tree: ast.expr) -> str:
+    return ast.unparse(transform(tree, _constant))
+
+
+def _constant(node: Any) -> Any:
+    """`ast.unparse` prints `(-2) ** x` without its brackets, and infinity as 1e309."""
+    value = node.value if type(node) is ast.Constant else None
+    if type(value) is complex:
+        parts = [_constant(ast.Constant(part)) for part in (value.real, value.imag)]
+        return ast.Call(ast.Name("complex"), parts, [])
+    if not (type(value) is int or type(value) is float):
+        return node
+    if value != value:
+        return ast.Attribute(ast.Name("math"), "nan")
+    size: ast.expr = ast.Constant(abs(value))
+    if abs(value) == math.inf:
+        size = ast.Attribute(ast.Name("math"), "inf")
+    is_negative = value < 0 or (value == 0 and math.copysign(1, value) < 0)
+    return ast.UnaryOp(ast.USub(), size) if is_negative else size
+
+
+def _expression(node: Any) -> Any:
+    if isinstance(node, ast.If | ast.While | ast.IfExp | ast.Assert):
+        node.test = _as_test(node.test)
+    elif isinstance(node, ast.comprehension):
+        node.ifs = [_as_test(test) for test in node.ifs]
+    elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+        return negated(node.operand)
+    elif isinstance(node, ast.BoolOp):
+        node.values = [part for value in node.values for part in _operands(value, node.op)]
+    elif isinstance(node, ast.ListComp) and len(node.generators) == 1:
+        source = node.generators[0]
+        if not source.ifs and _same(node.elt, source.target):
+            return ast.Call(ast.Name("list"), [source.iter], [])
+    return _constant(node)
+
+
+def _operands(value: ast.expr, op: ast.boolop) -> list[ast.expr]:
+    same = isinstance(value, ast.BoolOp) and type(value.op) is type(op)
+    return value.values if same else [value]  # type: ignore[attr-defined]
+
+
+def _as_test(test: ast.expr) -> ast.expr:
+    """A test needs no `bool()`."""
+    if isinstance(test, ast.Call) and calls(test, "bool"):
+        return test.args[0]
+    if isinstance(test, ast.BoolOp):
+        return ast.BoolOp(test.op, [_as_test(value) for value in test.values])
+    return test
+
+
+def _same(a: ast.AST, b: ast.AST) -> bool:
+    return ast.dump(a) == ast.dump(b)
+
+
+def _suite(body: Body, ends_loop: bool = False) -> Body:
+    done: Body = []
+    body = [part for statement in body for part in _without_idle_copies(statement)]
+    if ends_loop and body and isinstance(body[-1], ast.Continue):
+        body.pop()
+    for statement in body:
+        is_loop = isinstance(statement, ast.For | ast.While)
+        is_last = ends_loop and statement is body[-1] and isinstance(statement, ast.If)
+        for suite in suites(statement):
+            suite[:] = _suite(suite, is_loop or is_last)
+        if isinstance(statement, ast.If):
+            done += _branch(statement)
+        elif isinstance(statement, ast.While):
+            done.append(_while(statement))
+        elif isinstance(statement, ast.Assign):
+            done.append(_augmented(statement))
+        else:
+            done.append(statement)
+    return _returned_choice(done)
+
+
+def _without_idle_copies(statement: ast.stmt) -> Body:
+    if not isinstance(statement, ast.Assign):
+        return [statement]
+    pairs = [(statement.targets[0], statement.value)]
+    if marked(statement, "is_parallel"):
+        pairs = list(zip(pairs[0][0].elts, pairs[0][1].elts))  # type: ignore[attr-defined]
+    pairs = [(t, v) for t, v in pairs if not _is_idle(t, v, len(pairs) > 1)]
+    names = [getattr(value, "id", None) for _, value in pairs]
+    if any(getattr(t, "id", "") in names[i + 1 :] for i, (t, _) in enumerate(pairs)):
+        targets, values = zip(*pairs)
+        return [ast.Assign([ast.Tuple(list(targets))], ast.Tuple(list(values)))]
+    return [ast.Assign([target], value) for target, value in pairs]
+
+
+def _is_idle(target: ast.expr, value: ast.expr, is_copy: bool) -> bool:
+    if not isinstance(target, ast.Name):
+        return False
+    return target.id == getattr(value, "id", None) or (is_copy and target.id == "_")
+
+
+def _branch(branch: ast.If) -> Body:
+    if not branch.body and branch.orelse:
+        branch.test, branch.body, branch.orelse = negated(branch.test), branch.orelse, []
+    inner = branch.body[0] if len(branch.body) == 1 and not branch.orelse else None
+    if isinstance(inner, ast.If) and not inner.orelse:
+        both = ast.BoolOp(ast.And(), [branch.test, inner.test])
+        branch.test, branch.body = _expression(both), inner.body
+    other = branch.orelse[0] if len(branch.orelse) == 1 else None
+    if isinstance(other, ast.If) and _same_suite(branch.body, other.body):
+        branch.test = _expression(ast.BoolOp(ast.Or(), [branch.test, other.test]))
+        branch.orelse = other.orelse
+    if leaves(branch.body):
+        rest, branch.orelse = branch.orelse, []
+        return [branch, *rest]
+    return [branch]
+
+
+def _same_suite(a: Body, b: Body) -> bool:
+    return len(a) == len(b) and all(map(_same, a, b))
+
+
+def _while(loop: ast.While) -> ast.stmt:
+    first = loop.body[0] if loop.body and is_literal(loop.test, True) else None
+    if isinstance(first, ast.If) and marked(first, "style") == "while":
+        if not first.orelse and isinstance(first.body[0], ast.Break):
+            loop.test, loop.body = negated(first.test), loop.body[1:]
+    return loop
+
+
+def _augmented(statement: ast.Assign) -> ast.stmt:
+    """Only numbers: on a list, `+=` would write in place."""
+    target, value = statement.targets[0], statement.value
+    if isinstance(target, ast.Name) and marked(target, "kind") in ("int", "float"):
+        if isinstance(value, ast.BinOp) and _same(value.left, target):
+            return ast.AugAssign(target, value.op, value.right)
+    return statement
+
+
+def _returned_choice(body: Body) -> Body:
+    """`if c: return True`, then `return False`."""
+    if len(body) < 2 or not isinstance(branch := body[-2], ast.If) or branch.orelse:
+        return body
+    results = [getattr(s, "value", None) for s in (*branch.body, body[-1]) if type(s) is ast.Return]
+    if len(branch.body) != 1 or len(results) != 2:
+        return body
+    if is_literal(results[0], True) and is_literal(results[1], False):
+        return [*body[:-2], ast.Return(ast.Call(ast.Name("bool"), [branch.test], []))]
+    if is_literal(results[0], False) and is_literal(results[1], True):
+        opposite = ast.Call(ast.Name("bool"), [negated(branch.test)], [])
+        return [*body[:-2], ast.Return(opposite)]
+    return body

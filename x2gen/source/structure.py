@@ -1,0 +1,178 @@
+"""The prims that name something of the program: a method, an attribute or a type."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from x2gen.emitters.expression import (
+    Arg,
+    Expr,
+    assign,
+    code,
+    is_constant,
+    name,
+    node,
+    ops,
+    paddle,
+)
+from x2gen.emitters.registry import Unsupported
+from x2gen.ir.graph import Function, Layer, Member
+from x2gen.ir.program import Module
+from x2gen.ir.schema import REQUIRED
+from x2gen.ir.types import Type
+from x2gen.source.members import Members
+from x2gen.source.namespace import identifier
+from x2gen.source.symbols import Symbols
+
+
+@dataclass
+class Scope:
+    function: Function
+    members: Members
+    symbols: Symbols
+
+
+def _attribute(holder: Arg, attribute: str) -> Expr:
+    return Expr(ast.Attribute(node(holder), attribute))
+
+
+def _call(target: Expr, layer: Layer, args: list[Arg]) -> Expr:
+    """Leave out what is at its default, and name what follows such a gap."""
+    callee = layer.callees[0]
+    skipped = len(callee.params) - len(args)
+    positional, keywords = [], {}
+    by_name = False
+    for index, arg in enumerate(args, skipped):
+        default = callee.defaults.get(index, REQUIRED)
+        by_name |= index >= len(callee.params) - callee.keyword_only
+        if len(layer.callees) == 1 and is_constant(arg) and repr(arg) == repr(default):
+            by_name = True
+        elif by_name:
+            keywords[identifier(callee.params[index].name)] = arg
+        else:
+            positional.append(arg)
+    return target(*positional, **keywords)
+
+
+def _call_function(scope: Scope, layer: Layer, *args: Arg) -> Expr:
+    return _call(scope.symbols.function(layer.callees[0]), layer, list(args))
+
+
+def _call_method(scope: Scope, layer: Layer, receiver: Arg, *args: Arg) -> Expr:
+    if not layer.callees:
+        raise Unsupported(f"{layer.args[0].type} is a C++ class")
+    callee, holder = layer.callees[0], layer.args[0]
+    if callee.name == "__init__":
+        return _call(scope.symbols.user_type(holder.type), layer, list(args))
+    method = scope.members.method(callee)
+    is_self = isinstance(holder, Member) and not holder.path
+    if isinstance(callee.owner, Module) and not is_self:
+        if callee.owner.stock or method == "forward":
+            return _call(receiver, layer, list(args))
+    return _call(_attribute(receiver, method), layer, list(args))
+
+
+def _get_attribute(scope: Scope, layer: Layer, holder: Arg) -> Expr:
+    owner = layer.args[0]
+    if isinstance(owner, Member) and isinstance(owner.target, Module):
+        return scope.members.step(holder, owner.target, layer.detail)
+    return _attribute(holder, identifier(layer.detail))
+
+
+def _set_attribute(scope: Scope, layer: Layer, holder: Arg, value: Arg) -> ast.stmt:
+    owner = getattr(layer.args[0], "target", None)
+    weight = owner.weights.get(layer.detail) if isinstance(owner, Module) else None
+    if weight and weight.is_parameter:
+        raise Unsupported("Paddle cannot bind a parameter's name to another tensor")
+    return assign(_get_attribute(scope, layer, holder), value)
+
+
+def _tuple(scope: Scope, layer: Layer, *items: Arg) -> Expr:
+    type_ = layer.output.type
+    return scope.symbols.user_type(type_)(*items) if type_.name else code(items)
+
+
+def _tuple_item(scope: Scope, layer: Layer, items: Arg, index: Arg) -> Expr:
+    fields = layer.args[0].type.fields
+    # Callers may pass a plain tuple where the source declares a named one.
+    is_given = scope.function.is_entry and layer.args[0] in scope.function.params
+    if fields and is_constant(index) and not is_given:
+        return _attribute(items, identifier(fields[index]))
+    return code(items)[index]
+
+
+def _raise(scope: Scope, layer: Layer, message: Arg, class_name: Arg = None) -> ast.stmt:
+    if class_name is None:  # an `assert`, or a file that kept no class
+        return ast.Raise(name("AssertionError")(message).node, None)
+    error = scope.symbols.exception(class_name)
+    return ast.Raise((error if is_constant(message) and not message else error(message)).node, None)
+
+
+def _python_type(scope: Scope, type_: Type) -> Expr:
+    if type_.kind == "none":
+        return name("type")(None)
+    if type_.kind in ("list", "dict", "tuple") and not type_.name:
+        return name(type_.kind)
+    return name("object") if type_.kind == "any" else scope.symbols.annotation(type_)
+
+
+def _pattern(scope: Scope, type_: Type) -> Arg:
+    """A type as `ops.has_type` takes it."""
+    inner = tuple(_pattern(scope, arg) for arg in type_.args)
+    if type_.kind == "union":
+        return reduce(or_, inner)
+    outer = _python_type(scope, type_)
+    return outer[inner] if inner and not type_.name else outer
+
+
+def _is_instance(scope: Scope, layer: Layer, value: Arg) -> Expr:
+    given = layer.args[0].type
+    cases = given.args if given.kind == "union" else (given,)
+    kinds = {type_.kind for type_ in layer.detail}
+    # Python takes a bool for an int, and does not look inside containers.
+    unclear = any(
+        case not in layer.detail
+        and (
+            case.kind == "any"
+            or (case.kind == "bool" and "int" in kinds)
+            or (case.kind in kinds and case.args)
+        )
+        for case in cases
+    )
+    deep = "int" in kinds or any(type_.args for type_ in layer.detail)
+    if "union" in kinds or (unclear and deep):
+        return ops.has_type(value, reduce(or_, (_pattern(scope, t) for t in layer.detail)))
+    classes = tuple(_python_type(scope, type_) for type_ in layer.detail)
+    return name("isinstance")(value, classes[0] if len(classes) == 1 else classes)
+
+
+def _pick_module(scope: Scope, layer: Layer, container: Arg, key: Arg) -> Expr:
+    module = getattr(layer.args[0], "target", None)
+    if module and not scope.members.container(module):
+        return code({k: scope.members.step(container, module, k) for k in module.children})[key]
+    return container[key]
+
+
+def _items_from(scope: Scope, layer: Layer, container: Arg, first: int) -> Expr:
+    return name("list")(container)[first:] if first else container
+
+
+STRUCTURAL: dict[str, Callable[..., Any]] = {
+    "prim::CallFunction": _call_function,
+    "prim::CallMethod": _call_method,
+    "prim::CreateObject": lambda scope, layer: NotImplemented,
+    "prim::GetAttr": _get_attribute,
+    "prim::SetAttr": _set_attribute,
+    "prim::TupleConstruct": _tuple,
+    "prim::TupleIndex": _tuple_item,
+    "prim::RaiseException": _raise,
+    "prim::isinstance": _is_instance,
+    "prim::ModuleContainerIndex": _pick_module,
+    "x2gen::items_from": _items_from,
+    "x2gen::no_grad": lambda scope, layer: paddle.no_grad(),
+}

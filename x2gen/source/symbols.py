@@ -1,0 +1,90 @@
+"""The names at the top level of `model.py`, and the annotations that use them."""
+
+from __future__ import annotations
+
+import builtins
+from functools import reduce
+from operator import or_
+from typing import Any
+
+from x2gen.emitters.expression import Arg, Expr, code, name, nn, paddle
+from x2gen.ir.graph import Function
+from x2gen.ir.program import EnumMember, Record
+from x2gen.ir.types import Type
+from x2gen.source.namespace import BUILTINS, IMPORTS, Namespace, identifier
+
+_BUILT_IN_TYPES = {
+    **{kind: name(kind) for kind in ("int", "float", "bool", "complex", "str")},
+    "tensor": paddle.Tensor,
+    "number": name("float"),
+    "device": name("str"),
+    "dtype": paddle.dtype,
+    "none": code(None),
+    "module": nn.Layer,
+}
+# The package's `__init__.py` defines these beside the root class.
+_PACKAGE_NAMES = ("load", "model", "Path", "load_file", "WEIGHTS", "FROZEN")
+
+
+class Symbols:
+    def __init__(self) -> None:
+        self.namespace = Namespace([*BUILTINS, *IMPORTS, *_PACKAGE_NAMES], separator="")
+        self.functions: dict[Function, str] = {}
+        self.types: dict[str, tuple[str, Type]] = {}
+        self.exceptions: dict[str, str] = {}
+        self.aliases: dict[str, str] = {}
+
+    def function(self, function: Function) -> Expr:
+        if function not in self.functions:
+            self.functions[function] = self.namespace.take(function.name, "function")
+        return name(self.functions[function])
+
+    def user_type(self, type_: Type) -> Expr:
+        """A class, an enum or a named tuple."""
+        if type_.name not in self.types:
+            for inner in type_.args:  # a named tuple's annotations are evaluated
+                self.annotation(inner)
+            taken = self.namespace.take(type_.name.rpartition(".")[2], "Type")
+            self.types[type_.name] = taken, type_
+        return name(self.types[type_.name][0])
+
+    def exception(self, qualified: str | None) -> Expr:
+        scope, _, short = (qualified or "builtins.Exception").rpartition(".")
+        built_in = getattr(builtins, short, None) if scope == "builtins" else None
+        if isinstance(built_in, type) and issubclass(built_in, BaseException):
+            return name(short)
+        if short not in self.exceptions:
+            self.exceptions[short] = self.namespace.take(short, "Error")
+        return name(self.exceptions[short])
+
+    def alias(self, hidden: str) -> str:
+        """A second name for a global that an argument hides."""
+        if hidden not in self.aliases:
+            self.aliases[hidden] = self.namespace.take(f"_{hidden}")
+        return self.aliases[hidden]
+
+    def annotation(self, type_: Type) -> Expr:
+        if type_.kind in _BUILT_IN_TYPES:
+            return _BUILT_IN_TYPES[type_.kind]
+        if type_.name:
+            return self.user_type(type_)
+        inner = tuple(map(self.annotation, type_.args))
+        if type_.kind == "union":
+            return reduce(or_, inner)
+        if type_.kind in ("list", "dict", "tuple"):
+            return name(type_.kind)[inner[0] if len(inner) == 1 else inner]
+        return name("Any")
+
+    def constant(self, value: Any) -> Arg:
+        """A stored value that holds no tensor or object."""
+        if isinstance(value, EnumMember):
+            owner = self.user_type(Type("enum", name=value.enum))
+            return getattr(owner, identifier(value.name))
+        if isinstance(value, Record):
+            fields = map(self.constant, value.fields.values())
+            return self.user_type(value.type)(*fields)
+        if isinstance(value, list | tuple):
+            return type(value)(map(self.constant, value))
+        if isinstance(value, dict):
+            return {key: self.constant(item) for key, item in value.items()}
+        return value

@@ -1,0 +1,1 @@
+"""Writes the package: its code, weights and manifest."""

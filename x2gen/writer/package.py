@@ -1,0 +1,107 @@
+"""Write every file of a package into an empty folder."""
+
+from __future__ import annotations
+
+import ast
+import hashlib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from x2gen.emitters.expression import name
+from x2gen.emitters.helpers import with_dependencies
+from x2gen.emitters.registry import current
+from x2gen.ir.program import Module, Program
+from x2gen.source.definitions import ClassSource, ModelSource
+from x2gen.source.members import Members
+from x2gen.writer.formatting import formatted
+from x2gen.writer.manifest import MANIFEST, manifest_text
+from x2gen.writer.rendering import python_module, render
+from x2gen.writer.weights import Layout, lay_out, write_safetensors
+
+OLDEST_PADDLE = (3, 3)
+WEIGHTS = "model.safetensors"
+
+
+def write_package(
+    folder: Path, program: Program, members: Members, source: ModelSource, source_hash: str
+) -> None:
+    layout = lay_out(members)
+    texts = _code(source)
+    texts["__init__.py"] = _loader(source, layout, members)
+    texts["README.md"] = render(
+        "README.md",
+        root=source.root,
+        entries=source.entries,
+        notes=program.notes,
+        training=bool(program.root.training),
+        oldest_paddle=OLDEST_PADDLE,
+        has_helpers="_ops.py" in texts,
+        has_extra=bool(program.extra_files),
+    )
+    files = {file: text.encode() for file, text in texts.items()} | _extra_files(program)
+    hashes = {WEIGHTS: write_safetensors(folder / WEIGHTS, layout.stored)}
+    hashes |= {file: hashlib.sha256(data).hexdigest() for file, data in files.items()}
+    files[MANIFEST] = manifest_text(source_hash, hashes, layout, members).encode()
+    for file, data in files.items():
+        (folder / file).parent.mkdir(exist_ok=True)
+        (folder / file).write_bytes(data)
+
+
+def _code(source: ModelSource) -> dict[str, str]:
+    body = render("model.py", source=source)
+    has_classes = any(isinstance(d, ClassSource) and not d.base for d in source.definitions)
+    title = f"{source.root}, converted from PyTorch by x2gen."
+    texts = {"model.py": formatted(python_module(title, body, has_classes))}
+    known = current().helpers
+    module = f"(?:ops|{source.aliases.get('ops', 'ops')})"
+    mentioned = set(re.findall(rf"(?<![\w.]){module}\.(\w+)", body)) & known.keys()
+    if helpers := with_dependencies(mentioned, known):
+        title = "Helpers for the operators where Paddle and PyTorch differ."
+        texts["_ops.py"] = _spaced(python_module(title, "\n\n\n".join(h.text for h in helpers)))
+    return texts
+
+
+def _spaced(text: str) -> str:
+    """The helpers are formatted already, but an import before a constant needs one gap."""
+    return re.sub(r"^(.*import .*)\n\n\n(?!(?:#.*\n)*(?:def |class |@))", r"\1\n\n", text, count=1, flags=re.M)
+
+
+def _loader(source: ModelSource, layout: Layout, members: Members) -> str:
+    parameters = layout.parameters
+    frozen = [key for key, weight in parameters.items() if not weight.trainable]
+    kept = [p.weight for p in layout.placements.values() if p.paddle_keys]
+    text = render(
+        "__init__.py",
+        root=source.root,
+        oldest_paddle=OLDEST_PADDLE,
+        frozen=frozen,
+        all_frozen=bool(frozen) and len(frozen) == len(parameters),
+        modes=list(_mode_calls(members, members.root, None)),
+        has_complex=any("complex" in weight.dtype for weight in kept),
+        has_empty=any(not weight.data.size for weight in kept),
+    )
+    return formatted(text)
+
+
+def _mode_calls(members: Members, module: Module, outer: bool | None) -> Iterator[ast.expr]:
+    """`train()` or `eval()` on each layer whose mode is not its parent's."""
+    mode = bool(outer) if module.training is None else module.training
+    if mode != outer:
+        layer = members.access(name("model"), members.root, module.path)
+        yield (layer.train() if mode else layer.eval()).node
+    for child in module.children.values():
+        yield from _mode_calls(members, child, mode)
+
+
+def _extra_files(program: Program) -> dict[str, bytes]:
+    """Under names that stay in the folder, and differ even where case is ignored."""
+    files: dict[str, bytes] = {}
+    taken: set[str] = set()
+    for given, data in sorted(program.extra_files.items()):
+        safe = re.sub(r"[^\w.-]", "_", given)[-60:].lstrip(".") or "file"
+        while safe.lower() in taken:
+            safe = f"_{safe}"
+        taken.add(safe.lower())
+        files[f"extra/{safe}"] = data
+    return files

@@ -1,0 +1,107 @@
+"""Where each tensor is stored, and the safetensors file that holds them."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from x2gen.ir.program import Weight
+from x2gen.source.members import Members
+
+_FORMATS = {
+    "bool": "BOOL",
+    "uint8": "U8",
+    "int8": "I8",
+    "int16": "I16",
+    "int32": "I32",
+    "int64": "I64",
+    "float16": "F16",
+    "bfloat16": "BF16",
+    "float32": "F32",
+    "float64": "F64",
+    "complex64": "F32",
+    "complex128": "F64",
+}
+TRANSPOSE = "transpose"
+
+
+@dataclass
+class Placement:
+    """One of PyTorch's tensors in the package."""
+
+    weight: Weight
+    paddle_keys: list[str]  # none if it is dropped
+    transform: str | None
+    in_checkpoint: bool  # PyTorch's state_dict has it
+    stored_as: str | None = None
+
+
+@dataclass
+class Layout:
+    placements: dict[str, Placement] = field(default_factory=dict)  # by torch key
+
+    @property
+    def stored(self) -> dict[str, Weight]:
+        """The contents of the weights file. Transposes are views, not copies."""
+        found = {}
+        for place in self.placements.values():
+            if place.stored_as and place.stored_as not in found:
+                data = place.weight.data
+                data = data.T if place.transform == TRANSPOSE else data
+                found[place.stored_as] = Weight(data, place.weight.dtype)
+        return found
+
+    @property
+    def parameters(self) -> dict[str, Weight]:
+        places = self.placements.values()
+        return {p.paddle_keys[0]: p.weight for p in places if p.paddle_keys and p.weight.is_parameter}
+
+
+def lay_out(members: Members) -> Layout:
+    layout = Layout()
+    first_keys: dict[Weight, str] = {}
+    for module, prefix in members.prefixes():
+        for name, weight in module.weights.items():
+            keys = [prefix + key for key in members.keys(module, name)]
+            is_transposed = module.stock and name in module.stock.transposed
+            transform = TRANSPOSE if is_transposed else None
+            place = Placement(weight, keys, transform, name in module.torch_keys)
+            # safetensors' Paddle reader fails on a tensor without elements.
+            if keys and weight.data.size:
+                place.stored_as = first_keys.setdefault(weight, keys[0])
+            layout.placements[".".join([*module.path, name])] = place
+    return layout
+
+
+def write_safetensors(path: Path, tensors: Mapping[str, Weight]) -> str:
+    """Write one tensor at a time, where the library would copy all. Returns the hash.
+
+    A complex tensor gets a last axis for its two parts.
+    """
+    # Widest first, so that each tensor is aligned.
+    order = sorted(tensors, key=lambda key: -tensors[key].data.real.itemsize)
+    header, end = {}, 0
+    for key in order:
+        weight = tensors[key]
+        shape = [*weight.shape, 2] if "complex" in weight.dtype else weight.shape
+        offsets = [end, end := end + weight.data.nbytes]
+        header[key] = {"dtype": _FORMATS[weight.dtype], "shape": shape, "data_offsets": offsets}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    text += b" " * (-len(text) % 8)
+    digest = hashlib.sha256()
+    with path.open("wb") as file:
+        for part in (struct.pack("<Q", len(text)), text, *order):
+            raw = part if isinstance(part, bytes) else _bytes_of(tensors[part].data)
+            digest.update(raw)
+            file.write(raw)
+    return digest.hexdigest()
+
+
+def _bytes_of(data: np.ndarray) -> memoryview:
+    return np.ascontiguousarray(data).reshape(-1).view(np.uint8).data
