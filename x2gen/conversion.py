@@ -3,31 +3,36 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from x2gen.ir.program import Program
 from x2gen.optimizer.pipeline import Pass, optimize
-from x2gen.parser.archive import open_archive
+from x2gen.parser.reading import read
 from x2gen.parser.saving import as_file
-from x2gen.parser.torchscript import read_program
 from x2gen.source.assembly import assemble
 from x2gen.source.members import Members
 from x2gen.writer.folder import replacing
 from x2gen.writer.manifest import file_hash
 from x2gen.writer.package import write_package
 
+PathLike = str | os.PathLike[str]
 Progress = Callable[[str], None]
 
 
-def read(path: Path) -> Program:
-    return read_program(open_archive(path))
+@dataclass(frozen=True)
+class Options:
+    plugins: Sequence[PathLike] = ()
+    allow_missing: bool = False
+    dtype: str | None = None
 
 
 def write(
     path: Path,
     folder: Path,
+    options: Options,
     progress: Progress = lambda stage: None,
     after_each_pass: Pass | None = None,
 ) -> Program:
@@ -44,10 +49,22 @@ def write(
 
 def convert(
     source: Any,
-    out_dir: str | os.PathLike[str],
+    out_dir: PathLike,
     example_inputs: Any = None,
     *,
     force: bool = False,
+    plugins: Sequence[PathLike] = (),
+    allow_missing: bool = False,
+    dtype: str | None = None,
 ) -> None:
-    with as_file(source, example_inputs) as path, replacing(Path(out_dir), force) as folder:
-        write(path, folder)
+    """Write `source` as a Paddle package, or raise `ConversionError`.
+
+    `source` is a path, a TorchScript module or function, an `ExportedProgram`, or an
+    `nn.Module`, which is traced on `example_inputs` or else scripted.
+    """
+    options = Options(plugins, allow_missing, dtype)
+    with (
+        as_file(source, example_inputs) as path,
+        replacing(Path(out_dir), force) as folder,
+    ):
+        write(path, folder, options)

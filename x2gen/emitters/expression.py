@@ -50,7 +50,9 @@ class Expr:
 
     def __call__(self, *args: Arg, **keywords: Arg) -> Expr:
         given = [ast.keyword(k, node(v)) for k, v in keywords.items() if v is not OMIT]
-        return Expr(ast.Call(self.node, [node(a) for a in args if a is not OMIT], given))
+        return Expr(
+            ast.Call(self.node, [node(a) for a in args if a is not OMIT], given)
+        )
 
     def __getitem__(self, index: Arg) -> Expr:
         return Expr(ast.Subscript(self.node, node(index)))
@@ -114,7 +116,7 @@ def name(identifier: str) -> Expr:
     return Expr(ast.Name(identifier))
 
 
-paddle, F, nn, ops, math = map(name, ("paddle", "F", "nn", "ops", "math"))
+paddle, F, nn, ops, math, np = map(name, ("paddle", "F", "nn", "ops", "math", "np"))
 
 
 def compare(left: Arg, op: type[ast.cmpop], right: Arg) -> Expr:

@@ -85,7 +85,9 @@ class Registry:
 
     def add(self, kernel: str, emitter: Emitter) -> None:
         known = self.emitters.get(kernel, [])
-        self.emitters[kernel] = [emitter, *known] if self.overrides else [*known, emitter]
+        self.emitters[kernel] = (
+            [emitter, *known] if self.overrides else [*known, emitter]
+        )
 
 
 _BUILT_IN = Registry()
@@ -148,6 +150,8 @@ def helper(
 ) -> None:
     """Map each operator to the runtime helper `name`, or to the one named after it."""
     for kernel, overload in _keys(operators):
-        emitter = HelperEmitter(ops, overload, plain, frozenset(ignores.split()), aliases)
+        emitter = HelperEmitter(
+            ops, overload, plain, frozenset(ignores.split()), aliases
+        )
         emitter.helper_name = name or kernel.rpartition("::")[2].lstrip("_")
         current().add(kernel, emitter)

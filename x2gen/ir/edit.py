@@ -61,9 +61,7 @@ def substitute(body: Block, mapping: Substitution) -> None:
         map_operands(body, lambda operand: resolve(operand, mapping))
 
 
-def rewrite(
-    body: Block, rule: Callable[[Layer], list[Layer] | Operand | None]
-) -> None:
+def rewrite(body: Block, rule: Callable[[Layer], list[Layer] | Operand | None]) -> None:
     """Apply `rule` to each layer in order.
 
     It returns the layers to stand in its place, the operand that its one output

@@ -66,9 +66,7 @@ def acts(layer: Layer) -> bool:
     """Whether the layer itself, blocks and callees aside, has a side effect."""
     foreign = not layer.kernel.startswith(("aten::", "prim::", "x2gen::"))
     return (
-        layer.kernel in _ACTS
-        or (foreign and not layer.outputs)
-        or bool(written(layer))
+        layer.kernel in _ACTS or (foreign and not layer.outputs) or bool(written(layer))
     )
 
 
@@ -85,4 +83,6 @@ def can_leave(layer: Layer) -> bool:
     """Whether control may not reach the next layer, raising aside."""
     leaving = (Exit.RETURN, Exit.BREAK, Exit.CONTINUE)
     exits = {inner.exit for block in layer.blocks for inner in block.blocks()}
-    return not exits.isdisjoint(leaving[:1] if layer.kernel == "prim::Loop" else leaving)
+    return not exits.isdisjoint(
+        leaving[:1] if layer.kernel == "prim::Loop" else leaving
+    )

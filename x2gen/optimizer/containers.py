@@ -21,7 +21,9 @@ def recover_containers(program: Program) -> None:
         for layer in function.body.walk():
             reached.update(callee.owner for callee in layer.callees)
     for module in reversed(list(program.root.walk())):
-        idle = [name for name, child in module.children.items() if _is_idle(child, reached)]
+        idle = [
+            name for name, child in module.children.items() if _is_idle(child, reached)
+        ]
         for name in idle:
             child = module.children[name]
             if module.is_numbered:  # the others keep their numbers
@@ -34,7 +36,9 @@ def recover_containers(program: Program) -> None:
 def _is_idle(module: Module, reached: set[Module]) -> bool:
     """Never called, with nothing to keep: tracing leaves `Identity` so."""
     return not any(
-        m in reached or m.weights or any(f.is_entry and f.body.layers for f in m.methods.values())
+        m in reached
+        or m.weights
+        or any(f.is_entry and f.body.layers for f in m.methods.values())
         for m in module.walk()
     )
 
@@ -43,12 +47,16 @@ def _is_chain(module: Module) -> bool:
     forward = module.methods.get("forward")
     if not forward or len(forward.params) != 2 or not module.children:
         return False
-    if not (module.is_numbered or module.class_name == "Sequential") or forward.defaults:
+    if (
+        not (module.is_numbered or module.class_name == "Sequential")
+        or forward.defaults
+    ):
         return False
     expected = [
         name
         for name, child in module.children.items()
-        if child.methods.get("forward") and len(child.methods["forward"].params) == 2
+        if child.methods.get("forward")
+        and len(child.methods["forward"].params) == 2
         or not (child.stock and child.stock.name == IDENTITY)
     ]
     value: Operand = forward.params[1]
@@ -56,7 +64,10 @@ def _is_chain(module: Module) -> bool:
         return False
     for name, layer in zip(expected, forward.body.layers):
         child = module.children[name]
-        if layer.detail != "forward" or layer.args != [Member((name,), child.type, child), value]:
+        if layer.detail != "forward" or layer.args != [
+            Member((name,), child.type, child),
+            value,
+        ]:
             return False
         value = layer.output
     return forward.body.results == [value]

@@ -18,7 +18,9 @@ def type_dtype_values(program: Program) -> None:
         uses = edit.uses(function.body)
         reads = [l.output for l in function.body.walk() if l.kernel == "prim::dtype"]
         named = set(reads)
-        while stays := {v for v in named if not all(_takes(u, v, named) for u in uses[v])}:
+        while stays := {
+            v for v in named if not all(_takes(u, v, named) for u in uses[v])
+        }:
             named -= stays
         for value in named:
             value.type = DTYPE
@@ -36,7 +38,9 @@ def _takes(user: Layer | Block, value: Value, named: set[Value]) -> bool:
         return all(arg in named or _as_dtype(arg) for arg in user.args)
     arguments = dict(enumerate(user.schema.arguments))
     places = (index for index, arg in enumerate(user.args) if arg is value)
-    return all(index in arguments and _wants_dtype(arguments[index]) for index in places)
+    return all(
+        index in arguments and _wants_dtype(arguments[index]) for index in places
+    )
 
 
 def _as_dtype(operand: Operand) -> Const | None:
@@ -61,7 +65,9 @@ def _convert_arguments(layer: Layer) -> list[Layer] | None:
             layer.args[index] = known
         else:
             optional = arg.type.kind == "union"
-            decoded = Value(types.Type("union", (DTYPE, types.NONE)) if optional else DTYPE)
+            decoded = Value(
+                types.Type("union", (DTYPE, types.NONE)) if optional else DTYPE
+            )
             layers.append(Layer(_DECODE, [arg], [decoded], source=layer.source))
             layer.args[index] = decoded
     return [*layers, layer] if layers else None

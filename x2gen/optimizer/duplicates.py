@@ -21,7 +21,9 @@ def merge_duplicates(program: Program) -> None:
         owner = function.owner
         if isinstance(owner, Module) and len(owner.methods) == 1:
             continue
-        is_copy = isinstance(owner, Module) and re.fullmatch(r"forward\d+", function.name)
+        is_copy = isinstance(owner, Module) and re.fullmatch(
+            r"forward\d+", function.name
+        )
         name = "forward" if is_copy and owner.path else function.name
         earlier = kept.setdefault((owner, function.scope, name), [])
         key = [edit.body_structure(function.body), repr(function.defaults)]

@@ -112,7 +112,9 @@ class _Path:
                 return None
             self.known.update(dict.fromkeys(layer.outputs))
             if len(layer.outputs) == 1 and not layer.blocks:
-                given = [old if new is None else new for old, new in zip(layer.args, args)]
+                given = [
+                    old if new is None else new for old, new in zip(layer.args, args)
+                ]
                 value = evaluate(layer, given)
                 if isinstance(value, Const):
                     self.known[layer.output] = value

@@ -6,7 +6,18 @@ from dataclasses import replace
 from functools import reduce
 
 from x2gen.ir import edit, effects
-from x2gen.ir.graph import IF, LOOP, UNDEFINED, Block, Const, Exit, Function, Layer, Operand, Value
+from x2gen.ir.graph import (
+    IF,
+    LOOP,
+    UNDEFINED,
+    Block,
+    Const,
+    Exit,
+    Function,
+    Layer,
+    Operand,
+    Value,
+)
 from x2gen.ir.program import Program
 from x2gen.ir.types import UNKNOWN, Facts
 from x2gen.optimizer.rules import demands, output_facts
@@ -55,7 +66,9 @@ class _Inference:
 
 
 class _Frame:
-    def __init__(self, inference: _Inference, function: Function, args: list[_Maybe]) -> None:
+    def __init__(
+        self, inference: _Inference, function: Function, args: list[_Maybe]
+    ) -> None:
         self.inference = inference
         self.uses = edit.uses(function.body)
         self.empty: set[Operand] = set()
@@ -87,15 +100,24 @@ class _Frame:
     def is_tracked(self, value: Value) -> bool:
         """Whether every change to a container is seen here."""
         kinds = [part.kind for part in value.type.walk()]
-        if "dict" in kinds or "object" in kinds or "any" in kinds or "list" in kinds[1:]:
+        if (
+            "dict" in kinds
+            or "object" in kinds
+            or "any" in kinds
+            or "list" in kinds[1:]
+        ):
             return False
         if kinds[0] != "list" or edit.is_read_only(value, self.uses):
             return True
         if not value.producer or value.producer.kernel != "prim::ListConstruct":
             return False
-        grows = [u for u in self.uses[value] if isinstance(u, Layer) and u.kernel in _GROWS]
+        grows = [
+            u for u in self.uses[value] if isinstance(u, Layer) and u.kernel in _GROWS
+        ]
         others = [u for u in self.uses[value] if u not in grows]
-        return all(u.args[0] is value for u in grows) and edit.is_read_only(value, {value: others})
+        return all(u.args[0] is value for u in grows) and edit.is_read_only(
+            value, {value: others}
+        )
 
     def block(self, block: Block) -> None:
         for layer in block.layers:
@@ -170,7 +192,9 @@ def _demanded(
                     found[operand] = facts
             for callee in layer.callees if len(layer.callees) == 1 else ():
                 inner = map(callees[callee].get, callee.params)
-                found.update((a, f) for a, f in zip(layer.args, inner) if f and a in certain)
+                found.update(
+                    (a, f) for a, f in zip(layer.args, inner) if f and a in certain
+                )
             if layer.blocks and effects.can_leave(layer):
                 certain.clear()
             certain.update(layer.outputs)

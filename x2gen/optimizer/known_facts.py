@@ -28,7 +28,9 @@ def _equivalent(layer: Layer) -> Operand | None:
     dtype, rank = x.facts.dtype, x.facts.rank
     if kernel in _CASTS and layer.attrs.get("copy", "copy" in layer.named) is False:
         other = layer.named.get("other")
-        unchanged = other is None and layer.named.get("dtype", const(None)) == const(None)
+        unchanged = other is None and layer.named.get("dtype", const(None)) == const(
+            None
+        )
         if unchanged or other is x or (dtype and dtype == layer.output.facts.dtype):
             return None if layer.attrs.get("memory_format") and layer.must_alias else x
     if kernel == "aten::contiguous" and not layer.must_alias:

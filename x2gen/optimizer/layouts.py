@@ -30,7 +30,9 @@ def refuse_uncertain_views(program: Program) -> None:
         if layer.must_alias and layer.kernel in _BY_LAYOUT
     ]
     layouts: dict[Operand | Function, int] = {}
-    while views and any([_spread(function, layouts) for function in program.functions()]):
+    while views and any(
+        [_spread(function, layouts) for function in program.functions()]
+    ):
         pass
     for function, layer in views:
         if layouts.get(layer.args[0]) == _UNCERTAIN:
@@ -74,5 +76,7 @@ def _after(layer: Layer, level: int) -> int:
         return _PLAIN
     if not any(arg.kind == "tensor" for v in layer.outputs for arg in v.type.walk()):
         return _PLAIN
-    copies = not (layer.schema.plain or effects.aliased(layer)) or layer.kernel == "aten::to"
+    copies = (
+        not (layer.schema.plain or effects.aliased(layer)) or layer.kernel == "aten::to"
+    )
     return _UNCERTAIN if copies and level else level

@@ -56,7 +56,10 @@ def _drop_checks(function: Function) -> bool:
             dropped = True
             return []
         if layer.kernel == IF and layer.args[0] is not UNDEFINED:
-            raises = [block.exit is Exit.NEVER and _raises(block.layers[-1]) for block in layer.blocks]
+            raises = [
+                block.exit is Exit.NEVER and _raises(block.layers[-1])
+                for block in layer.blocks
+            ]
             if raises[0] != raises[1]:
                 layer.args, dropped = [const(raises[1])], True
         return None

@@ -5,7 +5,18 @@ from __future__ import annotations
 from dataclasses import replace
 
 from x2gen.ir import edit
-from x2gen.ir.graph import LOOP, Block, Exit, Function, Layer, Member, Operand, Value, const, prim
+from x2gen.ir.graph import (
+    LOOP,
+    Block,
+    Exit,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    const,
+    prim,
+)
 from x2gen.ir.program import Module, Program
 from x2gen.ir.types import Type
 
@@ -45,23 +56,43 @@ def _roll(function: Function, block: Block, path: tuple[str, ...]) -> None:
             rounds = [block.layers[s - lead : s - lead + period] for s in starts]
             if len(rounds[-1]) == period and (loop := _as_loop(function, rounds, path)):
                 items = Member(path, container.type, container)
-                made = [prim("x2gen::items_from", [items, const(first)], Value(Type("iterable")))]
+                made = [
+                    prim(
+                        "x2gen::items_from",
+                        [items, const(first)],
+                        Value(Type("iterable")),
+                    )
+                ]
                 loop.args[0] = made[0].output
                 block.layers[begin : begin + period * len(rounds)] = [*made, loop]
                 return
 
 
-def _as_loop(function: Function, rounds: list[list[Layer]], path: tuple[str, ...]) -> Layer | None:
+def _as_loop(
+    function: Function, rounds: list[list[Layer]], path: tuple[str, ...]
+) -> Layer | None:
     if any(layer.blocks for layers in rounds for layer in layers):
         return None
     made = [[value for layer in layers for value in layer.outputs] for layers in rounds]
     # A carried value is one that the second round takes from the first.
     pairs = list(zip(_operands(rounds[0]), _operands(rounds[1])))
-    carried = {made[0].index(b): a for a, b in pairs if isinstance(b, Value) and b in made[0]}
-    inputs = [list(carried.values()), *([values[i] for i in carried] for values in made[:-1] if len(values) == len(made[0]))]
+    carried = {
+        made[0].index(b): a for a, b in pairs if isinstance(b, Value) and b in made[0]
+    }
+    inputs = [
+        list(carried.values()),
+        *(
+            [values[i] for i in carried]
+            for values in made[:-1]
+            if len(values) == len(made[0])
+        ),
+    ]
     if len(inputs) < len(rounds) or len(set(inputs[0])) < len(carried):
         return None
-    receivers = [next(l.args[0] for l in layers if _list_path(l) == (*path, "")) for layers in rounds]
+    receivers = [
+        next(l.args[0] for l in layers if _list_path(l) == (*path, ""))
+        for layers in rounds
+    ]
     keys = [
         edit.structure(layers, {op: n for n, op in enumerate([receiver, *given])})
         for layers, receiver, given in zip(rounds, receivers, inputs)
@@ -94,10 +125,14 @@ def _build(
         for value in later:
             first.facts = first.facts.join(value.facts)
     for first_layer, *later_layers in zip(*rounds):
-        first_layer.callees = list(dict.fromkeys(c for l in (first_layer, *later_layers) for c in l.callees))
+        first_layer.callees = list(
+            dict.fromkeys(c for l in (first_layer, *later_layers) for c in l.callees)
+        )
     item = Value(receiver.type, "layer")
     params = [
-        replace(made[0][slot], producer=None, facts=made[0][slot].facts.join(start.facts))
+        replace(
+            made[0][slot], producer=None, facts=made[0][slot].facts.join(start.facts)
+        )
         for slot, start in zip(slots, inputs[0])
     ]
     body = Block([item, *params], rounds[0], [], Exit.CONTINUE)

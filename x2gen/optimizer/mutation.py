@@ -50,7 +50,9 @@ def _name_targets(function: Function) -> bool:
         arguments = zip(layer.schema.arguments, layer.args)
         targets = [arg for a, arg in arguments if a.written and a.aliased]
         pairs = zip(layer.outputs, targets)
-        same.update((out, arg) for out, arg in pairs if _returns_target(layer, out, arg))
+        same.update(
+            (out, arg) for out, arg in pairs if _returns_target(layer, out, arg)
+        )
     edit.substitute(function.body, same)
     return found
 
@@ -82,7 +84,8 @@ def _find_owners(program: Program, facts: dict[Function, Observers]) -> None:
             )
             if given and not function.is_entry and param in callee.writes:
                 if all(
-                    arg not in caller.liveness.after[call] and caller.is_unseen(call, arg)
+                    arg not in caller.liveness.after[call]
+                    and caller.is_unseen(call, arg)
                     for caller, call, arg in given
                 ):
                     callee.owned.add(param)
@@ -244,6 +247,11 @@ def _as_assignment(layer: Layer, through: Layer | None) -> list[Layer]:
     place = through.args if through else layer.args[:1]
     pattern = through.detail if through else ()
     same = producer(stored, SUBSCRIPT.name)
-    if stored is layer.args[0] or (same and (same.args, same.detail) == (place, pattern)):
+    if stored is layer.args[0] or (
+        same and (same.args, same.detail) == (place, pattern)
+    ):
         return []  # `x[i] += y` ends by storing x[i] into itself
-    return [*layers, Layer(ASSIGN, [*place, stored], detail=pattern, source=layer.source)]
+    return [
+        *layers,
+        Layer(ASSIGN, [*place, stored], detail=pattern, source=layer.source),
+    ]

@@ -15,13 +15,19 @@ from x2gen.optimizer.liveness import Liveness
 def written_tensors(layer: Layer) -> list[Operand]:
     if layer.schema.plain:
         return []
-    return [arg for arg in effects.written(layer) if arg.type.kind != "dict" and holds_tensors(arg.type)]
+    return [
+        arg
+        for arg in effects.written(layer)
+        if arg.type.kind != "dict" and holds_tensors(arg.type)
+    ]
 
 
 class Observers(Aliases):
     """`owned` holds the parameters whose memory no caller reads again."""
 
-    def __init__(self, function: Function, callees: Mapping[Function, Observers]) -> None:
+    def __init__(
+        self, function: Function, callees: Mapping[Function, Observers]
+    ) -> None:
         super().__init__(function, callees)
         self.inner = callees
         self.owned: Roots = set()
@@ -89,7 +95,11 @@ class Observers(Aliases):
 
     def is_unseen(self, layer: Layer, target: Operand) -> bool:
         """Whether nothing but `target` itself shows a write into it."""
-        if not isinstance(target, Value) or layer.callees and layer.args.count(target) > 1:
+        if (
+            not isinstance(target, Value)
+            or layer.callees
+            and layer.args.count(target) > 1
+        ):
             return False
         return self.is_brand_new(layer, target) or not (
             self.outlives_call(self.reach([target])) or self.others(layer, target)

@@ -137,7 +137,9 @@ def _either_operand(layer: Layer) -> str | None:
 
 
 def _boxed(layer: Layer) -> str | None:
-    return {"int": "int64", "float": "float64", "bool": "bool"}.get(layer.args[0].type.kind)
+    return {"int": "int64", "float": "float64", "bool": "bool"}.get(
+        layer.args[0].type.kind
+    )
 
 
 # Ranks
@@ -198,7 +200,9 @@ def _reduced(layer: Layer) -> Facts:
     named, facts = layer.named, layer.args[0].facts
     if "other" in named:
         return _broadcast(layer)
-    dim, keeps = named.get("dim"), layer.attrs.get("keepdim", "keepdim" in named and None)
+    dim, keeps = named.get("dim"), layer.attrs.get(
+        "keepdim", "keepdim" in named and None
+    )
     if keeps is None:
         return UNKNOWN
     if keeps:
@@ -241,7 +245,13 @@ def _concatenated(layer: Layer) -> Facts:
 
 
 def _stacked(layer: Layer) -> Facts:
-    return _shifted(1, max(_items(layer.args[0]), key=lambda facts: (facts.rank is not None, facts.min_rank)))
+    return _shifted(
+        1,
+        max(
+            _items(layer.args[0]),
+            key=lambda facts: (facts.rank is not None, facts.min_rank),
+        ),
+    )
 
 
 def _subscripted(layer: Layer) -> Facts:
@@ -316,7 +326,9 @@ _rule(_promoted(), _broadcast, "maximum minimum __and__ __or__ __xor__")
 _rule(_promoted(), _broadcast, "bitwise_and bitwise_or bitwise_xor clamp_min clamp_max")
 _rule(_promoted(0, 3), _broadcast, "clamp clip")
 _rule(_divided, _broadcast, "div")
-_rule(_fixed("bool"), _broadcast, "eq ne lt le gt ge logical_and logical_or logical_xor")
+_rule(
+    _fixed("bool"), _broadcast, "eq ne lt le gt ge logical_and logical_or logical_xor"
+)
 _rule(_fixed("bool"), _kept, "logical_not isnan isinf isfinite")
 _rule(
     lambda layer: _promoted(1, 3)(layer) if len(layer.args) > 1 else "int64",

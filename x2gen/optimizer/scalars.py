@@ -44,7 +44,9 @@ class _Unboxer:
         self.numbers: dict[Operand, Operand] = {}
         self.sizes: set[Operand] = set()  # integers that cannot be negative
         layers = list(function.body.walk())
-        self.is_written = any(layer.schema is ASSIGN or layer.must_alias for layer in layers)
+        self.is_written = any(
+            layer.schema is ASSIGN or layer.must_alias for layer in layers
+        )
         self.uses = edit.uses(function.body)
         edit.rewrite(function.body, self.rule)
 
@@ -55,7 +57,10 @@ class _Unboxer:
         elif kernel == BOX.name:
             self.remember(layer, args[0])
         elif kernel == "prim::Constant" and layer.detail.data.ndim == 0:
-            if layer.detail.dtype in ("int64", "float64") and not layer.detail.is_written:
+            if (
+                layer.detail.dtype in ("int64", "float64")
+                and not layer.detail.is_written
+            ):
                 self.remember(layer, const(layer.detail.data.item()))
         elif kernel in _UNBOXES and args[0] in self.numbers:
             number = self.numbers[args[0]]
@@ -111,9 +116,14 @@ class _Unboxer:
     def with_tensor(self, layer: Layer) -> None:
         if layer.kernel in _PROMOTES:
             for index in (1, 0):
-                number, other = self.numbers.get(layer.args[index]), layer.args[1 - index]
+                number, other = (
+                    self.numbers.get(layer.args[index]),
+                    layer.args[1 - index],
+                )
                 if number and other.type == types.TENSOR:
-                    if _promotes_alike(layer, other.facts, layer.args[index].facts, number):
+                    if _promotes_alike(
+                        layer, other.facts, layer.args[index].facts, number
+                    ):
                         layer.args[index] = number
         elif layer.kernel in ("aten::masked_fill", "aten::fill"):
             layer.args[-1] = self.numbers.get(layer.args[-1], layer.args[-1])

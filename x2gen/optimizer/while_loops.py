@@ -7,7 +7,17 @@ round. Where all those copies are the same expression, one moves to the loop's h
 from __future__ import annotations
 
 from x2gen.ir import edit, effects
-from x2gen.ir.graph import IF, LOOP, Block, Exit, Function, Layer, Operand, Value, producer
+from x2gen.ir.graph import (
+    IF,
+    LOOP,
+    Block,
+    Exit,
+    Function,
+    Layer,
+    Operand,
+    Value,
+    producer,
+)
 from x2gen.ir.program import Program
 from x2gen.optimizer.exits import push_exit_into_branches
 from x2gen.optimizer.folding import fold, simplify

@@ -26,7 +26,7 @@ from x2gen.ir.source import NOWHERE, Source
 from x2gen.ir.types import Type
 from x2gen.parser.loops import lower_loop
 from x2gen.parser.names import debug_name, strip_counters
-from x2gen.parser.signatures import read_schema, read_type
+from x2gen.parser.signatures import read_schema
 from x2gen.parser.state import StateReader, is_native_class
 
 _NO_GRAD = "torch.autograd.grad_mode.no_grad"

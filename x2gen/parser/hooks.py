@@ -2,8 +2,17 @@
 
 from __future__ import annotations
 
-from x2gen.ir.graph import Block, Exit, Function, Layer, Member, Operand, Value, const, prim
-
+from x2gen.ir.graph import (
+    Block,
+    Exit,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    const,
+    prim,
+)
 from x2gen.ir.program import Module
 from x2gen.ir.types import NONE, Type
 
@@ -19,7 +28,9 @@ def call_with_hooks(
     packed_type = Type("tuple", tuple(arg.type for arg in args))
     layers: list[Layer] = []
 
-    def add(kernel: str, operands: list[Operand], type_: Type, **fields: object) -> Value:
+    def add(
+        kernel: str, operands: list[Operand], type_: Type, **fields: object
+    ) -> Value:
         layers.append(prim(kernel, operands, Value(type_), **fields))
         return layers[-1].output
 

@@ -66,7 +66,9 @@ class _ProgramReader:
         handle = self.handles[root]
         hooks = [handle._get_forward_pre_hooks(), handle._get_forward_hooks()]
         if any(hooks):
-            before, after = ([self.function(h.qualified_name) for h in g] for g in hooks)
+            before, after = (
+                [self.function(h.qualified_name) for h in g] for g in hooks
+            )
             root.methods["__call__"] = call_with_hooks(root, before, after)
 
     @staticmethod

@@ -36,17 +36,28 @@ class _Assembly:
         self.constructors = Constructors(members, self.symbols)
         root = program.root
         is_function = root.class_name == "PlaceholderModule"
-        self.root_name = self.symbols.namespace.take("Model" if is_function else root.class_name, "Model")
-        self.drafts = {f: lower(f, program, members, self.symbols) for f in self.needed()}
+        self.root_name = self.symbols.namespace.take(
+            "Model" if is_function else root.class_name, "Model"
+        )
+        self.drafts = {
+            f: lower(f, program, members, self.symbols) for f in self.needed()
+        }
         if program.problems:
             raise UnsupportedError(program.problems)
         instances = [
-            Instance(module, [self.drafts[m] for m in module.methods.values() if m in self.drafts])
+            Instance(
+                module,
+                [self.drafts[m] for m in module.methods.values() if m in self.drafts],
+            )
             for module in _children_first(root)
             if members.has_class(module)
         ]
-        layers = [self.layer_class(group) for group in group_instances(instances, members)]
-        functions = [self.function(d) for f, d in self.drafts.items() if f.owner is None]
+        layers = [
+            self.layer_class(group) for group in group_instances(instances, members)
+        ]
+        functions = [
+            self.function(d) for f, d in self.drafts.items() if f.owner is None
+        ]
         definitions = [*self.user_types(), *functions, *layers]
         public = {members.method(m) for m in root.methods.values() if m.is_entry}
         entries = [m for m in layers[-1].methods if m.name in public - {"__call__"}]
@@ -72,7 +83,9 @@ class _Assembly:
         owner = function.owner
         if not isinstance(owner, Module):
             return False
-        is_inherited = function.name == "forward" and self.members.inherits_forward(owner)
+        is_inherited = function.name == "forward" and self.members.inherits_forward(
+            owner
+        )
         return bool(owner.stock) or (is_inherited and bool(owner.path))
 
     def layer_class(self, group: Group) -> ClassSource:
@@ -81,11 +94,17 @@ class _Assembly:
         class_name = take(module.class_name, "Layer") if module.path else self.root_name
         made = self.constructors.write(group, class_name)
         arguments = [
-            Argument(p.name, p.annotation.node, None if p.default is REQUIRED else node(as_code(p.default)))
+            Argument(
+                p.name,
+                p.annotation.node,
+                None if p.default is REQUIRED else node(as_code(p.default)),
+            )
             for p in made.parameters
         ]
         body = made.body if module.path else [*made.body, *self.ties()]
-        initialiser = FunctionSource("__init__", [Argument("self"), *arguments], node(None), body)
+        initialiser = FunctionSource(
+            "__init__", [Argument("self"), *arguments], node(None), body
+        )
         methods = map(self.function, shared_drafts(group, made.constants, self.members))
         base = dotted(self.members.container(module) or "nn.Layer")
         return ClassSource(class_name, base.node, [], [initialiser, *methods])
@@ -112,16 +131,24 @@ class _Assembly:
             if index == len(function.params) - function.keyword_only:
                 arguments.append(Argument("*"))
             annotation = symbols.annotation(function.params[index].type).node
-            arguments.append(Argument(argument, annotation, self.default(function, index)))
-        called = self.members.method(function) if is_method else symbols.functions[function]
-        return FunctionSource(called, arguments, symbols.annotation(function.returns).node, polish(body))
+            arguments.append(
+                Argument(argument, annotation, self.default(function, index))
+            )
+        called = (
+            self.members.method(function) if is_method else symbols.functions[function]
+        )
+        return FunctionSource(
+            called, arguments, symbols.annotation(function.returns).node, polish(body)
+        )
 
     def default(self, function: Function, index: int) -> ast.expr | None:
         if index not in function.defaults:
             return None
         value = function.defaults[index]
         if isinstance(value, Weight):
-            return dotted("paddle.to_tensor")(value.data.tolist(), dtype=value.dtype).node
+            return dotted("paddle.to_tensor")(
+                value.data.tolist(), dtype=value.dtype
+            ).node
         if any(held_tensors(value)):
             raise ConversionError(f"a default of {function.name} holds several tensors")
         return node(self.symbols.constant(value))
@@ -131,20 +158,26 @@ class _Assembly:
         for function, draft in self.drafts.items():
             if isinstance(function.owner, ScriptClass):
                 self.symbols.user_type(function.owner.type)
-                methods.setdefault(function.owner.type.name, []).append(self.function(draft))
+                methods.setdefault(function.owner.type.name, []).append(
+                    self.function(draft)
+                )
         for class_name in self.symbols.exceptions.values():
             yield ClassSource(class_name, name("Exception").node)
         for class_name, type_ in list(self.symbols.types.values()):
             yield self.user_type(class_name, type_, methods.get(type_.name, []))
 
-    def user_type(self, class_name: str, type_: Type, methods: list[FunctionSource]) -> ClassSource:
+    def user_type(
+        self, class_name: str, type_: Type, methods: list[FunctionSource]
+    ) -> ClassSource:
         if type_.kind == "enum":
             members = self.program.enums[type_.name].items()
             fields = [Argument(identifier(k), default=node(v)) for k, v in members]
             return ClassSource(class_name, dotted("enum.Enum").node, fields)
         if type_.kind == "tuple":
             annotations = (self.symbols.annotation(arg).node for arg in type_.args)
-            fields = [Argument(identifier(f), a) for f, a in zip(type_.fields, annotations)]
+            fields = [
+                Argument(identifier(f), a) for f, a in zip(type_.fields, annotations)
+            ]
             return ClassSource(class_name, name("NamedTuple").node, fields)
         methods.sort(key=lambda method: method.name != "__init__")
         return ClassSource(class_name, None, [], methods)

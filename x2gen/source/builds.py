@@ -40,7 +40,9 @@ def with_runs(layers: list[Build]) -> list[Build]:
         run = list(group)
         is_stock = "." in run[0].callee
         if len(run) > 1 + is_stock:
-            found.append(Build(REPEAT, (Setting("layer", run[0]), Setting("depth", len(run)))))
+            found.append(
+                Build(REPEAT, (Setting("layer", run[0]), Setting("depth", len(run))))
+            )
         else:
             found += run
     return found
@@ -74,9 +76,11 @@ def _is_immutable(value: Any) -> bool:
 def _line_up(values: list[Any]) -> bool:
     """Whether the values are the same call, with the same arguments."""
     outlines = {
-        (v.callee, *((s.name, repr(s.default), s.keyword) for s in v.settings))
-        if isinstance(v, Build) and v.callee != CODE
-        else None
+        (
+            (v.callee, *((s.name, repr(s.default), s.keyword) for s in v.settings))
+            if isinstance(v, Build) and v.callee != CODE
+            else None
+        )
         for v in values
     }
     return len(outlines) == 1 and None not in outlines
@@ -179,11 +183,15 @@ def as_code(value: Any) -> Arg:
     for setting, item in zip(value.settings, items):
         if setting.default is REQUIRED and not setting.keyword:
             positional.append(item)
-        elif isinstance(setting.value, Parameter) or repr(setting.value) != repr(setting.default):
+        elif isinstance(setting.value, Parameter) or repr(setting.value) != repr(
+            setting.default
+        ):
             keywords[setting.name] = item
     return dotted(value.callee)(*positional, **keywords)
 
 
 def dotted(text: str) -> Expr:
     first, *rest = text.split(".")
-    return reduce(lambda holder, part: Expr(ast.Attribute(holder.node, part)), rest, name(first))
+    return reduce(
+        lambda holder, part: Expr(ast.Attribute(holder.node, part)), rest, name(first)
+    )

@@ -48,7 +48,9 @@ class Constructors:
             layers = [module and self.layer(module) for module in found]
             body.append(_set(names[child], common(names[child], layers)))
         for key, weight in first.weights.items():
-            made = common(names[key], [_blank(names[key], m.weights[key]) for m in modules])
+            made = common(
+                names[key], [_blank(names[key], m.weights[key]) for m in modules]
+            )
             if weight.is_parameter:
                 body.append(_set(names[key], made))
             else:
@@ -77,10 +79,14 @@ class Constructors:
         is_list = isinstance(items, list)
         return statement(initialise(*items if is_list else [ast.Starred(items.node)]))
 
-    def constants(self, group: Group, signature: Signature, body: Body) -> dict[int, Expr]:
+    def constants(
+        self, group: Group, signature: Signature, body: Body
+    ) -> dict[int, Expr]:
         first = group.first.module
         methods = map(self.members.method, first.methods.values())
-        namespace = Namespace([*LAYER_NAMES, *self.members.names(first).values(), *methods])
+        namespace = Namespace(
+            [*LAYER_NAMES, *self.members.names(first).values(), *methods]
+        )
         attributes: dict[str, str] = {}
         found = {}
         for index, role in varying_constants(group).items():
@@ -101,7 +107,9 @@ class Constructors:
         kind = self.members.container(module) or LAYER_LIST
         layers = {key: self.layer(child) for key, child in module.children.items()}
         if module.is_numbered:
-            items = sequence(builds.LIST, "layer", builds.with_runs(list(layers.values())))
+            items = sequence(
+                builds.LIST, "layer", builds.with_runs(list(layers.values()))
+            )
         elif kind == SEQUENTIAL:
             pairs = [
                 Build(builds.TUPLE, (Setting("name", key), Setting(key, layer)))
@@ -109,7 +117,9 @@ class Constructors:
             ]
             items = sequence(builds.LIST, "layer", pairs)
         else:
-            items = sequence(builds.DICT, "layer", [p for pair in layers.items() for p in pair])
+            items = sequence(
+                builds.DICT, "layer", [p for pair in layers.items() for p in pair]
+            )
         settings = items.settings if kind == SEQUENTIAL else (Setting("layers", items),)
         return Build(kind, settings, is_layer=True)
 
@@ -126,12 +136,18 @@ class Constructors:
             return sequence(builds.DICT, role, parts)
         if not isinstance(value, list | tuple):
             if not isinstance(value, int | float | complex | str | None):
-                raise ConversionError(f"{module.label}.{role} holds a {type(value).__name__}")
+                raise ConversionError(
+                    f"{module.label}.{role} holds a {type(value).__name__}"
+                )
             return value
         items = [self.data(item, module, role) for item in value]
-        if isinstance(value, tuple) and not any(isinstance(item, Build) for item in items):
+        if isinstance(value, tuple) and not any(
+            isinstance(item, Build) for item in items
+        ):
             return value
-        return sequence(builds.LIST if type(value) is list else builds.TUPLE, role, items)
+        return sequence(
+            builds.LIST if type(value) is list else builds.TUPLE, role, items
+        )
 
     def record(self, record: Record, module: Module, role: str) -> Build:
         class_name = self.symbols.user_type(record.type)
@@ -158,7 +174,9 @@ def _set(attribute: str, value: Any) -> ast.stmt:
 
 def _blank(attribute: str, weight: Weight) -> Build:
     """A tensor of the right shape, for `load()` to fill."""
-    shape = Setting(f"{attribute}_shape", sequence(builds.LIST, f"{attribute}_size", weight.shape))
+    shape = Setting(
+        f"{attribute}_shape", sequence(builds.LIST, f"{attribute}_size", weight.shape)
+    )
     dtype = Setting("dtype", weight.dtype, "float32")
     if not weight.is_parameter:
         return Build("paddle.zeros", (shape, dtype))

@@ -47,7 +47,9 @@ def negated(test: ast.expr) -> ast.expr:
     if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
         return test.operand
     if isinstance(test, ast.Compare) and type(test.ops[0]) in _OPPOSITES:
-        return ast.Compare(test.left, [_OPPOSITES[type(test.ops[0])]()], test.comparators)
+        return ast.Compare(
+            test.left, [_OPPOSITES[type(test.ops[0])]()], test.comparators
+        )
     return ast.UnaryOp(ast.Not(), test)
 
 
@@ -63,7 +65,9 @@ def as_simple_statement(statement: ast.stmt, before: Body, counts: Counts) -> as
 
 def _merged(made: ast.stmt, parts: Body) -> ast.stmt:
     bound = {name for part in parts for name in marked(part, "binds") or ()}
-    return mark(made, effect=max(map(effect_of, parts), default=Effect.PURE), binds=bound)
+    return mark(
+        made, effect=max(map(effect_of, parts), default=Effect.PURE), binds=bound
+    )
 
 
 def _assertion(branch: ast.If) -> ast.stmt | None:
@@ -150,14 +154,18 @@ def _comprehension(loop: ast.For, before: Body, counts: Counts) -> ast.stmt | No
     return None
 
 
-def _filling(step: ast.stmt, source: ast.comprehension) -> tuple[Local, ast.expr] | None:
+def _filling(
+    step: ast.stmt, source: ast.comprehension
+) -> tuple[Local, ast.expr] | None:
     if isinstance(step, ast.Expr) and isinstance(call := step.value, ast.Call):
         method = call.func
         if isinstance(method, ast.Attribute) and method.attr == "append":
             container = local_of(method.value)
             if container and container.kind == "list":
                 return container, ast.ListComp(call.args[0], [source])
-    if isinstance(step, ast.Assign) and isinstance(place := step.targets[0], ast.Subscript):
+    if isinstance(step, ast.Assign) and isinstance(
+        place := step.targets[0], ast.Subscript
+    ):
         container = local_of(place.value)
         if container and container.kind == "dict":
             return container, ast.DictComp(place.slice, step.value, [source])

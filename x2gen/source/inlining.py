@@ -45,7 +45,11 @@ def _without_dead(body: Body, reads: Counter[Local]) -> Body:
         for suite in reversed(suites(statement)):
             suite[:] = _without_dead(suite, reads)
         bound = stores(statement) if isinstance(statement, ast.Assign) else []
-        if isinstance(statement, ast.Assign) and bound and not any(reads[n] for n in bound):
+        if (
+            isinstance(statement, ast.Assign)
+            and bound
+            and not any(reads[n] for n in bound)
+        ):
             if effect_of(statement) < Effect.WRITES:
                 reads.subtract(loads(statement))
                 continue
@@ -80,7 +84,15 @@ def _certain_reads(statement: ast.stmt) -> list[_Read]:
     return found
 
 
-_NO_WORK = (ast.Name, ast.Attribute, ast.Constant, ast.keyword, ast.operator, ast.cmpop, ast.unaryop)
+_NO_WORK = (
+    ast.Name,
+    ast.Attribute,
+    ast.Constant,
+    ast.keyword,
+    ast.operator,
+    ast.cmpop,
+    ast.unaryop,
+)
 
 
 def _certain_parts(node: ast.AST) -> Iterator[ast.AST]:
@@ -91,7 +103,9 @@ def _certain_parts(node: ast.AST) -> Iterator[ast.AST]:
     elif isinstance(node, ast.ListComp | ast.DictComp | ast.GeneratorExp):
         yield node.generators[0].iter
     elif isinstance(node, ast.Dict):
-        yield from (part for pair in zip(node.keys, node.values) for part in pair if part)
+        yield from (
+            part for pair in zip(node.keys, node.values) for part in pair if part
+        )
     elif not isinstance(node, ast.Lambda):
         yield from children(node)
 
@@ -115,7 +129,9 @@ def _width(*parts: ast.AST) -> int:
         elif isinstance(node, ast.List | ast.Tuple):
             total += 2 * len(node.elts)
         elif isinstance(node, ast.expr):
-            total += {ast.IfExp: 10, ast.Compare: 5, ast.ListComp: 12}.get(type(node), 3)
+            total += {ast.IfExp: 10, ast.Compare: 5, ast.ListComp: 12}.get(
+                type(node), 3
+            )
     return total
 
 
@@ -157,7 +173,9 @@ class _Inliner:
         if not reads:
             return statement
         target = sole_target(statement)
-        used = _width(*evaluated(statement)) + 3 + len((target and target.hint) or "out")
+        used = (
+            _width(*evaluated(statement)) + 3 + len((target and target.hint) or "out")
+        )
         if isinstance(statement, ast.If | ast.Assert | ast.Raise | ast.For):
             room = _LONG_LINE
         nodes = walk(*evaluated(statement))
@@ -171,7 +189,9 @@ class _Inliner:
             value, width = definition.value, _width(definition.value)
             is_small = read.name.kind != "tensor" and width <= _SMALL
             fits = used + width - 3 <= room and _depth(value) < _MAX_NESTED_LAYERS
-            if not (is_small or fits or room >= _LONG_LINE >= width or _is_copy(statement)):
+            if not (
+                is_small or fits or room >= _LONG_LINE >= width or _is_copy(statement)
+            ):
                 continue
             if _keeps_name(read.name, statement, definition):
                 continue
@@ -180,7 +200,10 @@ class _Inliner:
             del done[position]
             values[read.name], used = value, used + width - 3
             effect = max(effect_of(statement), effect_of(definition))
-            bound = {*(marked(statement, "binds") or ()), *(marked(definition, "binds") or ())}
+            bound = {
+                *(marked(statement, "binds") or ()),
+                *(marked(definition, "binds") or ()),
+            }
             mark(statement, effect=effect, binds=bound)
             if target and not target.hint and _is_copy(statement):
                 target.hint, target.role = read.name.hint, read.name.role
@@ -217,7 +240,9 @@ def _movable(read: _Read, done: Body) -> int | None:
             if read.after_work and effect is Effect.WRITES:
                 return None
             crossed = done[position + 1 :]
-            if any(effect.conflicts(effect_of(s)) or needs & {*stores(s)} for s in crossed):
+            if any(
+                effect.conflicts(effect_of(s)) or needs & {*stores(s)} for s in crossed
+            ):
                 return None
             return position
     return None

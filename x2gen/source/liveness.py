@@ -17,7 +17,9 @@ def copied(statement: ast.stmt) -> list[tuple[Local, Local]]:
     targets, values = [statement.targets[0]], [statement.value]
     if marked(statement, "is_parallel"):
         targets, values = targets[0].elts, values[0].elts  # type: ignore[attr-defined]
-    pairs = ((local_of(target), local_of(value)) for target, value in zip(targets, values))
+    pairs = (
+        (local_of(target), local_of(value)) for target, value in zip(targets, values)
+    )
     return [(target, source) for target, source in pairs if target and source]
 
 

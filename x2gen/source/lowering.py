@@ -53,7 +53,9 @@ class Draft:
     body: Body
 
 
-def lower(function: Function, program: Program, members: Members, symbols: Symbols) -> Draft:
+def lower(
+    function: Function, program: Program, members: Members, symbols: Symbols
+) -> Draft:
     lowering = _Lowering(function, program, Scope(function, members, symbols))
     params = [lowering.define(param) for param in function.params]
     if function.owner:
@@ -87,7 +89,9 @@ class _Lowering:
         if isinstance(operand, Member):
             if settle and _is_setting(operand.target):
                 return operand.target
-            tree = self.scope.members.access(SELF, self.function.owner, operand.path).node
+            tree = self.scope.members.access(
+                SELF, self.function.owner, operand.path
+            ).node
         elif expand and (items := fixed_items(operand)) is not None:
             return [self.arg(item, expand, settle) for item in items]
         else:
@@ -117,7 +121,9 @@ class _Lowering:
                 end = _end_of_context(layer, layers, position)
                 target = ast.Name(self.define(layer.output))
                 item = ast.withitem(node(self.arg(layer.args[0])), target)
-                body.append(ast.With([item], self.layers(layers[position:end], carried)))
+                body.append(
+                    ast.With([item], self.layers(layers[position:end], carried))
+                )
                 position = end + 1
             else:
                 body += [mark(s, effect=_effect(layer)) for s in self.operation(layer)]
@@ -202,7 +208,9 @@ def _as_paddle_dtype(operand: Operand, arg: Arg) -> Arg:
     """Paddle's calls take a dtype's name, but a dtype does not equal its name."""
     if not isinstance(operand, Const) or DTYPE not in operand.type.walk():
         return arg
-    return [getattr(paddle, a) for a in arg] if type(arg) is list else getattr(paddle, arg)
+    return (
+        [getattr(paddle, a) for a in arg] if type(arg) is list else getattr(paddle, arg)
+    )
 
 
 def _is_setting(value: Any) -> bool:
@@ -222,7 +230,10 @@ def _copies(targets: list[Local], values: list[ast.expr]) -> Body:
 
 def _end_of_context(enter: Layer, layers: list[Layer], start: int) -> int:
     for position in range(start, len(layers)):
-        if layers[position].kernel == "prim::Exit" and layers[position].args == enter.args:
+        if (
+            layers[position].kernel == "prim::Exit"
+            and layers[position].args == enter.args
+        ):
             return position
     return len(layers)
 

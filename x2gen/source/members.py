@@ -51,10 +51,13 @@ class Members:
             children = [] if self.container(module) else module.children
             wanted = [*children, *module.weights, *module.attributes]
             # Names that are fine as they are come first, so that they stay.
-            wanted.sort(key=lambda name: identifier(name) != name or name in LAYER_NAMES)
-            prefixes = {name: "layer" for name in children}
+            wanted.sort(
+                key=lambda name: identifier(name) != name or name in LAYER_NAMES
+            )
+            prefixes = dict.fromkeys(children, "layer")
             self._names[module] = {
-                name: namespace.take(name, prefixes.get(name, "item")) for name in wanted
+                name: namespace.take(name, prefixes.get(name, "item"))
+                for name in wanted
             }
         return self._names[module]
 
@@ -72,7 +75,11 @@ class Members:
             return holder[int(name) if module.is_numbered else name]
         for part in self.keys(module, name)[0].split("."):
             is_index = part.isdigit()
-            holder = holder[int(part)] if is_index else Expr(ast.Attribute(holder.node, part))
+            holder = (
+                holder[int(part)]
+                if is_index
+                else Expr(ast.Attribute(holder.node, part))
+            )
         return holder
 
     def access(self, holder: Expr, module: Module, path: tuple[str, ...]) -> Expr:

@@ -60,7 +60,9 @@ def _expression(node: Any) -> Any:
     elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
         return negated(node.operand)
     elif isinstance(node, ast.BoolOp):
-        node.values = [part for value in node.values for part in _operands(value, node.op)]
+        node.values = [
+            part for value in node.values for part in _operands(value, node.op)
+        ]
     elif isinstance(node, ast.ListComp) and len(node.generators) == 1:
         source = node.generators[0]
         if not source.ifs and _same(node.elt, source.target):
@@ -129,7 +131,11 @@ def _is_idle(target: ast.expr, value: ast.expr, is_copy: bool) -> bool:
 
 def _branch(branch: ast.If) -> Body:
     if not branch.body and branch.orelse:
-        branch.test, branch.body, branch.orelse = negated(branch.test), branch.orelse, []
+        branch.test, branch.body, branch.orelse = (
+            negated(branch.test),
+            branch.orelse,
+            [],
+        )
     inner = branch.body[0] if len(branch.body) == 1 and not branch.orelse else None
     if isinstance(inner, ast.If) and not inner.orelse:
         both = ast.BoolOp(ast.And(), [branch.test, inner.test])
@@ -169,7 +175,11 @@ def _returned_choice(body: Body) -> Body:
     """`if c: return True`, then `return False`."""
     if len(body) < 2 or not isinstance(branch := body[-2], ast.If) or branch.orelse:
         return body
-    results = [getattr(s, "value", None) for s in (*branch.body, body[-1]) if type(s) is ast.Return]
+    results = [
+        getattr(s, "value", None)
+        for s in (*branch.body, body[-1])
+        if type(s) is ast.Return
+    ]
     if len(branch.body) != 1 or len(results) != 2:
         return body
     if is_literal(results[0], True) and is_literal(results[1], False):

@@ -37,9 +37,13 @@ _BY_KIND = {
     "dict": "table",
     "tensor": "",  # it takes the name of a tensor that it replaces
 }
-_WITH_INDICES = re.compile(r"aten::(max|min|sort|topk|median|mode|kthvalue|.*_indices)$")
+_WITH_INDICES = re.compile(
+    r"aten::(max|min|sort|topk|median|mode|kthvalue|.*_indices)$"
+)
 # A child with such a name says what it does, not what it gives.
-_STEP = re.compile(r"\d|conv|norm|bn|act|relu|drop|pool|layer|block|dense|proj|fc|stage")
+_STEP = re.compile(
+    r"\d|conv|norm|bn|act|relu|drop|pool|layer|block|dense|proj|fc|stage"
+)
 
 
 def role_of(value: Value) -> str:
@@ -68,6 +72,11 @@ def _size_name(layer: Layer) -> str:
     axis, rank = layer.attrs.get("dim"), layer.args[0].facts.rank
     if axis == 0:
         return "batch"
-    names = {3: ("batch", "length", "width"), 4: ("batch", "channels", "height", "width")}
+    names = {
+        3: ("batch", "length", "width"),
+        4: ("batch", "channels", "height", "width"),
+    }
     known = names.get(rank or 0, ())
-    return known[axis] if axis is not None and -len(known) <= axis < len(known) else "size"
+    return (
+        known[axis] if axis is not None and -len(known) <= axis < len(known) else "size"
+    )

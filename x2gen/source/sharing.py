@@ -26,8 +26,18 @@ from x2gen.source.trees import (
     transform,
 )
 
-_OPERAND_ROLES = {ast.Mult: "scale", ast.Div: "divisor", ast.Add: "offset", ast.Pow: "power"}
-_ARGUMENT_ROLES = {"reshape": "size", "transpose": "axes", "pad": "padding", "split": "sections"}
+_OPERAND_ROLES = {
+    ast.Mult: "scale",
+    ast.Div: "divisor",
+    ast.Add: "offset",
+    ast.Pow: "power",
+}
+_ARGUMENT_ROLES = {
+    "reshape": "size",
+    "transpose": "axes",
+    "pad": "padding",
+    "split": "sections",
+}
 
 
 @dataclass(eq=False)
@@ -57,7 +67,9 @@ def group_instances(instances: list[Instance], members: Members) -> list[Group]:
         skeleton = _Skeleton(instance, frozenset())
         instance.holes, instance.effects = skeleton.holes, skeleton.effects
         known = by_class[_outline(instance.module, members)]
-        group = next((g for g in known if _admits(g, instance, skeleton.key, members)), None)
+        group = next(
+            (g for g in known if _admits(g, instance, skeleton.key, members)), None
+        )
         if group:
             group.instances.append(instance)
         else:
@@ -72,11 +84,15 @@ def _outline(module: Module, members: Members) -> object:
     """What instances must have in common, their code and children aside."""
     weights = [(name, w.is_parameter) for name, w in module.weights.items()]
     # Constructors refer to held tensors by name, so these cannot be passed in.
-    holders = [id(v) if any(held_tensors(v)) else k for k, v in module.attributes.items()]
+    holders = [
+        id(v) if any(held_tensors(v)) else k for k, v in module.attributes.items()
+    ]
     container = members.container(module)
     keys = list(module.children) if container and not module.is_numbered else None
     is_chain = members.inherits_forward(module)
-    return repr((module.type.name, not module.path, weights, holders, container, keys, is_chain))
+    return repr(
+        (module.type.name, not module.path, weights, holders, container, keys, is_chain)
+    )
 
 
 def _admits(group: Group, instance: Instance, key: object, members: Members) -> bool:
@@ -86,7 +102,9 @@ def _admits(group: Group, instance: Instance, key: object, members: Members) -> 
         names = members.names(first)
         if not members.names(module).items() <= names.items():
             return False
-        absent = frozenset(names[c] for c in first.children.keys() - module.children.keys())
+        absent = frozenset(
+            names[c] for c in first.children.keys() - module.children.keys()
+        )
     if absent not in group.keys:
         group.keys[absent] = _Skeleton(group.first, absent).key
     return group.keys[absent] == key
@@ -182,7 +200,9 @@ def varying_constants(group: Group) -> dict[int, str]:
 
 def _ordered_children(node: ast.AST) -> list[ast.AST]:
     values = (getattr(node, name, None) for name in node._fields)
-    items = (item for value in values for item in (value if type(value) is list else [value]))
+    items = (
+        item for value in values for item in (value if type(value) is list else [value])
+    )
     return [item for item in items if isinstance(item, ast.AST)]
 
 
@@ -197,7 +217,9 @@ def _role(node: ast.AST, outer: str) -> str:
     return "index" if isinstance(node, ast.Subscript) else outer
 
 
-def shared_drafts(group: Group, attributes: dict[int, Expr], members: Members) -> list[Draft]:
+def shared_drafts(
+    group: Group, attributes: dict[int, Expr], members: Members
+) -> list[Draft]:
     """The code of the class: holes filled by attributes, missing children skipped."""
     first = group.first
     if len(group.instances) == 1:
@@ -244,7 +266,9 @@ def _guarded(body: Body, optional: set[str]) -> Body:
     def guard(node: Any) -> Any:
         applied = _applied_child(node) if isinstance(node, ast.stmt) else None
         if applied and applied[0] in optional:
-            node.value = choose(is_none(Expr(node.value.func)), applied[1], node.value).node
+            node.value = choose(
+                is_none(Expr(node.value.func)), applied[1], node.value
+            ).node
         return node
 
     return [transform(statement, guard) for statement in body] if optional else body
@@ -255,14 +279,20 @@ def _in_order(groups: list[Group]) -> list[Group]:
     while True:
         group_of = {i.module: group for group in groups for i in group.instances}
         needs = {
-            group: list(dict.fromkeys(g for i in group.instances for g in _built(i.module, group_of)))
+            group: list(
+                dict.fromkeys(
+                    g for i in group.instances for g in _built(i.module, group_of)
+                )
+            )
             for group in groups
         }
         try:
             TopologicalSorter(needs).prepare()
         except CycleError as error:
             cycle = error.args[1]
-            groups = [part for g in groups for part in (_by_height(g) if g in cycle else [g])]
+            groups = [
+                part for g in groups for part in (_by_height(g) if g in cycle else [g])
+            ]
             continue
         ordered: dict[Group, None] = {}
         for group in groups:
@@ -270,7 +300,9 @@ def _in_order(groups: list[Group]) -> list[Group]:
         return list(ordered)
 
 
-def _after_needs(group: Group, needs: dict[Group, list[Group]], ordered: dict[Group, None]) -> None:
+def _after_needs(
+    group: Group, needs: dict[Group, list[Group]], ordered: dict[Group, None]
+) -> None:
     if group not in ordered:
         for needed in needs[group]:
             _after_needs(needed, needs, ordered)

@@ -106,11 +106,15 @@ def _tuple_item(scope: Scope, layer: Layer, items: Arg, index: Arg) -> Expr:
     return code(items)[index]
 
 
-def _raise(scope: Scope, layer: Layer, message: Arg, class_name: Arg = None) -> ast.stmt:
+def _raise(
+    scope: Scope, layer: Layer, message: Arg, class_name: Arg = None
+) -> ast.stmt:
     if class_name is None:  # an `assert`, or a file that kept no class
         return ast.Raise(name("AssertionError")(message).node, None)
     error = scope.symbols.exception(class_name)
-    return ast.Raise((error if is_constant(message) and not message else error(message)).node, None)
+    return ast.Raise(
+        (error if is_constant(message) and not message else error(message)).node, None
+    )
 
 
 def _python_type(scope: Scope, type_: Type) -> Expr:
@@ -146,7 +150,9 @@ def _is_instance(scope: Scope, layer: Layer, value: Arg) -> Expr:
     )
     deep = "int" in kinds or any(type_.args for type_ in layer.detail)
     if "union" in kinds or (unclear and deep):
-        return ops.has_type(value, reduce(or_, (_pattern(scope, t) for t in layer.detail)))
+        return ops.has_type(
+            value, reduce(or_, (_pattern(scope, t) for t in layer.detail))
+        )
     classes = tuple(_python_type(scope, type_) for type_ in layer.detail)
     return name("isinstance")(value, classes[0] if len(classes) == 1 else classes)
 
@@ -154,7 +160,9 @@ def _is_instance(scope: Scope, layer: Layer, value: Arg) -> Expr:
 def _pick_module(scope: Scope, layer: Layer, container: Arg, key: Arg) -> Expr:
     module = getattr(layer.args[0], "target", None)
     if module and not scope.members.container(module):
-        return code({k: scope.members.step(container, module, k) for k in module.children})[key]
+        return code(
+            {k: scope.members.step(container, module, k) for k in module.children}
+        )[key]
     return container[key]
 
 

@@ -17,7 +17,9 @@ def check_replaceable(target: Path) -> None:
         return
     for name, digest in read_manifest(target)["files"].items():
         if (target / name).is_file() and file_hash(target / name) != digest:
-            raise ConversionError(f"{target / name} was edited: pass --force to replace it")
+            raise ConversionError(
+                f"{target / name} was edited: pass --force to replace it"
+            )
 
 
 @contextmanager
@@ -26,7 +28,9 @@ def replacing(target: Path, force: bool) -> Iterator[Path]:
     if not force:
         check_replaceable(target)
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=f".{target.name}.") as work:
+    with tempfile.TemporaryDirectory(
+        dir=target.parent, prefix=f".{target.name}."
+    ) as work:
         staged = Path(work) / "new"
         staged.mkdir()
         yield staged

@@ -30,7 +30,10 @@ def manifest_text(
 ) -> str:
     manifest = {
         "format_version": FORMAT_VERSION,
-        "tools": {"x2gen": __version__, **{t: metadata.version(t) for t in ("torch", "black")}},
+        "tools": {
+            "x2gen": __version__,
+            **{t: metadata.version(t) for t in ("torch", "black")},
+        },
         "source_sha256": source_hash,
         "files": dict(sorted(hashes.items())),
         "weights": {key: _entry(place) for key, place in layout.placements.items()},

@@ -24,7 +24,11 @@ WEIGHTS = "model.safetensors"
 
 
 def write_package(
-    folder: Path, program: Program, members: Members, source: ModelSource, source_hash: str
+    folder: Path,
+    program: Program,
+    members: Members,
+    source: ModelSource,
+    source_hash: str,
 ) -> None:
     layout = lay_out(members)
     texts = _code(source)
@@ -39,7 +43,9 @@ def write_package(
         has_helpers="_ops.py" in texts,
         has_extra=bool(program.extra_files),
     )
-    files = {file: text.encode() for file, text in texts.items()} | _extra_files(program)
+    files = {file: text.encode() for file, text in texts.items()} | _extra_files(
+        program
+    )
     hashes = {WEIGHTS: write_safetensors(folder / WEIGHTS, layout.stored)}
     hashes |= {file: hashlib.sha256(data).hexdigest() for file, data in files.items()}
     files[MANIFEST] = manifest_text(source_hash, hashes, layout, members).encode()
@@ -50,7 +56,9 @@ def write_package(
 
 def _code(source: ModelSource) -> dict[str, str]:
     body = render("model.py", source=source)
-    has_classes = any(isinstance(d, ClassSource) and not d.base for d in source.definitions)
+    has_classes = any(
+        isinstance(d, ClassSource) and not d.base for d in source.definitions
+    )
     title = f"{source.root}, converted from PyTorch by x2gen."
     texts = {"model.py": formatted(python_module(title, body, has_classes))}
     known = current().helpers
@@ -58,13 +66,21 @@ def _code(source: ModelSource) -> dict[str, str]:
     mentioned = set(re.findall(rf"(?<![\w.]){module}\.(\w+)", body)) & known.keys()
     if helpers := with_dependencies(mentioned, known):
         title = "Helpers for the operators where Paddle and PyTorch differ."
-        texts["_ops.py"] = _spaced(python_module(title, "\n\n\n".join(h.text for h in helpers)))
+        texts["_ops.py"] = _spaced(
+            python_module(title, "\n\n\n".join(h.text for h in helpers))
+        )
     return texts
 
 
 def _spaced(text: str) -> str:
     """The helpers are formatted already, but an import before a constant needs one gap."""
-    return re.sub(r"^(.*import .*)\n\n\n(?!(?:#.*\n)*(?:def |class |@))", r"\1\n\n", text, count=1, flags=re.M)
+    return re.sub(
+        r"^(.*import .*)\n\n\n(?!(?:#.*\n)*(?:def |class |@))",
+        r"\1\n\n",
+        text,
+        count=1,
+        flags=re.M,
+    )
 
 
 def _loader(source: ModelSource, layout: Layout, members: Members) -> str:
@@ -84,7 +100,9 @@ def _loader(source: ModelSource, layout: Layout, members: Members) -> str:
     return formatted(text)
 
 
-def _mode_calls(members: Members, module: Module, outer: bool | None) -> Iterator[ast.expr]:
+def _mode_calls(
+    members: Members, module: Module, outer: bool | None
+) -> Iterator[ast.expr]:
     """`train()` or `eval()` on each layer whose mode is not its parent's."""
     mode = bool(outer) if module.training is None else module.training
     if mode != outer:

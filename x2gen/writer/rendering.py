@@ -82,5 +82,7 @@ def _joined(lines: list[str]) -> list[str]:
     found = []
     for start, group in groupby(lines, lambda line: line.rpartition("import ")[0]):
         names = [line.rpartition("import ")[2] for line in group]
-        found += [f"{start}import {text}" for text in ([", ".join(names)] if start else names)]
+        found += [
+            f"{start}import {text}" for text in ([", ".join(names)] if start else names)
+        ]
     return found

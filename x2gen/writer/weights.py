@@ -60,7 +60,11 @@ class Layout:
     @property
     def parameters(self) -> dict[str, Weight]:
         places = self.placements.values()
-        return {p.paddle_keys[0]: p.weight for p in places if p.paddle_keys and p.weight.is_parameter}
+        return {
+            p.paddle_keys[0]: p.weight
+            for p in places
+            if p.paddle_keys and p.weight.is_parameter
+        }
 
 
 def lay_out(members: Members) -> Layout:
@@ -91,7 +95,11 @@ def write_safetensors(path: Path, tensors: Mapping[str, Weight]) -> str:
         weight = tensors[key]
         shape = [*weight.shape, 2] if "complex" in weight.dtype else weight.shape
         offsets = [end, end := end + weight.data.nbytes]
-        header[key] = {"dtype": _FORMATS[weight.dtype], "shape": shape, "data_offsets": offsets}
+        header[key] = {
+            "dtype": _FORMATS[weight.dtype],
+            "shape": shape,
+            "data_offsets": offsets,
+        }
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
     digest = hashlib.sha256()

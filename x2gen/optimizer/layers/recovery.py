@@ -45,7 +45,9 @@ def recognise(classes: str, operators: str) -> Callable[[Recogniser], Recogniser
     """Register a recogniser. It must account for every attr of the operator."""
 
     def register(recogniser: Recogniser) -> Recogniser:
-        _RECOGNISERS.update(dict.fromkeys(classes.split(), (aten(operators), recogniser)))
+        _RECOGNISERS.update(
+            dict.fromkeys(classes.split(), (aten(operators), recogniser))
+        )
         return recogniser
 
     return register
@@ -88,7 +90,9 @@ def _recover(module: Module, is_shared: bool) -> None:
 
 def _in_mode(function: Function, training: bool) -> Function:
     copy = edit.clone_function(function)
-    edit.map_operands(copy.body, lambda op: const(training) if is_training_flag(op) else op)
+    edit.map_operands(
+        copy.body, lambda op: const(training) if is_training_flag(op) else op
+    )
     simplify(copy)
     return copy
 
@@ -96,7 +100,11 @@ def _in_mode(function: Function, training: bool) -> Function:
 def _sole_operator(function: Function) -> Layer | None:
     body = function.body
     layers = [layer for layer in body.layers if not _counts_batches(layer)]
-    if len(layers) != 1 or body.results != layers[0].outputs[:1] or layers[0].must_alias:
+    if (
+        len(layers) != 1
+        or body.results != layers[0].outputs[:1]
+        or layers[0].must_alias
+    ):
         return None
     return layers[0] if list(layers[0].inputs.values()) == body.params[1:] else None
 

@@ -1,0 +1,128 @@
+"""Lists, tuples and dicts, and the iterables of `for`."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from x2gen.emitters.expression import (
+    Arg,
+    Expr,
+    assign,
+    code,
+    compare,
+    equals,
+    kind_of,
+    name,
+    node,
+    ops,
+    optional,
+    statement,
+)
+from x2gen.emitters.registry import Unsupported, emit
+from x2gen.ir.graph import Layer
+
+_list = name("list")
+_METHODS = "append extend insert clear reverse update remove"
+
+
+def _method(layer: Layer, args: list[Arg]) -> Expr:
+    return getattr(code(args[0]), layer.kernel.removeprefix("aten::"))(*args[1:])
+
+
+def _unless_text(layer: Layer, args: list[Arg]) -> Any:
+    return NotImplemented if kind_of(args[0]) == "str" else _method(layer, args)
+
+
+emit("prim::ListConstruct", lambda args: code(args), plain=True)
+emit("prim::ListUnpack prim::TupleUnpack", lambda args: code(args[0]), plain=True)
+emit("prim::unchecked_cast", lambda args: args[0], plain=True)
+emit(_METHODS, lambda layer, args: statement(_method(layer, args)), plain=True)
+emit("copy get setdefault count index", _unless_text, plain=True)
+emit("keys values items", lambda layer, args: _list(_method(layer, args)), plain=True)
+emit("add_", lambda args: statement(args[0].extend(args[1])), plain=True)
+emit("mul_", lambda args: assign(args[0][:], args[0] * args[1]), plain=True)
+emit("_set_item", lambda args: assign(args[0][args[1]], args[2]), plain=True)
+emit("Delete", lambda args: ast.Delete([args[0][args[1]].node]), plain=True)
+emit("__contains__", lambda args: compare(args[1], ast.In, args[0]), plain=True)
+emit("__is__", lambda args: _identity(ast.Is, *args), plain=True)
+emit("__isnot__", lambda args: _identity(ast.IsNot, *args), plain=True)
+emit("Size", lambda sizes: _list(sizes), plain=True)
+emit("prim::rangelist", lambda n: _list(name("range")(n)), plain=True)
+emit("x2gen::zip", lambda args: name("zip")(*args), plain=True)
+emit("x2gen::enumerate", lambda args: name("enumerate")(*args), plain=True)
+emit("_unwrap_optional", lambda x: ops.required(x), plain=True)
+emit("popitem", lambda x: ops.pop_first(x), plain=True)
+emit("any all", lambda layer, x: name(layer.kernel[6:])(x), plain=True)
+emit("prim::id", lambda x: name("id")(x), plain=True)
+emit("prim::EnumName", lambda x: x.name, plain=True)
+emit("prim::EnumValue", lambda x: x.value, plain=True)
+emit("_infer_size broadcast_shapes", lambda a, b: ops.common_shape(a, b), plain=True)
+emit("dict", lambda args: name("dict")(*args) if args else code({}), plain=True)
+emit("dict.", lambda: code({}))
+
+
+def _identity(op: type[ast.cmpop], a: Arg, b: Arg) -> Expr:
+    a, b = (b, a) if a is None else (a, b)
+    if not {kind_of(a), kind_of(b)}.isdisjoint(("int", "float", "str")):
+        raise Unsupported("`is` on numbers or strings has no defined result")
+    if isinstance(b, bool):
+        return compare(a, ast.Eq if op is ast.Is else ast.NotEq, b)
+    return compare(a, op, b)
+
+
+@emit("prim::DictConstruct", plain=True)
+def _dict(layer: Layer, args: list[Arg]) -> Expr:
+    if layer.output.type.args[0].kind == "tensor":
+        raise Unsupported("Paddle's tensors compare by value, so they cannot be keys")
+    return Expr(ast.Dict([*map(node, args[::2])], [*map(node, args[1::2])]))
+
+
+@emit("pop", plain=True)
+def _pop(args: list[Arg]) -> Expr:
+    is_list = kind_of(args[0]) == "list"
+    return args[0].pop(*([optional(args[1], -1)] if is_list else args[1:]))
+
+
+@emit("len", plain=True)
+def _length(x: Arg) -> Any:
+    return NotImplemented if kind_of(x) == "str" else name("len")(x)
+
+
+@emit("__getitem__ select", plain=True)
+def _item(args: list[Arg]) -> Any:
+    return NotImplemented if kind_of(args[0]) == "str" else code(args[0])[args[1]]
+
+
+def python_slice(start: Arg, end: Arg, step: Arg) -> slice:
+    """Older files give the ends of a whole slice as 0 and the largest integer."""
+    is_forward = equals(step, 1)
+    start = None if is_forward and equals(start, 0) else start
+    end = None if equals(end, 2**63 - 1) else end
+    start = None if equals(start, 2**63 - 1) and not is_forward else start
+    return slice(start, end, None if is_forward else step)
+
+
+emit("slice.t", lambda args: code(args[0])[python_slice(*args[1:])], plain=True)
+emit("list.t", lambda x: _list(x), plain=True)
+
+
+@emit("sum", plain=True)
+def _sum(layer: Layer, x: Arg) -> Expr:
+    start = {"float": [0.0], "complex": [0j]}.get(layer.output.type.kind, [])
+    return name("sum")(x, *start)
+
+
+@emit("sort", plain=True)
+def _sort(x: Arg, reverse: Arg) -> ast.stmt:
+    return statement(x.sort(reverse=optional(reverse, False)))
+
+
+emit("sorted", lambda x: name("sorted")(x), plain=True)
+
+
+@emit("x2gen::range", plain=True)
+def _range(args: list[Arg]) -> Expr:
+    if len(args) == 3 and equals(args[2], 1):
+        args = args[1:2] if equals(args[0], 0) else args[:2]
+    return name("range")(*args)

@@ -1,0 +1,181 @@
+"""Arithmetic on Python numbers, with TorchScript's results.
+
+Where Python raises and TorchScript gives NaN or infinity, NumPy does the work.
+"""
+
+from __future__ import annotations
+
+import ast
+import operator
+from collections.abc import Callable
+
+from x2gen.emitters.expression import (
+    Arg,
+    Expr,
+    code,
+    compare,
+    is_constant,
+    kind_of,
+    math,
+    name,
+    np,
+    ops,
+)
+from x2gen.emitters.registry import emit
+from x2gen.ir.graph import Const, Layer, Operand, producer
+
+_float, cmath = name("float"), name("cmath")
+_OPERATORS = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "neg": operator.neg,
+    "lt": operator.lt,
+    "le": operator.le,
+    "gt": operator.gt,
+    "ge": operator.ge,
+    "__and__": operator.and_,
+    "__or__": operator.or_,
+    "__xor__": operator.xor,
+    "__lshift__": operator.lshift,
+    "__rshift__": operator.rshift,
+}
+_NEVER_RAISE = (
+    "atan atan2 asinh tanh erf erfc copysign degrees radians fabs gcd frexp modf"
+)
+_TESTS = "isnan isinf isfinite"
+_IN_NUMPY = {
+    **{f: f for f in "log10 log1p exp expm1 sin cos tan sinh cosh fmod ldexp".split()},
+    **{f"a{f}": f"arc{f}" for f in ("sin", "cos", "cosh", "tanh")},
+}
+
+
+def _plain(operators: str, function: Callable[..., Arg]) -> None:
+    emit(operators, lambda args: function(code(args[0]), *args[1:]), plain=True)
+
+
+def _library(value: Arg) -> Expr:
+    return cmath if kind_of(value) == "complex" else math
+
+
+def _function(function: str, in_numpy: str = "") -> None:
+    def build(args: list[Arg]) -> Arg:
+        if in_numpy and kind_of(args[0]) != "complex":
+            return _float(getattr(np, in_numpy)(*args))
+        return getattr(_library(args[0]), function)(*args)
+
+    emit(function, build, plain=True)
+
+
+for _name, _operator in _OPERATORS.items():
+    _plain(_name, _operator)
+for _name in f"{_NEVER_RAISE} {_TESTS} floor ceil factorial gamma lgamma".split():
+    _function(_name)
+for _name, _numpy_name in _IN_NUMPY.items():
+    _function(_name, _numpy_name)
+
+_plain("prim::abs", name("abs"))
+_plain("Bool", name("bool"))
+_plain("Complex", name("complex"))
+_plain("bin", name("bin"))
+_plain("hex", name("hex"))
+_plain("oct", name("oct"))
+_plain("angle", cmath.phase)
+_plain("polar", cmath.rect)
+_plain("mathremainder", math.remainder)
+_plain("round", lambda a: _float(np.rint(a)))
+_plain("x2gen::truncated_division __round_to_zero_floordiv", ops.divide_to_zero)
+_plain("__range_length", lambda *bounds: name("len")(name("range")(*bounds)))
+_plain("__derive_index", lambda index, start, step: start + index * step)
+_plain("__not__", lambda a: Expr(ast.UnaryOp(ast.Not(), a.node)))
+
+
+def _as(kind: str, value: Arg) -> Arg:
+    if is_constant(value) and kind == "float" and not isinstance(value, str):
+        return float(value)
+    return value if kind_of(value) == kind else name(kind)(value)
+
+
+emit("Int", lambda x: _as("int", x), plain=True)
+emit("Float", lambda x: _as("float", x), plain=True)
+
+
+@emit("eq ne", plain=True)
+def _equality(layer: Layer, args: list[Arg]) -> Arg:
+    return compare(
+        args[0], ast.Eq if layer.kernel == "aten::eq" else ast.NotEq, args[1]
+    )
+
+
+def _is_positive(operand: Operand, or_zero: bool = False) -> bool:
+    if isinstance(operand, Const):
+        return isinstance(operand.value, int | float) and operand.value > 0
+    if made := producer(operand, "aten::Float", "aten::mul", "aten::add"):
+        return made.schema.plain and all(_is_positive(a, or_zero) for a in made.args)
+    return or_zero and bool(producer(operand, "aten::size", "aten::len", "aten::numel"))
+
+
+def _is_divisor(value: Arg) -> bool:
+    return is_constant(value) and value != 0
+
+
+@emit("div", plain=True)
+def _divide(a: Arg, b: Arg) -> Arg:
+    is_safe = _is_divisor(b) or kind_of(b) == "complex"
+    return code(a) / b if is_safe else ops.ratio(a, b)
+
+
+@emit("floordiv", plain=True)
+def _floor_divide(a: Arg, b: Arg) -> Arg:
+    return (
+        code(a) // b if kind_of(a) == kind_of(b) == "int" else ops.floored_ratio(a, b)
+    )
+
+
+@emit("remainder", plain=True)
+def _remainder(a: Arg, b: Arg) -> Arg:
+    return code(a) % b if kind_of(a) == kind_of(b) == "int" else ops.modulo(a, b)
+
+
+@emit("divmod", plain=True)
+def _divmod(x: Arg, y: Arg) -> Arg:
+    both = name("divmod") if kind_of(x) == kind_of(y) == "int" else ops.float_divmod
+    return both(x, y)
+
+
+@emit("sqrt", plain=True)
+def _sqrt(layer: Layer, a: Arg) -> Arg:
+    if kind_of(a) == "complex":
+        return cmath.sqrt(a)
+    # A static graph has a tensor for a size, which `math.sqrt` does not take.
+    return code(a) ** 0.5 if _is_positive(layer.args[0], True) else _float(np.sqrt(a))
+
+
+@emit("log", plain=True)
+def _log(layer: Layer, args: list[Arg]) -> Arg:
+    if layer.output.type.kind == "complex":
+        return cmath.log(*args)
+    if all(map(_is_positive, layer.args)) and len(args) == 1:
+        return math.log(*args)
+    logarithms = [np.log(arg) for arg in args]
+    return _float(logarithms[0] / logarithms[1] if args[1:] else logarithms[0])
+
+
+@emit("pow", plain=True)
+def _power(layer: Layer, a: Arg, b: Arg) -> Arg:
+    """TorchScript's `2 ** 3` is a float."""
+    if layer.output.type.kind in ("int", "complex"):
+        return code(a) ** b
+    is_small = is_constant(b) and (0 <= b <= 4 if type(b) is int else False)
+    if is_small or (is_constant(b) and _is_positive(layer.args[0], b >= 0)):
+        return code(_as("float", a)) ** b
+    return _float(np.float_power(a, b))
+
+
+@emit("prim::min prim::max", plain=True)
+def _extreme(layer: Layer, args: list[Arg]) -> Arg:
+    function = name(layer.kernel.removeprefix("prim::"))
+    items = args[0] if len(args) == 1 and isinstance(args[0], list) else args
+    result = function(*items) if len(items) > 1 else function(*args)
+    is_mixed = layer.output.type.kind == "float" and "int" in map(kind_of, items)
+    return _float(result) if is_mixed else result
