@@ -136,7 +136,7 @@ def _stops(loop: Layer, results: list[Operand | None]) -> bool:
 def restore_early_exits(program: Program) -> None:
     """`if c: return a`, then the rest, arrives with the rest as its `else`."""
     for function in program.functions():
-        while any([_split_tail(block) for block in function.body.blocks()]):
+        while sum(_split_tail(block) for block in function.body.blocks()):
             simplify(function)
 
 

@@ -30,9 +30,7 @@ def refuse_uncertain_views(program: Program) -> None:
         if layer.must_alias and layer.kernel in _BY_LAYOUT
     ]
     layouts: dict[Operand | Function, int] = {}
-    while views and any(
-        [_spread(function, layouts) for function in program.functions()]
-    ):
+    while views and sum(_spread(function, layouts) for function in program.functions()):
         pass
     for function, layer in views:
         if layouts.get(layer.args[0]) == _UNCERTAIN:

@@ -27,7 +27,7 @@ _GRADIENT_NOTE = (
 
 def resolve_mutation(program: Program) -> None:
     functions = program.functions()
-    if not any([_name_targets(function) for function in functions]):
+    if not sum(_name_targets(function) for function in functions):
         return
     facts: dict[Function, Observers] = {}
     for function in functions:
