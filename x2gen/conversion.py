@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from x2gen.errors import ConversionError
 from x2gen.ir.program import Program
 from x2gen.optimizer.pipeline import Pass, optimize
 from x2gen.parser.reading import read
 from x2gen.parser.saving import as_file
+from x2gen.plugins import loaded
 from x2gen.source.assembly import assemble
 from x2gen.source.members import Members
 from x2gen.writer.folder import replacing
@@ -37,13 +39,19 @@ def write(
     after_each_pass: Pass | None = None,
 ) -> Program:
     """Convert the file at `path` into the empty `folder`."""
-    progress("reading")
-    program = read(path)
-    progress("optimizing")
-    optimize(program, after_each_pass)
-    progress("writing")
-    members = Members(program)
-    write_package(folder, program, members, assemble(program, members), file_hash(path))
+    if options.dtype not in (None, "float32"):
+        raise ConversionError(f"dtype can only be float32, not {options.dtype}")
+    with loaded(options.plugins):
+        progress("reading")
+        program = read(path)
+        program.as_float32 = options.dtype is not None
+        program.allows_missing = options.allow_missing
+        progress("optimizing")
+        optimize(program, after_each_pass)
+        progress("writing")
+        members = Members(program)
+        source = assemble(program, members)
+        write_package(folder, program, members, source, file_hash(path))
     return program
 
 

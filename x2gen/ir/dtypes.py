@@ -22,6 +22,8 @@ BY_CODE = {
     11: "bool",
     15: "bfloat16",
 }
+CODES = {name: code for code, name in BY_CODE.items()}
+HALVES = ("float16", "bfloat16")
 INTEGERS = ("uint8", "int8", "int16", "int32", "int64")
 FLOATS = ("float16", "bfloat16", "float32", "float64")
 COMPLEXES = ("complex64", "complex128")

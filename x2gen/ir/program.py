@@ -31,6 +31,13 @@ class Weight:
         return list(self.data.shape)
 
     @property
+    def values(self) -> np.ndarray:
+        """The data as numbers."""
+        if self.dtype != "bfloat16":
+            return self.data
+        return (self.data.astype("int32") * (1 << 16)).view("float32")
+
+    @property
     def facts(self) -> Facts:
         return Facts(self.dtype, self.data.ndim)
 
@@ -47,6 +54,17 @@ class Record:
 
     type: Type
     fields: dict[str, Any]
+
+
+def held_tensors(value: Any, seen: tuple[Record, ...] = ()) -> Iterator[Weight]:
+    if isinstance(value, Weight):
+        yield value
+    elif isinstance(value, Record) and value not in seen:
+        for field in value.fields.values():
+            yield from held_tensors(field, (*seen, value))
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from held_tensors(item, seen)
 
 
 @dataclass(frozen=True)
@@ -142,6 +160,9 @@ class Program:
     extra_files: dict[str, bytes] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the package's README
+    as_float32: bool = False  # the user wants no half precision
+    allows_missing: bool = False  # the user will write what cannot be converted
+    missing: list[str] = field(default_factory=list)  # the operators left to the user
 
     def functions(self) -> list[Function]:
         """Every method and all that they call, callees first."""

@@ -8,7 +8,6 @@ from x2gen.ir.graph import Layer, Operand, const
 from x2gen.ir.program import Program
 from x2gen.optimizer.folding import simplify
 
-_CODES = {name: code for code, name in dtypes.BY_CODE.items()}
 _CASTS = aten("to type_as")
 _DROPOUTS = aten("dropout feature_dropout alpha_dropout feature_alpha_dropout")
 
@@ -36,7 +35,7 @@ def _equivalent(layer: Layer) -> Operand | None:
     if kernel == "aten::contiguous" and not layer.must_alias:
         return x
     if kernel == "prim::dtype" and dtype and layer.library:
-        return const(_CODES[dtype])
+        return const(dtypes.CODES[dtype])
     if kernel == "aten::dim" and rank is not None and layer.library:
         return const(rank)
     if kernel == "aten::is_floating_point" and dtype and layer.library:

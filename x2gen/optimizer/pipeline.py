@@ -22,6 +22,8 @@ from x2gen.optimizer.library_checks import (
 )
 from x2gen.optimizer.module_loops import roll_module_loops
 from x2gen.optimizer.mutation import resolve_mutation
+from x2gen.optimizer.narrow_dtypes import widen_narrow_dtypes
+from x2gen.optimizer.precision import convert_to_float32
 from x2gen.optimizer.scalars import unbox_scalars
 from x2gen.optimizer.subscripts import join_subscripts
 from x2gen.optimizer.tensor_constants import store_tensor_constants
@@ -36,6 +38,7 @@ PASSES: list[Pass] = [
     fold_constants,
     specialise_library_methods,
     drop_library_checks,
+    convert_to_float32,
     # Control flow as it was written.
     thread_exits,
     restore_while_conditions,
@@ -52,6 +55,7 @@ PASSES: list[Pass] = [
     # Structure.
     recover_layers,
     drop_idle_dropout,
+    widen_narrow_dtypes,
     store_tensor_constants,
     drop_unused_attributes,
     recover_containers,

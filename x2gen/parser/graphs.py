@@ -24,6 +24,7 @@ from x2gen.ir.program import EnumMember, Module
 from x2gen.ir.schema import made_schema
 from x2gen.ir.source import NOWHERE, Source
 from x2gen.ir.types import Type
+from x2gen.parser.limits import Limits
 from x2gen.parser.loops import lower_loop
 from x2gen.parser.names import debug_name, strip_counters
 from x2gen.parser.signatures import read_schema
@@ -45,6 +46,7 @@ class Linker(Protocol):
     """Finds what a graph refers to."""
 
     state: StateReader
+    limits: Limits
 
     def function(self, qualified_name: str) -> Function: ...
     def module_method(self, module: Module, name: str) -> Function: ...
@@ -77,8 +79,10 @@ class _GraphReader:
             block.params[0].type = owner.type
             self.operands[inputs[0].unique()] = Member((), owner.type, owner)
         outer, self.layers = self.layers, block.layers
-        for node in jit_block.nodes():
-            self.node(node)
+        nodes = list(jit_block.nodes())
+        with self.linker.limits.inside(f"{self.function.name}()", len(nodes)):
+            for node in nodes:
+                self.node(node)
         self.layers = outer
         block.results = self.read(jit_block.outputs())
         return block

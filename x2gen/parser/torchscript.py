@@ -12,6 +12,7 @@ from x2gen.ir.types import Type
 from x2gen.parser.archive import Archive
 from x2gen.parser.graphs import read_graph
 from x2gen.parser.hooks import call_with_hooks
+from x2gen.parser.limits import Limits
 from x2gen.parser.signatures import read_type, unmangled
 from x2gen.parser.state import StateReader
 
@@ -24,6 +25,7 @@ class _ProgramReader:
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
         self.state = StateReader()
+        self.limits = Limits()
         self.handles: dict[Module, Any] = {}
         self.functions: dict[str, Function] = {}
         self.classes: dict[str, ScriptClass] = {}
@@ -41,8 +43,9 @@ class _ProgramReader:
                     is_parameter = table is torch._C.ParameterDict
                     module.weights[name] = self.state.weights.read(tensor, is_parameter)
         module.torch_keys = set(module.weights)
-        for name, child in torch._C.ModuleDict(handle).items():
-            module.children[name] = self.module(child, (*path, name))
+        with self.limits.inside(module.class_name):
+            for name, child in torch._C.ModuleDict(handle).items():
+                module.children[name] = self.module(child, (*path, name))
         return module
 
     def read_entries(self) -> None:

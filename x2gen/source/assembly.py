@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from x2gen.emitters.expression import assign, name, node
 from x2gen.errors import ConversionError, UnsupportedError
 from x2gen.ir.graph import Function
-from x2gen.ir.program import Module, Program, ScriptClass, Weight
+from x2gen.ir.program import Module, Program, ScriptClass, Weight, held_tensors
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.types import Type
 from x2gen.source.builds import as_code, dotted
@@ -16,7 +16,8 @@ from x2gen.source.constructors import Constructors
 from x2gen.source.definitions import Argument, ClassSource, FunctionSource, ModelSource
 from x2gen.source.inlining import inline_values
 from x2gen.source.lowering import SELF, Draft, lower
-from x2gen.source.members import Members, held_tensors
+from x2gen.source.members import Members
+from x2gen.source.missing import placeholder
 from x2gen.source.namespace import identifier
 from x2gen.source.naming import name_variables
 from x2gen.source.polish import polish
@@ -58,10 +59,19 @@ class _Assembly:
         functions = [
             self.function(d) for f, d in self.drafts.items() if f.owner is None
         ]
-        definitions = [*self.user_types(), *functions, *layers]
+        definitions = [*self.placeholders(), *self.user_types(), *functions, *layers]
         public = {members.method(m) for m in root.methods.values() if m.is_entry}
         entries = [m for m in layers[-1].methods if m.name in public - {"__call__"}]
         self.source = ModelSource(definitions, self.symbols.aliases, entries)
+
+    def placeholders(self) -> Iterator[FunctionSource]:
+        for operator, (function_name, layer) in self.symbols.missing.items():
+            self.program.missing.append(operator)
+            self.program.note(
+                f"**Unfinished:** `{function_name}()` in `model.py` stands for "
+                f"`{operator}`, and raises until you write it."
+            )
+            yield placeholder(function_name, layer, self.symbols)
 
     def needed(self) -> list[Function]:
         """The functions that are written out, callees first."""
@@ -147,7 +157,7 @@ class _Assembly:
         value = function.defaults[index]
         if isinstance(value, Weight):
             return dotted("paddle.to_tensor")(
-                value.data.tolist(), dtype=value.dtype
+                value.values.tolist(), dtype=value.dtype
             ).node
         if any(held_tensors(value)):
             raise ConversionError(f"a default of {function.name} holds several tensors")

@@ -156,8 +156,7 @@ class _Lowering:
         try:
             result = self.build(layer)
         except Unsupported as error:
-            self.program.refuse(self.function, layer, str(error))
-            result = Expr(ast.Constant(None))
+            result = self.unsupported(layer, str(error))
         if result is NotImplemented:  # a later layer does its work
             self.values.update(dict.fromkeys(layer.outputs, ast.Constant(None)))
             return []
@@ -177,6 +176,13 @@ class _Lowering:
             targets = tuple(ast.Name(self.define(output)) for output in layer.outputs)
             return [assign(targets, result)]
         return self.bind(layer.output, result)
+
+    def unsupported(self, layer: Layer, reason: str) -> Expr:
+        if self.program.allows_missing and layer.kernel not in STRUCTURAL:
+            args = (self.arg(operand, expand=True) for operand in layer.args)
+            return self.scope.symbols.missing_operator(layer)(*args)
+        self.program.refuse(self.function, layer, reason)
+        return Expr(ast.Constant(None))
 
     def bind(self, value: Value, result: Arg) -> Body:
         if isinstance(result, Expr) and local_of(result.node):

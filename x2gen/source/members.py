@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterator
-from typing import Any
 
 from x2gen.emitters.expression import Expr
 from x2gen.ir.graph import Function
-from x2gen.ir.program import Module, Program, Record, Weight
+from x2gen.ir.program import Module, Program, Weight, held_tensors
 from x2gen.source.namespace import LAYER_NAMES, Namespace, identifier
 
 SEQUENTIAL, LAYER_LIST, LAYER_DICT = "nn.Sequential", "nn.LayerList", "nn.LayerDict"
@@ -108,17 +107,6 @@ class Members:
 def _has_plain_keys(module: Module) -> bool:
     """Whether every child can be a key of a Paddle container."""
     return all(name not in LAYER_NAMES and "." not in name for name in module.children)
-
-
-def held_tensors(value: Any, seen: tuple[Record, ...] = ()) -> Iterator[Weight]:
-    if isinstance(value, Weight):
-        yield value
-    elif isinstance(value, Record) and value not in seen:
-        for field in value.fields.values():
-            yield from held_tensors(field, (*seen, value))
-    elif isinstance(value, list | tuple | dict):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from held_tensors(item, seen)
 
 
 def _store_held_tensors(module: Module) -> None:

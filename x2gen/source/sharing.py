@@ -10,9 +10,9 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from x2gen.emitters.expression import Expr, choose, is_none
-from x2gen.ir.program import Module
+from x2gen.ir.program import Module, held_tensors
 from x2gen.source.lowering import Draft
-from x2gen.source.members import Members, held_tensors
+from x2gen.source.members import Members
 from x2gen.source.trees import (
     Body,
     Local,

@@ -8,7 +8,7 @@ from operator import or_
 from typing import Any
 
 from x2gen.emitters.expression import Arg, Expr, code, name, nn, paddle
-from x2gen.ir.graph import Function
+from x2gen.ir.graph import Function, Layer
 from x2gen.ir.program import EnumMember, Record
 from x2gen.ir.types import Type
 from x2gen.source.namespace import BUILTINS, IMPORTS, Namespace, identifier
@@ -32,6 +32,7 @@ class Symbols:
         self.functions: dict[Function, str] = {}
         self.types: dict[str, tuple[str, Type]] = {}
         self.exceptions: dict[str, str] = {}
+        self.missing: dict[str, tuple[str, Layer]] = {}
         self.aliases: dict[str, str] = {}
 
     def function(self, function: Function) -> Expr:
@@ -56,6 +57,12 @@ class Symbols:
         if short not in self.exceptions:
             self.exceptions[short] = self.namespace.take(short, "Error")
         return name(self.exceptions[short])
+
+    def missing_operator(self, layer: Layer) -> Expr:
+        if str(layer.schema) not in self.missing:
+            wanted = layer.kernel.removeprefix("aten::").replace("::", "_")
+            self.missing[str(layer.schema)] = self.namespace.take(wanted), layer
+        return name(self.missing[str(layer.schema)][0])
 
     def alias(self, hidden: str) -> str:
         """A second name for a global that an argument hides."""

@@ -75,9 +75,14 @@ def _boxed(layer: Layer, x: Arg) -> Expr:
 @emit("prim::Constant", plain=True)
 def _constant(layer: Layer) -> Any:
     weight = layer.detail
-    if weight.dtype == "bfloat16":
-        widened = (weight.data.astype("int32") << 16).view("float32")
-        return paddle.to_tensor(widened.tolist(), dtype="bfloat16")
     if not weight.data.size:
         return paddle.zeros(weight.shape, weight.dtype)
-    return paddle.to_tensor(weight.data.tolist(), dtype=weight.dtype)
+    return paddle.to_tensor(weight.values.tolist(), dtype=weight.dtype)
+
+
+emit("x2gen::cast", lambda x, dtype: x.astype(dtype))
+emit(
+    "x2gen::widen_half",
+    lambda x: x.astype("float32") if dtype_of(x) else ops.widen_half(x),
+)
+emit("x2gen::narrow_like", lambda x, operands: ops.narrow_like(x, *operands))
