@@ -60,8 +60,8 @@ def held_tensors(value: Any, seen: tuple[Record, ...] = ()) -> Iterator[Weight]:
     if isinstance(value, Weight):
         yield value
     elif isinstance(value, Record) and value not in seen:
-        for field in value.fields.values():
-            yield from held_tensors(field, (*seen, value))
+        for item in value.fields.values():
+            yield from held_tensors(item, (*seen, value))
     elif isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from held_tensors(item, seen)

@@ -63,7 +63,6 @@ class _Path:
 
     known: dict[Value, Operand | None] = field(default_factory=dict)  # None: skipped
     saw_flag: bool = False  # passed a test of a flag that was set
-    skipped_work: bool = False
 
     def follow(self, start: Block, stack: _Stack) -> tuple[Exit, list[Operand]] | None:
         stack, block = list(stack), start
@@ -83,7 +82,7 @@ class _Path:
             parent, position = stack.pop()
             layer = parent.layers[position]
             if exit_ is Exit.CONTINUE and not _stops(layer, results):
-                worthwhile = self.saw_flag and self.skipped_work and not left_loop
+                worthwhile = self.saw_flag and not left_loop
                 return (exit_, given) if complete and worthwhile else best
             if exit_ is not Exit.YIELD and not left_loop:
                 left_loop, self.saw_flag = True, False
@@ -105,7 +104,6 @@ class _Path:
                     return None  # a flag that the user wrote stays
                 taken = bool(args[0].value)
                 self.saw_flag |= taken and layer.detail not in LOOP_TESTS
-                self.skipped_work |= taken and bool(layer.blocks[1].layers)
                 stack.append((block, index))
                 return self.run(layer.blocks[not taken], 0, stack)
             if effects.has_effect(layer) or effects.can_leave(layer):
