@@ -11,6 +11,10 @@ class ConversionError(Exception):
     """x2gen refuses the input. The message gives the cause and the place."""
 
 
+class UsageError(ValueError):
+    """An option is wrong in itself, or does not fit the model."""
+
+
 @dataclass(frozen=True)
 class Problem:
     """One operation that cannot be converted."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import importlib
 import re
+import sys
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,8 +14,7 @@ from typing import Any
 import torch
 
 from x2gen.errors import ConversionError
-
-_UNKNOWN_OPERATOR = re.compile(r"Unknown builtin op: ([\w:]+)")
+from x2gen.parser.diagnosis import load_failure, wrong_file
 
 
 @dataclass
@@ -45,20 +45,15 @@ class Archive:
 
 
 def open_archive(path: Path) -> Archive:
-    if not path.is_file():
-        raise ConversionError(f"{path}: no such file")
+    if problem := wrong_file(path):
+        raise ConversionError(f"{path} {problem}")
     try:
         return _load(path)
-    except RuntimeError as error:
-        unknown = _UNKNOWN_OPERATOR.search(str(error))
-        if unknown and unknown[1].startswith("torchvision::"):
-            _import_torchvision(path)
-            return _load(path)
-        if unknown:
-            raise ConversionError(
-                f"{path} needs the custom operator {unknown[1]}, which is not loaded"
-            ) from None
-        raise ConversionError(f"{path} is not a TorchScript file") from None
+    except Exception as error:  # the file's own code runs here, and damage is varied
+        if "torchvision::" not in str(error) or "torchvision" in sys.modules:
+            raise ConversionError(f"{path} {load_failure(error)}") from error
+    _import_torchvision(path)
+    return open_archive(path)
 
 
 def _load(path: Path) -> Archive:
@@ -71,7 +66,8 @@ def _load(path: Path) -> Archive:
 def _import_torchvision(path: Path) -> None:
     try:
         importlib.import_module("torchvision")
-    except ImportError:
+    except (ImportError, RuntimeError):
         raise ConversionError(
-            f"{path} uses torchvision's operators: install torchvision"
+            f"{path} uses torchvision's operators: install the torchvision that "
+            f"goes with torch {torch.__version__}"
         ) from None

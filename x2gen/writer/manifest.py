@@ -63,6 +63,7 @@ def read_manifest(package: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((package / MANIFEST).read_text(encoding="utf-8"))
         version = int(manifest["format_version"])
+        manifest["files"] = dict(manifest["files"])
     except (OSError, ValueError, LookupError, TypeError):
         raise ConversionError(
             f"{package} is not a package that x2gen wrote: it has no readable {MANIFEST}"
@@ -70,3 +71,11 @@ def read_manifest(package: Path) -> dict[str, Any]:
     if version > FORMAT_VERSION:
         raise ConversionError(f"{package} was written by a newer x2gen: upgrade x2gen")
     return manifest
+
+
+def edited_files(package: Path, manifest: dict[str, Any]) -> list[str]:
+    return [
+        name
+        for name, digest in manifest["files"].items()
+        if (package / name).is_file() and file_hash(package / name) != digest
+    ]

@@ -1,0 +1,102 @@
+"""`x2gen inspect`: what a file holds, and whether it converts."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from x2gen.commands.terminal import Progress, Result
+from x2gen.errors import UnsupportedError
+from x2gen.ir.graph import IF, LOOP, Function
+from x2gen.ir.printer import program_text
+from x2gen.ir.program import Module, Program, held_tensors
+from x2gen.optimizer.pipeline import optimize
+from x2gen.parser.reading import read
+from x2gen.source.assembly import assemble
+from x2gen.source.members import Members
+
+
+def inspect_file(path: Path, with_ir: bool, progress: Progress) -> Result:
+    progress("reading")
+    program = read(path)
+    entries = [m for m in program.root.methods.values() if m.is_entry]
+    data: dict[str, Any] = {
+        "modules": [_module(module) for module in program.root.walk()],
+        "signatures": [_signature(m) for m in entries if m.name != "__call__"],
+        "operators": dict(_operator_counts(program).most_common()),
+        "extra_files": sorted(program.extra_files),
+    }
+    progress("optimizing")
+    refusal = _refusal(program)
+    data["missing"] = list(map(asdict, refusal.problems)) if refusal else []
+    text = "\n".join(_lines(data))
+    text += f"\n\n{refusal or 'Nothing is missing: the model converts.'}"
+    if with_ir:
+        data["ir"] = program_text(program)
+        text += f"\n\n{data['ir']}"
+    return Result(text, data)
+
+
+def _refusal(program: Program) -> UnsupportedError | None:
+    try:
+        optimize(program)
+        assemble(program, Members(program))
+    except UnsupportedError as error:
+        return error
+    return None
+
+
+def _module(module: Module) -> dict[str, Any]:
+    weights = {weight for m in module.walk() for weight in m.weights.values()}
+    return {
+        "path": list(module.path),
+        "class": module.class_name,
+        "parameters": sum(w.data.size for w in weights if w.is_parameter),
+    }
+
+
+def _signature(method: Function) -> str:
+    arguments = []
+    for index, param in enumerate(method.params[1:], 1):
+        text = f"{param.name}: {param.type}"
+        if index in method.defaults:
+            default = method.defaults[index]
+            text += " = ..." if any(held_tensors(default)) else f" = {default!r}"
+        arguments.append(text)
+    return f"{method.name}({', '.join(arguments)}) -> {method.returns}"
+
+
+def _operator_counts(program: Program) -> Counter[str]:
+    """A function's operators count once for each place that calls it."""
+    counts: dict[Function, Counter[str]] = {}
+    called: set[Function] = set()
+    for function in program.functions():
+        found = counts[function] = Counter()
+        for layer in function.body.walk():
+            if layer.kernel in (IF, LOOP) or not layer.kernel.startswith("prim::"):
+                found[layer.kernel] += 1
+            for callee in layer.callees:
+                found.update(counts[callee])
+                called.add(callee)
+    return sum((c for f, c in counts.items() if f not in called), Counter())
+
+
+def _lines(data: dict[str, Any]) -> Iterator[str]:
+    yield "Modules"
+    for module in data["modules"]:
+        path, count = module["path"], module["parameters"]
+        name = f"{path[-1]}: " if path else ""
+        size = f" ({count:,} parameters)" if count else ""
+        yield f"{'  ' * (len(path) + 1)}{name}{module['class']}{size}"
+    sections = {
+        "Methods": data["signatures"],
+        "Operators": [f"{n:5} {name}" for name, n in data["operators"].items()],
+        "Extra files": data["extra_files"],
+    }
+    for title, items in sections.items():
+        if items:
+            yield f"\n{title}"
+            yield from (f"  {item}" for item in items)
