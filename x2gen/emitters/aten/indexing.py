@@ -1,0 +1,59 @@
+"""Reading by index tensors and masks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from x2gen.emitters.expression import (
+    Arg,
+    Expr,
+    dtype_of,
+    has_axes,
+    is_tensor,
+    ops,
+    optional,
+    rank_of,
+)
+from x2gen.emitters.registry import emit, helper
+from x2gen.ir import dtypes
+
+_POSITIONS = ("int32", "int64")
+
+
+@emit("index _unsafe_index")
+def _index(x: Arg, indices: Arg) -> Expr:
+    """Paddle's subscript is right for one tensor on the first axis, and little else."""
+    if isinstance(indices, list) and indices and is_tensor(last := indices[-1]):
+        axis, dtype = len(indices) - 1, dtype_of(last)
+        if not axis and dtype in (*_POSITIONS, "bool") and has_axes(last):
+            return x[last]
+        if dtype in _POSITIONS and all(index is None for index in indices[:-1]):
+            if rank_of(last) == 1:
+                return _index_select(x, axis, last)
+    return ops.index(x, indices)
+
+
+@emit("index_select")
+def _index_select(x: Arg, dim: Arg, index: Arg) -> Expr:
+    if dtype_of(x) in (*dtypes.WIDE, "bool") and has_axes(x) and has_axes(index):
+        return x.index_select(index, axis=optional(dim, 0))
+    return ops.index_select(x, dim, index)
+
+
+@emit("gather")
+def _gather(x: Arg, dim: Arg, index: Arg) -> Any:
+    if dtype_of(x) in dtypes.WIDE and has_axes(x) and has_axes(index):
+        return x.take_along_axis(index, dim, broadcast=False)
+    return NotImplemented
+
+
+emit("masked_select", lambda x, mask: x.masked_select(mask))
+helper("gather take take_along_dim nonzero_static _unsafe_masked_index")
+helper("nonzero_numpy", "nonzero_columns")
+
+
+@emit("nonzero argwhere")
+def _nonzero(x: Arg) -> Expr:
+    if dtype_of(x) in (*dtypes.WIDE, "bool") and has_axes(x):
+        return x.nonzero()
+    return ops.nonzero(x)

@@ -1,0 +1,157 @@
+"""Reading by index tensors and masks."""
+
+from collections.abc import Sequence
+
+import paddle
+
+from x2gen.runtime.promotion import with_dtype
+from x2gen.runtime.shape import broadcast_tensors
+
+
+def nonzero(x: paddle.Tensor) -> paddle.Tensor:
+    """Also takes a 0-dim tensor, and any dtype."""
+    mask = x != 0 if x.is_complex() else with_dtype(x, paddle.bool)
+    return mask.nonzero() if x.ndim else mask.reshape([1]).nonzero()[:, :0]
+
+
+def nonzero_columns(x: paddle.Tensor) -> list[paddle.Tensor]:
+    """The positions of the non-zero elements, one tensor an axis."""
+    return nonzero(x if x.ndim else x.reshape([1])).unbind(1)
+
+
+def nonzero_static(x: paddle.Tensor, size: int, fill_value: int = -1) -> paddle.Tensor:
+    """`nonzero`, cut or filled to `size` rows."""
+    filler = paddle.full([size, x.ndim], fill_value, "int64")
+    return paddle.concat([nonzero(x), filler])[:size]
+
+
+def index_select(x: paddle.Tensor, dim: int, index: paddle.Tensor) -> paddle.Tensor:
+    """Also takes 0-dim tensors, and any dtype."""
+    if not x.ndim:
+        return x.clone()
+    if x.dtype == paddle.float16:
+        return index_select(x.astype("float32"), dim, index).astype("float16")
+    return paddle.gather(x, index.flatten(), dim % x.ndim)
+
+
+def take(x: paddle.Tensor, index: paddle.Tensor) -> paddle.Tensor:
+    """Takes any dtype, and empty tensors."""
+    return index_select(x.flatten(), 0, index).reshape(index.shape)
+
+
+def flat_positions(x: paddle.Tensor, dim: int, index: paddle.Tensor) -> paddle.Tensor:
+    """Where in the flattened `x` the index of a `gather` or `scatter` points."""
+    index = with_dtype(index if index.ndim else index.reshape([1]), paddle.int64)
+    positions = paddle.zeros([], "int64")
+    for axis in range(x.ndim):
+        along = index
+        if axis != dim % x.ndim:
+            trailing = [1] * (x.ndim - 1 - axis)
+            along = paddle.arange(index.shape[axis]).reshape([-1, *trailing])
+        positions = positions * x.shape[axis] + along
+    return positions if x.ndim else index
+
+
+def gather(x: paddle.Tensor, dim: int, index: paddle.Tensor) -> paddle.Tensor:
+    """`take_along_axis` that never broadcasts, for any dtype and rank."""
+    if is_empty(index):
+        return paddle.zeros(index.shape, x.dtype)
+    has_kernel = x.dtype in (paddle.float32, paddle.float64, paddle.int32, paddle.int64)
+    if has_kernel and x.ndim and index.ndim:
+        return x.take_along_axis(index, dim, broadcast=False)
+    return take(x, flat_positions(x, dim, index)).reshape(index.shape)
+
+
+def is_empty(x: paddle.Tensor) -> bool:
+    """A static graph's free size counts as not 0."""
+    return any(isinstance(size, int) and size == 0 for size in x.shape)
+
+
+def take_along_dim(
+    x: paddle.Tensor, indices: paddle.Tensor, dim: int | None = None
+) -> paddle.Tensor:
+    """Both tensors broadcast on the other axes; with no axis, both are flattened."""
+    if dim is None or not x.ndim:
+        return take(x, indices if dim is not None else indices.flatten())
+    x_sizes, index_sizes = list(indices.shape), list(x.shape)
+    for axis in range(x.ndim):
+        if axis == dim % x.ndim or x.shape[axis] != 1:
+            x_sizes[axis] = x.shape[axis]
+        if axis == dim % x.ndim or indices.shape[axis] != 1:
+            index_sizes[axis] = indices.shape[axis]
+    indices = from_the_start(indices, x.shape[dim])
+    return gather(x.expand(x_sizes), dim, indices.expand(index_sizes))
+
+
+def from_the_start(index: paddle.Tensor, size: int) -> paddle.Tensor:
+    """An int64 index with its negative entries counted from the start."""
+    index = with_dtype(index, paddle.int64)
+    return paddle.where(index < 0, index + size, index)
+
+
+def indexed_axes(
+    indices: Sequence[paddle.Tensor | None],
+) -> tuple[list[int], list[paddle.Tensor]]:
+    """The axes that have an index, and those indices as integers of one shape."""
+    axes, columns, axis = [], [], 0
+    for item in indices:
+        if item is None:
+            axis += 1
+        else:
+            is_mask = item.dtype in (paddle.bool, paddle.uint8)
+            for column in nonzero(item).unbind(1) if is_mask else [item]:
+                axes.append(axis)
+                columns.append(with_dtype(column, paddle.int64))
+                axis += 1
+    return axes, broadcast_tensors(columns) if len(columns) > 1 else columns
+
+
+def index_place(axes: list[int]) -> int:
+    """The indices' own axes replace adjacent axes in place, and else come first."""
+    return axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+
+
+def index(x: paddle.Tensor, indices: Sequence[paddle.Tensor | None]) -> paddle.Tensor:
+    """`x[a, :, b]` for `[a, None, b]`, which Paddle gets wrong on views and empties."""
+    axes, columns = indexed_axes(indices)
+    shape, start = list(columns[0].shape), index_place(axes)
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    x = x.transpose(others[:start] + axes + others[start:])
+    end = start + len(axes)
+    picked = index_select(
+        x.flatten(start, end - 1), start, row_numbers(x, start, columns)
+    )
+    return picked.reshape([*x.shape[:start], *shape, *x.shape[end:]])
+
+
+def row_numbers(
+    x: paddle.Tensor, start: int, columns: list[paddle.Tensor]
+) -> paddle.Tensor:
+    """One index into the axes from `start` on, flattened, for one index an axis."""
+    rows = from_the_start(columns[0], x.shape[start])
+    for axis in range(1, len(columns)):
+        size = x.shape[start + axis]
+        rows = rows * size + from_the_start(columns[axis], size)
+    return rows.flatten()
+
+
+def clamped_indices(
+    x: paddle.Tensor, indices: Sequence[paddle.Tensor | None]
+) -> list[paddle.Tensor | None]:
+    return [
+        None if item is None else item.clip(-size, size - 1)
+        for item, size in zip(indices, x.shape)
+    ]
+
+
+def unsafe_masked_index(
+    x: paddle.Tensor,
+    mask: paddle.Tensor,
+    indices: Sequence[paddle.Tensor | None],
+    fill: complex,
+) -> paddle.Tensor:
+    """`index` where `mask` is set, and `fill` where the index may be out of range."""
+    if is_empty(x):
+        x = paddle.full([size or 1 for size in x.shape], fill, x.dtype)
+    picked = index(x, clamped_indices(x, indices))
+    return paddle.where(mask, picked, with_dtype(fill, x.dtype))

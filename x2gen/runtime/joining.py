@@ -1,0 +1,124 @@
+"""Joining with PyTorch's type promotion, and splitting into views."""
+
+import functools
+from collections.abc import Sequence
+
+import paddle
+
+from x2gen.runtime.promotion import common_dtype, with_dtype
+from x2gen.runtime.shape import (
+    at_least,
+    broadcast_tensors,
+    each_at_least,
+    slice_along,
+)
+
+
+def of_one_dtype(tensors: Sequence[paddle.Tensor]) -> list[paddle.Tensor]:
+    """Each tensor in the dtype that holds them all, whatever their ranks."""
+    dtype = functools.reduce(common_dtype, {x.dtype for x in tensors})
+    return [with_dtype(x, dtype) for x in tensors]
+
+
+def concat(tensors: Sequence[paddle.Tensor], axis: int = 0) -> paddle.Tensor:
+    """Promotes mixed dtypes, and skips a tensor of shape [0] among any others."""
+    if not isinstance(tensors, list | tuple):  # a list grown in a static graph's loop
+        return paddle.concat(tensors, axis)
+    tensors = of_one_dtype(tensors)
+    if any(x.ndim > 1 for x in tensors):
+        return paddle.concat([x for x in tensors if x.ndim > 1], axis)
+    return paddle.concat(tensors)
+
+
+def stack(tensors: Sequence[paddle.Tensor], axis: int = 0) -> paddle.Tensor:
+    """Promotes mixed dtypes."""
+    if not isinstance(tensors, list | tuple):  # a list grown in a static graph's loop
+        return paddle.stack(tensors, axis)
+    return paddle.stack(of_one_dtype(tensors), axis)
+
+
+def hstack(tensors: Sequence[paddle.Tensor]) -> paddle.Tensor:
+    """Promotes mixed dtypes."""
+    return concat(each_at_least(tensors, 1), axis=1)
+
+
+def column_stack(tensors: Sequence[paddle.Tensor]) -> paddle.Tensor:
+    """Promotes mixed dtypes."""
+    return concat([x if x.ndim > 1 else x.flatten()[:, None] for x in tensors], axis=1)
+
+
+def block_diag(tensors: Sequence[paddle.Tensor]) -> paddle.Tensor:
+    """Promotes mixed dtypes."""
+    if not tensors:
+        return paddle.zeros([1, 0])
+    blocks = of_one_dtype(each_at_least(tensors, 2))
+    widths = [block.shape[1] for block in blocks]
+    rows = []
+    for i, block in enumerate(blocks):
+        left = paddle.zeros([block.shape[0], sum(widths[:i])], block.dtype)
+        right = paddle.zeros([block.shape[0], sum(widths[i + 1 :])], block.dtype)
+        rows.append(paddle.concat([left, block, right], axis=1))
+    return paddle.concat(rows)
+
+
+def meshgrid(
+    tensors: Sequence[paddle.Tensor], indexing: str = "ij"
+) -> list[paddle.Tensor]:
+    """Also takes 0-dim tensors, any dtype, and the "xy" order."""
+    axes = list(range(len(tensors)))
+    if indexing == "xy" and len(axes) > 1:
+        axes[0], axes[1] = 1, 0
+    lines = []
+    for axis, x in zip(axes, tensors):
+        shape = [1] * len(axes)
+        shape[axis] = at_least(x, 1).shape[0]
+        lines.append(x.reshape(shape))
+    return broadcast_tensors(lines)
+
+
+def cartesian_prod(tensors: Sequence[paddle.Tensor]) -> paddle.Tensor:
+    """Takes any dtype, and empty tensors."""
+    if len(tensors) == 1:
+        return tensors[0]
+    return paddle.stack([grid.flatten() for grid in meshgrid(tensors)], axis=1)
+
+
+def split_views(
+    x: paddle.Tensor, sizes: Sequence[int], axis: int = 0
+) -> list[paddle.Tensor]:
+    """Paddle's `split` copies."""
+    pieces, start = [], 0
+    for size in sizes:
+        pieces.append(slice_along(x, axis, start, start + size))
+        start = start + size
+    return pieces
+
+
+def split_by_size(x: paddle.Tensor, size: int, axis: int = 0) -> list[paddle.Tensor]:
+    """Views of `size` elements, the last of what is left. Paddle takes a count."""
+    count = (x.shape[axis] + size - 1) // size if x.shape[axis] else 1
+    return split_views(x, [size] * count, axis)
+
+
+def chunk(x: paddle.Tensor, chunks: int, axis: int = 0) -> list[paddle.Tensor]:
+    """At most `chunks` views. Paddle's `chunk` copies, and must divide evenly."""
+    size = (x.shape[axis] + chunks - 1) // chunks
+    if isinstance(size, int) and size > 0:  # not a free size of a static graph
+        return split_by_size(x, size, axis)
+    return split_views(x, [size] * chunks, axis)
+
+
+def tensor_split(
+    x: paddle.Tensor, cuts: int | list[int], axis: int = 0
+) -> list[paddle.Tensor]:
+    """Views, in a number of near-equal pieces or between the given positions."""
+    if isinstance(cuts, int):
+        size, longer = divmod(x.shape[axis], cuts)
+        return split_views(x, [size + (i < longer) for i in range(cuts)], axis)
+    bounds = zip([None, *cuts], [*cuts, None])
+    return [slice_along(x, axis, start, end) for start, end in bounds]
+
+
+def hsplit(x: paddle.Tensor, cuts: int | list[int]) -> list[paddle.Tensor]:
+    """Gives views."""
+    return tensor_split(x, cuts, axis=1 if x.ndim > 1 else 0)

@@ -1,0 +1,267 @@
+"""Writing by index tensors and masks. Each helper returns a changed copy."""
+
+import math
+from collections.abc import Sequence
+
+import paddle
+
+from x2gen.runtime.indexing import (
+    clamped_indices,
+    flat_positions,
+    from_the_start,
+    index_place,
+    indexed_axes,
+    is_empty,
+    nonzero,
+    row_numbers,
+)
+from x2gen.runtime.promotion import widen, with_dtype
+from x2gen.runtime.shape import at_least, broadcast_tensors, select_along, slice_along
+
+
+def write_rows(
+    x: paddle.Tensor,
+    rows: paddle.Tensor,
+    values: paddle.Tensor,
+    reduce: str | None = None,
+    include_self: bool = True,
+) -> paddle.Tensor:
+    """`x[rows] = values` on a copy, or the `reduce` of all that a row receives."""
+    if is_empty(values):
+        return x.clone()
+    values = with_dtype(values, x.dtype)
+    if x.is_complex() and reduce in (None, "sum"):
+        parts = x.clone().as_real(), rows, values.clone().as_real()
+        return write_rows(*parts, reduce, include_self).as_complex()
+    wide, values = widen(x), widen(values)
+    if reduce is None:
+        return with_dtype(paddle.scatter(wide, rows, values), x.dtype)
+    if not include_self:
+        blank = paddle.full_like(values, 1 if reduce == "prod" else 0)
+        is_extreme = reduce in ("amax", "amin")
+        wide = paddle.scatter(wide, rows, values if is_extreme else blank)
+    return with_dtype(reduce_rows(wide, rows, values, reduce, include_self), x.dtype)
+
+
+def reduce_rows(
+    x: paddle.Tensor,
+    rows: paddle.Tensor,
+    values: paddle.Tensor,
+    reduce: str,
+    include_self: bool,
+) -> paddle.Tensor:
+    if reduce == "sum":
+        return x.index_add(rows, 0, values)
+    if reduce == "mean":
+        counts = paddle.full_like(x, int(include_self))
+        counts = counts.index_add(rows, 0, paddle.ones_like(values)).clip(min=1)
+        total = x.index_add(rows, 0, values)
+        return total / counts if x.is_floating_point() else total // counts
+    places = rows.reshape([-1] + [1] * (x.ndim - 1)).expand(values.shape)
+    result = x.put_along_axis(places, values, 0, "mul" if reduce == "prod" else reduce)
+    if reduce == "prod" or not x.is_floating_point():
+        return result
+    nans = x.isnan().astype("int32").index_add(rows, 0, values.isnan().astype("int32"))
+    return result.masked_fill(nans > 0, math.nan)
+
+
+def index_put(
+    x: paddle.Tensor,
+    indices: Sequence[paddle.Tensor | None],
+    values: paddle.Tensor,
+    accumulate: bool = False,
+) -> paddle.Tensor:
+    """A copy after `x[a, :, b] = values`, for the indices `[a, None, b]`."""
+    values, mask = with_dtype(values, x.dtype), indices[0]
+    if len(indices) == 1 and mask is not None and mask.dtype == paddle.bool:
+        if not (values.ndim or accumulate):
+            mask = mask.reshape([*mask.shape] + [1] * (x.ndim - mask.ndim))
+            return with_dtype(paddle.where(mask, widen(values), widen(x)), x.dtype)
+    axes, columns = indexed_axes(indices)
+    shape, start = list(columns[0].shape), index_place(axes)
+    others = [axis for axis in range(x.ndim) if axis not in axes]
+    order = axes + others
+    moved, kept = x.transpose(order), [x.shape[axis] for axis in others]
+    for _ in range(values.ndim - len(shape) - len(kept)):
+        values = values.squeeze(0)
+    values = values.expand(kept[:start] + shape + kept[start:])
+    own = range(len(shape))
+    values = values.moveaxis([start + axis for axis in own], list(own))
+    rows = row_numbers(moved, 0, columns)
+    written = write_rows(
+        moved.flatten(0, len(axes) - 1),
+        rows,
+        values.reshape([rows.shape[0], *kept]),
+        "sum" if accumulate else None,
+    )
+    back = [order.index(axis) for axis in range(x.ndim)]
+    return in_order(written.reshape(moved.shape), back)
+
+
+def in_order(x: paddle.Tensor, axes: list[int]) -> paddle.Tensor:
+    """Transposed and contiguous, since PyTorch's result may be viewed and written."""
+    return x if axes == sorted(axes) else x.transpose(axes).clone()
+
+
+def unsafe_masked_index_put_accumulate(
+    x: paddle.Tensor,
+    mask: paddle.Tensor,
+    indices: Sequence[paddle.Tensor | None],
+    values: paddle.Tensor,
+) -> paddle.Tensor:
+    """Adds `values` where `mask` is set; elsewhere the index may be out of range."""
+    if is_empty(x):
+        return x.clone()
+    values = paddle.where(mask, values, paddle.zeros([], values.dtype))
+    return index_put(x, clamped_indices(x, indices), values, accumulate=True)
+
+
+def index_reduce(
+    x: paddle.Tensor,
+    dim: int,
+    index: paddle.Tensor,
+    source: paddle.Tensor,
+    reduce: str | None,
+    include_self: bool = True,
+) -> paddle.Tensor:
+    """Combines the slices of `source` into those of `x` that `index` names."""
+    base, source = at_least(x, 1), at_least(source, 1)
+    order = list(range(base.ndim))
+    order[0], order[dim] = order[dim], order[0]
+    rows = from_the_start(index.flatten(), base.shape[dim])
+    written = write_rows(
+        base.transpose(order), rows, source.transpose(order), reduce, include_self
+    )
+    return in_order(written, order).reshape(x.shape)
+
+
+def index_add(
+    x: paddle.Tensor,
+    dim: int,
+    index: paddle.Tensor,
+    source: paddle.Tensor,
+    alpha: complex = 1,
+) -> paddle.Tensor:
+    """Also takes `alpha`, 0-dim tensors and any dtype."""
+    if alpha != 1:
+        source = widen(source) * widen(with_dtype(alpha, x.dtype))
+    return index_reduce(x, dim, index, source, "sum")
+
+
+def index_copy(
+    x: paddle.Tensor, dim: int, index: paddle.Tensor, source: paddle.Tensor
+) -> paddle.Tensor:
+    """Puts the slices of `source` in place of those that `index` names."""
+    return index_reduce(x, dim, index, source, None)
+
+
+def index_fill(
+    x: paddle.Tensor, dim: int, index: paddle.Tensor, value: complex | paddle.Tensor
+) -> paddle.Tensor:
+    """Also takes 0-dim tensors, negative indices and any dtype."""
+    shape = list(at_least(x, 1).shape)
+    shape[dim] = index.flatten().shape[0]
+    return index_copy(x, dim, index, with_dtype(value, x.dtype).expand(shape))
+
+
+def put(
+    x: paddle.Tensor,
+    index: paddle.Tensor,
+    source: paddle.Tensor,
+    accumulate: bool = False,
+) -> paddle.Tensor:
+    """Writes at positions of the flattened tensor."""
+    reduce = "sum" if accumulate else None
+    written = index_reduce(x.flatten(), 0, index, source.flatten(), reduce)
+    return written.reshape(x.shape)
+
+
+def scatter_reduce(
+    x: paddle.Tensor,
+    dim: int,
+    index: paddle.Tensor,
+    src: paddle.Tensor,
+    reduce: str | None,
+    include_self: bool = True,
+) -> paddle.Tensor:
+    """`put_along_axis` that never broadcasts, for any dtype and rank."""
+    if is_empty(index):
+        return x.clone()
+    if src.ndim:
+        src = src[tuple([slice(size) for size in at_least(index, 1).shape])]
+    synonyms = {"add": "sum", "multiply": "prod", "max": "amax", "min": "amin"}
+    reduce = reduce and synonyms.get(reduce, reduce)
+    rows = flat_positions(x, dim, index).flatten()
+    written = write_rows(x.flatten(), rows, src.flatten(), reduce, include_self)
+    return written.reshape(x.shape)
+
+
+def scatter(
+    x: paddle.Tensor,
+    dim: int,
+    index: paddle.Tensor,
+    src: paddle.Tensor,
+    reduce: str | None = None,
+) -> paddle.Tensor:
+    """The inverse of `gather`. Paddle's `scatter` writes whole rows."""
+    return scatter_reduce(x, dim, index, src, reduce)
+
+
+def scatter_value(
+    x: paddle.Tensor,
+    dim: int,
+    index: paddle.Tensor,
+    value: complex,
+    reduce: str | None = None,
+) -> paddle.Tensor:
+    """`scatter` of one number."""
+    src = with_dtype(value, x.dtype).expand(index.shape)
+    return scatter_reduce(x, dim, index, src, reduce)
+
+
+def scatter_add(
+    x: paddle.Tensor, dim: int, index: paddle.Tensor, src: paddle.Tensor
+) -> paddle.Tensor:
+    """`scatter` that sums all that an element receives."""
+    return scatter_reduce(x, dim, index, src, "sum")
+
+
+def masked_scatter(
+    x: paddle.Tensor, mask: paddle.Tensor, source: paddle.Tensor
+) -> paddle.Tensor:
+    """Both `x` and `mask` broadcast, and any dtype will do."""
+    x, mask = broadcast_tensors([x, mask])
+    places = nonzero(mask.flatten())
+    return put(x, places, source.flatten()[: places.shape[0]])
+
+
+def element_numbers(x: paddle.Tensor) -> paddle.Tensor:
+    """Each element's position in the flattened tensor, in the shape of `x`."""
+    return paddle.arange(x.flatten().shape[0]).reshape(x.shape)
+
+
+def select_scatter(
+    x: paddle.Tensor, src: paddle.Tensor, dim: int, index: int
+) -> paddle.Tensor:
+    """Takes any dtype, and has a gradient."""
+    return put(x, select_along(element_numbers(x), dim, index), src)
+
+
+def slice_scatter(
+    x: paddle.Tensor,
+    src: paddle.Tensor,
+    dim: int = 0,
+    start: int | None = None,
+    end: int | None = None,
+    step: int = 1,
+) -> paddle.Tensor:
+    """Takes any dtype, and has a gradient."""
+    places = slice_along(paddle.arange(x.shape[dim]), 0, start, end, step)
+    return index_copy(x, dim, places, src)
+
+
+def diagonal_scatter(
+    x: paddle.Tensor, src: paddle.Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1
+) -> paddle.Tensor:
+    """Takes any dtype, and has a gradient."""
+    return put(x, element_numbers(x).diagonal(offset, dim1, dim2), src)
