@@ -1,7 +1,173 @@
-"""Elementwise arithmetic."""
+"""Elementwise arithmetic, with PyTorch's type promotion."""
 
 from __future__ import annotations
 
-from x2gen.emitters.registry import emit
+import math
+import operator
+from collections.abc import Callable
+from functools import partial
 
-emit("add", lambda x, other: x + other)
+from x2gen.emitters.aten.operands import (
+    as_floating,
+    promoted,
+    promoted_dtype,
+    tensor_and_number,
+)
+from x2gen.emitters.expression import (
+    Arg,
+    Expr,
+    cast,
+    code,
+    dtype_of,
+    equals,
+    has_axes,
+    is_constant,
+    is_tensor,
+    kind_of,
+    ops,
+    optional,
+    paddle,
+)
+from x2gen.emitters.registry import emit, helper
+from x2gen.ir import dtypes
+
+_NUMERIC = (*dtypes.WIDE, *dtypes.COMPLEXES)
+_FRACTIONAL = (*dtypes.REAL, *dtypes.COMPLEXES)
+_SMALLEST_HALF, _LARGEST_HALF = 2.0**-14, 65504
+
+
+def _is_kept(number: Arg, x: Expr, scales: bool) -> bool:
+    """Paddle rounds a number to a float64, and then to the dtype of `x`."""
+    dtype = dtype_of(x)
+    if dtype in _FRACTIONAL or not is_constant(number):
+        return True
+    if scales and dtype not in dtypes.WIDE and number:
+        return _SMALLEST_HALF <= abs(number) <= _LARGEST_HALF
+    return isinstance(number, float) or abs(number) < 2 ** (
+        53 if dtype == "int64" else 31
+    )
+
+
+def _infix(function: Callable[..., Expr], a: Arg, b: Arg, scales: bool = False) -> Arg:
+    """`a + b` and the like, where Paddle's operator is right; else None."""
+    if pair := tensor_and_number(a, b):
+        return function(a, b) if _is_kept(pair[1], pair[0], scales) else None
+    operands = promoted(a, b, among=_NUMERIC)
+    return function(*operands) if operands else None
+
+
+def _sum(kernel: str, x: Arg, other: Arg, alpha: Arg) -> Expr:
+    function = getattr(operator, kernel)
+    if equals(alpha, 1):
+        if (plain := _infix(function, x, other)) is not None:
+            return plain
+    elif operands := promoted(x, other, among=dtypes.REAL):
+        return function(operands[0], alpha * operands[1])
+    return getattr(ops, kernel)(x, other, alpha=optional(alpha, 1))
+
+
+emit("add", lambda x, other, alpha: _sum("add", x, other, alpha))
+emit("sub subtract", lambda x, other, alpha: _sum("sub", x, other, alpha))
+emit("rsub", lambda x, other, alpha: _sum("sub", other, x, alpha))
+
+
+@emit("mul multiply")
+def _mul(x: Arg, other: Arg) -> Expr:
+    plain = _infix(operator.mul, x, other, scales=True)
+    return ops.mul(x, other) if plain is None else plain
+
+
+@emit("div divide true_divide")
+def _div(x: Arg, other: Arg, rounding_mode: Arg = None) -> Expr:
+    if equals(rounding_mode, "floor"):
+        return _floor_divide(x, other)
+    if rounding_mode is not None:
+        return ops.div(x, other, rounding_mode=rounding_mode)
+    if is_tensor(x) and is_tensor(other) and promoted_dtype(x, other) == "int64":
+        return x.astype("float32") / other.astype("float32")
+    plain = _infix(operator.truediv, x, other, scales=True)
+    return ops.div(x, other) if plain is None else plain
+
+
+@emit("floor_divide")
+def _floor_divide(x: Arg, other: Arg) -> Expr:
+    # With a number, Paddle gives a 0-dim tensor an axis.
+    if has_axes(x) and kind_of(other) == "int" and _is_kept(other, x, scales=False):
+        return x // other
+    operands = promoted(x, other)
+    return operands[0] // operands[1] if operands else ops.floor_divide(x, other)
+
+
+@emit("remainder")
+def _remainder(x: Arg, other: Arg) -> Expr:
+    plain = _infix(operator.mod, x, other)
+    return ops.remainder(x, other) if plain is None else plain
+
+
+@emit("pow")
+def _pow(x: Arg, exponent: Arg) -> Expr:
+    """Paddle's `**` is a hundred times slower than its square and its roots."""
+    dtype = promoted_dtype(x, exponent)
+    if is_constant(exponent) and dtype in dtypes.WIDE and dtype == dtype_of(x):
+        if exponent == 3:
+            return x * x * x
+        fast = {2: "square", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}.get(exponent)
+        if fast and (exponent == 2 or dtype in dtypes.REAL):
+            return getattr(paddle, fast)(x)
+        if dtype == "float32" and exponent % 2 != 1:  # Paddle drops the sign of -inf
+            return x**exponent
+    if kind_of(x) == "float" or (kind_of(x) == "int" and dtype in dtypes.REAL):
+        return code(x) ** exponent
+    operands = promoted(x, exponent, among=dtypes.REAL) if is_tensor(exponent) else None
+    return operands[0] ** operands[1] if operands else ops.power(x, exponent)
+
+
+@emit("square")
+def _square(x: Arg) -> Expr:
+    return paddle.square(x) if dtype_of(x) in _NUMERIC else ops.power(x, 2)
+
+
+emit("neg negative", lambda x: -x)
+emit("positive", lambda x: x, aliases=True)
+emit("reciprocal", lambda x: paddle.reciprocal(as_floating(x)))
+
+
+def _pairwise(kernels: str, function: str, fallback: Callable[..., Expr]) -> None:
+    def build(x: Arg, other: Arg) -> Expr:
+        operands = promoted(x, other)
+        return getattr(paddle, function)(*operands) if operands else fallback(x, other)
+
+    emit(kernels, build)
+
+
+_pairwise("maximum max.other", "maximum", ops.maximum)
+_pairwise("minimum min.other", "minimum", ops.minimum)
+for _name in ("fmax", "fmin", "gcd", "lcm"):
+    _pairwise(_name, _name, partial(ops.elementwise, getattr(paddle, _name)))
+
+
+@emit("clamp clip clamp_min clamp_max")
+def _clamp(x: Arg, min: Arg = None, max: Arg = None) -> Expr:
+    """Without a bound Paddle's `clip` takes a finite one, and it rejects min > max."""
+    bounds = [bound for bound in (min, max) if bound is not None]
+    dtype = promoted_dtype(x, *bounds)
+    if dtype in dtypes.WIDE and not any(map(is_tensor, bounds)):
+        low, high = (
+            -math.inf if min is None else min,
+            math.inf if max is None else max,
+        )
+        if is_constant(bounds) and low <= high:
+            if dtype in dtypes.REAL or len(bounds) == 2:
+                return cast(x, dtype).clip(low, high)
+    return ops.clamp(x, min=optional(min), max=optional(max))
+
+
+@emit("addcmul")
+def _addcmul(x: Arg, tensor1: Arg, tensor2: Arg, value: Arg) -> Arg:
+    if not (operands := promoted(x, tensor1, tensor2, among=dtypes.REAL)):
+        return NotImplemented
+    x, first, second = operands
+    return x + (first if equals(value, 1) else value * first) * second
+
+
+helper("addcmul addcdiv lerp fmod float_power")

@@ -1,0 +1,127 @@
+"""Comparisons, logical and bitwise operators, and selection by a mask."""
+
+from __future__ import annotations
+
+import operator
+
+from x2gen.emitters.aten.operands import (
+    dtype_like,
+    promoted,
+    promoted_dtype,
+    tensor_and_number,
+)
+from x2gen.emitters.expression import (
+    Arg,
+    Expr,
+    cast,
+    dtype_of,
+    is_constant,
+    is_tensor,
+    kind_of,
+    ops,
+    paddle,
+    starred,
+)
+from x2gen.emitters.registry import emit, helper
+from x2gen.ir import dtypes
+
+_WHOLE = ("bool", *dtypes.INTEGERS)
+_ORDERED = ("bool", *dtypes.WIDE)
+
+
+def _order(kernel: str, synonym: str) -> None:
+    function = getattr(operator, kernel)
+
+    def build(x: Arg, other: Arg) -> Expr:
+        is_plain = tensor_and_number(x, other)
+        operands = [x, other] if is_plain else promoted(x, other, among=_ORDERED)
+        return function(*operands) if operands else getattr(ops, kernel)(x, other)
+
+    emit(f"{kernel} {synonym}", build)
+
+
+def _equality(kernel: str, synonym: str = "") -> None:
+    function = getattr(operator, kernel)
+
+    def build(x: Arg, other: Arg) -> Expr:
+        pair = tensor_and_number(x, other)
+        if pair and _is_told_apart(*pair):
+            return function(x, other)
+        operands = promoted(x, other, among=_WHOLE)
+        return function(*operands) if operands else getattr(ops, kernel)(x, other)
+
+    emit(f"{kernel} {synonym}", build)
+
+
+def _is_told_apart(x: Expr, number: Arg) -> bool:
+    """Paddle takes floats within 1e-8 for equal. From 0.25 up, no float32 is so near."""
+    if dtype_of(x) in _WHOLE and kind_of(number) == "int":
+        return True
+    is_single = promoted_dtype(x, number) == "float32"
+    return is_single and is_constant(number) and abs(number) >= 0.25
+
+
+_order("lt", "less")
+_order("le", "less_equal")
+_order("gt", "greater")
+_order("ge", "greater_equal")
+_equality("eq")
+_equality("ne", "not_equal")
+helper("isclose allclose equal")
+
+
+def _bitwise(kernels: str, symbol: str, function: str) -> None:
+    def build(x: Arg, other: Arg) -> Expr:
+        if operands := promoted(x, other, among=_WHOLE):
+            return getattr(operator, symbol)(*operands)
+        return getattr(paddle, function)(starred(ops.promote(x, other)))
+
+    emit(f"{kernels} {function}", build)
+
+
+_bitwise("__and__", "and_", "bitwise_and")
+_bitwise("__or__", "or_", "bitwise_or")
+_bitwise("__xor__", "xor", "bitwise_xor")
+_bitwise("__lshift__", "lshift", "bitwise_left_shift")
+_bitwise("__rshift__", "rshift", "bitwise_right_shift")
+emit("bitwise_not", lambda x: ~x)
+emit("logical_not", lambda x: ~cast(x, "bool"))
+emit("logical_and", lambda x, other: cast(x, "bool") & cast(other, "bool"))
+emit("logical_or", lambda x, other: cast(x, "bool") | cast(other, "bool"))
+emit("logical_xor", lambda x, other: cast(x, "bool") ^ cast(other, "bool"))
+
+
+def _test(kernel: str) -> None:
+    function = getattr(paddle, kernel)
+    emit(kernel, lambda x: function(x if dtype_of(x) in dtypes.WIDE else ops.widen(x)))
+
+
+for _kernel in "isnan isinf isfinite isposinf isneginf isreal signbit".split():
+    _test(_kernel)
+
+
+def _branch(value: Arg, dtype: str | None) -> Arg:
+    """Paddle makes a float32 of a float and an int64 of an int, whatever they meet."""
+    if is_tensor(value):
+        return cast(value, dtype)
+    if dtype == "float32" and is_constant(value):
+        return float(value)
+    is_own = dtypes.SCALAR_DTYPES.get(kind_of(value)) == dtype
+    return value if is_own else paddle.full([], value, dtype)
+
+
+@emit("where")
+def _where(condition: Arg, self: Arg, other: Arg) -> Expr:
+    dtype = promoted_dtype(self, other)
+    if dtype not in _ORDERED or dtype_of(condition) == "uint8":
+        return ops.where(condition, self, other)
+    return paddle.where(condition, _branch(self, dtype), _branch(other, dtype))
+
+
+helper("where.", "true_indices")
+
+
+@emit("masked_fill")
+def _masked_fill(x: Arg, mask: Arg, value: Arg) -> Expr:
+    filler = cast(value, dtype_like(x)) if is_tensor(value) else value
+    return x.masked_fill(mask, filler)

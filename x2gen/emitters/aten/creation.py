@@ -1,0 +1,159 @@
+"""New tensors: constant ones, ranges, literals and windows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from x2gen.emitters.aten.operands import dtype_like
+from x2gen.emitters.expression import (
+    OMIT,
+    Arg,
+    Expr,
+    F,
+    cast,
+    equals,
+    is_constant,
+    is_tensor,
+    kind_of,
+    ops,
+    optional,
+    paddle,
+)
+from x2gen.emitters.registry import emit, helper
+from x2gen.ir import dtypes
+from x2gen.ir.graph import Layer
+
+
+def float_dtype(dtype: Arg) -> Any:
+    """Left out where it is float32, the default on both sides."""
+    return OMIT if dtype is None else optional(dtype, "float32")
+
+
+def _blank(kernel: str) -> None:
+    make, like = getattr(paddle, kernel), getattr(paddle, f"{kernel}_like")
+    emit(kernel, lambda size, dtype: make(size, dtype=float_dtype(dtype)))
+    emit(f"{kernel}_like", lambda x, dtype: like(x, dtype=optional(dtype)))
+    emit(
+        f"new_{kernel}",
+        lambda x, size, dtype: make(size, dtype=float_dtype(dtype_like(x, dtype))),
+    )
+
+
+for _kernel in ("zeros", "ones", "empty"):
+    _blank(_kernel)
+emit("zero", lambda x: paddle.zeros_like(x))
+emit(
+    "empty_strided empty_permuted",
+    lambda size, dtype: paddle.empty(size, dtype=float_dtype(dtype)),
+    ignores="stride physical_layout",
+)
+emit(
+    "new_empty_strided",
+    lambda x, size, dtype: paddle.empty(size, dtype=float_dtype(dtype_like(x, dtype))),
+    ignores="stride",
+)
+
+
+def _filled(size: Arg, value: Arg, dtype: Arg) -> Expr:
+    """Paddle's default dtype is float32 for an integer too, and bool for a bool."""
+    if dtype is None:
+        dtype = dtypes.SCALAR_DTYPES.get(kind_of(value)) or ops.result_dtype(value)
+    is_default = equals(dtype, "float32") and kind_of(value) in ("int", "float")
+    return paddle.full(size, value, dtype=OMIT if is_default else dtype)
+
+
+emit("full", lambda size, fill_value, dtype: _filled(size, fill_value, dtype))
+emit(
+    "new_full",
+    lambda x, size, fill_value, dtype: _filled(size, fill_value, dtype_like(x, dtype)),
+)
+emit(
+    "scalar_tensor",
+    lambda s, dtype: _filled([], s, "float32" if dtype is None else dtype),
+)
+
+
+@emit("full_like")
+def _full_like(x: Arg, fill_value: Arg, dtype: Arg) -> Expr:
+    """Paddle's `full_like` rounds large integers, and rejects some numbers for bool."""
+    wanted = dtype_like(x, dtype)
+    is_real = is_constant(wanted) and wanted in dtypes.REAL
+    if is_real or equals(fill_value, 0) or equals(fill_value, 1):
+        return paddle.full_like(x, fill_value, dtype=optional(dtype))
+    return _filled(x.shape, fill_value, wanted)
+
+
+emit("fill.Scalar", lambda x, value: _full_like(x, value, None))
+
+
+@emit("tensor as_tensor", aliases=True)
+def _literal(layer: Layer, x: Arg, dtype: Arg, requires_grad: Arg = False) -> Expr:
+    if is_tensor(x):
+        return cast(x, dtype)
+    own = dtypes.SCALAR_DTYPES[[*layer.args[0].type.walk()][-1].kind]
+    dtype = own if dtype is None else dtype
+    # From an empty list Paddle cannot tell the dtype.
+    is_evident = equals(dtype, own) and (kind_of(x) != "list" or _has_item(x))
+    return paddle.to_tensor(
+        x,
+        dtype=OMIT if is_evident else dtype,
+        stop_gradient=False if requires_grad else OMIT,
+    )
+
+
+def _has_item(data: Arg) -> bool:
+    if isinstance(data, list):
+        return bool(data) and _has_item(data[0])
+    return kind_of(data) != "list"
+
+
+@emit("arange")
+def _arange(end: Arg, dtype: Arg, start: Arg = 0, step: Arg = 1) -> Expr:
+    if any(kind_of(bound) != "int" for bound in (start, end, step)):
+        return ops.arange(start, end, optional(step, 1), dtype=optional(dtype))
+    is_count = equals(start, 0) and equals(step, 1)
+    bounds = [end] if is_count else [start, end, optional(step, 1)]
+    if dtype is None or (is_constant(dtype) and dtype in dtypes.WIDE):
+        return paddle.arange(*bounds, dtype=optional(optional(dtype), "int64"))
+    return paddle.arange(*bounds).astype(dtype)
+
+
+@emit("linspace.")
+def _linspace(start: Arg, end: Arg, steps: Arg, dtype: Arg) -> Arg:
+    if dtype not in (None, *dtypes.REAL) or "complex" in map(kind_of, (start, end)):
+        return NotImplemented
+    return paddle.linspace(start, end, steps, dtype=float_dtype(dtype))
+
+
+helper("linspace logspace")
+helper("range", "closed_range")
+
+
+@emit("eye")
+def _eye(n: Arg, dtype: Arg, m: Arg = OMIT) -> Expr:
+    if dtype is None or (is_constant(dtype) and dtype in dtypes.WIDE):
+        return paddle.eye(n, m, dtype=float_dtype(dtype))
+    return paddle.eye(n, m).astype(dtype)
+
+
+def _triangle(kernel: str) -> None:
+    def build(row: Arg, col: Arg, offset: Arg, dtype: Arg) -> Expr:
+        indices = getattr(paddle, kernel)(row, col, optional(offset, 0))
+        return cast(indices, None if equals(dtype, "int64") else dtype)
+
+    emit(kernel, build)
+
+
+_triangle("tril_indices")
+_triangle("triu_indices")
+
+
+@emit("one_hot")
+def _one_hot(x: Arg, num_classes: Arg) -> Arg:
+    if num_classes < 0:
+        return NotImplemented
+    return F.one_hot(x, num_classes).astype("int64")
+
+
+helper("one_hot")
+helper("hann_window hamming_window blackman_window bartlett_window kaiser_window")

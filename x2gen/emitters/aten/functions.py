@@ -1,0 +1,55 @@
+"""Elementwise mathematics: exponentials, trigonometry, rounding and signs."""
+
+from __future__ import annotations
+
+from x2gen.emitters.aten.operands import as_floating, promoted
+from x2gen.emitters.expression import Arg, Expr, dtype_of, equals, math, ops, paddle
+from x2gen.emitters.registry import emit, helper
+from x2gen.ir import dtypes
+
+
+def _of_floats(kernels: str) -> None:
+    """Map each operator to the Paddle function that is named like the first."""
+    function = getattr(paddle, kernels.split()[0])
+    emit(kernels, lambda x: function(as_floating(x)))
+
+
+for _name in "exp log log2 log10 sqrt rsqrt sin cos tan sinh cosh tanh".split():
+    _of_floats(_name)
+for _name in "sin cos tan sinh cosh tanh".split():
+    _of_floats(f"a{_name} arc{_name}")
+_of_floats("sigmoid special_expit")
+_of_floats("expm1 special_expm1")
+_of_floats("log1p special_log1p")
+emit("exp2 special_exp2", lambda x: 2.0**x)
+emit("deg2rad", lambda x: x * (math.pi / 180))
+emit("rad2deg", lambda x: x * (180 / math.pi))
+
+
+@emit("atan2 arctan2")
+def _atan2(x: Arg, other: Arg) -> Expr:
+    operands = promoted(x, other, among=dtypes.REAL)
+    return (
+        paddle.atan2(*operands) if operands else ops.fractional(paddle.atan2, x, other)
+    )
+
+
+emit("copysign", lambda x, other: ops.fractional(paddle.copysign, x, other))
+emit("heaviside", lambda x, values: ops.elementwise(paddle.heaviside, x, values))
+helper("hypot logaddexp logaddexp2 ldexp frexp nextafter nan_to_num")
+
+emit("abs absolute prim::abs", lambda x: paddle.abs(x))
+emit("floor", lambda x: paddle.floor(x))
+emit("ceil", lambda x: paddle.ceil(x))
+emit("frac", lambda x: paddle.frac(x))
+helper("sign sgn", "sign")
+
+
+@emit("round special_round")
+def _round(x: Arg, decimals: Arg = 0) -> Expr:
+    return paddle.round(x) if equals(decimals, 0) else ops.round_to(x, decimals)
+
+
+@emit("trunc fix")
+def _trunc(x: Arg) -> Expr:
+    return paddle.trunc(x) if dtype_of(x) in dtypes.REAL else ops.trunc(x)

@@ -1,0 +1,55 @@
+"""What is known, while converting, of the dtype that operands promote to."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from x2gen.emitters.expression import (
+    Arg,
+    Expr,
+    cast,
+    dtype_of,
+    is_tensor,
+    kind_of,
+    ops,
+    paddle,
+)
+from x2gen.ir import dtypes
+
+
+def promoted_dtype(*operands: Arg) -> str | None:
+    tensors = [operand.facts for operand in operands if is_tensor(operand)]
+    numbers = [kind_of(operand) for operand in operands if not is_tensor(operand)]
+    return dtypes.result_dtype(tensors, numbers)
+
+
+def as_tensor(operand: Arg, dtype: str | None) -> Expr:
+    if is_tensor(operand):
+        return cast(operand, dtype)
+    return paddle.full([], operand, dtype)
+
+
+def promoted(*operands: Arg, among: tuple[str, ...] = dtypes.WIDE) -> list[Expr] | None:
+    """The operands as tensors of their common dtype, if it is one of `among`."""
+    dtype = promoted_dtype(*operands)
+    return [as_tensor(o, dtype) for o in operands] if dtype in among else None
+
+
+def tensor_and_number(a: Arg, b: Arg) -> tuple[Any, Any] | None:
+    """Whichever way round they are, if one is a tensor and one a real number."""
+    tensor, number = (a, b) if is_tensor(a) else (b, a)
+    is_real = kind_of(number) in ("int", "float", "number")
+    return (tensor, number) if is_tensor(tensor) and is_real else None
+
+
+def as_floating(x: Expr) -> Expr:
+    """Integers and booleans become float32, as in PyTorch's float functions."""
+    dtype = dtype_of(x)
+    if dtype is None:
+        return ops.floating(x)
+    return x if dtypes.category(dtype) > 1 else x.astype("float32")
+
+
+def dtype_like(x: Expr, asked: Arg = None) -> Arg:
+    """The dtype that is asked for, or else that of `x`: by name if it is known."""
+    return (dtype_of(x) or x.dtype) if asked is None else asked
