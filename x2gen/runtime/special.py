@@ -164,8 +164,10 @@ def upper_gamma(a: paddle.Tensor, x: paddle.Tensor) -> paddle.Tensor:
     inside = paddle.gammaincc(
         a.masked_fill(~is_inside, 1), x.masked_fill(~is_inside, 1)
     )
-    is_defined = (a >= 0) & (x >= 0) & (is_inside | (a < x) | (a > x))
-    edge = (a > x).astype(a.dtype).masked_fill(~is_defined, math.nan)
+    is_whole = (eq(x, 0) & ~eq(a, 0)) | (paddle.isinf(a) & ~paddle.isinf(x))
+    is_none = (eq(a, 0) & (x > 0)) | (paddle.isinf(x) & ~paddle.isinf(a))
+    is_undefined = (a < 0) | (x < 0) | ~(is_whole | is_none)
+    edge = is_whole.astype(a.dtype).masked_fill(is_undefined, math.nan)
     return paddle.where(is_inside, inside, edge)
 
 

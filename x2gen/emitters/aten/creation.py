@@ -91,17 +91,17 @@ def _literal(layer: Layer, x: Arg, dtype: Arg, requires_grad: Arg = False) -> Ex
     if is_tensor(x):
         return cast(x, dtype)
     own = dtypes.SCALAR_DTYPES[[*layer.args[0].type.walk()][-1].kind]
-    dtype = own if dtype is None else dtype
-    # From an empty list Paddle cannot tell the dtype.
-    is_evident = equals(dtype, own) and (kind_of(x) != "list" or _has_item(x))
-    return paddle.to_tensor(
+    # TorchScript rounds floats to float32 first, whatever dtype is asked for.
+    made = paddle.to_tensor(
         x,
-        dtype=OMIT if is_evident else dtype,
+        dtype=OMIT if _has_item(x) else own,
         stop_gradient=False if requires_grad else OMIT,
     )
+    return cast(made, None if equals(dtype, own) else dtype)
 
 
 def _has_item(data: Arg) -> bool:
+    """From an empty list Paddle cannot tell the dtype."""
     if isinstance(data, list):
         return bool(data) and _has_item(data[0])
     return kind_of(data) != "list"
