@@ -19,7 +19,7 @@ WITH_NUMBERS = """
     torch.add(a, 2, 3); torch.rsub(a, 2, 3); torch.fmod(a, 2); torch.fmod(a, -0.7); -a
     torch.div(a, 2, rounding_mode="trunc"); torch.div(a, -2, rounding_mode="floor")
     a ** 2; a ** 2.0; a ** 3; a ** 5; a ** 0.5; a ** -0.5; a ** -1.0; a ** 0.1; a ** 0
-    a ** 1; 2 ** a; 0.1 ** a; a.square(); a.reciprocal(); torch.float_power(a, 2)
+    a * a; a ** 1; 2 ** a; 0.1 ** a; a.square(); a.reciprocal(); torch.float_power(a, 2)
     a.clamp(min=0); a.clamp(max=1.5); a.clamp(-1, 2); a.clamp(0.1, 2.3); a.clamp(2, 1)
     a.clamp_min(0.1); a.clamp_max(1); a.clip(0, 1)
 """
@@ -66,6 +66,7 @@ def test_numbers_known_only_at_run_time():
     formulas = """
         a + n; n - a; a * r; a / n; a // n; a % n; a ** n; a ** r; r ** a; n ** a
         a.clamp(r, n); torch.add(a, a, alpha=n); a * a.max().item()
+        a / a.max().item()
     """
     calls = [(x, n, 0.5) for d in DTYPES for x in layouts(d) for n in (2, 5)]
     check_all(formulas, calls, "a, n: int, r: float")

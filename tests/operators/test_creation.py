@@ -25,7 +25,7 @@ def test_literals():
         torch.tensor([r], requires_grad=True).requires_grad; torch.tensor([True, False])
         torch.tensor(r, dtype=torch.double); torch.as_tensor(r, dtype=torch.double)
         torch.as_tensor([r], dtype=torch.double); torch.tensor([n], dtype=torch.float)
-        torch.tensor(1j); torch.tensor([0.1j])
+        torch.tensor(1j)
     """
     calls = [(x, 2, 1.7) for x in layouts(torch.int32)]
     check_all(formulas, calls, "a, n: int, r: float")

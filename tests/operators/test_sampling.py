@@ -64,6 +64,11 @@ def test_dropout_that_is_off_or_certain():
     check_all(formulas, calls, "a, p: float, train: bool")
 
 
+def test_the_backward_of_dropout():
+    formula = "torch.ops.aten.native_dropout_backward(a, a > 0, 1.25)"
+    check_all(formula, [(torch.randn(3, 4),), (torch.randn(3).double(),)])
+
+
 def test_feature_dropout_takes_whole_channels():
     kinds = ("feature_dropout", "feature_alpha_dropout")
     model = methods([f"return torch.{k}(a, 0.5, True)" for k in kinds], "a").model

@@ -105,18 +105,19 @@ def whole_power(base: paddle.Tensor, exponent: paddle.Tensor) -> paddle.Tensor:
     return result
 
 
+def cube(x: paddle.Tensor) -> paddle.Tensor:
+    return x * x * x
+
+
 def power(x: Any, exponent: Any) -> paddle.Tensor:
     """Paddle's `**` is slow, and rounds a number to float32."""
     dtype = result_dtype(x, exponent)
-    category = DTYPE_PLACES[dtype][0]
-    if not hasattr(exponent, "dtype"):
-        if exponent == 2:
-            return computed_in(dtype, paddle.square, x)
-        if exponent == 3:
-            return computed_in(dtype, lambda a: a * a * a, x)
-        if exponent in (0.5, -0.5) and category == 2:
-            return computed_in(dtype, paddle.sqrt if exponent > 0 else paddle.rsqrt, x)
-    return computed_in(dtype, whole_power if category < 2 else paddle.pow, x, exponent)
+    faster = {2: paddle.square, 3: cube, 0.5: paddle.sqrt, -0.5: lambda a: 1 / a.sqrt()}
+    shortcut = faster.get(exponent) if isinstance(exponent, int | float) else None
+    if shortcut is not None:
+        return computed_in(dtype, shortcut, x)
+    is_whole = DTYPE_PLACES[dtype][0] < 2
+    return computed_in(dtype, whole_power if is_whole else paddle.pow, x, exponent)
 
 
 def float_power(x: Any, exponent: Any) -> paddle.Tensor:

@@ -44,11 +44,11 @@ def spaced(start: Any, end: Any, steps: int, dtype: Any) -> tuple[paddle.Tensor,
     first, last = with_dtype(start, working), with_dtype(end, working)
     if DTYPE_PLACES[dtype][0] < 2 and steps != 1:
         first, last = paddle.trunc(first), paddle.trunc(last)
-    step = (last - first) / with_dtype(max(steps - 1, 1), working)
+    step = (last - first) / with_dtype(steps - 1, paddle.int64).clip(1).astype(working)
     index = paddle.arange(steps, dtype="int64")
     rising = first + step * index.astype(working)
     falling = last - step * (steps - 1 - index).astype(working)
-    return paddle.where(index < max(steps // 2, 1), rising, falling), dtype
+    return paddle.where((index < steps // 2) | (index == 0), rising, falling), dtype
 
 
 def linspace(start: Any, end: Any, steps: int, dtype: Any = None) -> paddle.Tensor:

@@ -30,6 +30,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.registry import emit, helper
 from x2gen.ir import dtypes
+from x2gen.ir.graph import Layer
 
 _NUMERIC = (*dtypes.WIDE, *dtypes.COMPLEXES)
 _FRACTIONAL = (*dtypes.REAL, *dtypes.COMPLEXES)
@@ -72,7 +73,9 @@ emit("rsub", lambda x, other, alpha: _sum("sub", other, x, alpha))
 
 
 @emit("mul multiply")
-def _mul(x: Arg, other: Arg) -> Expr:
+def _mul(layer: Layer, x: Arg, other: Arg) -> Expr:
+    if layer.args[0] is layer.args[1] and dtype_of(x) is None:
+        return x * other
     plain = _infix(operator.mul, x, other, scales=True)
     return ops.mul(x, other) if plain is None else plain
 
@@ -85,6 +88,8 @@ def _div(x: Arg, other: Arg, rounding_mode: Arg = None) -> Expr:
         return ops.div(x, other, rounding_mode=rounding_mode)
     if is_tensor(x) and is_tensor(other) and promoted_dtype(x, other) == "int64":
         return x.astype("float32") / other.astype("float32")
+    if is_tensor(x) and kind_of(other) == "number":  # Paddle's bool / True is a bool
+        return as_floating(x) / other
     plain = _infix(operator.truediv, x, other, scales=True)
     return ops.div(x, other) if plain is None else plain
 
@@ -140,8 +145,8 @@ def _pairwise(kernels: str, function: str, fallback: Callable[..., Expr]) -> Non
     emit(kernels, build)
 
 
-_pairwise("maximum max.other", "maximum", ops.maximum)
-_pairwise("minimum min.other", "minimum", ops.minimum)
+_pairwise("maximum max", "maximum", ops.maximum)
+_pairwise("minimum min", "minimum", ops.minimum)
 for _name in ("fmax", "fmin", "gcd", "lcm"):
     _pairwise(_name, _name, partial(ops.elementwise, getattr(paddle, _name)))
 

@@ -19,7 +19,7 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.registry import Unsupported, emit, helper
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
 
@@ -90,14 +90,16 @@ emit("fill.Scalar", lambda x, value: _full_like(x, value, None))
 def _literal(layer: Layer, x: Arg, dtype: Arg, requires_grad: Arg = False) -> Expr:
     if is_tensor(x):
         return cast(x, dtype)
-    own = dtypes.SCALAR_DTYPES[[*layer.args[0].type.walk()][-1].kind]
+    own = dtypes.SCALAR_DTYPES.get([*layer.args[0].type.walk()][-1].kind)
+    if own is None:
+        raise Unsupported("the type of the data is not known")
+    detached = False if requires_grad else OMIT
+    if own == "int64" and is_constant(dtype) and dtype in dtypes.REAL:
+        return paddle.to_tensor(x, dtype=dtype, stop_gradient=detached)
     # TorchScript rounds floats to float32 first, whatever dtype is asked for.
-    made = paddle.to_tensor(
-        x,
-        dtype=OMIT if _has_item(x) else own,
-        stop_gradient=False if requires_grad else OMIT,
-    )
-    return cast(made, None if equals(dtype, own) else dtype)
+    named = OMIT if _has_item(x) else own
+    made = paddle.to_tensor(x, dtype=named, stop_gradient=detached)
+    return made if equals(dtype, own) else cast(made, dtype)
 
 
 def _has_item(data: Arg) -> bool:

@@ -86,3 +86,7 @@ def _dropout(layer: Layer, x: Arg, p: Arg, train: Arg) -> Expr:
 
 helper("feature_dropout alpha_dropout feature_alpha_dropout", aliases=True)
 helper("native_dropout")
+emit(
+    "native_dropout_backward",
+    lambda x, mask, scale: ops.mul(x, mask) * scale,
+)

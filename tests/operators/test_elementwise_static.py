@@ -1,0 +1,26 @@
+"""The elementwise code that real models use must survive a static graph."""
+
+import paddle
+import torch
+from formulas import methods
+from support import assert_same, to_paddle
+
+FORMULAS = """
+    a + i, i / a, a / a.size(0), i // 2, a ** 3, a.abs() ** 1.5, 2.0 ** a, i ** 2,
+    a.clamp(min=0), i.clamp(0, a.size(0)), torch.max(a, i), a == 0, i < a.size(0), i & 1,
+    torch.where(a > 0, a, i), a.masked_fill(i > 1, float("-inf")), a.exp(), a.sign(),
+    a.nan_to_num(), a.type_as(i), a.new_zeros([a.size(0)]), torch.full_like(i, 3),
+    torch.arange(a.size(0), dtype=a.dtype), torch.arange(0, a.size(0), 0.5),
+    torch.linspace(0, 1, a.size(0), dtype=a.dtype), torch.tensor([a.size(0), 2]),
+    torch.dropout(a, 0.5, a.dim() > 5), torch.div(i, 2, rounding_mode="trunc"),
+    a ** a.size(0), i ** i
+"""
+
+
+def test_a_free_batch_size():
+    converted = methods([f"return ({FORMULAS})"], "a, i")
+    spec = [paddle.static.InputSpec([None, 3], name) for name in ("float32", "int64")]
+    static = paddle.jit.to_static(converted.model.f0, input_spec=spec, full_graph=True)
+    for batch in (2, 5):
+        args = torch.randn(batch, 3), torch.randint(1, 4, (batch, 3))
+        assert_same(tuple(static(*to_paddle(args))), converted.reference.f0(*args))
