@@ -1,4 +1,4 @@
-"""Attention, and the fused kernels of torch.nn's transformer layers."""
+"""Scaled dot-product attention."""
 
 import math
 

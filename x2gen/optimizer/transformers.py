@@ -1,0 +1,119 @@
+"""Cut scripted torch.nn attention and transformer layers down to what they compute.
+
+Most of their code picks a fused kernel or prepares masks, which the runtime's
+`multi_head_attention` takes in any form.
+"""
+
+from __future__ import annotations
+
+from x2gen.ir import dtypes, edit
+from x2gen.ir.effects import aten
+from x2gen.ir.graph import IF, Function, Layer, Member, Operand, Value, const
+from x2gen.ir.program import Module, Program
+from x2gen.ir.schema import Argument, Schema, made_schema
+from x2gen.ir.types import BOOL, TENSOR, UNKNOWN, Facts
+from x2gen.optimizer.attributes import TRAINING
+from x2gen.optimizer.folding import simplify
+
+_ATTENTION = "x2gen::multi_head_attention"
+_FUSED = aten("""
+    _native_multi_head_attention _transformer_encoder_layer_fwd _nested_tensor_from_mask
+    """)
+_ZERO_PADDING = made_schema(
+    "x2gen::zero_padding", "x", "padding_mask", "mask", "training"
+)
+_OLD_ZERO_PADDING = made_schema("x2gen::old_zero_padding", "x&", "padding_mask")
+_PLACES = ("torch.nn.modules.transformer.", "torch.nn.modules.activation.Multihead")
+
+
+def shorten_transformers(program: Program) -> None:
+    for function in program.functions():
+        for call in function.body.walk():
+            if _called(call) == "multi_head_attention_forward":
+                _make_operator(call)
+    for module in program.root.walk():
+        forward = module.methods.get("forward")
+        if forward and not forward.is_traced and module.type.name.startswith(_PLACES):
+            _shorten(program, module, forward)
+
+
+def _called(layer: Layer) -> str:
+    """The name of the function of torch's that the layer calls, if it does."""
+    is_call = layer.kernel == "prim::CallFunction" and layer.callees[0].is_library
+    return layer.callees[0].name if is_call else ""
+
+
+def _make_operator(call: Layer) -> None:
+    named = {param.name: arg for param, arg in zip(call.callees[0].params, call.args)}
+    if named.pop("static_k") == named.pop("static_v") == const(None):
+        call.callees = []
+        _set_arguments(call, named)
+        dtype = named["out_proj_weight"].facts.dtype
+        result = Facts(dtype if dtype in dtypes.REAL else None, min_rank=2)
+        call.detail = Facts(items=(result, UNKNOWN))
+
+
+def _set_arguments(attention: Layer, named: dict[str, Operand]) -> None:
+    arguments = tuple(map(Argument, named))
+    attention.schema = Schema(_ATTENTION, arguments=arguments, random=True)
+    attention.args = list(named.values())
+
+
+def _shorten(program: Program, module: Module, forward: Function) -> None:
+    if any(layer.kernel == "aten::to_padded_tensor" for layer in forward.body.walk()):
+        edit.rewrite(forward.body, lambda layer: _padding(module, forward, layer))
+    for layer in forward.body.walk():
+        for side, block in enumerate(layer.blocks if layer.kernel == IF else ()):
+            if any(inner.kernel in _FUSED for inner in block.layers):
+                layer.args = [const(side == 1)]
+                if module.class_name == "TransformerEncoderLayer":
+                    program.note(
+                        "Scripted transformer layers always add a float mask to the "
+                        "scores. PyTorch's fused kernel, which it may pick under "
+                        "`no_grad`, hides every key whose mask is not 0."
+                    )
+    # A layer of the user's must still get the masks as torch prepares them.
+    if all(inner.is_library for inner in module.walk()):
+        edit.rewrite(forward.body, _without_mask_preparation)
+    simplify(forward)
+    if module.class_name == "MultiheadAttention":
+        _keep_only_attention(forward)
+
+
+def _padding(module: Module, forward: Function, layer: Layer) -> list[Layer] | None:
+    """Replaces the `if` that turns a nested tensor back into a padded one."""
+    inside = (inner for block in layer.blocks for inner in block.layers)
+    padded = next((p for p in inside if p.kernel == "aten::to_padded_tensor"), None)
+    if not padded:
+        return None
+    given = {param.name: param for param in forward.params}
+    args = [padded.args[0], given["src_key_padding_mask"]]
+    nests = module.attributes.get("use_nested_tensor")
+    if nests is None and module.attributes.get("enable_nested_tensor"):
+        return [Layer(_OLD_ZERO_PADDING, args, layer.outputs, source=layer.source)]
+    if not nests:
+        layer.args = [const(False)]
+        return None
+    args += [given["mask"], Member(("layers", "0", TRAINING), BOOL, None)]
+    return [Layer(_ZERO_PADDING, args, layer.outputs, source=layer.source)]
+
+
+def _without_mask_preparation(call: Layer) -> Operand | None:
+    if _called(call) == "_canonical_mask":
+        return call.args[0]
+    # The flag is only a hint that the mask is causal, and the mask is passed on too.
+    return const(False) if _called(call) == "_detect_is_causal_mask" else None
+
+
+def _keep_only_attention(forward: Function) -> None:
+    """The rest of the method is transposes, for which the operator has a flag."""
+    layers = list(forward.body.walk())
+    calls = [layer for layer in layers if layer.kernel == _ATTENTION]
+    if len(calls) != 1:
+        return
+    given = {p.name: p for p in forward.params if p.type == TENSOR}
+    named = calls[0].named | given
+    if all(a in forward.params for a in named.values() if isinstance(a, Value)):
+        batch_first = any(layer.kernel == "aten::transpose" for layer in layers)
+        _set_arguments(calls[0], named | {"batch_first": const(batch_first)})
+        forward.body.layers, forward.body.results = calls, [calls[0].output]
