@@ -8,17 +8,18 @@ from __future__ import annotations
 
 from x2gen.ir import dtypes, edit
 from x2gen.ir.effects import aten
-from x2gen.ir.graph import IF, Function, Layer, Member, Operand, Value, const
+from x2gen.ir.graph import IF, Function, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import Argument, Schema, made_schema
 from x2gen.ir.types import BOOL, TENSOR, UNKNOWN, Facts
 from x2gen.optimizer.attributes import TRAINING
 from x2gen.optimizer.folding import simplify
+from x2gen.optimizer.origins import Origins
 
 _ATTENTION = "x2gen::multi_head_attention"
-_FUSED = aten("""
-    _native_multi_head_attention _transformer_encoder_layer_fwd _nested_tensor_from_mask
-    """)
+_NEST = "aten::_nested_tensor_from_mask"
+_TAKE_NESTED = ("aten::_transformer_encoder_layer_fwd", "aten::to_padded_tensor")
+_FUSED = aten(f"_native_multi_head_attention _transformer_encoder_layer_fwd {_NEST}")
 _ZERO_PADDING = made_schema(
     "x2gen::zero_padding", "x", "padding_mask", "mask", "training"
 )
@@ -35,6 +36,15 @@ def shorten_transformers(program: Program) -> None:
         forward = module.methods.get("forward")
         if forward and not forward.is_traced and module.type.name.startswith(_PLACES):
             _shorten(program, module, forward)
+    _confine_nested_tensors(program)
+
+
+def _confine_nested_tensors(program: Program) -> None:
+    """In a trace they stay, and only the fused encoder layer knows their stand-in."""
+    origins = Origins(program, lambda layer: layer.kernel == _NEST, _TAKE_NESTED[:1])
+    for function, layer in origins.meetings():
+        if layer.kernel not in _TAKE_NESTED:
+            program.refuse(function, layer, "it is given a nested tensor")
 
 
 def _called(layer: Layer) -> str:
@@ -62,22 +72,29 @@ def _set_arguments(attention: Layer, named: dict[str, Operand]) -> None:
 def _shorten(program: Program, module: Module, forward: Function) -> None:
     if any(layer.kernel == "aten::to_padded_tensor" for layer in forward.body.walk()):
         edit.rewrite(forward.body, lambda layer: _padding(module, forward, layer))
-    for layer in forward.body.walk():
-        for side, block in enumerate(layer.blocks if layer.kernel == IF else ()):
-            if any(inner.kernel in _FUSED for inner in block.layers):
-                layer.args = [const(side == 1)]
-                if module.class_name == "TransformerEncoderLayer":
-                    program.note(
-                        "Scripted transformer layers always add a float mask to the "
-                        "scores. PyTorch's fused kernel, which it may pick under "
-                        "`no_grad`, hides every key whose mask is not 0."
-                    )
+    for test in filter(_picks_fused_kernel, forward.body.walk()):
+        test.args = [const(False)]
+        if module.class_name == "TransformerEncoderLayer":
+            program.note(
+                "Scripted transformer layers always add a float mask to the scores. "
+                "PyTorch's fused kernel, which it may pick under `no_grad`, instead "
+                "hides every key whose mask is not 0."
+            )
     # A layer of the user's must still get the masks as torch prepares them.
     if all(inner.is_library for inner in module.walk()):
         edit.rewrite(forward.body, _without_mask_preparation)
     simplify(forward)
     if module.class_name == "MultiheadAttention":
         _keep_only_attention(forward)
+
+
+def _picks_fused_kernel(layer: Layer) -> bool:
+    """The test just before the kernel, or an outer `if not why_not_fast_path`."""
+    if layer.kernel != IF:
+        return False
+    then = layer.blocks[0]
+    inside = then.walk() if producer(layer.args[0], "aten::__not__") else then.layers
+    return any(inner.kernel in _FUSED for inner in inside)
 
 
 def _padding(module: Module, forward: Function, layer: Layer) -> list[Layer] | None:

@@ -10,6 +10,7 @@ import torch
 from x2gen.errors import ConversionError
 from x2gen.ir import dtypes
 from x2gen.ir.program import EnumMember, Record, Weight
+from x2gen.parser.quantised import read_packed
 from x2gen.parser.signatures import read_type
 
 
@@ -66,6 +67,8 @@ class StateReader:
         """`jit_type` restores named tuples, which reach Python as plain ones."""
         if isinstance(value, torch.Tensor):
             return self.weights.read(value)
+        if isinstance(value, torch.ScriptObject):
+            return read_packed(value) or value
         if isinstance(value, torch.device):
             return "cpu"
         while jit_type and jit_type.kind() == "OptionalType":

@@ -69,7 +69,7 @@ def smooth_l1_loss(
 
 def bounded_log(x: Tensor) -> Tensor:
     """At least -100, and with a finite gradient at 0."""
-    inside = x != 0
+    inside = x.astype("bool")
     log = paddle.where(inside, x, paddle.ones_like(x)).log()
     return paddle.where(inside & ~(log < -100), log, paddle.full_like(x, -100))
 
@@ -108,7 +108,7 @@ def kl_div(
     dtype, (x, target) = loss_operands(x, target)
     if log_target:
         return reduce_loss(target.exp() * (target - x), reduction, dtype)
-    log = paddle.where(target == 0, paddle.ones_like(target), target).log()
+    log = paddle.where(target.astype("bool"), target, paddle.ones_like(target)).log()
     return reduce_loss(target * log - target * x, reduction, dtype)
 
 

@@ -42,7 +42,7 @@ class RecurrentWeights(nn.Layer):
             shapes["weight_hr"] = [self.proj_size, self.hidden_size]
         for name, shape in shapes.items():
             uniform = nn.initializer.Uniform(-bound, bound)
-            weight = self.create_parameter(shape, default_initializer=uniform)
+            weight = self.create_parameter(shape, uniform, self._dtype)
             self.add_parameter(name + suffix, weight)
             self.weight_names.append(name + suffix)
 

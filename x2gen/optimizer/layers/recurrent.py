@@ -139,26 +139,17 @@ def _call_only(method: Function, operator: Layer) -> None:
 
 
 def _call_in_place_of(operator: Layer, method: Function) -> None:
-    hx, before = operator.named["hx"], []
+    """For a trace, which holds no cell's operator: it records the cell's arithmetic."""
+    hx, layers = operator.named["hx"], []
     parts = fixed_items(hx) or [hx]
     if all(producer(part, "aten::zeros") for part in parts):
         hx = const(None)
     elif len(parts) == 2:
-        before = [prim("prim::TupleConstruct", parts, hx := Value(_PAIR))]
-    state_type = _PAIR if "lstm" in operator.kernel else TENSOR
-    is_cell = operator.kernel.endswith("_cell")
-    returns = state_type if is_cell else Type("tuple", (TENSOR, state_type))
+        layers = [prim("prim::TupleConstruct", parts, hx := Value(_PAIR))]
+    state = Value(_PAIR, "state") if len(parts) == 2 else operator.outputs[1]
+    returns = Type("tuple", (TENSOR, state.type))
     call = _layer_call(method.owner, operator, [operator.args[0], hx], returns)
-    after, outputs = [], operator.outputs
-    if len(outputs) == 1:
-        call.outputs, outputs[0].producer = outputs, call
-    elif len(outputs) == 2:
-        after = [prim("prim::TupleUnpack", [call.output], *outputs)]
-    else:
-        state = Value(_PAIR, "state")
-        after = [
-            prim("prim::TupleUnpack", [call.output], outputs[0], state),
-            prim("prim::TupleUnpack", [state], *outputs[1:]),
-        ]
-    layers = [*before, call, *after]
+    layers += [call, prim("prim::TupleUnpack", [call.output], operator.output, state)]
+    if len(parts) == 2:
+        layers.append(prim("prim::TupleUnpack", [state], *operator.outputs[1:]))
     edit.rewrite(method.body, lambda layer: layers if layer is operator else None)

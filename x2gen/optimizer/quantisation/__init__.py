@@ -1,0 +1,1 @@
+"""Quantised models: their tensors become `ops.Quantised`, their weights layers."""

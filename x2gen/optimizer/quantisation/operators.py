@@ -1,0 +1,160 @@
+"""Operators without packed weights: compute in floats, and round as PyTorch does."""
+
+from __future__ import annotations
+
+from x2gen.ir.effects import aten
+from x2gen.ir.graph import Layer, Operand, const, fixed_items
+from x2gen.optimizer.quantisation.steps import Refusal, Steps, stored
+
+QUINT8 = 13
+# These pick or move elements, so they work on the levels as they are.
+_MOVES = aten("""
+    relu max_pool1d max_pool2d max_pool3d
+    flatten unflatten view reshape permute transpose t squeeze unsqueeze expand repeat
+    contiguous clone detach select slice narrow x2gen::subscript chunk split unbind
+    split_with_sizes index_select flip channel_shuffle pixel_shuffle pixel_unshuffle
+    upsample_nearest1d upsample_nearest2d upsample_nearest3d reflection_pad1d
+    reflection_pad2d topk sort
+    """)
+# These average the levels, and the result is rounded.
+_AVERAGES = aten("""
+    avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d
+    adaptive_avg_pool3d mean upsample_bilinear2d x2gen::interpolate
+    """)
+# These work on the real values, and the result keeps the scale of the input.
+_KEEP_SCALE = aten("""
+    hardtanh relu6 clamp clamp_min clamp_max threshold leaky_relu gelu pad
+    constant_pad_nd
+    """)
+_FIXED_SCALES = {
+    "aten::sigmoid": (1 / 256, 0),
+    "aten::hardsigmoid": (1 / 256, 0),
+    "aten::tanh": (1 / 128, 128),
+}
+_JOINS = aten("cat stack")
+_IDLE = aten("dropout feature_dropout")
+_SHAPE_QUERIES = aten("size sym_size dim numel len")
+_ANSWERS = {"prim::is_quantized": const(True), "prim::dtype": const(QUINT8)}
+# The ordinary operators whose result is quantised if their first argument is.
+PASS_ON = _MOVES | _AVERAGES | _KEEP_SCALE | _FIXED_SCALES.keys() | _JOINS | _IDLE
+# These have emitters of their own, for quantised tensors only.
+READERS = aten("q_scale q_zero_point int_repr")
+
+
+def lower_ordinary(layer: Layer) -> list[Layer] | Operand | None:
+    """An operator of `aten` whose first argument is quantised."""
+    kernel, steps, (x, *others) = layer.kernel, Steps(layer), layer.args
+    if kernel in READERS:
+        return None
+    if kernel in _IDLE or kernel in _ANSWERS:
+        return _ANSWERS.get(kernel, x)
+    if "dtype" in layer.named and layer.named["dtype"] != const(None):
+        raise Refusal("it changes the dtype of a quantised tensor")
+    if kernel == "aten::dequantize" and x.type.kind == "tensor":
+        steps.dequantise(x)
+    elif kernel in _SHAPE_QUERIES:
+        steps.again([steps.floats("x2gen::levels", x), *others])
+    elif kernel in _MOVES or kernel in _AVERAGES:
+        levels = steps.again([steps.floats("x2gen::levels", x), *others])
+        if kernel in _AVERAGES:
+            levels = steps.apply("aten::round", input=levels)
+        steps.apply("x2gen::with_levels", x=x, levels=levels)
+    elif kernel in _KEEP_SCALE:
+        real = steps.again([steps.dequantise(x), *others])
+        steps.apply("x2gen::quantise_like", x=real, other=x)
+    elif kernel in _FIXED_SCALES:
+        real = steps.again([steps.dequantise(x)])
+        steps.quantise(real, *map(const, _FIXED_SCALES[kernel]))
+    elif kernel in _JOINS:
+        real = steps.again([_dequantise_all(steps, x), *others])
+        steps.apply("x2gen::quantise_like", x=real, other=_first(steps, x))
+    else:
+        raise Refusal("it is not supported on a quantised tensor")
+    return steps.finished()
+
+
+def _dequantise_all(steps: Steps, tensors: Operand) -> Operand:
+    if items := fixed_items(tensors):
+        return steps.list_of([steps.dequantise(item) for item in items])
+    return steps.floats("x2gen::dequantise_all", tensors, tensors.type)
+
+
+def _first(steps: Steps, tensors: Operand) -> Operand:
+    items = fixed_items(tensors)
+    return items[0] if items else steps.apply("x2gen::first", x=tensors)
+
+
+# For each operator of `quantized`: the float one, and its arguments after the first.
+# One that the quantised operator lacks is in `_ADDED`, or else None.
+_NORM = "weight bias eps"
+_BATCH_NORM = "weight bias running_mean=mean running_var=var training momentum eps"
+_IN_FLOATS = {
+    "add": ("add.Tensor", "other=qb alpha"),
+    "mul": ("mul.Tensor", "other=qb"),
+    "matmul": ("matmul", "other=qb"),
+    "cat": ("cat", "dim"),
+    "hardswish": ("hardswish", ""),
+    "sigmoid": ("sigmoid", ""),
+    "softmax": ("softmax.int", "dim dtype"),
+    "leaky_relu": ("leaky_relu", "negative_slope"),
+    "celu": ("celu", "alpha"),
+    "elu": ("elu", "alpha scale input_scale"),
+    "threshold": ("threshold", "threshold value"),
+    "clamp": ("clamp", "min max"),
+    "layer_norm": ("layer_norm", f"normalized_shape {_NORM}"),
+    "group_norm": ("group_norm", f"num_groups {_NORM}"),
+    "instance_norm": (
+        "instance_norm",
+        "weight bias running_mean running_var use_input_stats momentum eps",
+    ),
+    **{f"batch_norm{n}": ("batch_norm", _BATCH_NORM) for n in ("", "1d", "2d", "3d")},
+}
+_ADDED = {"alpha": 1, "training": False, "momentum": 0.1, "use_input_stats": True}
+
+
+def _stem(layer: Layer) -> tuple[str, bool]:
+    """The operator's name without a fused ReLU, and whether it has one."""
+    name = layer.kernel.removeprefix("quantized::")
+    stem = name.removesuffix("_relu")
+    return (name, False) if name in _IN_FLOATS else (stem, stem != name)
+
+
+def lower_weightless(layer: Layer) -> list[Layer]:
+    """`quantize_per_tensor`, or an operator of `quantized` on quantised tensors."""
+    steps, named, x = Steps(layer), layer.named, layer.args[0]
+    if layer.kernel == "aten::quantize_per_tensor":
+        if stored(named["dtype"]) != QUINT8 or x.type.kind != "tensor":
+            raise Refusal("only single quint8 tensors are supported")
+        steps.quantise(x, named["scale"], named["zero_point"])
+        return steps.finished()
+    stem, has_relu = _stem(layer)
+    if stem not in _IN_FLOATS or "b" in named:
+        raise Refusal("this quantised operator is not supported")
+    operator, arguments = _IN_FLOATS[stem]
+    is_list = x.type.kind == "list"
+    given = {"input": _dequantise_all(steps, x) if is_list else steps.dequantise(x)}
+    for name, _, source in (text.partition("=") for text in arguments.split()):
+        given[name] = named.get(source or name, const(_ADDED.get(name)))
+        if source == "qb":
+            given[name] = steps.dequantise(given[name])
+    real = steps.apply(f"aten::{operator}", **given)
+    if has_relu:
+        real = steps.apply("aten::relu", input=real)
+    scale, zero_point = output_grid(layer)
+    if scale == zero_point == const(None):
+        other = _first(steps, x) if is_list else x
+        steps.apply("x2gen::quantise_like", x=real, other=other)
+    elif {scale.type.kind, zero_point.type.kind} & {"none", "union"}:
+        raise Refusal("it needs both a scale and a zero point, or neither")
+    else:
+        steps.quantise(real, scale, zero_point)
+    return steps.finished()
+
+
+def output_grid(layer: Layer) -> tuple[Operand, Operand]:
+    """The scale and zero point that an operator is told to give its result."""
+    names = [argument.name for argument in layer.schema.arguments]
+    for index, name in enumerate(names):
+        if "zero_point" in name:
+            return layer.args[index - 1], layer.args[index]
+    return const(None), const(None)

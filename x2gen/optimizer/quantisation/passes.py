@@ -1,0 +1,183 @@
+"""Lower every operator that makes or meets a quantised tensor, or refuse it."""
+
+from __future__ import annotations
+
+from x2gen.ir import edit
+from x2gen.ir.graph import Function, Layer, Member, Operand, const
+from x2gen.ir.packed import PackedCell
+from x2gen.ir.program import Module, Program
+from x2gen.ir.schema import made_schema
+from x2gen.ir.types import TENSOR, Type
+from x2gen.optimizer.folding import simplify
+from x2gen.optimizer.origins import Origins
+from x2gen.optimizer.quantisation import operators
+from x2gen.optimizer.quantisation.steps import Refusal, stored
+from x2gen.optimizer.quantisation.weighted import Unpacker, has_weights, takes_floats
+
+_QUANTISED = Type("quantised")
+_PLACES = ("torch.ao.", "torch.nn.quantized.", "torch.nn.intrinsic.quantized.")
+_OBSERVER = "activation_post_process"
+_PLUMBING = ("_packed_params", "_all_weight_values", _OBSERVER)
+_POOLS = ("quantized::max_pool1d", "quantized::max_pool2d")
+
+
+def is_quantised(layer: Layer) -> bool:
+    return layer.kernel.startswith(("quantized::", "aten::quantize"))
+
+
+def origins_of(program: Program) -> Origins:
+    def makes(layer: Layer) -> bool:
+        return is_quantised(layer) and not takes_floats(layer)
+
+    return Origins(program, makes, operators.PASS_ON)
+
+
+def prepare_quantised_modules(program: Program) -> None:
+    """Drop their plumbing, and use the ordinary operators that do the same."""
+    for function in program.functions():
+        edit.rewrite(function.body, _ordinary)
+    for module in program.root.walk():
+        if module.type.name.startswith(_PLACES):
+            for name in _PLUMBING:
+                if name in module.children and _is_idle(module.children[name]):
+                    del module.children[name]
+            if module.path:
+                kept = module.methods.items()
+                module.methods = {k: m for k, m in kept if not m.is_entry}
+
+
+def _is_idle(module: Module) -> bool:
+    return not any(
+        inner.weights or any(m.body.layers for m in inner.methods.values())
+        for inner in module.walk()
+    )
+
+
+def _ordinary(layer: Layer) -> Operand | None:
+    if layer.kernel == "quantized::relu6":  # its schema hides that it may write
+        writes = layer.attrs.get("inplace")
+        if writes is not None:
+            name, x = ("aten::hardtanh_", "self!&") if writes else ("aten::hardtanh", "self")
+            layer.schema = made_schema(name, x, "min_val", "max_val")
+            layer.args[1:] = const(0.0), const(6.0)
+    elif layer.kernel in _POOLS:
+        names = (argument.name for argument in layer.schema.arguments[1:])
+        name = layer.kernel.replace("quantized", "aten")
+        layer.schema = made_schema(name, "self", *names)
+    elif layer.callees and isinstance(receiver := next(iter(layer.args), None), Member):
+        if receiver.path[-1:] == (_OBSERVER,) and receiver.target.class_name == "Identity":
+            return layer.args[1] if layer.output.type == TENSOR else const(None)
+    return None
+
+
+def lower_quantised_tensors(program: Program) -> None:
+    functions = program.functions()
+    if not any(is_quantised(layer) for f in functions for layer in f.body.walk()):
+        return
+    lowering = _Lowering(program)
+    for function in functions:
+        lowering.function(function)
+    for module in lowering.unpackers:
+        _become_only_child(module)
+    program.note(
+        "The model is quantised. The package does its integer arithmetic in float32, so "
+        "it is no faster than a float model and cannot be trained. A value near a tie "
+        "may round the other way than in PyTorch, by one quantisation step in a layer. "
+        "Sums are exact here; PyTorch's x86 kernels clip them on a CPU without VNNI, "
+        "unless the model was quantised with `reduce_range`."
+    )
+
+
+class _Lowering:
+    def __init__(self, program: Program) -> None:
+        self.program, self.origins = program, origins_of(program)
+        self.unpackers: dict[Module, Unpacker] = {}
+
+    def function(self, function: Function) -> None:
+        uses = edit.uses(function.body)
+
+        def rule(layer: Layer) -> list[Layer] | Operand | None:
+            try:
+                return self.layer(layer, function, uses)
+            except Refusal as refusal:
+                self.program.refuse(function, layer, str(refusal))
+                layer.schema, layer.args = made_schema("x2gen::refused"), []
+                return None
+
+        edit.rewrite(function.body, rule)
+        simplify(function)
+        for param in function.params:
+            if self.origins.makers(param):
+                param.type = _as_quantised(param.type)
+        if makers := self.origins.makers(function):
+            function.returns = _as_quantised(function.returns)
+            if function.is_entry and function.owner is self.program.root:
+                maker = min(makers, key=lambda layer: layer.kernel)
+                cause = "the model returns a quantised tensor: dequantise it first"
+                self.program.refuse(function, maker, cause)
+
+    def layer(
+        self, layer: Layer, function: Function, uses: edit.Uses
+    ) -> list[Layer] | Operand | None:
+        if layer.kernel == "aten::append" and type(stored(layer.args[1])) is PackedCell:
+            return layer.args[0] if layer.library else None
+        given = [arg for arg in layer.args if self.origins.makers(arg)]
+        meets = bool(given) and not layer.schema.plain
+        if meets and any(map(self.origins.may_be_ordinary, given)):
+            raise Refusal("it is given quantised and ordinary tensors in turn")
+        if is_quantised(layer):
+            return self.quantised(layer, function, uses, given)
+        if meets and layer.kernel == "x2gen::assign":
+            raise Refusal("it writes into a quantised tensor that is read elsewhere")
+        if meets and given != layer.args[:1]:
+            raise Refusal("it is not supported on quantised tensors")
+        if meets:
+            return operators.lower_ordinary(layer)
+        if layer.kernel in operators.READERS:
+            raise Refusal("its input must be quantised inside the model")
+        return None
+
+    def quantised(
+        self, layer: Layer, function: Function, uses: edit.Uses, given: list[Operand]
+    ) -> list[Layer]:
+        if takes_floats(layer) or layer.kernel == "aten::quantize_per_tensor":
+            if given:
+                raise Refusal("it is not supported on a quantised tensor")
+        elif any(
+            self.origins.may_be_ordinary(arg)
+            for arg in (layer.args[0], layer.named.get("qb", layer.args[0]))
+        ) and not layer.kernel.endswith("_dynamic"):
+            raise Refusal("its input must be quantised inside the model")
+        if not has_weights(layer):
+            return operators.lower_weightless(layer)
+        module = function.owner
+        if not isinstance(module, Module):
+            raise Refusal("packed weights can only be used in a module's method")
+        return self.unpackers.setdefault(module, Unpacker(module)).lower(layer, uses)
+
+
+def _as_quantised(type_: Type) -> Type:
+    if type_ == TENSOR:
+        return _QUANTISED
+    return type_ if type_.name else Type(type_.kind, (*map(_as_quantised, type_.args),))
+
+
+def _become_only_child(module: Module) -> None:
+    """One of torch's layers that now only calls its ready-made child is that layer."""
+    if not (module.path and module.is_library) or len(module.children) != 1:
+        return
+    (child,) = module.children.values()
+    if child.stock and not module.weights:
+        forward = child.methods["forward"]
+        if all(_only_calls(method, forward) for method in module.methods.values()):
+            module.stock, module.weights, module.children = child.stock, child.weights, {}
+            for method in module.methods.values():
+                method.body = edit.clone_block(forward.body, {})
+
+
+def _only_calls(method: Function, callee: Function) -> bool:
+    """A dynamic layer also casts its result to the dtype that it has already."""
+    casts = ("aten::to", "prim::dtype")
+    layers = [layer for layer in method.body.layers if layer.kernel not in casts]
+    is_call = len(layers) == 1 and layers[0].callees == [callee]
+    return is_call and layers[0].args[1:] == method.params[1:]

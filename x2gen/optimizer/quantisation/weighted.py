@@ -1,0 +1,222 @@
+"""Operators with packed weights become calls of ready-made layers that hold them."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+import numpy as np
+
+from x2gen.ir import edit
+from x2gen.ir.graph import Layer, Member, Operand, Value, const, producer
+from x2gen.ir.packed import Packed, PackedCell
+from x2gen.ir.program import Module, Setting, Stock, Weight
+from x2gen.ir.types import ANY, TENSOR, UNKNOWN, Type
+from x2gen.optimizer.layers.stand_ins import call_of, stand_in
+from x2gen.optimizer.quantisation.operators import output_grid
+from x2gen.optimizer.quantisation.steps import FLOATS, Refusal, Steps, stored
+
+_STATIC = re.compile(r"quantized::(linear|conv(?:_transpose)?(\d)d)(_relu)?")
+_DYNAMIC = re.compile(r"quantized::linear(_relu)?_dynamic(_fp16)?")
+_CELL = re.compile(r"quantized::quantized_(\w+_cell)_dynamic")
+_SEQUENCE = re.compile(r"aten::quantized_(lstm|gru)")
+_EMBEDDING = re.compile(r"quantized::(embedding(?:_bag)?)_(byte|4bit)")
+_READY_MADE = Type("module", name="torch.ao.ReadyMade")
+
+
+def takes_floats(layer: Layer) -> bool:
+    """Whether it is a quantised operator that takes and gives ordinary tensors."""
+    forms = (_DYNAMIC, _CELL, _SEQUENCE, _EMBEDDING)
+    return any(form.fullmatch(layer.kernel) for form in forms)
+
+
+def has_weights(layer: Layer) -> bool:
+    return takes_floats(layer) or bool(_STATIC.fullmatch(layer.kernel))
+
+
+class Unpacker:
+    """Gives one module a child or a buffer for each packed weight that it uses."""
+
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.made: dict[tuple[Any, ...], Member] = {}
+
+    def lower(self, layer: Layer, uses: edit.Uses) -> list[Layer]:
+        steps, kernel = Steps(layer), layer.kernel
+        if match := _STATIC.fullmatch(kernel):
+            self.static(steps, match[1], int(match[2] or 0), bool(match[3]))
+        elif match := _DYNAMIC.fullmatch(kernel):
+            reduces = stored(layer.named.get("reduce_range", const(False)))
+            child = self.dynamic("linear", _packed(layer.args[1]), reduces)
+            output = _call(steps, child, layer.args[0])
+            if match[1]:
+                steps.apply("aten::relu", input=output)
+        elif match := _CELL.fullmatch(kernel):
+            self.cell(steps, match[1])
+        elif match := _SEQUENCE.fullmatch(kernel):
+            self.sequence(steps, match[1], uses)
+        else:
+            self.embedding(steps)
+        return steps.finished()
+
+    def child(
+        self, name: str, key: tuple[Any, ...], stock: Stock, arrays: dict[str, Any]
+    ) -> Member:
+        if key not in self.made:
+            module = self.module
+            taken = module.children.keys() | module.weights | module.attributes
+            names = (f"{name}_{n}" if n > 1 else name for n in range(1, len(taken) + 2))
+            name = next(free for free in names if free not in taken)
+            child = Module(_READY_MADE, (*module.path, name), stock=stock)
+            is_stock = stock.name.startswith("nn.")
+            for weight, data in arrays.items():
+                child.weights[weight] = Weight(data, str(data.dtype), is_stock)
+            facts = UNKNOWN if "zero_point" in arrays else FLOATS
+            child.methods["forward"] = stand_in(child, [TENSOR], TENSOR, facts)
+            module.children[name] = child
+            self.made[key] = Member((name,), child.type, child)
+        return self.made[key]
+
+    def static(self, steps: Steps, name: str, rank: int, has_relu: bool) -> None:
+        layer = steps.original
+        packed, grid = _packed(layer.args[1]), tuple(map(stored, output_grid(layer)))
+        if None in grid:
+            raise Refusal("the scale and zero point of its result must be constants")
+        arrays = _arrays(packed)
+        for part, number in zip(("scale", "zero_point"), grid):
+            arrays[part] = np.array(number, np.float32)
+        if rank == 1:  # packed as an image of one row
+            arrays["weight"] = packed.weight[:, :, 0]
+        stock = _convolution(packed, rank) if rank else _linear("Quantised", packed)
+        stock.settings.append(Setting("relu", has_relu, False))
+        child = self.child(name, (packed, has_relu, *grid), stock, arrays)
+        _call(steps, child, layer.args[0])
+
+    def dynamic(self, name: str, packed: Packed, reduce_range: object) -> Member:
+        if packed.scale is None:
+            sizes = [Setting("in_features", packed.weight.shape[1])]
+            sizes.append(Setting("out_features", packed.weight.shape[0]))
+            stock = Stock("nn.Linear", sizes, transposed=("weight",))
+        elif reduce_range is None:
+            raise Refusal("reduce_range must be a constant")
+        else:
+            stock = _linear("Dynamic", packed)
+            stock.settings.append(Setting("reduce_range", reduce_range, True))
+        return self.child(name, (packed, reduce_range), stock, _arrays(packed))
+
+    def cell(self, steps: Steps, operator: str) -> None:
+        """The packed layers hold the biases too."""
+        named = steps.original.named
+        layers = {
+            name: self.dynamic(name[2:], _packed(named[name]), False)
+            for name in ("w_ih", "w_hh")
+        }
+        given = {"input": named["input"], "hx": named["hx"], **layers}
+        steps.apply(f"aten::{operator}", **given)
+        steps.adopt_other_outputs()
+
+    def sequence(self, steps: Steps, operator: str, uses: edit.Uses) -> None:
+        named = steps.original.named
+        if operator == "lstm" and stored(named.pop("use_dynamic")) is not True:
+            raise Refusal("only dynamic quantisation is supported")
+        named.pop("dtype", None)
+        sides = ["", "_reverse"][: 2 if stored(named["bidirectional"]) else 1]
+        layers: list[Operand] = []
+        for index, cell in enumerate(_cells(named["params"], steps.original, uses)):
+            suffix = f"_l{index // len(sides)}{sides[index % len(sides)]}"
+            ih = self.dynamic(f"ih{suffix}", cell.from_input, cell.reduce_range)
+            hh = self.dynamic(f"hh{suffix}", cell.from_hidden, cell.reduce_range)
+            is_float = cell.from_hidden.scale is None
+            layers += [ih, hh if is_float else steps.apply("x2gen::unpacked", ANY, x=hh)]
+        named |= {"params": steps.list_of(layers), "has_biases": const(False)}
+        steps.apply(f"aten::{operator}", **named)
+        steps.adopt_other_outputs()
+
+    def embedding(self, steps: Steps) -> None:
+        named = steps.original.named
+        packed = _packed(named["weight"])
+        if named["pruned_weights"] != const(False):
+            raise Refusal("pruned embeddings are not supported")
+        if (packed,) not in self.made:
+            table = Weight(packed.weight, "float32")
+            self.made[packed,] = self.module.add_weight("weight", table)
+        given = {"weight": self.made[packed,], "indices": named["indices"]}
+        off = {"scale_grad_by_freq": const(False), "sparse": const(False)}
+        if "offsets" not in named:
+            steps.apply("aten::embedding", **given, padding_idx=const(-1), **off)
+            return
+        if named["offsets"].type != TENSOR or named["mode"] != const(0):
+            raise Refusal("only sums of bags with offsets are supported")
+        kept = ("offsets", "mode", "per_sample_weights", "include_last_offset")
+        steps.apply("aten::embedding_bag", **given, **{k: named[k] for k in kept}, **off)
+        bags = steps.layers[-1]
+        bags.outputs += [Value(TENSOR, producer=bags) for _ in range(3)]
+
+
+def _call(steps: Steps, child: Member, x: Operand) -> Value:
+    return steps.add(call_of(child.target.methods["forward"], child.path, [x]))
+
+
+def _packed(operand: Operand) -> Packed:
+    packed = stored(operand)
+    if not isinstance(packed, Packed):
+        raise Refusal("its packed weights must be stored in the file")
+    return packed
+
+
+def _cells(params: Operand, user: Layer, uses: edit.Uses) -> list[PackedCell]:
+    """A scripted layer collects them by appending, and those appends are dropped."""
+    built = producer(params, "prim::ListConstruct")
+    others = [other for other in uses[params] if other is not user]
+    appends = [a for a in others if isinstance(a, Layer) and a.kernel == "aten::append"]
+    if built and user.library:
+        cells = [*map(stored, built.args), *(stored(a.args[1]) for a in appends)]
+    else:
+        cells = [] if others or not built else list(map(stored, built.args))
+    if not cells or not all(isinstance(cell, PackedCell) for cell in cells):
+        raise Refusal("its packed weights are not stored in a form that is supported")
+    return [cell for cell in cells if isinstance(cell, PackedCell)]
+
+
+def _arrays(packed: Packed) -> dict[str, np.ndarray]:
+    arrays = {"weight": packed.weight}
+    if packed.scale is not None:
+        arrays["weight_scale"] = packed.scale
+    zeros = np.zeros(len(arrays.get("weight_scale", packed.weight)), np.float32)
+    return arrays | {"bias": zeros if packed.bias is None else packed.bias}
+
+
+def _weight_dtype(packed: Packed) -> Setting:
+    return Setting("weight_dtype", str(packed.weight.dtype), "int8")
+
+
+def _linear(kind: str, packed: Packed) -> Stock:
+    outputs, inputs = packed.weight.shape
+    sizes = [Setting("in_features", inputs), Setting("out_features", outputs)]
+    return Stock(f"ops.{kind}Linear", [*sizes, _weight_dtype(packed)])
+
+
+def _convolution(packed: Packed, rank: int) -> Stock:
+    geometry, shape = packed.geometry, packed.weight.shape
+    channels = [shape[1] * geometry["groups"], shape[0]]
+    inputs, outputs = channels[::-1] if geometry["transpose"] else channels
+
+    def sizes(name: str) -> int | tuple[int, ...]:
+        values = geometry[name][-rank:]
+        return values[0] if len(set(values)) == 1 else tuple(values)
+
+    if any(a >= b for a, b in zip(geometry["output_padding"], geometry["stride"])):
+        raise Refusal("output_padding must be less than the stride")
+    extra = sizes("output_padding") if geometry["transpose"] else None
+    settings = [
+        Setting("in_channels", inputs),
+        Setting("out_channels", outputs),
+        Setting("kernel_size", shape[-rank:]),
+        Setting("stride", sizes("stride"), 1),
+        Setting("padding", sizes("padding"), 0),
+        Setting("dilation", sizes("dilation"), 1),
+        Setting("groups", geometry["groups"], 1),
+        Setting("output_padding", extra, None),
+        _weight_dtype(packed),
+    ]
+    return Stock("ops.QuantisedConv", settings)
