@@ -94,7 +94,11 @@ def test_class_losses_with_ignored_targets_and_far_logits():
         (torch.randn(5, 4), torch.ones(5).long(), weight),
         (torch.randn(0, 4), target[:0], weight),
         (torch.randn(4), target[2], weight),
-        (torch.randn(2, 4, 3, 2).double(), torch.randint(4, (2, 3, 2)), weight.double()),
+        (
+            torch.randn(2, 4, 3, 2).double(),
+            torch.randint(4, (2, 3, 2)),
+            weight.double(),
+        ),
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from x2gen.emitters.expression import code
 from x2gen.emitters.registry import emit, helper
 
 helper("fake_quantize_per_tensor_affine", "fake_quantise")
@@ -15,3 +16,4 @@ emit("x2gen::unpacked", lambda x: x.unpacked())
 emit("q_scale", lambda x: x.scale.item())
 emit("q_zero_point", lambda x: x.zero_point.astype("int64").item())
 emit("int_repr", lambda x: (x.levels + x.zero_point).astype("uint8"))
+emit("x2gen::refused", lambda: code(None))  # the pass has given the cause

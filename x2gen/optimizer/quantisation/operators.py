@@ -7,6 +7,7 @@ from x2gen.ir.graph import Layer, Operand, const, fixed_items
 from x2gen.optimizer.quantisation.steps import Refusal, Steps, stored
 
 QUINT8 = 13
+QUANTISE = "aten::quantize_per_tensor"
 # These pick or move elements, so they work on the levels as they are.
 _MOVES = aten("""
     relu max_pool1d max_pool2d max_pool3d
@@ -119,17 +120,21 @@ def _stem(layer: Layer) -> tuple[str, bool]:
     return (name, False) if name in _IN_FLOATS else (stem, stem != name)
 
 
+def is_weightless(layer: Layer) -> bool:
+    """Whether `lower_weightless` knows it. Arithmetic with a number picks new scales."""
+    is_known = _stem(layer)[0] in _IN_FLOATS and "b" not in layer.named
+    return is_known or layer.kernel == QUANTISE
+
+
 def lower_weightless(layer: Layer) -> list[Layer]:
     """`quantize_per_tensor`, or an operator of `quantized` on quantised tensors."""
     steps, named, x = Steps(layer), layer.named, layer.args[0]
-    if layer.kernel == "aten::quantize_per_tensor":
+    if layer.kernel == QUANTISE:
         if stored(named["dtype"]) != QUINT8 or x.type.kind != "tensor":
             raise Refusal("only single quint8 tensors are supported")
         steps.quantise(x, named["scale"], named["zero_point"])
         return steps.finished()
     stem, has_relu = _stem(layer)
-    if stem not in _IN_FLOATS or "b" in named:
-        raise Refusal("this quantised operator is not supported")
     operator, arguments = _IN_FLOATS[stem]
     is_list = x.type.kind == "list"
     given = {"input": _dequantise_all(steps, x) if is_list else steps.dequantise(x)}

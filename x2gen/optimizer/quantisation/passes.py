@@ -57,7 +57,9 @@ def _ordinary(layer: Layer) -> Operand | None:
     if layer.kernel == "quantized::relu6":  # its schema hides that it may write
         writes = layer.attrs.get("inplace")
         if writes is not None:
-            name, x = ("aten::hardtanh_", "self!&") if writes else ("aten::hardtanh", "self")
+            name, x = (
+                ("aten::hardtanh_", "self!&") if writes else ("aten::hardtanh", "self")
+            )
             layer.schema = made_schema(name, x, "min_val", "max_val")
             layer.args[1:] = const(0.0), const(6.0)
     elif layer.kernel in _POOLS:
@@ -65,7 +67,10 @@ def _ordinary(layer: Layer) -> Operand | None:
         name = layer.kernel.replace("quantized", "aten")
         layer.schema = made_schema(name, "self", *names)
     elif layer.callees and isinstance(receiver := next(iter(layer.args), None), Member):
-        if receiver.path[-1:] == (_OBSERVER,) and receiver.target.class_name == "Identity":
+        if (
+            receiver.path[-1:] == (_OBSERVER,)
+            and receiver.target.class_name == "Identity"
+        ):
             return layer.args[1] if layer.output.type == TENSOR else const(None)
     return None
 
@@ -140,13 +145,13 @@ class _Lowering:
     def quantised(
         self, layer: Layer, function: Function, uses: edit.Uses, given: list[Operand]
     ) -> list[Layer]:
-        if takes_floats(layer) or layer.kernel == "aten::quantize_per_tensor":
+        if not (has_weights(layer) or operators.is_weightless(layer)):
+            raise Refusal("this quantised operator is not supported")
+        inputs = layer.args[: 2 if "qb" in layer.named else 1]
+        if takes_floats(layer) or layer.kernel == operators.QUANTISE:
             if given:
                 raise Refusal("it is not supported on a quantised tensor")
-        elif any(
-            self.origins.may_be_ordinary(arg)
-            for arg in (layer.args[0], layer.named.get("qb", layer.args[0]))
-        ) and not layer.kernel.endswith("_dynamic"):
+        elif any(map(self.origins.may_be_ordinary, inputs)):
             raise Refusal("its input must be quantised inside the model")
         if not has_weights(layer):
             return operators.lower_weightless(layer)
@@ -170,7 +175,11 @@ def _become_only_child(module: Module) -> None:
     if child.stock and not module.weights:
         forward = child.methods["forward"]
         if all(_only_calls(method, forward) for method in module.methods.values()):
-            module.stock, module.weights, module.children = child.stock, child.weights, {}
+            module.stock, module.weights, module.children = (
+                child.stock,
+                child.weights,
+                {},
+            )
             for method in module.methods.values():
                 method.body = edit.clone_block(forward.body, {})
 

@@ -127,7 +127,10 @@ class Unpacker:
             ih = self.dynamic(f"ih{suffix}", cell.from_input, cell.reduce_range)
             hh = self.dynamic(f"hh{suffix}", cell.from_hidden, cell.reduce_range)
             is_float = cell.from_hidden.scale is None
-            layers += [ih, hh if is_float else steps.apply("x2gen::unpacked", ANY, x=hh)]
+            layers += [
+                ih,
+                hh if is_float else steps.apply("x2gen::unpacked", ANY, x=hh),
+            ]
         named |= {"params": steps.list_of(layers), "has_biases": const(False)}
         steps.apply(f"aten::{operator}", **named)
         steps.adopt_other_outputs()
@@ -148,7 +151,9 @@ class Unpacker:
         if named["offsets"].type != TENSOR or named["mode"] != const(0):
             raise Refusal("only sums of bags with offsets are supported")
         kept = ("offsets", "mode", "per_sample_weights", "include_last_offset")
-        steps.apply("aten::embedding_bag", **given, **{k: named[k] for k in kept}, **off)
+        steps.apply(
+            "aten::embedding_bag", **given, **{k: named[k] for k in kept}, **off
+        )
         bags = steps.layers[-1]
         bags.outputs += [Value(TENSOR, producer=bags) for _ in range(3)]
 
