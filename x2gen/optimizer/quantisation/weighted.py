@@ -64,7 +64,7 @@ class Unpacker:
     ) -> Member:
         if key not in self.made:
             module = self.module
-            taken = module.children.keys() | module.weights | module.attributes
+            taken = {*module.children, *module.weights, *module.attributes}
             names = (f"{name}_{n}" if n > 1 else name for n in range(1, len(taken) + 2))
             name = next(free for free in names if free not in taken)
             child = Module(_READY_MADE, (*module.path, name), stock=stock)
