@@ -88,14 +88,13 @@ def test_dynamic_cells():
     class Cells(nn.Module):
         def __init__(self):
             super().__init__()
-            self.lstm, self.gru = nn.LSTMCell(1, 1), nn.GRUCell(1, 1)
+            self.lstm, self.gru = nn.LSTMCell(3, 4), nn.GRUCell(4, 4)
 
         def forward(self, x):
             h, c = self.lstm(x, self.lstm(x))
             return self.gru(h, c)
 
-    # Cells use all 8 bits. With one feature, no CPU clips their sums.
-    scripted(quantization.quantize_dynamic(Cells()), (torch.randn(7, 1),))
+    scripted(quantization.quantize_dynamic(Cells()), (torch.randn(7, 3),))
 
 
 def test_quantised_embedding_bag():
@@ -271,8 +270,8 @@ def with_number(x):
 
 def overwritten(x):
     q = quantise(x)
-    torch.ops.quantized.relu6(q[0], True)
-    return q.dequantize()
+    row = torch.ops.quantized.relu6(q[0], True)
+    return q.dequantize(), row.dequantize()
 
 
 @pytest.mark.parametrize(

@@ -137,7 +137,11 @@ def lower_weightless(layer: Layer) -> list[Layer]:
     stem, has_relu = _stem(layer)
     operator, arguments = _IN_FLOATS[stem]
     is_list = x.type.kind == "list"
-    given = {"input": _dequantise_all(steps, x) if is_list else steps.dequantise(x)}
+    given = (
+        {"tensors": _dequantise_all(steps, x)}
+        if is_list
+        else {"input": steps.dequantise(x)}
+    )
     for name, _, source in (text.partition("=") for text in arguments.split()):
         given[name] = named.get(source or name, const(_ADDED.get(name)))
         if source == "qb":

@@ -62,7 +62,8 @@ class Steps:
     def again(self, args: list[Operand]) -> Value:
         """The original operator on other arguments. Gives its new first output."""
         first, *others = self.original.outputs
-        return self.add(Layer(self.original.schema, args, [Value(first.type), *others]))
+        outputs = [Value(first.type), *others]
+        return self.add(replace(self.original, args=args, outputs=outputs))
 
     def adopt_other_outputs(self) -> None:
         """The last step gives all that the operator gives after its first output."""

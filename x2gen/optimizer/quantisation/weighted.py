@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from x2gen.ir import edit
-from x2gen.ir.graph import Layer, Member, Operand, Value, const, producer
+from x2gen.ir.graph import Const, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.packed import Packed, PackedCell
 from x2gen.ir.program import Module, Setting, Stock, Weight
 from x2gen.ir.types import ANY, TENSOR, UNKNOWN, Type
@@ -108,7 +108,7 @@ class Unpacker:
         """The packed layers hold the biases too."""
         named = steps.original.named
         layers = {
-            name: self.dynamic(name[2:], _packed(named[name]), False)
+            name: self.dynamic(name[2:], _packed(named[name]), True)
             for name in ("w_ih", "w_hh")
         }
         given = {"input": named["input"], "hx": named["hx"], **layers}
@@ -171,16 +171,14 @@ def _packed(operand: Operand) -> Packed:
 
 def _cells(params: Operand, user: Layer, uses: edit.Uses) -> list[PackedCell]:
     """A scripted layer collects them by appending, and those appends are dropped."""
-    built = producer(params, "prim::ListConstruct")
-    others = [other for other in uses[params] if other is not user]
-    appends = [a for a in others if isinstance(a, Layer) and a.kernel == "aten::append"]
-    if built and user.library:
-        cells = [*map(stored, built.args), *(stored(a.args[1]) for a in appends)]
-    else:
-        cells = [] if others or not built else list(map(stored, built.args))
+    cells = params.value if isinstance(params, Const) else []
+    if user.library and (built := producer(params, "prim::ListConstruct")):
+        users = [other for other in uses[params] if isinstance(other, Layer)]
+        added = [other.args[1] for other in users if other.kernel == "aten::append"]
+        cells = [stored(cell) for cell in (*built.args, *added)]
     if not cells or not all(isinstance(cell, PackedCell) for cell in cells):
         raise Refusal("its packed weights are not stored in a form that is supported")
-    return [cell for cell in cells if isinstance(cell, PackedCell)]
+    return cells
 
 
 def _arrays(packed: Packed) -> dict[str, np.ndarray]:
