@@ -45,6 +45,11 @@ def pairings(first, second):
     return [(a.clone(), b.clone()) for a, b in pairs]
 
 
+def split(text):
+    """A formula ends at `;` or with its line."""
+    return [f.strip() for f in text.replace("\n", ";").split(";") if f.strip()]
+
+
 def methods(bodies, parameters):
     """Convert a module with the methods `f0`, `f1` and so on."""
 
@@ -58,8 +63,8 @@ def methods(bodies, parameters):
 
 
 def check_formulas(text, calls, parameters="a", prologue="", tolerance=1e-5):
-    """Each formula, on each call that PyTorch accepts. Formulas end at `;` or a line."""
-    formulas = [f.strip() for f in text.replace("\n", ";").split(";") if f.strip()]
+    """Each formula, on each call that PyTorch accepts."""
+    formulas = split(text)
     converted = methods([f"{prologue}return {f}" for f in formulas], parameters)
     failures, compared = {}, set()
     for args in calls:
@@ -91,9 +96,9 @@ def check_known(text, calls, parameters="a"):
     """The same after casts that tell the converter each dtype, and who has axes."""
     prologue = ""
     for name, arg in zip(parameters.split(", "), calls[0]):
-        prologue += f"{name} = {name}.to({_CODES[arg.dtype]}).unsqueeze(0); "
-    untried = check_formulas(text, calls, parameters, prologue.replace("; ", "\n "))
-    assert len(untried) < text.count(";")
+        prologue += f"{name} = {name}.to({_CODES[arg.dtype]}).unsqueeze(0)\n "
+    untried = check_formulas(text, calls, parameters, prologue)
+    assert len(untried) < len(split(text))
 
 
 def code_of(body, parameters="a"):

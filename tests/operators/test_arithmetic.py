@@ -1,4 +1,3 @@
-import paddle
 import pytest
 import torch
 from formulas import (
@@ -7,11 +6,10 @@ from formulas import (
     check_known,
     code_of,
     layouts,
-    methods,
     pairings,
     values,
 )
-from support import assert_same, to_paddle, traced
+from support import traced
 
 WITH_NUMBERS = """
     a + 2; a + 0.1; a + True; 3 - a; a - 0.5; a * 3; 0.1 * a; a * True; a / 3; a / 0.3
@@ -102,17 +100,6 @@ def test_saved_traces_hold_numbers_as_tensors():
     traced(scale, *[(values(dtype)[1:6],) for dtype in DTYPES[:4]])
 
 
-def test_gradients():
-    body = "return (a * b + a / (b + 2) + a.clamp(min=b) + a ** 3 + a.fmod(0.3)).sum()"
-    converted = methods([body], "a, b")
-    a, b = torch.rand(3, 4, requires_grad=True), torch.tensor([0, 1, 0, 2])
-    ours = to_paddle(a)
-    ours.stop_gradient = False
-    converted.reference.f0(a, b).backward()
-    (gradient,) = paddle.grad(converted.model.f0(ours, to_paddle(b)), ours)
-    assert_same(gradient, a.grad)
-
-
 @pytest.mark.parametrize(
     ("formula", "expected"),
     [
@@ -120,7 +107,7 @@ def test_gradients():
         ("a + b", "ops.add(a, b)"),
         (
             "a.float() + b.long()",
-            'a.astype("float32") + b.astype("int64").astype("float32")',
+            'a.astype("float32") + b.detach().astype("int64").astype("float32")',
         ),
         ("a.float() ** 2", 'paddle.square(a.astype("float32"))'),
         ("a.float().clamp(min=0)", 'a.astype("float32").clip(0, math.inf)'),

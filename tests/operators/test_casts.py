@@ -1,6 +1,6 @@
 import pytest
 import torch
-from formulas import DTYPES, check_all, methods
+from formulas import DTYPES, check_all, methods, split
 from support import Method, traced
 
 from x2gen import ConversionError
@@ -28,8 +28,8 @@ def test_results_share_memory_as_in_pytorch():
         a.float(); a.type_as(b); a.to(b); a.detach(); a.data; a.cpu(); a.clone()
         a.to(b, copy=True); torch.as_tensor(a); torch.dropout(a, 0.5, a.size(0) > 9)
         a + 0; a * 1; a.floor(); a.nan_to_num(); a.trunc(); a.clamp(min=-9)
-    """.strip().replace("\n", ";")
-    bodies = [f"y = {r.strip()}\n y[0] = 7\n return a, y" for r in results.split(";")]
+    """
+    bodies = [f"y = {r}\n y[0] = 7\n return a, y" for r in split(results)]
     converted = methods(bodies, "a, b")
     for a in (SAMPLES[0].clone(), SAMPLES[2].clone()):
         converted.check(*[Method(f"f{i}", (a, SAMPLES[0])) for i in range(len(bodies))])

@@ -4,7 +4,7 @@ from formulas import DTYPES, check_all, check_known, code_of, layouts, pairings,
 
 UNARY = """
     a > 0; a <= 0.1; 2 >= a; a == 0; a == 1; a != 0.5; a == 0.1; a == True; a < True
-    a & 3; a | True; a ^ 1; a << 2; a >> 1; ~a; a.logical_not(); a.isnan(); a.isinf()
+    a >= 0.1; a < 0.1; a > -0.3; a <= -0.3; a & 3; a | True; a ^ 1; a << 2; a >> 1; ~a; a.logical_not(); a.isnan(); a.isinf()
     a.isfinite(); a.isposinf(); a.isneginf(); a.isreal(); a.signbit(); torch.where(a)
     torch.where(a > 0, a, 0); torch.where(a > 0, 0.1, a); torch.where(a > 0, 1, 0)
     torch.where(a > 0, 1, 0.5); torch.where(a > 0, True, False); a.masked_fill(a > 0, 3)
@@ -48,6 +48,17 @@ def test_nearly_equal_floats_differ(dtype):
     calls = [(torch.tensor([1e-20, 0, 1 + 1e-12, 1], dtype=dtype),)]
     check_all(formulas, calls)
     check_known(formulas, calls)
+
+
+def test_masks_broadcast_over_strided_tensors():
+    formulas = """
+        a.masked_fill(b, -1e9); torch.where(b, a, a * 2); torch.where(b, 0.0, a); a * b
+        (a > 0) & b; a == a.flip(0); torch.max(a, b)
+    """
+    scores = torch.randn(2, 5, 3, 5).transpose(1, 2)
+    shapes = [(2, 1, 1, 5), (5, 5), (3, 1, 1), (1, 1, 5, 1), (2, 1, 1, 1, 5), ()]
+    masks = [torch.rand(shape) > 0.5 for shape in shapes]
+    check_all(formulas, [(scores, m) for m in (*masks, masks[1].t())], "a, b")
 
 
 def test_where_keeps_half_precision():

@@ -2,10 +2,10 @@ import numpy as np
 import paddle
 import pytest
 import torch
-from formulas import check_all, methods
+from formulas import check_all, methods, split
 from support import to_paddle
 
-FORMULAS = """
+SAMPLERS = split("""
     torch.rand(a.shape); torch.randn(a.shape, dtype=torch.double); torch.rand_like(a)
     torch.randn_like(a); torch.randint(5, a.shape); torch.randint(-3, 1 << 40, a.shape)
     torch.randint_like(a, 2, 6); torch.randperm(a.numel()); torch.normal(a, 2.0)
@@ -20,10 +20,7 @@ FORMULAS = """
     torch.dropout(a, 0.3, a.dim() > 1); torch.feature_dropout(a, 0.3, True)
     torch.alpha_dropout(a, 0.3, True); torch.feature_alpha_dropout(a, 0.3, True)
     torch.native_dropout(a, 0.3, True)[0]; torch.native_dropout(a, 0.3, None)[1]
-"""
-SAMPLERS = [
-    formula.strip() for formula in FORMULAS.strip().replace("\n", ";").split(";")
-]
+""")
 
 
 @pytest.fixture(scope="module")

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from x2gen.emitters.aten.operands import dtype_like
+from x2gen.emitters.aten.operands import converted, dtype_like
 from x2gen.emitters.expression import (
     Arg,
     Expr,
-    cast,
     choose,
     dtype_of,
     is_constant,
@@ -21,7 +20,7 @@ _PRESERVE_FORMAT = 1
 
 def _copy_as(x: Arg, dtype: Arg = None) -> Expr:
     changes = isinstance(dtype, str) and dtype_of(x) not in (None, dtype)
-    return x.astype(dtype) if changes else cast(x, dtype).clone()
+    return converted(x, dtype) if changes else converted(x, dtype).clone()
 
 
 @emit("to type_as", aliases=True)
@@ -33,7 +32,7 @@ def _to(
     elif layer.schema.overload.startswith("prim_") and dtype is not None:
         dtype = BY_CODE[dtype] if is_constant(dtype) else ops.dtype_from_code(dtype)
     if not is_constant(copy):
-        return choose(copy, _copy_as(x, dtype), cast(x, dtype))
+        return choose(copy, _copy_as(x, dtype), converted(x, dtype))
     if copy:
         return _copy_as(x, dtype)
     layout = layer.named.get("memory_format", const(None))
@@ -41,7 +40,7 @@ def _to(
         raise Unsupported(
             "a write in place depends on whether a change of memory format copies"
         )
-    return cast(x, dtype)
+    return converted(x, dtype)
 
 
 emit("_to_copy clone lift_fresh_copy", _copy_as)

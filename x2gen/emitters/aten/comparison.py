@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 
 from x2gen.emitters.aten.operands import (
+    WHOLE,
     dtype_like,
     promoted,
     promoted_dtype,
@@ -25,7 +26,6 @@ from x2gen.emitters.expression import (
 from x2gen.emitters.registry import emit, helper
 from x2gen.ir import dtypes
 
-_WHOLE = ("bool", *dtypes.INTEGERS)
 _ORDERED = ("bool", *dtypes.WIDE)
 
 
@@ -47,7 +47,7 @@ def _equality(kernel: str, synonym: str = "") -> None:
         pair = tensor_and_number(x, other)
         if pair and _is_told_apart(*pair):
             return function(x, other)
-        operands = promoted(x, other, among=_WHOLE)
+        operands = promoted(x, other, among=WHOLE)
         return function(*operands) if operands else getattr(ops, kernel)(x, other)
 
     emit(f"{kernel} {synonym}", build)
@@ -55,7 +55,7 @@ def _equality(kernel: str, synonym: str = "") -> None:
 
 def _is_told_apart(x: Expr, number: Arg) -> bool:
     """Paddle takes floats within 1e-8 for equal. From 0.25 up, no float32 is so near."""
-    if dtype_of(x) in _WHOLE and kind_of(number) == "int":
+    if dtype_of(x) in WHOLE and kind_of(number) == "int":
         return True
     is_single = promoted_dtype(x, number) == "float32"
     return is_single and is_constant(number) and abs(number) >= 0.25
@@ -72,7 +72,7 @@ helper("isclose allclose equal")
 
 def _bitwise(kernels: str, symbol: str, function: str) -> None:
     def build(x: Arg, other: Arg) -> Expr:
-        if operands := promoted(x, other, among=_WHOLE):
+        if operands := promoted(x, other, among=WHOLE):
             return getattr(operator, symbol)(*operands)
         return getattr(paddle, function)(starred(ops.promote(x, other)))
 
@@ -123,5 +123,8 @@ helper("where.", "true_indices")
 
 @emit("masked_fill")
 def _masked_fill(x: Arg, mask: Arg, value: Arg) -> Expr:
-    filler = cast(value, dtype_like(x)) if is_tensor(value) else value
-    return x.masked_fill(mask, filler)
+    if not is_tensor(value):
+        return x.masked_fill(mask, value)
+    # Paddle's `masked_fill` passes no gradient to the value.
+    choose = paddle.where if dtype_of(x) in _ORDERED else ops.where
+    return choose(mask, cast(value, dtype_like(x)), x)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from x2gen.emitters.aten.operands import dtype_like
+from x2gen.emitters.aten.operands import converted, dtype_like
 from x2gen.emitters.expression import (
     OMIT,
     Arg,
@@ -89,7 +89,7 @@ emit("fill.Scalar", lambda x, value: _full_like(x, value, None))
 @emit("tensor as_tensor", aliases=True)
 def _literal(layer: Layer, x: Arg, dtype: Arg, requires_grad: Arg = False) -> Expr:
     if is_tensor(x):
-        return cast(x, dtype)
+        return converted(x, dtype)
     own = dtypes.SCALAR_DTYPES.get([*layer.args[0].type.walk()][-1].kind)
     if own is None:
         raise Unsupported("the type of the data is not known")

@@ -9,12 +9,15 @@ from x2gen.emitters.expression import (
     Expr,
     cast,
     dtype_of,
+    is_constant,
     is_tensor,
     kind_of,
     ops,
     paddle,
 )
 from x2gen.ir import dtypes
+
+WHOLE = ("bool", *dtypes.INTEGERS)
 
 
 def promoted_dtype(*operands: Arg) -> str | None:
@@ -40,6 +43,12 @@ def tensor_and_number(a: Arg, b: Arg) -> tuple[Any, Any] | None:
     tensor, number = (a, b) if is_tensor(a) else (b, a)
     is_real = kind_of(number) in ("int", "float", "number")
     return (tensor, number) if is_tensor(tensor) and is_real else None
+
+
+def converted(x: Expr, dtype: Arg) -> Expr:
+    """Paddle's gradients flow on through a cast to integers, unless it is detached."""
+    rounds = is_constant(dtype) and dtype in WHOLE and dtype_of(x) not in WHOLE
+    return x.detach().astype(dtype) if rounds else cast(x, dtype)
 
 
 def as_floating(x: Expr) -> Expr:
