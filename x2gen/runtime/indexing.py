@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import paddle
 
 from x2gen.runtime.promotion import with_dtype
-from x2gen.runtime.shape import broadcast_tensors
+from x2gen.runtime.shape import broadcast_tensors, is_empty
 
 
 def nonzero(x: paddle.Tensor) -> paddle.Tensor:
@@ -60,11 +60,6 @@ def gather(x: paddle.Tensor, dim: int, index: paddle.Tensor) -> paddle.Tensor:
     if has_kernel and x.ndim and index.ndim:
         return x.take_along_axis(index, dim, broadcast=False)
     return take(x, flat_positions(x, dim, index)).reshape(index.shape)
-
-
-def is_empty(x: paddle.Tensor) -> bool:
-    """A static graph's free size counts as not 0."""
-    return any(isinstance(size, int) and size == 0 for size in x.shape)
 
 
 def take_along_dim(

@@ -5,11 +5,13 @@ from collections.abc import Sequence
 
 import paddle
 
+from x2gen.runtime.padding import pad
 from x2gen.runtime.promotion import common_dtype, with_dtype
 from x2gen.runtime.shape import (
     at_least,
     broadcast_tensors,
     each_at_least,
+    is_empty,
     slice_along,
 )
 
@@ -25,9 +27,8 @@ def concat(tensors: Sequence[paddle.Tensor], axis: int = 0) -> paddle.Tensor:
     if not isinstance(tensors, list | tuple):  # a list grown in a static graph's loop
         return paddle.concat(tensors, axis)
     tensors = of_one_dtype(tensors)
-    if any(x.ndim > 1 for x in tensors):
-        return paddle.concat([x for x in tensors if x.ndim > 1], axis)
-    return paddle.concat(tensors)
+    kept = [x for x in tensors if x.ndim != 1 or not is_empty(x)]
+    return paddle.concat(kept, axis) if kept else tensors[0].clone()
 
 
 def stack(tensors: Sequence[paddle.Tensor], axis: int = 0) -> paddle.Tensor:
@@ -39,7 +40,20 @@ def stack(tensors: Sequence[paddle.Tensor], axis: int = 0) -> paddle.Tensor:
 
 def hstack(tensors: Sequence[paddle.Tensor]) -> paddle.Tensor:
     """Promotes mixed dtypes."""
-    return concat(each_at_least(tensors, 1), axis=1)
+    tensors = each_at_least(tensors, 1)
+    return concat(tensors, axis=1 if tensors[0].ndim > 1 else 0)
+
+
+def chunk_cat(
+    tensors: Sequence[paddle.Tensor], dim: int, num_chunks: int
+) -> paddle.Tensor:
+    """Each tensor zero-filled to `num_chunks` equal rows, and those joined."""
+    dim %= tensors[0].ndim
+    rows = []
+    for x in tensors:
+        sizes = [0, 0] * (x.ndim - 1 - dim) + [0, -x.shape[dim] % num_chunks]
+        rows.append(pad(x, sizes).reshape([*x.shape[:dim], num_chunks, -1]))
+    return paddle.concat(rows, dim + 1)
 
 
 def column_stack(tensors: Sequence[paddle.Tensor]) -> paddle.Tensor:

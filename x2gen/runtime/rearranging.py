@@ -31,8 +31,8 @@ def flip(x: paddle.Tensor, dims: Sequence[int]) -> paddle.Tensor:
 def rot90(x: paddle.Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> paddle.Tensor:
     """Also takes negative axes and narrow dtypes."""
     first, second = dims
-    x = x.transpose(first, second) if k % 2 else x
-    return flip(x, ([], [first], [first, second], [second])[k % 4])
+    x = flip(x, ([], [second], [first, second], [first])[k % 4])
+    return x.transpose(first, second) if k % 2 else x
 
 
 def roll(
@@ -61,13 +61,24 @@ def repeat_interleave(
     return x.unsqueeze(dim + 1).expand(sizes).flatten(dim, dim + 1)
 
 
+def sliding_windows(x: paddle.Tensor, dim: int, size: int, step: int) -> paddle.Tensor:
+    """`Tensor.unfold` as a copy. Paddle's gradient is wrong where windows overlap."""
+    if not x.ndim:
+        return x.unsqueeze(0)[:size]
+    dim %= x.ndim
+    starts = paddle.arange((x.shape[dim] - size) // step + 1) * step
+    windows = index_select(x, dim, starts[:, None] + paddle.arange(size))
+    return windows.unflatten(dim, [starts.shape[0], size]).moveaxis(dim + 1, -1)
+
+
 def diag_embed(
     x: paddle.Tensor, offset: int = 0, dim1: int = -2, dim2: int = -1
 ) -> paddle.Tensor:
     """Paddle's has no gradient, and takes few dtypes."""
     side = x.shape[-1] + abs(offset)
     blank = paddle.zeros([*x.shape[:-1], side, side], x.dtype)
-    return diagonal_scatter(blank, x, offset, -2, -1).moveaxis([-2, -1], [dim1, dim2])
+    filled = diagonal_scatter(blank, x, offset, -2, -1)
+    return filled.moveaxis([-2, -1], [dim1, dim2]).clone()
 
 
 def diag(x: paddle.Tensor, diagonal: int = 0) -> paddle.Tensor:

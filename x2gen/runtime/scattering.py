@@ -11,12 +11,17 @@ from x2gen.runtime.indexing import (
     from_the_start,
     index_place,
     indexed_axes,
-    is_empty,
     nonzero,
     row_numbers,
 )
 from x2gen.runtime.promotion import widen, with_dtype
-from x2gen.runtime.shape import at_least, broadcast_tensors, select_along, slice_along
+from x2gen.runtime.shape import (
+    at_least,
+    broadcast_tensors,
+    is_empty,
+    select_along,
+    slice_along,
+)
 
 
 def write_rows(

@@ -5,14 +5,9 @@ from collections.abc import Sequence
 import paddle
 
 
-def contiguous(x: paddle.Tensor) -> paddle.Tensor:
-    """Paddle's `contiguous` would also untie `x` itself from its base."""
-    step = 1
-    for size, stride in zip(x.shape[::-1], x.strides[::-1]):
-        if size != 1 and stride != step and 0 not in x.shape:
-            return x.clone()
-        step *= size
-    return x
+def is_empty(x: paddle.Tensor) -> bool:
+    """A static graph's free size counts as not 0."""
+    return any(isinstance(size, int) and size == 0 for size in x.shape)
 
 
 def squeeze_axes(x: paddle.Tensor, dims: list[int]) -> paddle.Tensor:
@@ -91,8 +86,3 @@ def narrow(x: paddle.Tensor, dim: int, start: int, length: int) -> paddle.Tensor
     """Paddle's `narrow` reads the wrong elements of a slice."""
     start = start + x.shape[dim] if start < 0 else start
     return slice_along(x, dim, start, start + length)
-
-
-def sliding_windows(x: paddle.Tensor, dim: int, size: int, step: int) -> paddle.Tensor:
-    """`Tensor.unfold`, also of a 0-dim tensor."""
-    return x.unfold(dim, size, step) if x.ndim else x.unsqueeze(0)[:size]

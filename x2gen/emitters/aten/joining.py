@@ -41,7 +41,7 @@ def _stack(tensors: Arg, dim: Arg) -> Expr:
 
 emit("vstack row_stack", lambda tensors: ops.concat(ops.each_at_least(tensors, 2)))
 emit("dstack", lambda tensors: ops.concat(ops.each_at_least(tensors, 3), axis=2))
-helper("hstack column_stack block_diag")
+helper("hstack column_stack block_diag _chunk_cat")
 helper("cartesian_prod", aliases=True)
 
 

@@ -21,7 +21,6 @@ emit("_reshape_alias", lambda x, size: x.reshape(size), ignores="stride", aliase
 emit("reshape", lambda x, shape: x.reshape(shape), aliases=True)
 emit("view_as reshape_as", lambda x, other: x.reshape(other.shape), aliases=True)
 emit("_reshape_from_tensor", lambda x, shape: x.reshape(shape), aliases=True)
-emit("view.dtype", lambda x, dtype: x.view(dtype), aliases=True)
 emit("unflatten", lambda x, dim, sizes: x.unflatten(dim, sizes), aliases=True)
 emit("unsqueeze", lambda x, dim: x.unsqueeze(dim), aliases=True)
 emit("permute", lambda x, dims: x.transpose(dims), aliases=True)
@@ -43,6 +42,7 @@ emit("ravel", lambda x: ops.contiguous(x).flatten(), aliases=True)
 emit("expand broadcast_to", lambda x, size: x.expand(size))
 emit("expand_as", lambda x, other: x.expand(other.shape))
 helper("broadcast_tensors")
+helper("x2gen::expand_contiguous", aliases=True)
 
 
 @emit("flatten", aliases=True)
@@ -97,11 +97,6 @@ def _diagonal(x: Arg, offset: Arg, dim1: Arg, dim2: Arg) -> Expr:
     return x.diagonal(
         offset=optional(offset, 0), axis1=optional(dim1, 0), axis2=optional(dim2, 1)
     )
-
-
-@emit("unfold", aliases=True)
-def _windows(x: Arg, dimension: Arg, size: Arg, step: Arg) -> Expr:
-    return ops.sliding_windows(x, dimension, size, step)
 
 
 helper("select", "select_along", aliases=True)

@@ -1,0 +1,147 @@
+"""Keep views exact where more than their values can be told.
+
+A view is normally written the plainest way, which may copy, or skip a `contiguous`.
+That will not do before an operator that reads strides, under a write into memory that
+overlaps itself, or beside an operator that reshapes one tensor object in place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from x2gen.ir import edit, effects
+from x2gen.ir.graph import IF, Block, Function, Layer, Member, Operand, Value, producer
+from x2gen.ir.program import Program
+from x2gen.ir.schema import made_schema
+from x2gen.optimizer.aliases import Aliases
+from x2gen.optimizer.layouts import uncertain_layouts
+from x2gen.optimizer.observers import written_tensors
+
+_NEW_VIEW = made_schema("x2gen::new_view", "self&")
+_EXPAND_CONTIGUOUS = made_schema("x2gen::expand_contiguous", "self&", "size")
+_READS_STRIDES = effects.aten("""
+    as_strided as_strided_copy as_strided_scatter stride sym_stride storage_offset
+    sym_storage_offset is_contiguous resize resize_as
+    """)
+# A write into the result goes astray if these are spelled plainly.
+_FRAGILE = effects.aten("""
+    contiguous ravel expand expand_as broadcast_to broadcast_tensors meshgrid unfold
+    as_strided
+    """)
+# Where the shape stays, Paddle returns the same object and PyTorch a new one.
+_MAY_RETURN_INPUT = effects.aten("""
+    view _unsafe_view reshape view_as reshape_as unflatten alias t numpy_T mT squeeze
+    transpose swapaxes swapdims movedim moveaxis x2gen::subscript
+    """)
+
+
+def keep_strides(program: Program) -> None:
+    sources = _Sources(program)
+    layers = [(f, layer) for f in sources.sites for layer in f.body.walk()]
+    readers = [(f, layer) for f, layer in layers if _reads_strides(f, layer)]
+    uncertain = uncertain_layouts(program) if readers else set()
+    for function, layer in readers:
+        views = list(sources.views_behind(function, layer.args[0]))
+        for view in views:
+            view.must_alias = True
+        bases = (each.args[0] for each in (layer, *views))
+        if layer.args[0] in uncertain or any(map(_is_stored_matrix, bases)):
+            reason = "its input's memory layout may differ in Paddle"
+            program.refuse(function, layer, reason)
+    for function, layer in layers:
+        for target in written_tensors(layer) if not layer.callees else ():
+            views = list(sources.views_behind(function, target))
+            if any(view.kernel in _FRAGILE for view in views):
+                for view in views:
+                    view.must_alias = True
+    reshapes = any(layer.kernel in effects.RESHAPES_IN_PLACE for _, layer in layers)
+    for function in {function for function, layer in layers if layer.must_alias}:
+        _join_expansions(function)
+        if reshapes:
+            edit.rewrite(function.body, _as_new_object)
+
+
+def _reads_strides(function: Function, layer: Layer) -> bool:
+    if layer.kernel != "aten::is_contiguous":
+        return layer.kernel in _READS_STRIDES
+    uses = edit.uses(function.body)
+    negated = [u for u in uses[layer.output] if _kernel(u) == "aten::__not__"]
+    users = [u for value in (layer, *negated) for u in uses[value.outputs[0]]]
+    return not all(user in negated or _only_packs(user) for user in users)
+
+
+def _only_packs(user: Layer | Block) -> bool:
+    """`if not x.is_contiguous(): x = x.contiguous()` is the same on either path."""
+    if not isinstance(user, Layer) or user.kernel != IF:
+        return False
+    inner = [layer for block in user.blocks for layer in block.layers]
+    unpacked: edit.Substitution = {
+        layer.output: layer.args[0]
+        for layer in inner
+        if _kernel(layer) == "aten::contiguous"
+    }
+    then, otherwise = ([unpacked.get(r, r) for r in b.results] for b in user.blocks)
+    same_end = user.blocks[0].exit is user.blocks[1].exit
+    return len(unpacked) == len(inner) and same_end and then == otherwise
+
+
+def _kernel(user: Layer | Block) -> str:
+    return user.kernel if isinstance(user, Layer) else ""
+
+
+def _is_stored_matrix(operand: Operand) -> bool:
+    """A weight is stored dense, and may be stored transposed."""
+    constant = producer(operand, "prim::Constant")
+    is_stored = constant or isinstance(operand, Member)
+    facts = constant.detail.facts if constant else operand.facts
+    return bool(is_stored) and facts.rank not in (0, 1)
+
+
+class _Sources:
+    def __init__(self, program: Program) -> None:
+        self.sites = program.call_sites()
+        self.aliases: dict[Function, Aliases] = {}
+
+    def views_behind(self, function: Function, start: Operand) -> Iterator[Layer]:
+        """Every view that `start` may come from, in callers and callees too."""
+        for each in self.sites if not self.aliases else ():
+            self.aliases[each] = Aliases(each, self.aliases)
+        pending, visited = [(function, start)], set()
+        while pending:
+            function, value = pending.pop()
+            if value in visited or not isinstance(value, Value):
+                continue
+            visited.add(value)
+            aliases = self.aliases[function]
+            pending += [(function, source) for source in aliases.sources.get(value, ())]
+            pending += [
+                (function, held)
+                for holder, held in aliases.stores
+                if holder is value and isinstance(held, Value)
+            ]
+            if value in function.params:
+                index = function.params.index(value)
+                calls = self.sites[function]
+                pending += [(f, a) for f, c in calls for a in c.args[index : index + 1]]
+            if layer := value.producer:
+                for callee in layer.callees:
+                    pending += [(callee, r) for r in self.aliases[callee].results]
+                if not layer.schema.plain and effects.aliased(layer):
+                    yield layer
+
+
+def _join_expansions(function: Function) -> None:
+    """Paddle's `expand` copies, which is right if only `contiguous` reads it."""
+    for value, users in edit.uses(function.body).items():
+        layer = producer(value, "aten::expand", "aten::broadcast_to")
+        if layer and layer.must_alias:
+            if all(_kernel(user) == "aten::contiguous" for user in users):
+                layer.schema, layer.args = _EXPAND_CONTIGUOUS, layer.args[:2]
+
+
+def _as_new_object(layer: Layer) -> list[Layer] | None:
+    if not layer.must_alias or layer.kernel not in _MAY_RETURN_INPUT:
+        return None
+    view, result = Value(layer.output.type), layer.output
+    view.producer, layer.outputs = layer, [view]
+    return [layer, Layer(_NEW_VIEW, [view], [result], must_alias=True)]

@@ -1,0 +1,145 @@
+"""Operators that see how a tensor lies in memory."""
+
+import math
+from collections.abc import Sequence
+
+import paddle
+
+from x2gen.runtime.indexing import take
+from x2gen.runtime.scattering import put
+
+
+def dense_strides(shape: Sequence[int]) -> list[int]:
+    sizes = [size or 1 for size in shape]
+    return [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+
+
+def strides_of(x: paddle.Tensor) -> list[int]:
+    """Paddle keeps no meaningful strides for an empty tensor."""
+    return dense_strides(x.shape) if 0 in x.shape else list(x.strides)
+
+
+def first_position(x: paddle.Tensor) -> int:
+    """The offset in memory, in elements, where Paddle counts bytes."""
+    return x.offset // x.element_size()
+
+
+def is_contiguous(x: paddle.Tensor, memory_format: int = 0) -> bool:
+    """Ignores the stride of an axis of size 1. Formats 2 and 3 are channels last."""
+    if memory_format in (2, 3):
+        return x.ndim == memory_format + 2 and is_contiguous(x.moveaxis(1, -1))
+    axes = zip(x.shape, strides_of(x), dense_strides(x.shape))
+    return all(size == 1 or stride == dense for size, stride, dense in axes)
+
+
+def contiguous(x: paddle.Tensor) -> paddle.Tensor:
+    """Paddle's `contiguous` would also untie `x` itself from its base."""
+    return x.clone() if paddle.in_dynamic_mode() and not is_contiguous(x) else x
+
+
+def expand_contiguous(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:
+    """`expand(size).contiguous()`, which is a view if nothing is repeated."""
+    expanded = x.expand(size)
+    if paddle.in_dynamic_mode() and expanded.size == x.size:
+        return contiguous(x.reshape(expanded.shape))
+    return expanded
+
+
+def clones(tensors: Sequence[paddle.Tensor]) -> list[paddle.Tensor]:
+    return [x.clone() for x in tensors]
+
+
+def new_view(x: paddle.Tensor) -> paddle.Tensor:
+    """Another object on the same memory, which Paddle skips if no shape changes."""
+    return x.unsqueeze(0).squeeze(0)
+
+
+def swap_axes_in_place(x: paddle.Tensor, first: int, second: int) -> None:
+    """Paddle's `transpose_` takes a whole permutation."""
+    if x.ndim:
+        order = list(range(x.ndim))
+        order[first], order[second] = order[second], order[first]
+        x.transpose_(order)
+
+
+def without_gradient(view: paddle.Tensor) -> paddle.Tensor:
+    """Make the backward pass raise where Paddle's would be wrong."""
+
+    def refuse(gradient: paddle.Tensor) -> None:
+        raise NotImplementedError("Paddle has no right gradient for this strided view")
+
+    if not view.stop_gradient:
+        view.register_hook(refuse)
+    return view
+
+
+def window_view(x: paddle.Tensor, dim: int, size: int, step: int) -> paddle.Tensor:
+    """`Tensor.unfold` that shares memory."""
+    if not x.ndim:
+        return x.unsqueeze(0)[:size]
+    view = x.unfold(dim, size, step)
+    return without_gradient(view) if step < size else view
+
+
+def strided_view(
+    x: paddle.Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+) -> paddle.Tensor:
+    """Paddle's `as_strided` counts bytes, and by default starts at the base of `x`."""
+    start = x.offset if storage_offset is None else storage_offset * x.element_size()
+    return without_gradient(paddle.as_strided(x, size, stride, start))
+
+
+def strided_positions(
+    size: Sequence[int], stride: Sequence[int], start: int
+) -> paddle.Tensor:
+    positions = paddle.full([], start, "int64")
+    for length, step in zip(size, stride):
+        positions = positions.unsqueeze(-1) + paddle.arange(length) * step
+    return positions
+
+
+def as_strided(
+    x: paddle.Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+) -> paddle.Tensor:
+    """A copy, with a gradient where it reads only the elements of a dense `x`."""
+    order = sorted(range(x.ndim), key=strides_of(x).__getitem__, reverse=True)
+    memory = x.transpose(order)
+    start = 0 if storage_offset is None else storage_offset - first_position(x)
+    last = start + sum((length - 1) * step for length, step in zip(size, stride))
+    if is_contiguous(memory) and 0 <= start <= last < x.size:
+        return take(memory, strided_positions(size, stride, start))
+    return strided_view(x, size, stride, storage_offset).clone()
+
+
+def as_strided_scatter(
+    x: paddle.Tensor,
+    src: paddle.Tensor,
+    size: Sequence[int],
+    stride: Sequence[int],
+    storage_offset: int | None = None,
+) -> paddle.Tensor:
+    """A copy of `x` with `src` in those elements that the strided view shows."""
+    own = strided_positions(x.shape, strides_of(x), first_position(x))
+    start = first_position(x) if storage_offset is None else storage_offset
+    written = strided_positions(size, stride, start)
+    if not (own.size and written.size):
+        return x.clone()
+    memory = paddle.zeros([max(own.max().item(), written.max().item()) + 1], x.dtype)
+    return take(put(put(memory, own, x), written, src), own)
+
+
+def resize(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:
+    """The memory of `x` under another shape, with zeros where it has to grow."""
+    if list(size) == x.shape:
+        return x.clone()
+    growth = math.prod(size) - x.size
+    if growth <= 0:
+        return as_strided(x, size, dense_strides(size))
+    kept = as_strided(x, [x.size], [1])
+    return paddle.concat([kept, paddle.zeros([growth], x.dtype)]).reshape(size)
