@@ -7,10 +7,20 @@ overlaps itself, or beside an operator that reshapes one tensor object in place.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
 
 from x2gen.ir import edit, effects
-from x2gen.ir.graph import IF, Block, Function, Layer, Member, Operand, Value, producer
+from x2gen.ir.graph import (
+    IF,
+    Block,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    fixed_items,
+    producer,
+)
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
 from x2gen.optimizer.aliases import Aliases
@@ -41,24 +51,47 @@ def keep_strides(program: Program) -> None:
     readers = [(f, layer) for f, layer in layers if _reads_strides(f, layer)]
     uncertain = uncertain_layouts(program) if readers else set()
     for function, layer in readers:
-        views = list(sources.views_behind(function, layer.args[0]))
-        for view in views:
-            view.must_alias = True
+        views = _pinned(sources.views_behind(function, layer.args[0]))
         bases = (each.args[0] for each in (layer, *views))
         if layer.args[0] in uncertain or any(map(_is_stored_matrix, bases)):
             reason = "its input's memory layout may differ in Paddle"
             program.refuse(function, layer, reason)
     for function, layer in layers:
-        for target in written_tensors(layer) if not layer.callees else ():
-            views = list(sources.views_behind(function, target))
+        for target in written_tensors(layer):
+            views = sources.views_behind(function, target)
             if any(view.kernel in _FRAGILE for view in views):
-                for view in views:
-                    view.must_alias = True
+                _pinned(views)
+                unpacked = sources.views_behind(function, target, "aten::contiguous")
+                if any(map(_may_overlap, unpacked)):
+                    reason = "Paddle loses a write into a view whose elements overlap"
+                    program.refuse(function, layer, reason)
     reshapes = any(layer.kernel in effects.RESHAPES_IN_PLACE for _, layer in layers)
     for function in {function for function, layer in layers if layer.must_alias}:
         _join_expansions(function)
         if reshapes:
             edit.rewrite(function.body, _as_new_object)
+
+
+def _pinned(views: list[Layer]) -> list[Layer]:
+    for view in views:
+        view.must_alias = True
+    return views
+
+
+def _may_overlap(view: Layer) -> bool:
+    known = view.attrs
+    if view.kernel == "aten::unfold":
+        return known.get("step", 1) < known.get("size", math.inf)
+    if view.kernel != "aten::as_strided":
+        return False
+    if "size" not in known or "stride" not in known:
+        return len(known.get("size") or fixed_items(view.named["size"]) or ()) != 1
+    reach = 0
+    for stride, size in sorted(zip(known["stride"], known["size"])):
+        if size > 1 and stride <= reach:
+            return True
+        reach += (size - 1) * stride
+    return False
 
 
 def _reads_strides(function: Function, layer: Layer) -> bool:
@@ -102,14 +135,20 @@ class _Sources:
         self.sites = program.call_sites()
         self.aliases: dict[Function, Aliases] = {}
 
-    def views_behind(self, function: Function, start: Operand) -> Iterator[Layer]:
+    def views_behind(
+        self, function: Function, start: Operand, up_to: str = ""
+    ) -> list[Layer]:
         """Every view that `start` may come from, in callers and callees too."""
         for each in self.sites if not self.aliases else ():
             self.aliases[each] = Aliases(each, self.aliases)
-        pending, visited = [(function, start)], set()
+        pending, visited, views = [(function, start)], set(), []
         while pending:
             function, value = pending.pop()
-            if value in visited or not isinstance(value, Value):
+            if (
+                value in visited
+                or not isinstance(value, Value)
+                or producer(value, up_to)
+            ):
                 continue
             visited.add(value)
             aliases = self.aliases[function]
@@ -127,7 +166,8 @@ class _Sources:
                 for callee in layer.callees:
                     pending += [(callee, r) for r in self.aliases[callee].results]
                 if not layer.schema.plain and effects.aliased(layer):
-                    yield layer
+                    views.append(layer)
+        return views
 
 
 def _join_expansions(function: Function) -> None:

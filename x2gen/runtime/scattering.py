@@ -40,34 +40,73 @@ def write_rows(
         return write_rows(*parts, reduce, include_self).as_complex()
     wide, values = widen(x), widen(values)
     if reduce is None:
-        return with_dtype(paddle.scatter(wide, rows, values), x.dtype)
-    if not include_self:
-        blank = paddle.full_like(values, 1 if reduce == "prod" else 0)
-        is_extreme = reduce in ("amax", "amin")
-        wide = paddle.scatter(wide, rows, values if is_extreme else blank)
-    return with_dtype(reduce_rows(wide, rows, values, reduce, include_self), x.dtype)
+        written = paddle.scatter(wide, rows, values)
+    elif reduce in ("amax", "amin"):
+        written = extreme_rows(wide, rows, values, reduce, include_self)
+    else:
+        if not include_self:
+            blank = paddle.full_like(values, 1 if reduce == "prod" else 0)
+            wide = paddle.scatter(wide, rows, blank)
+        if reduce == "prod":
+            written = multiplied_rows(wide, rows, values)
+        else:
+            written = wide.index_add(rows, 0, values)
+    if reduce == "mean":
+        counts = paddle.full_like(wide, int(include_self))
+        counts = counts.index_add(rows, 0, paddle.ones_like(values)).clip(min=1)
+        written = written / counts if x.is_floating_point() else written // counts
+    return with_dtype(written, x.dtype)
 
 
-def reduce_rows(
+def combined_rows(
+    x: paddle.Tensor, rows: paddle.Tensor, values: paddle.Tensor, reduce: str
+) -> paddle.Tensor:
+    places = rows.reshape([-1] + [1] * (x.ndim - 1)).expand(values.shape)
+    return x.put_along_axis(places, values, 0, reduce)
+
+
+def count_in_rows(
+    own: paddle.Tensor, rows: paddle.Tensor, received: paddle.Tensor
+) -> paddle.Tensor:
+    return own.astype("int32").index_add(rows, 0, received.astype("int32"))
+
+
+def multiplied_rows(
+    x: paddle.Tensor, rows: paddle.Tensor, values: paddle.Tensor
+) -> paddle.Tensor:
+    """Zeros are multiplied in last, since Paddle's gradient divides by each factor."""
+    own, received = ~x.astype("bool"), ~values.astype("bool")
+    factors = x.masked_fill(own, 1), rows, values.masked_fill(received, 1)
+    zeros = count_in_rows(own, rows, received)
+    zero = x.masked_fill(~own, 0).index_add(rows, 0, values.masked_fill(~received, 0))
+    last = zero.masked_fill(zeros == 0, 1).masked_fill(zeros > 1, 0)
+    return combined_rows(*factors, "mul") * last
+
+
+def extreme_rows(
     x: paddle.Tensor,
     rows: paddle.Tensor,
     values: paddle.Tensor,
     reduce: str,
     include_self: bool,
 ) -> paddle.Tensor:
-    if reduce == "sum":
-        return x.index_add(rows, 0, values)
-    if reduce == "mean":
-        counts = paddle.full_like(x, int(include_self))
-        counts = counts.index_add(rows, 0, paddle.ones_like(values)).clip(min=1)
-        total = x.index_add(rows, 0, values)
-        return total / counts if x.is_floating_point() else total // counts
-    places = rows.reshape([-1] + [1] * (x.ndim - 1)).expand(values.shape)
-    result = x.put_along_axis(places, values, 0, "mul" if reduce == "prod" else reduce)
-    if reduce == "prod" or not x.is_floating_point():
-        return result
-    nans = x.isnan().astype("int32").index_add(rows, 0, values.isnan().astype("int32"))
-    return result.masked_fill(nans > 0, math.nan)
+    """Keeps NaN, and shares the gradient evenly among ties. Paddle does neither."""
+    start = x if include_self else paddle.scatter(x, rows, values)
+    best = combined_rows(start, rows, values, reduce).detach()
+    if not x.is_floating_point():
+        return best
+    best = best.masked_fill(
+        count_in_rows(start.isnan(), rows, values.isnan()) > 0, math.nan
+    )
+    if x.stop_gradient and values.stop_gradient:
+        return best
+    own, received = x == best, values == best.gather(rows)
+    total = x if include_self else paddle.scatter(x, rows, paddle.zeros_like(values))
+    total = total.masked_fill(~own, 0).index_add(
+        rows, 0, values.masked_fill(~received, 0)
+    )
+    share = total / count_in_rows(own, rows, received).clip(min=1).astype(x.dtype)
+    return paddle.where(share.isfinite(), best + (share - share.detach()), best)
 
 
 def index_put(

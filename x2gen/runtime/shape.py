@@ -34,6 +34,11 @@ def matrix_transpose(x: paddle.Tensor) -> paddle.Tensor:
     return x.mT if x.ndim else x
 
 
+def adjoint(x: paddle.Tensor) -> paddle.Tensor:
+    """`mH`. Paddle's `conj` takes few real dtypes."""
+    return matrix_transpose(x.conj() if x.is_complex() else x)
+
+
 def adjoint_view(x: paddle.Tensor) -> paddle.Tensor:
     """`mH` that shares memory, which Paddle's `conj` does not."""
     if x.is_complex():

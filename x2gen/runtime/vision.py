@@ -54,9 +54,20 @@ def roi_align(
     sampling_ratio: int,
     aligned: bool,
 ) -> paddle.Tensor:
-    """Takes the boxes in any order."""
+    """Takes the boxes in any order, and gives 0 for one that holds no sample."""
     options = (pooled_height, pooled_width), spatial_scale, sampling_ratio, aligned
-    return pool_by_image(paddle.vision.ops.roi_align, x, rois, *options)
+    pooled = pool_by_image(paddle.vision.ops.roi_align, x, rois, *options)
+    return (
+        fill_flat_boxes(pooled, rois, 0) if aligned and sampling_ratio <= 0 else pooled
+    )
+
+
+def fill_flat_boxes(
+    pooled: paddle.Tensor, rois: paddle.Tensor, value: float
+) -> paddle.Tensor:
+    is_flat = (widen(rois[:, 3:]) <= widen(rois[:, 1:3])).any(1)
+    filled = widen(pooled).masked_fill(is_flat[:, None, None, None], value)
+    return with_dtype(filled, pooled.dtype)
 
 
 def roi_pool(
@@ -119,10 +130,8 @@ def ps_roi_align(
     bins = height * width
     shape = [rois.shape[0], x.shape[1] // bins]
     own = pooled.reshape([*shape, bins * bins])[:, :, :: bins + 1].clone()
-    if sampling_ratio <= 0:  # a box without area has no samples to average
-        is_flat = (rois[:, 3] <= rois[:, 1]) | (rois[:, 4] <= rois[:, 2])
-        own = own.masked_fill(is_flat[:, None, None], math.nan)
-    return own.reshape([*shape, height, width])
+    own = own.reshape([*shape, height, width])
+    return own if sampling_ratio > 0 else fill_flat_boxes(own, rois, math.nan)
 
 
 def ps_roi_pool(

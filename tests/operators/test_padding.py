@@ -1,0 +1,67 @@
+"""Padding in every mode."""
+
+import itertools
+from typing import List
+
+import numpy as np
+import paddle
+import torch.nn.functional as F
+from support import scripted, traced
+from tensors import (
+    DTYPES,
+    layouts,
+    numbered,
+    same_gradients,
+    same_when_static,
+    together,
+)
+
+MODES = ("constant", "reflect", "replicate", "circular")
+EVERY_MODE = [f"torch.ops.aten.pad(x, [2, 1, -1, 1], '{mode}')" for mode in MODES]
+
+
+def test_every_mode_with_sizes_of_either_sign():
+    def f(x, sizes: List[int], mode: str):
+        return F.pad(x, sizes, mode)
+
+    model = scripted(f)
+    for mode, pair in itertools.product(
+        MODES, itertools.product((-2, 0, 1, 3), (-1, 0, 3))
+    ):
+        model.check(*[(x, [*pair, 1, -1], mode) for x in layouts(2, 4, 5)])
+    for mode in MODES:
+        model.check((numbered(0, 2, 4), [3, 3], mode), (numbered(2, 4), [1, 0], mode))
+
+
+def test_a_constant_in_every_dtype_and_on_every_axis():
+    model = together(
+        "x",
+        "torch.constant_pad_nd(x, [1, 0, 0, 2], 1); torch.constant_pad_nd(x, [-1, 2])",
+        "torch.constant_pad_nd(x, [-3, 1], 0.1); torch.constant_pad_nd(x, [2, -4], 1)",
+    )
+    model.check(*[(numbered(2, 4, dtype=dtype),) for dtype in DTYPES])
+
+
+def test_gradients():
+    same_gradients(together("x", *EVERY_MODE), numbered(2, 4, 5))
+
+
+def test_a_static_graph_keeps_the_batch_free():
+    model = together(
+        "x", *EVERY_MODE, "torch.constant_pad_nd(x, [x.size(0) - 2, 1, 0, x.size(0)])"
+    )
+    same_when_static(model, *[(numbered(n, 4, 5),) for n in (1, 2, 3)])
+
+
+def test_the_default_predictor_pads_every_axis():
+    def f(x):
+        return F.pad(x, [1, 2, 3, 0], value=7.0)
+
+    x = numbered(3, 4)
+    prefix = same_when_static(traced(f, (x,)), (x,))
+    config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+    config.disable_glog_info()
+    (got,) = paddle.inference.create_predictor(config).run(
+        [paddle.to_tensor(x.numpy())]
+    )
+    np.testing.assert_array_equal(got.numpy(), f(x).numpy())
