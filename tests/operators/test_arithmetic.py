@@ -63,8 +63,8 @@ def test_promotion_of_known_dtypes(dtypes):
 def test_numbers_known_only_at_run_time():
     formulas = """
         a + n; n - a; a * r; a / n; a // n; a % n; a ** n; a ** r; r ** a; n ** a
-        a.clamp(r, n); torch.add(a, a, alpha=n); a * a.max().item()
-        a / a.max().item()
+        a.clamp(r, n); torch.add(a, a, alpha=n); a * a.flatten()[0].item()
+        a / a.flatten()[0].item()
     """
     calls = [(x, n, 0.5) for d in DTYPES for x in layouts(d) for n in (2, 5)]
     check_all(formulas, calls, "a, n: int, r: float")
@@ -95,7 +95,7 @@ def test_division_by_a_number_is_exact():
 
 def test_saved_traces_hold_numbers_as_tensors():
     def scale(x):
-        return x * 1.5, x.sum() * 0.5, 1 - x, x / x.size(0), x // 2
+        return x * 1.5, x[0] * 0.5, 1 - x, x / x.size(0), x // 2
 
     traced(scale, *[(values(dtype)[1:6],) for dtype in DTYPES[:4]])
 

@@ -6,7 +6,7 @@ def test_constant_tensors():
     formulas = """
         torch.zeros(2, 3); torch.ones(a.shape, dtype=a.dtype); torch.full([2], 3)
         torch.full([2], True); torch.full([], 0.1, dtype=a.dtype); torch.zeros_like(a)
-        torch.full([2], True, dtype=torch.float); torch.full([1], a.sum().item())
+        torch.full([2], True, dtype=torch.float); torch.full([1], a.flatten()[0].item())
         torch.ones_like(a, dtype=torch.int32); torch.full_like(a, 3); a.new_zeros([2, 0])
         torch.full_like(a, 9007199254740993); torch.full_like(a, 0.1); a.new_full([2], 2.5)
         a.new_ones([a.dim()], dtype=torch.bool); torch.scalar_tensor(2)

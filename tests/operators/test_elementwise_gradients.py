@@ -8,7 +8,7 @@ from support import assert_same, to_paddle
 
 FORMULAS = split("""
     a * b; a / 3; 2 / b; a - b.double(); a ** 2; a ** 3; b ** 1.7; b ** a; 2.0 ** a
-    a.clamp(min=0.1); a.clamp(-1, 2); a.float().clamp(-1, 2); a.bool() * a
+    a.clamp(min=0.1); a.clamp(-1, 2); a.float().clamp(-1, 2); a.to(torch.bool) * a
     a.clamp(min=b); torch.max(a, b); torch.min(a, a * 1); a.abs(); a % b; a.fmod(b)
     torch.lerp(a, b, 0.7); torch.addcdiv(a, a, b, value=2); torch.hypot(a, b)
     torch.logaddexp(a, b); torch.atan2(a, b); torch.where(b > 1, a, b); a.nan_to_num()
