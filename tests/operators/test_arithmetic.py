@@ -9,7 +9,7 @@ from formulas import (
     pairings,
     values,
 )
-from support import traced
+from support import scripted, traced
 
 WITH_NUMBERS = """
     a + 2; a + 0.1; a + True; 3 - a; a - 0.5; a * 3; 0.1 * a; a * True; a / 3; a / 0.3
@@ -85,6 +85,18 @@ def test_large_integers_stay_exact():
     calls = [(torch.tensor([2**63 - 1, -(2**60) - 1, 38, 1]),)]
     check_all(formulas, calls)
     check_known(formulas, calls)
+
+
+def test_a_large_attribute_stays_exact():
+    class Hash(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.prime = 2**61 - 1
+
+        def forward(self, ids):
+            return ids * self.prime, ids + self.prime
+
+    scripted(Hash(), (torch.arange(4),))
 
 
 def test_division_by_a_number_is_exact():

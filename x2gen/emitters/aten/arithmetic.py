@@ -30,82 +30,93 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.registry import emit, helper
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Layer
+from x2gen.ir.graph import Const, Layer, Member
 
 _NUMERIC = (*dtypes.WIDE, *dtypes.COMPLEXES)
 _FRACTIONAL = (*dtypes.REAL, *dtypes.COMPLEXES)
 _SMALLEST_HALF, _LARGEST_HALF = 2.0**-14, 65504
 
 
-def _is_kept(number: Arg, x: Expr, scales: bool) -> bool:
-    """Paddle rounds a number to a float64, and then to the dtype of `x`."""
-    dtype = dtype_of(x)
-    if dtype in _FRACTIONAL or not is_constant(number):
+def _is_kept(layer: Layer, x: Expr, scales: bool = False) -> bool:
+    """Paddle rounds the layer's number to a float64, and then to the dtype of `x`."""
+    dtype, number = dtype_of(x), _saved_number(layer)
+    if dtype in _FRACTIONAL or not number:
         return True
-    if scales and dtype not in dtypes.WIDE and number:
+    if scales and dtype not in dtypes.WIDE:
         return _SMALLEST_HALF <= abs(number) <= _LARGEST_HALF
-    return isinstance(number, float) or abs(number) < 2 ** (
-        53 if dtype == "int64" else 31
-    )
+    bits = 53 if dtype == "int64" else 31
+    return isinstance(number, float) or abs(number) < 2**bits
 
 
-def _infix(function: Callable[..., Expr], a: Arg, b: Arg, scales: bool = False) -> Arg:
+def _saved_number(layer: Layer) -> float | None:
+    """The operand that is a constant or a fixed attribute, if one is."""
+    for operand in layer.args[:2]:
+        if isinstance(operand, Const | Member) and operand.type.kind in (
+            "int",
+            "float",
+        ):
+            return operand.value if isinstance(operand, Const) else operand.target
+    return None
+
+
+def _infix(layer: Layer, function: Callable[..., Expr], a: Arg, b: Arg) -> Arg:
     """`a + b` and the like, where Paddle's operator is right; else None."""
     if pair := tensor_and_number(a, b):
-        return function(a, b) if _is_kept(pair[1], pair[0], scales) else None
+        scales = function in (operator.mul, operator.truediv)
+        return function(a, b) if _is_kept(layer, pair[0], scales) else None
     operands = promoted(a, b, among=_NUMERIC)
     return function(*operands) if operands else None
 
 
-def _sum(kernel: str, x: Arg, other: Arg, alpha: Arg) -> Expr:
+def _sum(layer: Layer, kernel: str, x: Arg, other: Arg, alpha: Arg) -> Expr:
     function = getattr(operator, kernel)
     if equals(alpha, 1):
-        if (plain := _infix(function, x, other)) is not None:
+        if (plain := _infix(layer, function, x, other)) is not None:
             return plain
     elif operands := promoted(x, other, among=dtypes.REAL):
         return function(operands[0], alpha * operands[1])
     return getattr(ops, kernel)(x, other, alpha=optional(alpha, 1))
 
 
-emit("add", lambda x, other, alpha: _sum("add", x, other, alpha))
-emit("sub subtract", lambda x, other, alpha: _sum("sub", x, other, alpha))
-emit("rsub", lambda x, other, alpha: _sum("sub", other, x, alpha))
+emit("add", lambda layer, x, other, alpha: _sum(layer, "add", x, other, alpha))
+emit("sub subtract", lambda layer, x, other, alpha: _sum(layer, "sub", x, other, alpha))
+emit("rsub", lambda layer, x, other, alpha: _sum(layer, "sub", other, x, alpha))
 
 
 @emit("mul multiply")
 def _mul(layer: Layer, x: Arg, other: Arg) -> Expr:
     if layer.args[0] is layer.args[1] and dtype_of(x) is None:
         return x * other
-    plain = _infix(operator.mul, x, other, scales=True)
+    plain = _infix(layer, operator.mul, x, other)
     return ops.mul(x, other) if plain is None else plain
 
 
 @emit("div divide true_divide")
-def _div(x: Arg, other: Arg, rounding_mode: Arg = None) -> Expr:
+def _div(layer: Layer, x: Arg, other: Arg, rounding_mode: Arg = None) -> Expr:
     if equals(rounding_mode, "floor"):
-        return _floor_divide(x, other)
+        return _floor_divide(layer, x, other)
     if rounding_mode is not None:
         return ops.div(x, other, rounding_mode=rounding_mode)
     if is_tensor(x) and is_tensor(other) and promoted_dtype(x, other) == "int64":
         return x.astype("float32") / other.astype("float32")
     if is_tensor(x) and kind_of(other) == "number":  # Paddle's bool / True is a bool
         return as_floating(x) / other
-    plain = _infix(operator.truediv, x, other, scales=True)
+    plain = _infix(layer, operator.truediv, x, other)
     return ops.div(x, other) if plain is None else plain
 
 
 @emit("floor_divide")
-def _floor_divide(x: Arg, other: Arg) -> Expr:
+def _floor_divide(layer: Layer, x: Arg, other: Arg) -> Expr:
     # With a number, Paddle gives a 0-dim tensor an axis.
-    if has_axes(x) and kind_of(other) == "int" and _is_kept(other, x, scales=False):
+    if has_axes(x) and kind_of(other) == "int" and _is_kept(layer, x):
         return x // other
     operands = promoted(x, other)
     return operands[0] // operands[1] if operands else ops.floor_divide(x, other)
 
 
 @emit("remainder")
-def _remainder(x: Arg, other: Arg) -> Expr:
-    plain = _infix(operator.mod, x, other)
+def _remainder(layer: Layer, x: Arg, other: Arg) -> Expr:
+    plain = _infix(layer, operator.mod, x, other)
     return ops.remainder(x, other) if plain is None else plain
 
 
