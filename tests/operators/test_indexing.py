@@ -18,6 +18,7 @@ from tensors import (
 )
 
 SHAPE = (3, 2, 4, 2)
+WIDE_DTYPES = [torch.bool, torch.int32, torch.int64, torch.float32, torch.float64]
 TENSOR_KINDS = ("vector", "column", "scalar", "mask", "wide mask")
 
 
@@ -52,7 +53,7 @@ def f(x, filled, copied, {names}):
     {casts}
     picked = x[{key}]
     filled[{key}] = 1
-    copied[{key}] = picked
+    copied[{key}] = picked.clone()
     return picked
 """
 
@@ -64,7 +65,7 @@ def f(x, filled, copied, {names}):
     database=None,
     phases=[Phase.generate],
 )
-@given(subscripts(), st.sampled_from(DTYPES), st.sampled_from(["script", "trace"]))
+@given(subscripts(), st.sampled_from(WIDE_DTYPES), st.sampled_from(["script", "trace"]))
 def test_random_subscripts_read_and_write(subscript, dtype, mode):
     key, tensors = subscript
     calls = []

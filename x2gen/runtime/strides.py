@@ -41,7 +41,7 @@ def expand_contiguous(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:
     """`expand(size).contiguous()`, which is a view if nothing is repeated."""
     expanded = x.expand(size)
     if paddle.in_dynamic_mode() and expanded.size == x.size:
-        return contiguous(x.reshape(expanded.shape))
+        return contiguous(x.unsqueeze(0).reshape(expanded.shape))
     return expanded
 
 

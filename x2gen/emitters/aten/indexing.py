@@ -18,6 +18,7 @@ from x2gen.emitters.registry import emit, helper
 from x2gen.ir import dtypes
 
 _POSITIONS = ("int32", "int64")
+_HALVES = ("float16", "bfloat16")
 
 
 @emit("index _unsafe_index")
@@ -25,7 +26,8 @@ def _index(x: Arg, indices: Arg) -> Expr:
     """Paddle's subscript is right for one tensor on the first axis, and little else."""
     if isinstance(indices, list) and indices and is_tensor(last := indices[-1]):
         axis, dtype = len(indices) - 1, dtype_of(last)
-        if not axis and dtype in (*_POSITIONS, "bool") and has_axes(last):
+        is_plain = dtype in (*_POSITIONS, "bool") and dtype_of(x) not in _HALVES
+        if not axis and is_plain and has_axes(last):
             return x[last]
         if dtype in _POSITIONS and all(index is None for index in indices[:-1]):
             if rank_of(last) == 1:

@@ -16,11 +16,22 @@ from x2gen.emitters.expression import (
 from x2gen.emitters.registry import emit, helper
 from x2gen.ir.graph import Layer
 
-emit("view. _unsafe_view", lambda x, size: x.reshape(size), aliases=True)
-emit("_reshape_alias", lambda x, size: x.reshape(size), ignores="stride", aliases=True)
-emit("reshape", lambda x, shape: x.reshape(shape), aliases=True)
-emit("view_as reshape_as", lambda x, other: x.reshape(other.shape), aliases=True)
-emit("_reshape_from_tensor", lambda x, shape: x.reshape(shape), aliases=True)
+
+def _viewable(layer: Layer, x: Arg) -> Expr:
+    """Paddle's `reshape` and `flatten` copy a 0-dim tensor."""
+    return ops.at_least(x, 1) if layer.must_alias and not has_axes(x) else x
+
+
+@emit("view. _unsafe_view reshape _reshape_alias _reshape_from_tensor", aliases=True)
+def _reshape(layer: Layer, args: list[Arg]) -> Expr:
+    return _viewable(layer, args[0]).reshape(args[1])
+
+
+@emit("view_as reshape_as", aliases=True)
+def _reshape_as(layer: Layer, x: Arg, other: Arg) -> Expr:
+    return _viewable(layer, x).reshape(other.shape)
+
+
 emit("unflatten", lambda x, dim, sizes: x.unflatten(dim, sizes), aliases=True)
 emit("unsqueeze", lambda x, dim: x.unsqueeze(dim), aliases=True)
 emit("permute", lambda x, dims: x.transpose(dims), aliases=True)
@@ -36,7 +47,7 @@ emit("_shape_as_tensor", lambda x: paddle.to_tensor(x.shape, dtype="int64"))
 emit("contiguous", lambda x: x)
 emit("contiguous", lambda x: ops.contiguous(x), aliases=True)
 emit("ravel", lambda x: x.flatten())
-emit("ravel", lambda x: ops.contiguous(x).flatten(), aliases=True)
+emit("ravel", lambda x: ops.at_least(ops.contiguous(x), 1).flatten(), aliases=True)
 
 # Paddle's `expand` copies.
 emit("expand broadcast_to", lambda x, size: x.expand(size))
@@ -46,7 +57,8 @@ helper("x2gen::expand_contiguous", aliases=True)
 
 
 @emit("flatten", aliases=True)
-def _flatten(x: Arg, start_dim: Arg, end_dim: Arg) -> Expr:
+def _flatten(layer: Layer, x: Arg, start_dim: Arg, end_dim: Arg) -> Expr:
+    x = _viewable(layer, x)
     if equals(end_dim, -1):
         return x.flatten(optional(start_dim, 0))
     return x.flatten(start_dim, end_dim)
