@@ -58,17 +58,31 @@ def same_gradients(converted, *args):
                 assert_same(got, gradient, at=f"gradient of result {position}")
 
 
-def same_when_static(converted, *calls):
-    """The saved static graph, with every first axis free."""
+def _saved_static(converted, example):
+    """With every first axis free. Returns the files' prefix."""
     spec = [
         paddle.static.InputSpec([None, *x.shape[1:]], x.dtype)
-        for x in to_paddle(calls[0])
+        for x in to_paddle(example)
     ]
     prefix = str(converted.folder / "static")
     static = paddle.jit.to_static(converted.model, input_spec=spec, full_graph=True)
     paddle.jit.save(static, prefix)
-    loaded = paddle.jit.load(prefix)
-    for call in calls:
-        want = paddle.utils.flatten(converted.reference(*call))
-        assert_same(paddle.utils.flatten(loaded(*to_paddle(call))), want)
     return prefix
+
+
+def _same_results(run, converted, calls):
+    for call in calls:
+        got = paddle.utils.flatten(run(*to_paddle(call)))
+        assert_same(got, paddle.utils.flatten(converted.reference(*call)))
+
+
+def same_when_static(converted, *calls):
+    _same_results(paddle.jit.load(_saved_static(converted, calls[0])), converted, calls)
+
+
+def same_in_the_predictor(converted, *calls):
+    prefix = _saved_static(converted, calls[0])
+    config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+    config.disable_glog_info()
+    predictor = paddle.inference.create_predictor(config)
+    _same_results(lambda *args: predictor.run(list(args)), converted, calls)

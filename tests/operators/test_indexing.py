@@ -13,6 +13,7 @@ from tensors import (
     layouts,
     numbered,
     same_gradients,
+    same_in_the_predictor,
     same_when_static,
     together,
 )
@@ -176,3 +177,13 @@ def test_a_static_graph_keeps_the_batch_free():
     )
     calls = [(numbered(n, 4), torch.tensor([[1, 3]] * n)) for n in (2, 3)]
     same_when_static(model, *calls)
+
+
+def test_the_default_predictor_keeps_the_untouched_rows():
+    model = together(
+        "x, rows",
+        "x.index_put([rows], torch.tensor(9.0)); x.index_put([rows], x[0], True)",
+        "x.scatter(1, rows[:, None], 9.0)",
+    )
+    calls = [(numbered(n, 4), torch.tensor([1])) for n in (2, 5, 3)]
+    same_in_the_predictor(model, *calls)

@@ -1,7 +1,7 @@
 """Joining, splitting and rearranging."""
 
 import torch
-from support import traced
+from support import scripted, traced
 from tensors import (
     DTYPES,
     layouts,
@@ -94,3 +94,13 @@ def test_a_static_graph_keeps_the_batch_free():
         "torch.pixel_shuffle(x.view(-1, 4, 1, 1), 2); x.unflatten(1, [2, 2])",
     )
     same_when_static(model, (numbered(2, 4),), (numbered(3, 4),))
+
+
+def test_a_static_graph_joins_a_list_grown_in_a_loop():
+    def f(x):
+        rows = []
+        for i in range(x.size(0)):
+            rows.append(x[i] * 2)
+        return torch.stack(rows, 1), torch.cat(rows)
+
+    same_when_static(scripted(f), (numbered(2, 4),), (numbered(3, 4),))

@@ -3,15 +3,14 @@
 import itertools
 from typing import List
 
-import numpy as np
-import paddle
 import torch.nn.functional as F
-from support import scripted, traced
+from support import scripted
 from tensors import (
     DTYPES,
     layouts,
     numbered,
     same_gradients,
+    same_in_the_predictor,
     same_when_static,
     together,
 )
@@ -54,14 +53,5 @@ def test_a_static_graph_keeps_the_batch_free():
 
 
 def test_the_default_predictor_pads_every_axis():
-    def f(x):
-        return F.pad(x, [1, 2, 3, 0], value=7.0)
-
-    x = numbered(3, 4)
-    prefix = same_when_static(traced(f, (x,)), (x,))
-    config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
-    config.disable_glog_info()
-    (got,) = paddle.inference.create_predictor(config).run(
-        [paddle.to_tensor(x.numpy())]
-    )
-    np.testing.assert_array_equal(got.numpy(), f(x).numpy())
+    model = together("x", "torch.constant_pad_nd(x, [1, 2, 3, 0, 0, 1], 7)", *EVERY_MODE)
+    same_in_the_predictor(model, (numbered(3, 4, 5),), (numbered(1, 4, 5),))

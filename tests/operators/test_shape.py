@@ -56,6 +56,7 @@ VIEWS = """
     x.expand(1, 4, 4).contiguous(); x.expand(2, 4, 4).contiguous(); torch.cat([x])
     x.repeat(1, 1); x.flip([0]); x.roll(0); torch.t_copy(x); x.diag()
     torch.constant_pad_nd(x, [0, 0]); torch.constant_pad_nd(x, [-1, 0])
+    x.view(1, 2, 2, 4).contiguous(memory_format=2)
     x[1, 2].view(1); x[1, 2].flatten(); x[1, 2].ravel()
     torch.channel_shuffle(x[None], 1); x.rot90(0); x.repeat_interleave(1, 0)
 """

@@ -32,9 +32,12 @@ def is_contiguous(x: paddle.Tensor, memory_format: int = 0) -> bool:
     return all(size == 1 or stride == dense for size, stride, dense in axes)
 
 
-def contiguous(x: paddle.Tensor) -> paddle.Tensor:
+def contiguous(x: paddle.Tensor, memory_format: int = 0) -> paddle.Tensor:
     """Paddle's `contiguous` would also untie `x` itself from its base."""
-    return x.clone() if paddle.in_dynamic_mode() and not is_contiguous(x) else x
+    if not paddle.in_dynamic_mode() or is_contiguous(x, memory_format):
+        return x
+    is_channels_last = memory_format in (2, 3)
+    return x.moveaxis(1, -1).clone().moveaxis(-1, 1) if is_channels_last else x.clone()
 
 
 def expand_contiguous(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:

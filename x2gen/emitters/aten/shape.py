@@ -9,6 +9,7 @@ from x2gen.emitters.expression import (
     has_axes,
     is_constant,
     is_tensor,
+    kind_of,
     ops,
     optional,
     paddle,
@@ -41,11 +42,11 @@ emit("mT", lambda x: x.mT if has_axes(x) else ops.matrix_transpose(x), aliases=T
 emit("mH adjoint matrix_H", lambda x: ops.adjoint(x))
 emit("mH adjoint matrix_H", lambda x: ops.adjoint_view(x), aliases=True)
 emit("alias", lambda x: x, aliases=True)
-emit("_shape_as_tensor", lambda x: paddle.to_tensor(x.shape, dtype="int64"))
+emit("_shape_as_tensor", lambda x: paddle.shape(x))
 
 # Paddle's operators take any layout, and its `contiguous` unties a view from its base.
 emit("contiguous", lambda x: x)
-emit("contiguous", lambda x: ops.contiguous(x), aliases=True)
+helper("contiguous", aliases=True)
 emit("ravel", lambda x: x.flatten())
 emit("ravel", lambda x: ops.at_least(ops.contiguous(x), 1).flatten(), aliases=True)
 
@@ -81,7 +82,7 @@ def _swap(args: list[Arg]) -> Expr:
 
 @emit("movedim moveaxis", aliases=True)
 def _move(x: Arg, source: Arg, destination: Arg) -> Expr:
-    if has_axes(x) and is_constant([source, destination]):
+    if has_axes(x) and kind_of(source) == "int":
         return x.moveaxis(source, destination)
     return ops.move_axes(x, source, destination)
 
