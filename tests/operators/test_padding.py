@@ -53,5 +53,7 @@ def test_a_static_graph_keeps_the_batch_free():
 
 
 def test_the_default_predictor_pads_every_axis():
-    model = together("x", "torch.constant_pad_nd(x, [1, 2, 3, 0, 0, 1], 7)", *EVERY_MODE)
+    model = together(
+        "x", "torch.constant_pad_nd(x, [1, 2, 3, 0, 0, 1], 7)", *EVERY_MODE
+    )
     same_in_the_predictor(model, (numbered(3, 4, 5),), (numbered(1, 4, 5),))

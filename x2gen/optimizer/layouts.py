@@ -14,7 +14,7 @@ from x2gen.ir.program import Program
 _BY_LAYOUT = effects.aten("reshape reshape_as flatten ravel contiguous")
 _PERMUTES = effects.aten("""
     t transpose permute movedim moveaxis swapaxes swapdims numpy_T mT mH adjoint
-    matrix_H as_strided unfold einsum
+    matrix_H as_strided unfold einsum rot90
     """)
 _CONTIGUOUS_RESULT = effects.aten("""
     contiguous matmul mm bmm linear addmm embedding softmax log_softmax layer_norm
@@ -29,16 +29,21 @@ def refuse_uncertain_views(program: Program) -> None:
         for layer in function.body.walk()
         if layer.must_alias and layer.kernel in _BY_LAYOUT
     ]
-    layouts: dict[Operand | Function, int] = {}
-    while views and sum(_spread(function, layouts) for function in program.functions()):
-        pass
+    uncertain = uncertain_layouts(program) if views else set()
     for function, layer in views:
-        if layouts.get(layer.args[0]) == _UNCERTAIN:
+        if layer.args[0] in uncertain:
             reason = (
                 "a write in place depends on whether this is a view or a copy, and its "
                 "input's memory layout may differ in Paddle; add .clone() or use .view()"
             )
             program.refuse(function, layer, reason)
+
+
+def uncertain_layouts(program: Program) -> set[Operand | Function]:
+    layouts: dict[Operand | Function, int] = {}
+    while sum(_spread(function, layouts) for function in program.functions()):
+        pass
+    return {value for value, level in layouts.items() if level == _UNCERTAIN}
 
 
 def _spread(function: Function, layouts: dict[Operand | Function, int]) -> bool:

@@ -25,6 +25,7 @@ from x2gen.optimizer.mutation import resolve_mutation
 from x2gen.optimizer.narrow_dtypes import widen_narrow_dtypes
 from x2gen.optimizer.precision import convert_to_float32
 from x2gen.optimizer.scalars import unbox_scalars
+from x2gen.optimizer.strides import keep_strides
 from x2gen.optimizer.subscripts import join_subscripts
 from x2gen.optimizer.tensor_constants import store_tensor_constants
 from x2gen.optimizer.while_loops import restore_while_conditions
@@ -46,6 +47,7 @@ PASSES: list[Pass] = [
     # Tensors as Paddle has them.
     join_subscripts,
     resolve_mutation,
+    keep_strides,
     merge_duplicates,
     infer_facts,
     unbox_scalars,
