@@ -1,0 +1,53 @@
+"""Sorting, searching and counting."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from x2gen.emitters.expression import Arg, Expr, dtype_of, ops, optional
+from x2gen.emitters.registry import emit, helper
+from x2gen.ir.dtypes import WIDE
+
+
+@emit("sort")
+def _sort(x: Arg, dim: Arg, descending: Arg, stable: Arg = False) -> Any:
+    flags = {
+        "descending": optional(descending, False),
+        "stable": optional(False if stable is None else stable, False),
+    }
+    if dtype_of(x) in WIDE:
+        axis = optional(dim, -1)
+        return x.sort(axis=axis, **flags), x.argsort(axis=axis, **flags)
+    return ops.sort_along(x, dim=optional(dim, -1), **flags)
+
+
+@emit("argsort")
+def _argsort(x: Arg, dim: Arg, descending: Arg, stable: Arg = False) -> Expr:
+    return _sort(x, dim, descending, stable)[1]
+
+
+@emit("topk")
+def _topk(x: Arg, k: Arg, dim: Arg, largest: Arg, sorted: Arg) -> Any:
+    if dtype_of(x) not in WIDE or k == 0:
+        return NotImplemented
+    flags = {"largest": optional(largest, True), "sorted": optional(sorted, True)}
+    return x.topk(k, axis=optional(dim, -1), **flags)
+
+
+@emit("isin", ignores="assume_unique")
+def _isin(args: list[Arg]) -> Expr:
+    return ops.isin(args[0], args[1], invert=optional(args[3], False))
+
+
+@emit("searchsorted")
+def _searchsorted(
+    sorted_sequence: Arg, self: Arg, out_int32: Arg, right: Arg, side: Arg, sorter: Arg
+) -> Expr:
+    flags = {"out_int32": optional(out_int32, False), "right": optional(right, False)}
+    return ops.searchsorted(
+        sorted_sequence, self, **flags, side=optional(side), sorter=optional(sorter)
+    )
+
+
+emit("msort", lambda x: _sort(x, 0, False)[0])
+helper("topk kthvalue bucketize")

@@ -1,0 +1,166 @@
+"""Sums, products, extremes and truth values, for any dtype and rank."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import paddle
+from paddle import Tensor
+
+from x2gen.runtime.promotion import floating, widen, widened, with_dtype
+
+Axes = int | Sequence[int] | None
+
+
+def holds_nothing(x: Tensor) -> bool:
+    """`0 in x.shape`, also in a static graph, where a free size is a tensor."""
+    return 0 in [size for size in x.shape if isinstance(size, int)]
+
+
+def reduced_axes(x: Tensor, dim: Axes) -> list[int]:
+    """The axes that `dim` names, counted from 0. Naming none means all."""
+    if dim is None or x.ndim == 0:
+        return list(range(x.ndim))
+    axes = [dim] if isinstance(dim, int) else dim
+    return [axis % x.ndim for axis in axes] or list(range(x.ndim))
+
+
+def reduced_count(x: Tensor, dim: Axes) -> Any:
+    return math.prod([x.shape[axis] for axis in reduced_axes(x, dim)])
+
+
+def accumulated(
+    function: Callable[..., Tensor], x: Tensor, dtype: Any, *args: Any, **options: Any
+) -> Tensor:
+    """`function(x, ...)` in `dtype`, which for integers and booleans defaults to int64."""
+    if dtype is None:
+        dtype = x.dtype if x.is_floating_point() or x.is_complex() else paddle.int64
+    return widened(function, with_dtype(x, dtype), *args, **options)
+
+
+def reduce_sum(
+    x: Tensor, dim: Axes = None, keepdim: bool = False, dtype: Any = None
+) -> Tensor:
+    """Paddle sums 8-bit integers in 8 bits; PyTorch sums every integer in int64."""
+    return accumulated(paddle.sum, x, dtype, dim, keepdim=keepdim)
+
+
+def reduce_prod(
+    x: Tensor, dim: Axes = None, keepdim: bool = False, dtype: Any = None
+) -> Tensor:
+    """Paddle keeps a narrow integer's dtype; PyTorch multiplies in int64."""
+    return accumulated(paddle.prod, x, dtype, dim, keepdim=keepdim)
+
+
+def without_nan(x: Tensor) -> Tensor:
+    return paddle.where(paddle.isnan(x), paddle.zeros_like(x), x)
+
+
+def nansum(
+    x: Tensor, dim: Axes = None, keepdim: bool = False, dtype: Any = None
+) -> Tensor:
+    """Takes every dtype."""
+    return reduce_sum(widened(without_nan, x), dim, keepdim, dtype)
+
+
+def nanmean(
+    x: Tensor, dim: Axes = None, keepdim: bool = False, dtype: Any = None
+) -> Tensor:
+    """Takes every dtype, and 0-dim tensors."""
+    total = nansum(x, dim, keepdim, dtype)
+    count = (~paddle.isnan(x)).sum(dim, keepdim=keepdim)
+    return widened(lambda wide: wide / count.astype(wide.dtype), total)
+
+
+def sum_to_size(x: Tensor, size: Sequence[int] | None) -> Tensor:
+    """Undo a broadcast by summing."""
+    if size is None or list(size) == list(x.shape):
+        return x
+    padded = [1] * (x.ndim - len(size)) + list(size)
+    axes = [axis for axis in range(x.ndim) if padded[axis] == 1]
+    return reduce_sum(x, axes, keepdim=True).reshape(size)
+
+
+def amax(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
+    """Takes booleans and narrow dtypes too."""
+    return widened(paddle.max, x, dim, keepdim)
+
+
+def amin(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
+    """Takes booleans and narrow dtypes too."""
+    return widened(paddle.min, x, dim, keepdim)
+
+
+def first_place(x: Tensor, value: Tensor, dim: int | None, keepdim: bool) -> Tensor:
+    """Where `x` first equals `value` or is NaN."""
+    if x.ndim == 0:
+        return paddle.zeros([], "int64")
+    hits = (x == value) | paddle.isnan(x)
+    return hits.astype("int32").argmax(dim, keepdim)
+
+
+def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Picks NaN, which Paddle skips, and takes every dtype and 0-dim tensors."""
+    x = widen(x)
+    return first_place(x, x.max(dim, keepdim=True), dim, keepdim)
+
+
+def argmin(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+    """Picks NaN, which Paddle skips, and takes every dtype and 0-dim tensors."""
+    x = widen(x)
+    return first_place(x, x.min(dim, keepdim=True), dim, keepdim)
+
+
+def picked(x: Tensor, index: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:
+    """The elements that `index` names, one along `dim`, and the index."""
+    if x.ndim == 0:
+        return x.clone(), paddle.zeros([], "int64")
+    if holds_nothing(x):
+        values = paddle.zeros(index.shape, x.dtype)
+    else:
+        values = widened(paddle.take_along_axis, x, index, dim)
+    return (values, index) if keepdim else (values.squeeze(dim), index.squeeze(dim))
+
+
+def max_along(x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """The largest values and their indices."""
+    return picked(x, argmax(x, dim, keepdim=True), dim, keepdim)
+
+
+def min_along(x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+    """The smallest values and their indices."""
+    return picked(x, argmin(x, dim, keepdim=True), dim, keepdim)
+
+
+def truth_along(
+    function: Callable[..., Tensor], x: Tensor, dim: Axes, keepdim: bool
+) -> Tensor:
+    truth = x.astype("bool")
+    if isinstance(dim, list | tuple) and not dim:
+        truth, dim, keepdim = truth.unsqueeze(0), 0, False
+    result = function(truth, dim, keepdim)
+    return result.astype("uint8") if x.dtype == paddle.uint8 else result
+
+
+def reduce_all(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
+    """uint8 stays uint8, and an empty list of axes reduces none."""
+    return truth_along(paddle.all, x, dim, keepdim)
+
+
+def reduce_any(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
+    """uint8 stays uint8, and an empty list of axes reduces none."""
+    return truth_along(paddle.any, x, dim, keepdim)
+
+
+def logsumexp(x: Tensor, dim: Axes, keepdim: bool = False) -> Tensor:
+    """Paddle's gives NaN where the largest element is infinite."""
+    x = floating(x)
+    wide = widen(x)
+    if holds_nothing(x):
+        return with_dtype(wide.sum(dim, keepdim=keepdim).log(), x.dtype)
+    peak = (wide.real() if x.is_complex() else wide).detach().max(dim, keepdim=True)
+    peak = paddle.where(paddle.isinf(peak), paddle.zeros_like(peak), peak)
+    result = (wide - peak).exp().sum(dim, keepdim=True).log() + peak
+    if not keepdim and x.ndim:
+        result = result.squeeze(reduced_axes(x, dim))
+    return with_dtype(result, x.dtype)
