@@ -1,18 +1,308 @@
 """Normalisation."""
 
+import math
+from collections.abc import Sequence
+
 import paddle
+import paddle.nn.functional as F
 from paddle import nn
+
+from x2gen.runtime.promotion import widen_half, with_dtype
+from x2gen.runtime.windows import along_channels, has_no_elements
+
+
+def fits_norm_kernel(x: paddle.Tensor, eps: float) -> bool:
+    is_real = x.dtype in (paddle.float32, paddle.float64)
+    return is_real and 0 <= eps <= 1e-3 and not has_no_elements(x)
+
+
+def mean_and_variance(
+    x: paddle.Tensor, axes: list[int]
+) -> tuple[paddle.Tensor, paddle.Tensor]:
+    mean = x.mean(axes, keepdim=True)
+    centred = x - mean
+    return mean, (centred * centred).mean(axes, keepdim=True)
+
+
+def scale_and_shift(
+    x: paddle.Tensor, weight: paddle.Tensor | None, bias: paddle.Tensor | None
+) -> paddle.Tensor:
+    """Channel by channel."""
+    if weight is not None:
+        x = x * along_channels(widen_half(weight), x.ndim)
+    return x if bias is None else x + along_channels(widen_half(bias), x.ndim)
+
+
+def move_towards(
+    running: paddle.Tensor | None, seen: paddle.Tensor, momentum: float
+) -> None:
+    if running is not None:
+        with paddle.no_grad():
+            moved = widen_half(running) * (1 - momentum) + seen.flatten() * momentum
+            running[...] = with_dtype(moved, running.dtype)
+
+
+def batch_norm_in_training(
+    x: paddle.Tensor,
+    weight: paddle.Tensor | None,
+    bias: paddle.Tensor | None,
+    running_mean: paddle.Tensor | None,
+    running_var: paddle.Tensor | None,
+    momentum: float,
+    eps: float,
+) -> paddle.Tensor:
+    """PyTorch's running variance is unbiased, and its momentum weighs the new value."""
+    dtype = "float64" if x.dtype == paddle.float64 else "float32"
+    mean, variance = paddle.zeros(x.shape[1:2], dtype), paddle.ones(x.shape[1:2], dtype)
+    out = F.batch_norm(x, mean, variance, weight, bias, True, 0.0, eps)
+    count = math.prod(x.shape) // x.shape[1]
+    move_towards(running_mean, mean, momentum)
+    move_towards(running_var, variance * (count / (count - 1)), momentum)
+    return out
+
+
+def batch_norm(
+    x: paddle.Tensor,
+    weight: paddle.Tensor | None,
+    bias: paddle.Tensor | None,
+    running_mean: paddle.Tensor | None,
+    running_var: paddle.Tensor | None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-05,
+) -> paddle.Tensor:
+    """Updates the running statistics as PyTorch does, and takes any epsilon."""
+    state = weight, bias, running_mean, running_var
+    if x.ndim > 5 or not fits_norm_kernel(x, eps):
+        return native_batch_norm(x, *state, training, momentum, eps)[0]
+    if training:
+        return batch_norm_in_training(x, *state, momentum, eps)
+    return F.batch_norm(x, running_mean, running_var, weight, bias, epsilon=eps)
+
+
+def native_batch_norm(
+    x: paddle.Tensor,
+    weight: paddle.Tensor | None,
+    bias: paddle.Tensor | None,
+    running_mean: paddle.Tensor | None = None,
+    running_var: paddle.Tensor | None = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-05,
+) -> tuple[paddle.Tensor, paddle.Tensor, paddle.Tensor]:
+    """Also gives the batch's mean and inverse deviation, which are empty in eval."""
+    wide = widen_half(x)
+    saved_mean, saved_inverse = paddle.zeros([0], x.dtype), paddle.zeros([0], x.dtype)
+    if has_no_elements(x):
+        return x.clone(), saved_mean, saved_inverse
+    if training:
+        mean, variance = mean_and_variance(wide, [0, *range(2, x.ndim)])
+        count = math.prod(x.shape) // x.shape[1]
+        correction = count / (count - 1) if count > 1 else math.nan
+        move_towards(running_mean, mean, momentum)
+        move_towards(running_var, variance * correction, momentum)
+        saved_mean = with_dtype(mean.flatten(), x.dtype)
+        saved_inverse = with_dtype((variance + eps).rsqrt().flatten(), x.dtype)
+    else:
+        mean = along_channels(widen_half(running_mean), x.ndim)
+        variance = along_channels(widen_half(running_var), x.ndim)
+    out = scale_and_shift((wide - mean) * (variance + eps).rsqrt(), weight, bias)
+    return with_dtype(out, x.dtype), saved_mean, saved_inverse
+
+
+def batch_norm_with_update(
+    x: paddle.Tensor,
+    weight: paddle.Tensor | None,
+    bias: paddle.Tensor | None,
+    running_mean: paddle.Tensor,
+    running_var: paddle.Tensor,
+    momentum: float,
+    eps: float,
+) -> tuple[paddle.Tensor, ...]:
+    """The last result is cuDNN's workspace, which is empty on a CPU."""
+    state = weight, bias, running_mean, running_var
+    return *native_batch_norm(x, *state, True, momentum, eps), paddle.zeros(
+        [0], "uint8"
+    )
+
+
+def standardise_rows(x: paddle.Tensor, eps: float) -> paddle.Tensor:
+    """Along the last of three axes."""
+    if fits_norm_kernel(x, eps):
+        return F.instance_norm(x, eps=eps)
+    mean, variance = mean_and_variance(x, [2])
+    return (x - mean) * (variance + eps).rsqrt()
+
+
+def instance_norm(
+    x: paddle.Tensor,
+    weight: paddle.Tensor | None,
+    bias: paddle.Tensor | None,
+    running_mean: paddle.Tensor | None = None,
+    running_var: paddle.Tensor | None = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-05,
+) -> paddle.Tensor:
+    """`F.instance_norm` neither reads nor updates running statistics."""
+    if not use_input_stats:
+        return batch_norm(x, weight, bias, running_mean, running_var, eps=eps)
+    if running_mean is not None or running_var is not None:
+        rows = widen_half(x.detach()).flatten(2)
+        move_towards(running_mean, rows.mean([0, 2]), momentum)
+        move_towards(running_var, rows.var(2).mean(0), momentum)
+    return group_norm(x, x.shape[1], weight, bias, eps)
+
+
+def group_norm(
+    x: paddle.Tensor,
+    num_groups: int,
+    weight: paddle.Tensor | None = None,
+    bias: paddle.Tensor | None = None,
+    eps: float = 1e-05,
+) -> paddle.Tensor:
+    """`F.group_norm` loses digits where the mean is large against the deviation."""
+    if has_no_elements(x):
+        return x.clone()
+    groups = widen_half(x).reshape(
+        [x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups]
+    )
+    out = standardise_rows(groups, eps).reshape(x.shape)
+    return with_dtype(scale_and_shift(out, weight, bias), x.dtype)
+
+
+def row_statistics(
+    x: paddle.Tensor, shape: list[int], eps: float
+) -> tuple[paddle.Tensor, paddle.Tensor]:
+    """The mean and inverse deviation of equal runs of elements, laid out as `shape`."""
+    if has_no_elements(x):
+        return paddle.zeros(shape, x.dtype), paddle.full(shape, math.nan, x.dtype)
+    mean, variance = mean_and_variance(widen_half(x).reshape([*shape, -1]), [-1])
+    inverse = (variance + eps).rsqrt()
+    return with_dtype(mean.squeeze(-1), x.dtype), with_dtype(
+        inverse.squeeze(-1), x.dtype
+    )
+
+
+def native_group_norm(
+    x: paddle.Tensor,
+    weight: paddle.Tensor | None,
+    bias: paddle.Tensor | None,
+    group: int,
+    eps: float,
+) -> tuple[paddle.Tensor, ...]:
+    """Also gives each group's mean and inverse deviation."""
+    statistics = row_statistics(x, [x.shape[0], group], eps)
+    return group_norm(x, group, weight, bias, eps), *statistics
+
+
+def layer_norm(
+    x: paddle.Tensor,
+    normalized_shape: Sequence[int],
+    weight: paddle.Tensor | None = None,
+    bias: paddle.Tensor | None = None,
+    eps: float = 1e-05,
+) -> paddle.Tensor:
+    """`F.layer_norm` takes only flat weights and a small epsilon."""
+    if has_no_elements(x):
+        return x.clone()
+    wide = widen_half(x)
+    if fits_norm_kernel(wide, eps):
+        flat = [t if t is None else widen_half(t).flatten() for t in (weight, bias)]
+        return with_dtype(F.layer_norm(wide, normalized_shape, *flat, eps), x.dtype)
+    mean, variance = mean_and_variance(wide, list(range(-len(normalized_shape), 0)))
+    out = (wide - mean) * (variance + eps).rsqrt()
+    out = out if weight is None else out * widen_half(weight)
+    return with_dtype(out if bias is None else out + widen_half(bias), x.dtype)
+
+
+def native_layer_norm(
+    x: paddle.Tensor,
+    normalized_shape: Sequence[int],
+    weight: paddle.Tensor | None,
+    bias: paddle.Tensor | None,
+    eps: float,
+) -> tuple[paddle.Tensor, ...]:
+    """Also gives each row's mean and inverse deviation."""
+    axes = len(normalized_shape)
+    statistics = row_statistics(x, [*x.shape[:-axes], *[1] * axes], eps)
+    return layer_norm(x, normalized_shape, weight, bias, eps), *statistics
+
+
+def rms_norm(
+    x: paddle.Tensor,
+    normalized_shape: Sequence[int],
+    weight: paddle.Tensor | None = None,
+    eps: float | None = None,
+) -> paddle.Tensor:
+    """Paddle has no CPU kernel for it."""
+    if has_no_elements(x):
+        return x.clone()
+    wide = widen_half(x)
+    power = (wide * wide).mean(list(range(-len(normalized_shape), 0)), keepdim=True)
+    out = (
+        wide * (power + (paddle.finfo(wide.dtype).eps if eps is None else eps)).rsqrt()
+    )
+    return with_dtype(
+        out if weight is None else out * with_dtype(weight, out.dtype), x.dtype
+    )
+
+
+def weight_norm(v: paddle.Tensor, g: paddle.Tensor, dim: int = 0) -> paddle.Tensor:
+    """`v` with the length `g` at each index of `dim`; as a whole if `dim` is -1."""
+    wide = widen_half(v)
+    squares = wide * wide
+    axes = [axis for axis in range(v.ndim) if axis != dim % v.ndim or dim == -1]
+    lengths = (squares.sum(axes, keepdim=True) if axes else squares).sqrt()
+    return with_dtype(wide * (widen_half(g) / lengths), v.dtype)
+
+
+def run_batch_norm(layer: nn.Layer, x: paddle.Tensor, rate: float) -> paddle.Tensor:
+    mean, variance, eps = layer._mean, layer._variance, layer._epsilon
+    if not layer.training or layer._use_global_stats or has_no_elements(x):
+        return F.batch_norm(x, mean, variance, layer.weight, layer.bias, epsilon=eps)
+    return batch_norm_in_training(
+        x, layer.weight, layer.bias, mean, variance, rate, eps
+    )
+
+
+class BatchNorm1D(nn.BatchNorm1D):
+    """Keeps the unbiased running variance, as PyTorch does."""
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return run_batch_norm(self, x, 1 - self._momentum)
 
 
 class BatchNorm2D(nn.BatchNorm2D):
     """Keeps the unbiased running variance, as PyTorch does."""
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return run_batch_norm(self, x, 1 - self._momentum)
+
+
+class BatchNorm3D(nn.BatchNorm3D):
+    """Keeps the unbiased running variance, as PyTorch does."""
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return run_batch_norm(self, x, 1 - self._momentum)
+
+
+class CumulativeBatchNorm(nn.BatchNorm2D):
+    """Its statistics are the plain average over all batches: `momentum=None`."""
+
+    def __init__(self, num_features: int, **options: float) -> None:
+        super().__init__(num_features, **options)
+        self.register_buffer("num_batches_tracked", paddle.zeros([], "int64"))
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
         if not self.training:
-            return super().forward(x)
-        kept = self._variance * self._momentum
-        out = super().forward(x)
-        count = x.size // x.shape[1]
-        with paddle.no_grad():
-            self._variance[...] = kept + (self._variance - kept) * (count / (count - 1))
-        return out
+            return run_batch_norm(self, x, 0.0)
+        paddle.assign(self.num_batches_tracked + 1, self.num_batches_tracked)
+        return run_batch_norm(self, x, 1 / self.num_batches_tracked.item())
+
+
+class GroupNorm(nn.GroupNorm):
+    """Stays accurate where the mean is large against the deviation."""
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return group_norm(x, self._num_groups, self.weight, self.bias, self._epsilon)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
-from x2gen.ir import edit
+from x2gen.ir import dtypes, edit
 from x2gen.ir.effects import aten
-from x2gen.ir.graph import Function, Layer, Member, const
-from x2gen.ir.program import Module, Program, Stock, Weight
+from x2gen.ir.graph import Const, Function, Layer, Member, Value, const, producer
+from x2gen.ir.program import Module, Program, Setting, Stock, Weight
 from x2gen.ir.types import Facts
 from x2gen.optimizer.attributes import is_training_flag
 from x2gen.optimizer.folding import simplify
+
+BATCH_COUNT = "num_batches_tracked"
 
 
 @dataclass
@@ -24,25 +27,51 @@ class Usage:
     layer: Layer  # the operator as it runs in eval mode, or as it was traced
     training: Layer | None  # as it runs in training mode; None in a trace
     facts: Facts  # of the input, at every call
-    is_shared: bool  # other code uses its weights too, so they keep their layout
+    shared: frozenset[str]  # the members that other code uses too
+    padding: Layer | None = None  # the `pad` that a convolution's input went through
 
     @property
     def attrs(self) -> dict[str, Any]:
         return self.layer.attrs
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether other code uses its weights too, so that they keep their layout."""
+        return not self.shared.isdisjoint(self.module.weights)
+
+    @property
+    def takes_floats(self) -> bool:
+        """Paddle raises on other dtypes, so an unknown one is never silently wrong."""
+        return self.facts.dtype in (None, *dtypes.REAL)
+
     def weight(self, argument: str) -> Weight | None:
         member = self.layer.parameters.get(argument)
         return member.target if member else None
+
+    def presence(self, argument: str) -> Setting:
+        """How Paddle's layers are told to do without a weight or a bias."""
+        return Setting(
+            f"{argument}_attr", None if self.weight(argument) else False, None
+        )
+
+    def is_batch(self, axes: int) -> bool:
+        return self.takes_floats and self.facts.rank == axes + 2
 
 
 Recogniser = Callable[[Usage], "Stock | None"]
 _RECOGNISERS: dict[str, tuple[frozenset[str], Recogniser]] = {}
 # The argument that says, in each operator that has one, which mode it runs in.
 _MODE_ARGUMENTS = ("training", "train")
+_STATISTICS = ("running_mean", "running_var", BATCH_COUNT)
+_CONVOLUTIONS = aten("conv1d conv2d conv3d _convolution convolution")
 
 
 def recognise(classes: str, operators: str) -> Callable[[Recogniser], Recogniser]:
-    """Register a recogniser. It must account for every attr of the operator."""
+    """Register a recogniser. It must account for every attr of the operator.
+
+    It sees only modules whose weights are the operator's, in float32, each under the
+    name of its argument.
+    """
 
     def register(recogniser: Recogniser) -> Recogniser:
         _RECOGNISERS.update(
@@ -54,38 +83,113 @@ def recognise(classes: str, operators: str) -> Callable[[Recogniser], Recogniser
 
 
 def recover_layers(program: Program) -> None:
-    holders = Counter(w for m in program.root.walk() for w in m.weights.values())
-    for function in program.functions():
-        for operand in edit.operands(function.body):
-            if isinstance(operand, Member) and isinstance(operand.target, Weight):
-                holders[operand.target] += len(operand.path) > 1
-    for module in program.root.walk():
-        if module.path and module.is_library and module.methods and not module.children:
-            is_shared = any(holders[weight] > 1 for weight in module.weights.values())
-            _recover(module, is_shared)
+    shared, facts = _shared_members(program), _input_facts(program)
+    for module in facts:
+        if not shared[module].isdisjoint(module.attributes):
+            continue
+        forward = module.methods["forward"]
+        if not forward.body.layers and forward.body.results == forward.params[1:]:
+            if module.is_library and not module.weights:
+                module.stock = Stock("nn.Identity")
+        elif usage := _usage(module, facts[module], frozenset(shared[module])):
+            _recover(usage)
 
 
-def _recover(module: Module, is_shared: bool) -> None:
-    methods = list(module.methods.values())
-    if list(module.methods) != ["forward"] or len(methods[0].params) != 2:
-        return
-    forward = methods[0]
-    if not forward.body.layers and forward.body.results == forward.params[1:]:
-        module.stock = None if module.weights else Stock("nn.Identity")
-        return
-    if module.class_name not in _RECOGNISERS:
-        return
+def _recover(usage: Usage) -> None:
+    module = usage.module
     operators, recogniser = _RECOGNISERS[module.class_name]
+    modes = [usage.attrs[name] for name in _MODE_ARGUMENTS if name in usage.attrs]
+    is_fixed = bool(modes) and not usage.training
+    # Only torch's own classes are known to follow a mode that the graph does not read.
+    if usage.layer.kernel not in operators or (is_fixed and not module.is_library):
+        return
+    stock = recogniser(usage)
+    if stock and all(_keeps(stock, name) for name in usage.shared):
+        module.stock = stock
+        if is_fixed:
+            module.training = bool(modes[0])
+
+
+def _keeps(stock: Stock, name: str) -> bool:
+    return stock.renamed.get(name) != [] and name not in stock.transposed
+
+
+def _shared_members(program: Program) -> dict[Module, set[str]]:
+    """The members of each module that are tied, or that other code reads or sets."""
+    modules = list(program.root.walk())
+    holders = Counter(w for module in modules for w in module.weights.values())
+    shared = {m: {k for k, w in m.weights.items() if holders[w] > 1} for m in modules}
+    for function in program.functions():
+        if not isinstance(function.owner, Module):
+            continue
+        for operand in edit.operands(function.body):
+            if isinstance(operand, Member) and len(operand.path) > 1:
+                shared[function.owner.descend(operand.path[:-1])].add(operand.path[-1])
+        for layer in function.body.walk():
+            if layer.kernel in ("prim::GetAttr", "prim::SetAttr"):
+                holder = getattr(layer.args[0], "target", None)
+                if isinstance(holder, Module):
+                    shared[holder].add(layer.detail)
+    return shared
+
+
+def _input_facts(program: Program) -> dict[Module, Facts]:
+    """For each module that could be a layer, what holds for its input.
+
+    Layers that have one place in one class get the same rank, so that they become the
+    same layer and the class can be shared.
+    """
+    sites = program.call_sites()
+    places: dict[tuple[str, ...], list[Module]] = defaultdict(list)
+    facts: dict[Module, Facts] = {}
+
+    def visit(module: Module, place: tuple[str, ...]) -> None:
+        for name, child in module.children.items():
+            forward = child.methods.get("forward")
+            if child.children:
+                visit(
+                    child, (*place, name) if child.is_library else (child.class_name,)
+                )
+            elif forward and len(child.methods) == 1 and len(forward.params) == 2:
+                facts[child] = _at_every_call(forward, [c for _, c in sites[forward]])
+                places[(*place, name, child.class_name)].append(child)
+
+    visit(program.root, ())
+    for peers in places.values():
+        if any(facts[peer].rank is None for peer in peers):
+            facts.update({peer: replace(facts[peer], rank=None) for peer in peers})
+    return facts
+
+
+def _at_every_call(forward: Function, calls: list[Layer]) -> Facts:
+    """A caller may know a result's rank from its use, and so the input's."""
+    facts = forward.params[1].facts
+    keeps_rank = any(part in forward.owner.class_name for part in ("Conv", "Pool"))
+    if facts.rank is None and calls and keeps_rank:
+        results = reduce(Facts.join, (call.output.facts for call in calls))
+        return replace(facts, rank=results.rank)
+    return facts
+
+
+def _usage(module: Module, facts: Facts, shared: frozenset[str]) -> Usage | None:
+    if module.class_name not in _RECOGNISERS:
+        return None
+    forward = module.methods["forward"]
     has_modes = any(map(is_training_flag, edit.operands(forward.body)))
     layer = _sole_operator(_in_mode(forward, False) if has_modes else forward)
     training = _sole_operator(_in_mode(forward, True)) if has_modes else None
-    if not layer or layer.kernel not in operators or (has_modes and not training):
-        return
-    usage = Usage(module, layer, training, forward.params[1].facts, is_shared)
-    module.stock = recogniser(usage)
-    if module.stock and not has_modes:
-        modes = [layer.attrs[name] for name in _MODE_ARGUMENTS if name in layer.attrs]
-        module.training = bool(modes[0]) if modes else None
+    if not layer or not _holds_only_operands(module, layer):
+        return None
+    if not all(
+        isinstance(arg, Const | Member) or arg.type.kind == "tensor"
+        for arg in layer.args
+    ):
+        return None
+    if has_modes and not (training and _differ_in_mode(layer, training)):
+        return None
+    (source,) = layer.inputs.values()
+    padding = producer(source, "aten::pad")
+    return Usage(module, layer, training, facts, shared, padding)
 
 
 def _in_mode(function: Function, training: bool) -> Function:
@@ -98,19 +202,68 @@ def _in_mode(function: Function, training: bool) -> Function:
 
 
 def _sole_operator(function: Function) -> Layer | None:
+    """The one operator that turns the input into the result."""
     body = function.body
-    layers = [layer for layer in body.layers if not _counts_batches(layer)]
-    if (
-        len(layers) != 1
-        or body.results != layers[0].outputs[:1]
-        or layers[0].must_alias
-    ):
+    counting = _batch_counting(body.layers)
+    layers = [layer for layer in body.layers if layer not in counting]
+    is_padded = len(layers) == 2 and layers[0].kernel == "aten::pad"
+    if len(layers) != 1 and not (is_padded and layers[1].kernel in _CONVOLUTIONS):
         return None
-    return layers[0] if list(layers[0].inputs.values()) == body.params[1:] else None
+    value = body.params[1]
+    for layer in layers:
+        inputs = [v for v in layer.inputs.values() if v.producer not in counting]
+        members = [arg for arg in layer.args if isinstance(arg, Member)]
+        if inputs != [value] or layer.must_alias or not layer.outputs:
+            return None
+        if layer.callees or len(members) != len(layer.parameters):
+            return None
+        value = layer.output
+    return layers[-1] if body.results == [value] else None
 
 
-def _counts_batches(layer: Layer) -> bool:
-    """With a momentum, nothing reads the count."""
-    first = layer.args[0] if layer.args else None
-    is_count = isinstance(first, Member) and first.path == ("num_batches_tracked",)
-    return is_count and layer.kernel in ("aten::add", "x2gen::assign")
+def _batch_counting(layers: list[Layer]) -> list[Layer]:
+    """The layers that add one to the count of batches, and that take its inverse."""
+    found: list[Layer] = []
+    for layer in layers:
+        own = [arg for arg in layer.args if not isinstance(arg, Const)]
+        counts = [
+            (
+                arg.producer in found
+                if isinstance(arg, Value)
+                else arg.path == (BATCH_COUNT,)
+            )
+            for arg in own
+        ]
+        if own and all(counts):
+            found.append(layer)
+    return found
+
+
+def _differ_in_mode(evaluating: Layer, training: Layer) -> bool:
+    """Whether the mode decides only the operator's flag, and what only training uses."""
+    if evaluating.schema is not training.schema:
+        return False
+    for name, arg in evaluating.named.items():
+        other = training.named[name]
+        if name in _MODE_ARGUMENTS:
+            if (arg, other) != (const(False), const(True)):
+                return False
+        elif name != "momentum" and not isinstance(arg, Value) and arg != other:
+            return False
+    return True
+
+
+def _holds_only_operands(module: Module, layer: Layer) -> bool:
+    used = layer.parameters
+    if any(member.path != (name,) for name, member in used.items()):
+        return False
+    return all(
+        (name == BATCH_COUNT and "running_mean" in used)
+        or (
+            name in used
+            and weight.dtype == "float32"
+            and weight.data.size
+            and weight.is_parameter != (name in _STATISTICS)
+        )
+        for name, weight in module.weights.items()
+    )

@@ -1,0 +1,76 @@
+"""Embedding tables."""
+
+import paddle
+import paddle.nn.functional as F
+from paddle import nn
+
+from x2gen.runtime.promotion import widen_half, with_dtype
+from x2gen.runtime.windows import has_no_elements
+
+
+def embedding(
+    weight: paddle.Tensor,
+    indices: paddle.Tensor,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+) -> paddle.Tensor:
+    """`padding_idx` stops the gradient, but gives the stored row, not Paddle's zeros."""
+    if has_no_elements(indices):
+        return paddle.zeros([*indices.shape, *weight.shape[1:]], weight.dtype)
+    rows = F.embedding(
+        indices, widen_half(weight), scale_grad_by_freq=scale_grad_by_freq
+    )
+    if padding_idx >= 0 and not rows.stop_gradient:
+        is_padding = (indices == padding_idx).unsqueeze(-1)
+        rows = paddle.where(is_padding, rows.detach(), rows)
+    return with_dtype(rows, weight.dtype)
+
+
+def embedding_renorm(
+    x: paddle.Tensor, indices: paddle.Tensor, max_norm: float, norm_type: float
+) -> paddle.Tensor:
+    """The table, with each of the indexed rows shrunk to `max_norm` if it is longer."""
+    if has_no_elements(indices):
+        return x.clone()
+    used = paddle.unique(indices.flatten() % x.shape[0])
+    table = widen_half(x)
+    rows = paddle.index_select(table, used)
+    norms = paddle.linalg.vector_norm(rows, norm_type, axis=1, keepdim=True)
+    rows = paddle.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
+    return with_dtype(paddle.scatter(table, used, rows), x.dtype)
+
+
+def embedding_bag(
+    weight: paddle.Tensor,
+    indices: paddle.Tensor,
+    offsets: paddle.Tensor,
+    scale_grad_by_freq: bool = False,
+    mode: int = 0,
+    per_sample_weights: paddle.Tensor | None = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> paddle.Tensor:
+    """The sum, mean or maximum (modes 0, 1, 2) of each bag's rows; zeros if empty."""
+    count = offsets.shape[0] - include_last_offset
+    if count == 0 or has_no_elements(indices):
+        return paddle.zeros([count, weight.shape[1]], weight.dtype)
+    rows = embedding(widen_half(weight), indices, -1, scale_grad_by_freq)
+    if per_sample_weights is not None:
+        rows = rows * widen_half(per_sample_weights).unsqueeze(1)
+    places = paddle.arange(indices.shape[0], dtype=offsets.dtype)
+    bags = paddle.searchsorted(offsets, places, right=True) - 1
+    if padding_idx is not None:
+        # What belongs to no bag goes into one more, which is cut off.
+        is_padding = indices == padding_idx % weight.shape[0]
+        bags = paddle.where(is_padding, paddle.full_like(bags, count), bags)
+    out = paddle.geometric.send_u_recv(
+        rows, places.astype("int64"), bags, ("sum", "mean", "max")[mode], count + 1
+    )
+    return with_dtype(out[:count], weight.dtype)
+
+
+class Embedding(nn.Embedding):
+    """Gives the stored row for `padding_idx`, where Paddle gives zeros."""
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return embedding(self.weight, x, self._padding_idx, self._scale_grad_by_freq)

@@ -1,0 +1,44 @@
+"""Fully connected layers."""
+
+import math
+
+import paddle
+from paddle import nn
+
+
+def linear(
+    x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None = None
+) -> paddle.Tensor:
+    """The weight is `[out, in]`, where `F.linear` takes `[in, out]`."""
+    out = paddle.matmul(x, weight, transpose_y=weight.ndim > 1)
+    return out if bias is None else out + bias
+
+
+def bilinear(
+    input1: paddle.Tensor,
+    input2: paddle.Tensor,
+    weight: paddle.Tensor,
+    bias: paddle.Tensor | None = None,
+) -> paddle.Tensor:
+    """`F.bilinear` takes only one batch axis."""
+    outputs, first, second = weight.shape
+    leading = input1.shape[:-1]
+    rows = math.prod(leading)
+    mixed = paddle.matmul(input1.reshape([rows, first]), weight)
+    out = (mixed * input2.reshape([rows, second])).sum(-1, dtype=mixed.dtype)
+    out = out.transpose([1, 0]).reshape([*leading, outputs])
+    return out if bias is None else out + bias
+
+
+class TiedLinear(nn.Layer):
+    """Its weight is `[out, in]`, as in PyTorch, because other code uses it too."""
+
+    def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
+        super().__init__()
+        self.weight = self.create_parameter([out_features, in_features])
+        self.bias = (
+            self.create_parameter([out_features], is_bias=True) if bias else None
+        )
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return linear(x, self.weight, self.bias)

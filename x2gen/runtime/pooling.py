@@ -1,0 +1,226 @@
+"""Pooling. A kernel or output size has one item for each spatial axis."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+
+from x2gen.runtime.promotion import widen, with_dtype
+from x2gen.runtime.windows import PerAxis, has_no_elements, on_real_batch, per_axis
+
+
+def window_count(size: int, span: int, stride: int, pad: int, ceil_mode: bool) -> int:
+    room = size + 2 * pad - span
+    if not ceil_mode:
+        return room // stride + 1
+    return min((room + stride - 1) // stride, (size + pad - 1) // stride) + 1
+
+
+def without_padded_window(
+    out: paddle.Tensor, x: paddle.Tensor, strides: list[int], pads: list[int]
+) -> paddle.Tensor:
+    """With `ceil_mode`, Paddle keeps a last window that starts in the padding."""
+    sizes = x.shape[-len(pads) :]
+    ends = [(n + pad - 1) // step + 1 for n, pad, step in zip(sizes, pads, strides)]
+    axes = list(range(out.ndim - len(pads), out.ndim))
+    return paddle.slice(out, axes, [0] * len(pads), ends).contiguous()
+
+
+def largest_in_windows(
+    x: paddle.Tensor, positions: list[paddle.Tensor]
+) -> tuple[paddle.Tensor, paddle.Tensor]:
+    """Values and flat indices. Each axis' positions are `[planes or 1, out, kernel]`."""
+    axes = len(positions)
+    leading, sizes = x.shape[:-axes], x.shape[-axes:]
+    counts = [along.shape[1] for along in positions]
+    if has_no_elements(x) or 0 in counts:
+        shape = [*leading, *counts]
+        return paddle.zeros(shape, x.dtype), paddle.zeros(shape, "int64")
+    flat = paddle.zeros([], "int64")
+    for axis, along in enumerate(positions):
+        shape = [1] * (2 * axes)
+        shape[axis], shape[axes + axis] = along.shape[1:]
+        flat = flat * sizes[axis] + along.reshape([-1, *shape])
+    planes = widen(x).reshape([-1, math.prod(sizes)])
+    flat = flat.flatten(1).expand([planes.shape[0], -1])
+    windows = [*leading, *counts, -1]
+    values = paddle.take_along_axis(planes, flat, 1, broadcast=False).reshape(windows)
+    best = values.argmax(-1, keepdim=True)
+    largest = paddle.take_along_axis(values, best, -1).squeeze(-1)
+    indices = paddle.take_along_axis(flat.reshape(windows), best, -1).squeeze(-1)
+    return with_dtype(largest, x.dtype), indices
+
+
+def dilated_max_pool(
+    x: paddle.Tensor,
+    kernel: Sequence[int],
+    strides: list[int],
+    pads: list[int],
+    dilations: list[int],
+    ceil_mode: bool,
+) -> tuple[paddle.Tensor, paddle.Tensor]:
+    """For any dtype, too. A position in the padding repeats the window's first."""
+    positions, is_padding = [], np.zeros([], bool)
+    for size, k, step, pad, gap in zip(
+        x.shape[-len(kernel) :], kernel, strides, pads, dilations
+    ):
+        count = window_count(size, gap * (k - 1) + 1, step, pad, ceil_mode)
+        starts = np.arange(count, dtype="int64")[:, None] * step - pad
+        along = starts + np.arange(k) * gap
+        first = np.where(starts < 0, starts % gap, starts)
+        along = np.where((along < 0) | (along >= size), first, along)
+        positions.append(paddle.to_tensor(np.minimum(along, size - 1)[None]))
+        is_padding = is_padding[..., None] | (first[:, 0] >= size)
+    largest, indices = largest_in_windows(x, positions)
+    if is_padding.any():
+        lowest = -math.inf if x.is_floating_point() else paddle.iinfo(x.dtype).min
+        filler = with_dtype(lowest, x.dtype)
+        largest = paddle.where(paddle.to_tensor(is_padding), filler, largest)
+    return largest, indices
+
+
+def max_pool_with_indices(
+    x: paddle.Tensor,
+    kernel: Sequence[int],
+    stride: PerAxis = (),
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+) -> tuple[paddle.Tensor, paddle.Tensor]:
+    """Paddle's indices are int32, and it has no dilation."""
+    axes = len(kernel)
+    strides, pads = per_axis(stride or kernel, axes), per_axis(padding, axes)
+    gaps = per_axis(dilation, axes)
+    is_real = x.dtype in (paddle.float32, paddle.float64)
+    if ceil_mode or max(gaps) > 1 or not is_real or x.ndim != axes + 2:
+        return dilated_max_pool(x, kernel, strides, pads, gaps, ceil_mode)
+    pool = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[axes - 1]
+    largest, indices = pool(x, kernel, strides, pads, return_mask=True)
+    return largest, indices.astype("int64")
+
+
+def max_pool(
+    x: paddle.Tensor,
+    kernel: Sequence[int],
+    stride: PerAxis = (),
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
+    ceil_mode: bool = False,
+) -> paddle.Tensor:
+    """Also with a dilation, for integers, and without a batch axis."""
+    axes = len(kernel)
+    strides, pads = per_axis(stride or kernel, axes), per_axis(padding, axes)
+    gaps = per_axis(dilation, axes)
+    if max(gaps) > 1 or not x.is_floating_point():
+        return dilated_max_pool(x, kernel, strides, pads, gaps, ceil_mode)[0]
+    pool = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[axes - 1]
+    out = on_real_batch(pool, x, axes + 2, kernel, strides, pads, False, ceil_mode)
+    return without_padded_window(out, x, strides, pads) if ceil_mode else out
+
+
+def avg_pool(
+    x: paddle.Tensor,
+    kernel: Sequence[int],
+    stride: PerAxis = (),
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor: int | None = None,
+) -> paddle.Tensor:
+    """Also with a divisor, for integers, and without a batch axis."""
+    axes = len(kernel)
+    strides, pads = per_axis(stride or kernel, axes), per_axis(padding, axes)
+    pool = (F.avg_pool1d, F.avg_pool2d, F.avg_pool3d)[axes - 1]
+    exclusive = divisor is not None or not count_include_pad
+
+    def run(batch: paddle.Tensor) -> paddle.Tensor:
+        out = pool(
+            batch, kernel, strides, pads, ceil_mode=ceil_mode, exclusive=exclusive
+        )
+        if ceil_mode:
+            out = without_padded_window(out, batch, strides, pads)
+        if divisor is None:
+            return out
+        for axis in range(axes):
+            starts = np.arange(out.shape[axis + 2]) * strides[axis] - pads[axis]
+            ends = np.minimum(starts + kernel[axis], batch.shape[axis + 2])
+            lengths = (ends - starts.clip(0)).reshape([-1, *[1] * (axes - axis - 1)])
+            out = out * paddle.to_tensor(lengths).astype(out.dtype)
+        sums = out if x.is_floating_point() else out.round()
+        return sums / paddle.full([], divisor, out.dtype)
+
+    return on_real_batch(run, x, axes + 2)
+
+
+def adaptive_avg_pool(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:
+    """Also without a batch axis."""
+    axes = len(size)
+    if paddle.in_dynamic_mode() and 0 in size:
+        return paddle.zeros([*x.shape[:-axes], *size], x.dtype)
+    pools = F.adaptive_avg_pool1d, F.adaptive_avg_pool2d, F.adaptive_avg_pool3d
+    if x.ndim > axes + 2:
+        planes = adaptive_avg_pool(x.flatten(0, -axes - 1), size)
+        return planes.reshape([*x.shape[:-axes], *size])
+    return on_real_batch(pools[axes - 1], x, axes + 2, list(size))
+
+
+def adaptive_max_pool(
+    x: paddle.Tensor, size: Sequence[int]
+) -> tuple[paddle.Tensor, paddle.Tensor]:
+    """Paddle's indices are int32, and it needs a batch axis."""
+    axes = len(size)
+    if has_no_elements(x) or 0 in size:
+        shape = [*x.shape[:-axes], *size]
+        return paddle.zeros(shape, x.dtype), paddle.zeros(shape, "int64")
+    if x.ndim < axes + 2:
+        largest, indices = adaptive_max_pool(x.unsqueeze(0), size)
+        return largest.squeeze(0), indices.squeeze(0)
+    pools = F.adaptive_max_pool1d, F.adaptive_max_pool2d, F.adaptive_max_pool3d
+    largest, indices = pools[axes - 1](widen(x), list(size), return_mask=True)
+    return with_dtype(largest, x.dtype), indices.astype("int64")
+
+
+def fractional_max_pool(
+    x: paddle.Tensor,
+    kernel_size: Sequence[int],
+    output_size: Sequence[int],
+    random_samples: paddle.Tensor,
+) -> tuple[paddle.Tensor, paddle.Tensor]:
+    """Each plane has its own samples, where Paddle takes one for all."""
+    axes = random_samples.shape[-1]
+    batch = x.shape[0] if x.ndim == axes + 2 else 1
+    samples = widen(random_samples[:batch]).reshape([-1, 1, axes])
+    positions = []
+    for axis, (size, k, count) in enumerate(
+        zip(x.shape[-axes:], per_axis(kernel_size, axes), per_axis(output_size, axes))
+    ):
+        # With two axes, the first sample is the width's.
+        sample = samples[:, :, 1 - axis if axes == 2 else axis]
+        step = paddle.to_tensor((size - k) / max(count - 1, 1), sample.dtype)
+        numbers = paddle.arange(count)
+        starts = ((numbers.astype(sample.dtype) + sample) * step).astype("int64")
+        starts = starts - (sample * step).astype("int64")
+        starts = paddle.where(
+            numbers == count - 1, with_dtype(size - k, "int64"), starts
+        )
+        positions.append(starts.unsqueeze(-1) + paddle.arange(k))
+    return largest_in_windows(x, positions)
+
+
+def max_unpool(
+    x: paddle.Tensor, indices: paddle.Tensor, output_size: Sequence[int]
+) -> paddle.Tensor:
+    """For any output size, and also without a batch axis."""
+    axes = len(output_size)
+    shape = [*x.shape[:-axes], *output_size]
+    if has_no_elements(x):
+        return paddle.zeros(shape, x.dtype)
+    values, places = widen(x).flatten(-axes), indices.flatten(-axes)
+    zeros = paddle.zeros(shape, values.dtype).flatten(-axes)
+    out = paddle.put_along_axis(zeros, places, values.detach(), -1)
+    if not values.stop_gradient:
+        # Where windows overlap, each of the values for one place gets its gradient.
+        out = paddle.put_along_axis(out, places, values - values.detach(), -1, "add")
+    return with_dtype(out.reshape(shape), x.dtype)

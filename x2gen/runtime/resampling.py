@@ -1,0 +1,165 @@
+"""Resizing."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import paddle
+import paddle.nn.functional as F
+
+from x2gen.runtime.pooling import adaptive_avg_pool
+from x2gen.runtime.promotion import widen, with_dtype
+from x2gen.runtime.windows import PerAxis, has_no_elements, per_axis
+
+
+def interpolate(
+    x: paddle.Tensor,
+    size: PerAxis | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = False,
+    recompute_scale_factor: bool | None = False,
+    antialias: bool = False,
+) -> paddle.Tensor:
+    """`F.interpolate` lacks some modes, and is wrong for some sizes."""
+    axes = x.ndim - 2
+    scales = per_axis(scale_factor, axes)
+    if size is None:
+        size = [scaled_size(n, scale) for n, scale in zip(x.shape[2:], scales)]
+    if mode == "area":
+        return adaptive_avg_pool(x, per_axis(size, axes))
+    if recompute_scale_factor:
+        scales = [None] * axes
+    return resize(x, per_axis(size, axes), scales, mode, bool(align_corners), antialias)
+
+
+def scaled_size(size: int, scale: float) -> int:
+    """A whole scale needs no rounding, so a static graph's size can stay unknown."""
+    return size * int(scale) if scale % 1 == 0 else int(size * scale)
+
+
+def resize(
+    x: paddle.Tensor,
+    size: list[int],
+    scales: list[float | None],
+    mode: str,
+    align_corners: bool,
+    antialias: bool,
+) -> paddle.Tensor:
+    """A scale, where one is given, places the samples instead of the ratio of sizes."""
+    if has_no_elements(x):
+        return paddle.zeros([*x.shape[:2], *size], x.dtype)
+    if not (x.is_floating_point() or mode.startswith("nearest")):
+        raise TypeError(f"{mode} resizing of {x.dtype} is not supported")
+    out = widen(x)
+    if not antialias and fits_resize_kernel(out, size, scales, mode):
+        out = F.interpolate(out, size, mode=mode, align_corners=align_corners)
+        return with_dtype(out, x.dtype)
+    real = np.float64 if x.dtype == paddle.float64 else np.float32
+    for axis in range(2, x.ndim):
+        old, new, scale = x.shape[axis], size[axis - 2], scales[axis - 2]
+        if align_corners:
+            step = real(old - 1) / real(new - 1) if new > 1 else real(0)
+        else:
+            step = real(1 / scale) if scale else real(old) / real(new)
+        if mode.startswith("nearest"):
+            is_small = len(size) == 2 and sum(size) <= 128
+            places = nearest_places(old, new, step, mode, is_small)
+            out = paddle.index_select(out, paddle.to_tensor(places), axis)
+        elif old == new and (antialias or mode != "bicubic"):
+            out = out.clone()
+        elif antialias:
+            out = blend_axis(out, axis, *filtered_taps(old, new, step, mode))
+        else:
+            out = blend_axis(out, axis, *point_taps(new, step, mode, align_corners))
+    return with_dtype(out, x.dtype)
+
+
+def fits_resize_kernel(
+    x: paddle.Tensor, size: list[int], scales: list[float | None], mode: str
+) -> bool:
+    if x.ndim != 4 or not x.is_floating_point():
+        return False
+    if any(scale is not None and scale % 1 for scale in scales):
+        return False
+    if not all(isinstance(n, int) for n in (*size, *x.shape[2:])):
+        # Only a static graph has unknown sizes, and only this kernel takes them.
+        return mode != "nearest-exact"
+    if any(s and new != old * s for s, new, old in zip(scales, size, x.shape[2:])):
+        return False
+    if mode == "nearest":
+        ratios = [new / old for new, old in zip(size, x.shape[2:])]
+        return all(math.log2(ratio) % 1 == 0 for ratio in ratios)
+    return mode in ("bilinear", "bicubic") and min(size) > 1
+
+
+def nearest_places(
+    old: int, new: int, step: np.floating, mode: str, is_small: bool
+) -> np.ndarray:
+    """Rounded as in PyTorch, which has another kernel for small images."""
+    numbers = np.arange(new, dtype="int64")
+    if is_small and mode == "nearest" and new in (old, 2 * old):
+        return numbers * old // new
+    step = np.float32(step) if is_small else step
+    if mode == "nearest":
+        places = numbers * np.float64(step)
+    elif is_small:
+        places = (numbers + 0.5) * np.float64(step)
+    else:
+        places = ((numbers + 0.5) * np.float64(step) - 0.5).astype(step.dtype) + 0.5
+    return np.minimum(places.astype("float32").astype("int64"), old - 1)
+
+
+def cubic_weight(distance: np.ndarray, a: float) -> np.ndarray:
+    """Keys' cubic convolution kernel, for distances up to 2."""
+    near = ((a + 2) * distance - (a + 3)) * distance * distance + 1
+    far = a * (distance - 1) * (distance - 2) * (distance - 2)
+    return np.where(distance < 1, near, far * (distance < 2))
+
+
+def point_taps(
+    new: int, step: np.floating, mode: str, align_corners: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    """The places and weights, both `[new, taps]`, of interpolation at points."""
+    shift = 0.0 if align_corners else 0.5
+    points = (np.arange(new)[:, None] + shift) * np.float64(step) - shift
+    points = points.astype(step.dtype)
+    if mode == "bicubic":
+        places = np.floor(points) + np.arange(-1, 3)
+        return places, cubic_weight(abs(places - points), -0.75)
+    points = points.clip(0)
+    places = np.floor(points) + np.arange(2)
+    return places, 1 - abs(places - points)
+
+
+def filtered_taps(
+    old: int, new: int, step: np.floating, mode: str
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for a filter that widens as the image shrinks."""
+    width = max(float(step), 1.0)
+    reach = {"bilinear": 1, "bicubic": 2, "lanczos": 3}[mode] * width
+    centres = (np.arange(new)[:, None] + 0.5) * float(step)
+    places = np.floor(centres - reach + 0.5) + np.arange(2 * math.ceil(reach) + 1)
+    distance = abs(places + 0.5 - centres) / width
+    if mode == "bilinear":
+        weights = (1 - distance).clip(0)
+    elif mode == "bicubic":
+        weights = cubic_weight(distance, -0.5)
+    else:
+        weights = np.sinc(distance) * np.sinc(distance / 3) * (distance < 3)
+    weights = weights * ((places >= 0) & (places < old))
+    totals = weights.sum(1, keepdims=True)
+    return places, weights / np.where(totals == 0, 1, totals)
+
+
+def blend_axis(
+    x: paddle.Tensor, axis: int, places: np.ndarray, weights: np.ndarray
+) -> paddle.Tensor:
+    places = places.clip(0, x.shape[axis] - 1).astype("int64")
+    shape = [-1, *[1] * (x.ndim - axis - 1)]
+    terms = [
+        paddle.index_select(x, paddle.to_tensor(column.copy()), axis)
+        * paddle.to_tensor(factors.reshape(shape), x.dtype)
+        for column, factors in zip(places.T, weights.T)
+    ]
+    return paddle.add_n(terms)
