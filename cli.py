@@ -2,20 +2,56 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import click
 
 from x2gen.commands.terminal import Progress, Result, run
+from x2gen.verify.checks import Checks
 from x2gen.version import __version__
 
 PATH = click.Path(path_type=Path, readable=False)
 FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
+TOLERANCE = click.FloatRange(min=0)
 
 model_argument = click.argument("model", type=PATH)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON."
 )
+CHECK_OPTIONS = [
+    click.option(
+        "--input",
+        "specs",
+        multiple=True,
+        metavar="SPEC",
+        help="[NAME=]SHAPE[:DTYPE[:LOW..HIGH]], as in 1x3x224x224 or "
+        "ids=2,?:int64:0..1000, or a literal as in sr=16000. Repeatable. "
+        "What is not given is inferred.",
+    ),
+    click.option(
+        "--inputs",
+        type=FILE,
+        help="Real inputs: .npz, .npy, .safetensors, or a torch.save of tensors.",
+    ),
+    click.option("--python", metavar="PATH", help="The Python that runs Paddle."),
+    click.option("--device", default="cpu", help="Where Paddle runs: cpu, gpu:0, ..."),
+    click.option("--rtol", type=TOLERANCE, help="Allowed relative error."),
+    click.option("--atol", type=TOLERANCE, help="Allowed absolute error."),
+    click.option(
+        "--report",
+        "page",
+        type=click.Path(path_type=Path, dir_okay=False),
+        help="Write an HTML report, with each layer's error.",
+    ),
+]
+
+
+def check_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(CHECK_OPTIONS):
+        command = option(command)
+    return command
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
@@ -32,6 +68,7 @@ def main() -> None:
 @click.option(
     "-o", "--output", type=PATH, required=True, metavar="DIR", help="The package."
 )
+@check_options
 @click.option("--no-verify", is_flag=True, help="Only convert.")
 @click.option(
     "--force",
@@ -65,6 +102,7 @@ def convert(
     plugins: tuple[Path, ...],
     allow_missing: bool,
     as_json: bool,
+    **checks: Any,
 ) -> None:
     """Write MODEL as a Paddle package, and verify it."""
 
@@ -73,7 +111,24 @@ def convert(
         from x2gen.conversion import Options
 
         options = Options(plugins, allow_missing, dtype)
-        return convert_file(model, output, options, force, progress)
+        wanted = None if no_verify else Checks(**checks)
+        return convert_file(model, output, options, wanted, force, progress)
+
+    run(work, as_json)
+
+
+@main.command()
+@model_argument
+@click.argument("package", metavar="DIR", type=PATH)
+@check_options
+@json_option
+def verify(model: Path, package: Path, as_json: bool, **checks: Any) -> None:
+    """Check that the package in DIR computes what MODEL computes."""
+
+    def work(progress: Progress) -> Result:
+        from x2gen.commands.verifying import verify_package
+
+        return verify_package(model, package, Checks(**checks), progress)
 
     run(work, as_json)
 

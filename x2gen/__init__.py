@@ -6,18 +6,17 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from x2gen.errors import ConversionError
+from x2gen.verify import verify
 from x2gen.version import __version__
 
 if TYPE_CHECKING:
     from x2gen.conversion import convert
 
-__all__ = ["ConversionError", "__version__", "convert"]
-
-# Loaded on first use, because they import torch and `x2gen --help` must not.
-_LAZY = {"convert": "x2gen.conversion"}
+__all__ = ["ConversionError", "__version__", "convert", "verify"]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
+    # Loaded on first use, because it imports torch and `x2gen --help` must not.
+    if name != "convert":
         raise AttributeError(f"module 'x2gen' has no attribute {name!r}")
-    return getattr(importlib.import_module(_LAZY[name]), name)
+    return importlib.import_module("x2gen.conversion").convert

@@ -40,9 +40,7 @@ def run(work: Callable[[Progress], Result], as_json: bool = False) -> None:
         context = click.get_current_context()
         raise click.UsageError(printable(str(error)), context) from None
     except Exception as error:
-        if os.environ.get("X2GEN_DEBUG"):
-            raise
-        message = str(error) if isinstance(error, ConversionError) else _bug(error)
+        message = describe_failure(error)
         if as_json:
             found = error.problems if isinstance(error, UnsupportedError) else []
             _print_json({"error": message, "problems": list(map(asdict, found))})
@@ -66,7 +64,11 @@ def _print_json(data: Any) -> None:
     click.echo(json.dumps(data, indent=1))
 
 
-def _bug(error: Exception) -> str:
+def describe_failure(error: Exception) -> str:
+    if os.environ.get("X2GEN_DEBUG"):
+        raise error
+    if isinstance(error, ConversionError):
+        return str(error)
     if isinstance(error, MemoryError):
         return "out of memory: free some, or use a larger machine"
     frame = traceback.extract_tb(error.__traceback__)[-1]

@@ -1,0 +1,55 @@
+"""Run the commands in this process, which saves importing torch and Paddle again."""
+
+import json
+import runpy
+from contextlib import nullcontext
+from unittest import mock
+
+from click.testing import CliRunner
+
+from x2gen.resources import resource
+from x2gen.verify import process, session
+from x2gen.verify.worker import replay
+
+main = runpy.run_path(str(resource("cli.py")))["main"]
+
+
+def _replay_here(task, job, python, seconds):
+    messages = []
+    replay.run(job, messages.append)
+    return process.Ended(messages)
+
+
+def in_this_process():
+    return mock.patch.object(session, "run_worker", _replay_here)
+
+
+def x2gen(*args, status=0, real_worker=False):
+    with nullcontext() if real_worker else in_this_process():
+        result = CliRunner().invoke(main, list(map(str, args)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    assert "Traceback" not in result.output
+    assert "failed unexpectedly" not in result.output, result.output
+    return result
+
+
+def as_json(*args, **options):
+    return json.loads(x2gen(*args, "--json", **options).stdout)
+
+
+def converted(path, *flags, **options):
+    """Convert into `package` beside the file. Returns what `--json` prints."""
+    return as_json("convert", path, "-o", path.with_name("package"), *flags, **options)
+
+
+def edit(file, old, new):
+    """Replace the first `old`. Returns its line."""
+    text = file.read_text(encoding="utf-8")
+    assert old in text, text
+    file.write_text(text.replace(old, new, 1), encoding="utf-8")
+    return text[: text.index(old)].count("\n") + 1
+
+
+def contents(folder):
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}

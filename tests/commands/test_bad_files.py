@@ -1,0 +1,133 @@
+"""Each wrong file gets one line, with what it is and what to do."""
+
+import io
+import zipfile
+
+import pytest
+import safetensors.torch
+import torch
+from commandline import converted, x2gen
+from support import from_text, save
+from torch import nn
+
+from x2gen.parser import limits
+
+# A ModelProto with ir_version 8, producer "pytorch" and an empty graph.
+ONNX = b"\x08\x08\x12\x07pytorch\x1a\x032.1:\x00"
+LFS = b"version https://git-lfs.github.com/spec/v1\noid sha256:ab\nsize 12\n"
+
+
+def saved(value, **options):
+    file = io.BytesIO()
+    torch.save(value, file, **options)
+    return file.getvalue()
+
+
+def rewritten(path, ending, old, new):
+    """The archive, with a change in its members of that ending."""
+    file, changes = io.BytesIO(), 0
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(file, "w") as copy:
+        for name in source.namelist():
+            data = source.read(name)
+            if name.endswith(ending):
+                changes += old in data
+                data = data.replace(old, new)
+            copy.writestr(name, data)
+    assert changes
+    return file.getvalue()
+
+
+def linear():
+    return save(nn.Linear(3, 2))
+
+
+def calling(operator):
+    path = save(from_text("def f(x):\n  return torch.relu(x)"))
+    return rewritten(path, ".py", b"torch.relu", operator)
+
+
+def refusal(path):
+    before = set(path.parent.iterdir())
+    result = x2gen("convert", path, "-o", path.parent / "new" / "out", status=1)
+    assert not result.stdout and result.stderr.count("\n") == 1
+    assert set(path.parent.iterdir()) == before
+    return result.stderr
+
+
+FILES = {
+    "is empty": lambda: b"",
+    "truncated": lambda: linear().read_bytes()[:-200],
+    "git lfs pull": lambda: LFS,
+    "state_dict checkpoint": lambda: saved(nn.Linear(3, 2).state_dict()),
+    "has no code": lambda: saved(
+        {"w": torch.ones(1)}, _use_new_zipfile_serialization=False
+    ),
+    "pickled nn.Module": lambda: saved(nn.Linear(3, 2)),
+    "with torch.load": lambda: saved(nn.ReLU(), _use_new_zipfile_serialization=False),
+    "ONNX": lambda: ONNX,
+    "safetensors": lambda: safetensors.torch.save({"w": torch.ones(1)}),
+    "web page": lambda: b"<!DOCTYPE html><html>",
+    "torch.jit.trace": lambda: b"\x80\xff no model",
+    "custom operator acme::warp": lambda: calling(b"ops.acme.warp"),
+    "mobile back end (prepacked::": lambda: calling(b"ops.prepacked.conv2d_clamp_gone"),
+    "mobile back end (xnnpack.": lambda: rewritten(
+        linear(),
+        ".py",
+        b"bias : Tensor",
+        b"bias : __torch__.torch.classes.xnnpack.Conv2dGone",
+    ),
+    "PyTorch cannot load": lambda: rewritten(linear(), ".py", b"def ", b"fed "),
+}
+
+
+@pytest.mark.parametrize("cause", FILES)
+def test_a_wrong_file(cause, tmp_path):
+    path = tmp_path / "model.pt"
+    path.write_bytes(FILES[cause]())
+    assert cause in refusal(path)
+    assert cause in x2gen("inspect", path, status=1).stderr
+
+
+def test_a_missing_file_and_a_folder(tmp_path):
+    assert "does not exist" in refusal(tmp_path / "model.pt")
+    (tmp_path / "model.pt").mkdir()
+    assert "is a folder" in refusal(tmp_path / "model.pt")
+
+
+def test_any_name_works(tmp_path):
+    path = tmp_path / "mes modèles" / "模型 1.weights"
+    path.parent.mkdir()
+    path.write_bytes(linear().read_bytes())
+    assert converted(path)["ok"]
+
+
+def test_a_file_that_was_saved_on_a_gpu(tmp_path):
+    class Shifted(nn.Linear):
+        def forward(self, x):
+            return super().forward(x) + torch.ones(2, device=x.device)
+
+    path = tmp_path / "model.pt"
+    original = save(Shifted(3, 2), (torch.ones(1, 3),))
+    path.write_bytes(rewritten(original, "data.pkl", b"\3\0\0\0cpu", b"\6\0\0\0cuda:0"))
+    path.write_bytes(rewritten(path, ".py", b'"cpu"', b'"cuda:0"'))
+    assert converted(path)["ok"]
+
+
+def test_the_limit_on_depth():
+    model = nn.ReLU()
+    for _ in range(limits.MAX_DEPTH + 1):
+        model = nn.Sequential(model)
+    assert "levels deep" in refusal(save(model, (torch.ones(1),)))
+
+
+def test_the_limit_on_nodes(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_NODES", 20)
+    code = "def f(x):\n" + "  x = x.sin()\n" * 21 + "  return x"
+    assert "more than 20 nodes" in refusal(save(from_text(code)))
+
+
+def test_a_huge_constant_is_left_unfolded():
+    code = "def f(x):\n  return x + len([1] * 100000000) + len('ab' * 100000000)"
+    path = save(from_text(code))
+    converted(path, "--no-verify")
+    assert (path.with_name("package") / "model.py").stat().st_size < 2000

@@ -1,0 +1,146 @@
+"""Plant a fault in a package, and see that it is found."""
+
+import shutil
+
+import pytest
+import safetensors.numpy
+import torch
+from commandline import as_json, converted, edit, x2gen
+from support import from_text, save
+from torch import nn
+
+
+class Block(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm = nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4, 0.002)
+
+    def forward(self, x):
+        return x + self.norm(self.conv(x)).relu() * 0.25
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Conv2d(3, 4, 3, stride=2)
+        self.blocks = nn.Sequential(Block(), Block(), Block())
+        self.full = nn.Linear(4, 2)  # Paddle's layers have a method of this name
+
+    def forward(self, x):
+        return self.full(self.blocks(self.stem(x)).mean([2, 3]))
+
+
+class Loop(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = nn.Linear(4, 4)
+        self.gain = nn.Parameter(torch.randn(4))
+
+    def forward(self, x, steps: int):
+        h = torch.zeros_like(x)
+        for _ in range(steps):
+            gate = torch.sigmoid(self.cell(x + h))
+            h = h * 0.75 + gate
+            h = h - gate * self.gain
+        return h
+
+
+@pytest.fixture(scope="module", params=["traced", "scripted"])
+def original(request):
+    torch.manual_seed(0)
+    example = (torch.randn(1, 3, 9, 9),) if request.param == "traced" else None
+    path = save(Net().eval(), example)
+    assert converted(path, "--input", "1x3x9x9")["ok"]
+    return path
+
+
+@pytest.fixture
+def net(original, tmp_path):
+    return original, shutil.copytree(original.with_name("package"), tmp_path / "copy")
+
+
+def divergence(path, package, *flags):
+    report = as_json("verify", path, package, *flags, status=1)
+    assert report["verdict"] == "mismatched"
+    return report["divergence"]
+
+
+def change_weight(package, key):
+    weights = safetensors.numpy.load_file(package / "model.safetensors")
+    weights[next(k for k in weights if k.startswith(key))].flat[0] += 1
+    safetensors.numpy.save_file(weights, package / "model.safetensors")
+
+
+def line_of(text):
+    lines = open(__file__, encoding="utf-8").read().splitlines()
+    return f"test_divergence.py:{1 + [text in line for line in lines].index(True)}"
+
+
+@pytest.mark.parametrize(
+    "key, module", [("blocks.1.conv.weight", "blocks.1.conv"), ("full", "full")]
+)
+def test_a_wrong_weight(net, key, module):
+    change_weight(net[1], key)
+    found = divergence(*net, "--input", "1x3x9x9")
+    assert (found["kind"], found["module"]) == ("jump", module)
+    assert found["input_error"] < 1e-5 < found["error"]
+    assert found["source"].startswith(line_of(f"self.{module.split('.')[-1]}("))
+
+
+def test_a_wrong_setting_of_a_layer(net):
+    line = edit(net[1] / "model.py", "0.002", "0.2")
+    found = divergence(*net, "--input", "1x3x9x9")
+    assert (found["module"], found["built_line"]) == ("blocks.0.norm", line)
+
+
+def test_a_wrong_shape(net):
+    edit(net[1] / "model.py", "stride=2", "stride=3")
+    found = divergence(*net, "--input", "1x3x9x9")
+    assert found["module"] == "stem"
+    assert found["shapes"] == "has shape [1, 4, 3, 3], not [1, 4, 4, 4]"
+
+
+def test_a_wrong_constant_in_a_package_that_was_edited_besides(net):
+    model = net[1] / "model.py"
+    edit(model, "import paddle", "# A note.\n\nimport paddle")
+    edit(model, "self.stem(x)", "self.stem((x * 4 + 1 - 1) / 4)")
+    line = edit(model, "0.25", "0.5")
+    found = divergence(*net, "--input", "1x3x9x9")
+    assert (found["kind"], found["module"], found["line"]) == ("jump", "blocks.0", line)
+    assert found["source"].startswith(line_of("* 0.25"))
+
+
+def test_a_statement_in_a_loop():
+    path = save(Loop())
+    package = path.with_name("package")
+    assert converted(path)["ok"]
+    line = edit(package / "model.py", "0.75", "0.5")
+    output = x2gen("verify", path, package, status=1).stdout
+    assert f"model.py:{line} " in output and "jump" in output
+    assert f"{line_of('* 0.75')}  h = h * 0.75 + gate" in output
+    edit(package / "model.py", "0.5", "0.75")
+    change_weight(package, "gain")
+    found = divergence(path, package)
+    assert "self.gain" in found["code"] and "self.gain" in found["source"]
+    change_weight(package, "cell.weight")
+    assert divergence(path, package)["module"] == "cell"
+
+
+def test_a_write_into_a_tensor():
+    code = "def f(x):\n  y = x.exp()\n  y[0] = 7.0\n  z = y.sin()\n  return z, y"
+    path = save(from_text(code))
+    converted(path, "--no-verify")
+    line = edit(path.with_name("package") / "model.py", "7.0", "8.0")
+    assert divergence(path, path.with_name("package"))["line"] == line
+
+
+def test_drift_is_told_from_a_jump():
+    code = "def f(x):\n  for _ in range(300):\n    x = x * 1.001\n  return x"
+    path = save(from_text(code))
+    converted(path, "--no-verify")
+    package = path.with_name("package")
+    edit(package / "model.py", "1.001", "1.0010002")
+    found = divergence(path, package, "--rtol", "1e-6", "--atol", "0")
+    assert found["kind"] == "drift"
+    edit(package / "model.py", "1.0010002", "1.1")
+    assert divergence(path, package)["kind"] == "jump"

@@ -1,0 +1,186 @@
+"""Build a call's arguments from what is given, traced and demanded."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from x2gen.ir.graph import Function
+from x2gen.ir.types import NONE, Type
+from x2gen.verify.candidates import plain_values, tensor_guesses
+from x2gen.verify.demands import ITEM, Demands
+from x2gen.verify.given import Slot, arguments_of
+from x2gen.verify.guesses import USUAL_SIZES, Free, draw, other_size
+from x2gen.verify.spec import TensorSpec
+from x2gen.verify.worker.wire import named_tuple
+
+POSITIVE = "positive"  # the choice between normal values and small positive ones
+_ABSENT: Any = object()
+
+
+class NoInputs(Exception):
+    """No inputs were found. The message says why, and what the user can do."""
+
+
+@dataclass
+class Call:
+    method: str
+    args: dict[str, Any]  # passed by position; the names are for people
+    keywords: dict[str, Any]
+
+
+@dataclass
+class Clues:
+    method: Function
+    given: dict[Slot, Any]
+    traced: Sequence[Any]
+    demands: Demands
+    dtype: str  # the model's own floating type
+
+
+@dataclass
+class Builder:
+    """Makes one call. Each open question takes its answer from `choices`, or else its
+    first option; `asked` then holds the options of each."""
+
+    clues: Clues
+    choices: dict[Any, Any]
+    seed: int = 0
+    resized: Collection[str] = ()  # the axes that get their other size
+    asked: dict[Any, list[Any]] = field(default_factory=dict)
+    axes: set[str] = field(default_factory=set)
+    flags: list[str] = field(default_factory=list)  # for the user to complete
+
+    def call(self) -> Call:
+        method = self.clues.method
+        self.generator = torch.Generator().manual_seed(self.seed)
+        call = Call(method.name, {}, {})
+        types = arguments_of(method)
+        for index, (name, type_) in enumerate(types.items()):
+            traced = [*self.clues.traced[index:], _ABSENT][0]
+            has_default = index + 1 in method.defaults and traced is _ABSENT
+            if has_default and not any(slot[0] == name for slot in self.clues.given):
+                if self.pick(("default", name), [True, False]):
+                    continue
+            in_order = len(call.args) == index < len(types) - method.keyword_only
+            value = self.value((name,), (name,), type_, None, traced)
+            (call.args if in_order else call.keywords)[name] = value
+        return call
+
+    def pick(self, question: Any, options: list[Any]) -> Any:
+        self.asked[question] = options
+        return self.choices.get(question, options[0])
+
+    def value(
+        self, slot: Slot, like: Slot, type_: Type, spec: TensorSpec | None, traced: Any
+    ) -> Any:
+        """`like` is `slot` as demands know it, where a list's items are all one."""
+        given = self.clues.given.get(slot, spec or _ABSENT)
+        if given is not _ABSENT and not isinstance(given, TensorSpec):
+            return _as_declared(given, type_)
+        spec = None if given is _ABSENT else given
+        if type_.kind == "union":
+            members = [m for m in type_.args if m != NONE]
+            is_open = NONE in type_.args and not spec
+            type_ = self.pick(("type", like), members + [NONE] * is_open)
+        if type_.kind in ("tensor", "any"):
+            return self.tensor(slot, like, spec, traced)
+        if type_.kind in ("tuple", "list", "dict"):
+            return self.container(slot, like, type_, spec, traced)
+        options = plain_values(like, type_, self.clues.demands)
+        if not options:
+            raise NoInputs(f"x2gen cannot make up the argument {slot[0]}, a {type_}")
+        self.flags.append(f"--input {_spelled(slot)}=VALUE")
+        is_traced = traced is not _ABSENT and not isinstance(traced, TensorSpec)
+        return self.pick(("value", like), [traced] if is_traced else options)
+
+    def container(
+        self, slot: Slot, like: Slot, type_: Type, spec: TensorSpec | None, traced: Any
+    ) -> Any:
+        if isinstance(traced, list | tuple):
+            traced = dict(enumerate(traced))
+        traced = traced if isinstance(traced, dict) else {}
+        given = [s[len(slot)] for s in self.clues.given if s[:-1][: len(slot)] == slot]
+        read = self.clues.demands.keys.get(like, [])
+        keys: Any = range(len(type_.args))
+        if type_.kind == "list":
+            needed = [max(n + 1, -n) for n in given or read if isinstance(n, int)]
+            lengths = [len(traced)] if traced and not given else [max(needed or [2])]
+            more = [] if given or traced else [1, 2, 3, 4]
+            keys = range(
+                self.pick(("length", like), list(dict.fromkeys(lengths + more)))
+            )
+        elif type_.kind == "dict":
+            made_up = plain_values(like, type_.args[0], self.clues.demands)[:1]
+            keys = dict.fromkeys([*given, *(traced or read)] or made_up)
+        items = {
+            key: self.value(
+                (*slot, key),
+                (*like, ITEM if type_.kind == "list" else key),
+                type_.args[key if type_.kind == "tuple" else -1],
+                spec,
+                traced.get(key, _ABSENT),
+            )
+            for key in keys
+        }
+        return items if type_.kind == "dict" else _as_declared([*items.values()], type_)
+
+    def tensor(
+        self, slot: Slot, like: Slot, spec: TensorSpec | None, traced: Any
+    ) -> torch.Tensor:
+        clues = self.clues
+        options = tensor_guesses(like, clues.demands, clues.dtype, spec, traced)
+        question = slot if spec or traced is not _ABSENT else like
+        guess = self.pick(("tensor", question), options)
+        shape = [self.size(size) for size in guess.shape]
+        if not spec or None in spec.shape:
+            known = tuple(None if isinstance(s, Free) else s for s in guess.shape)
+            is_demanded = like in clues.demands.tensors or traced is not _ABSENT
+            text = TensorSpec(known, guess.dtype) if is_demanded else "SHAPE:DTYPE"
+            self.flags.append(f"--input {_spelled(slot)}={text}")
+        is_open = not (guess.bounds or guess.is_mask)
+        positive = is_open and self.pick(POSITIVE, [False, True])
+        return draw(guess, shape, positive, self.generator)
+
+    def size(self, size: int | Free) -> int:
+        if not isinstance(size, Free):
+            return size
+        self.axes.add(size.axis)
+        chosen = size.traced
+        if chosen is None:
+            options = self.given_sizes(size.axis) + USUAL_SIZES[size.axis]
+            chosen = self.pick(size.axis, list(dict.fromkeys(options)))
+        return other_size(size.axis, chosen) if size.axis in self.resized else chosen
+
+    def given_sizes(self, axis: str) -> list[int]:
+        """Inferred arguments mostly share their free sizes with the given ones."""
+        given = self.clues.given.values()
+        shapes = [v.shape for v in given if isinstance(v, TensorSpec | torch.Tensor)]
+        start, end = {"batch": (0, 2), "length": (1, 3)}.get(axis, (2, None))
+        is_free = any(None in shape[start : start + 1] for shape in map(tuple, shapes))
+        return [] if is_free else [n for s in shapes for n in s[start:end] if n]
+
+
+def _spelled(slot: Slot) -> str:
+    return ".".join(map(str, slot))
+
+
+def _as_declared(value: Any, type_: Type) -> Any:
+    """Convert as TorchScript would on a call, since Python will not."""
+    members = [member for member in type_.args if member != NONE]
+    if type_.kind == "union" and len(members) == 1:
+        return _as_declared(value, members[0])
+    if type_.kind in ("int", "float", "bool") and isinstance(value, torch.Tensor):
+        value = value.item() if value.numel() == 1 else value
+    if type_.kind == "float" and isinstance(value, int):
+        return float(value)
+    if type_.kind == "list" and isinstance(value, list | tuple):
+        return [_as_declared(item, type_.args[0]) for item in value]
+    if type_.kind == "tuple" and isinstance(value, list | tuple):
+        if len(value) == len(type_.args):
+            items = tuple(map(_as_declared, value, type_.args))
+            return named_tuple(type_.fields, items) if type_.fields else items
+    return value

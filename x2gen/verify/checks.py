@@ -1,0 +1,19 @@
+"""What the user asks of a verification."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Checks:
+    specs: Sequence[str] = ()
+    inputs: Any = None  # the arguments themselves, or a path to a file of them
+    python: str | None = None
+    device: str = "cpu"
+    rtol: float | None = None
+    atol: float | None = None
+    page: Path | None = None

@@ -1,0 +1,144 @@
+"""Compare what Paddle gave with what PyTorch gave."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from x2gen.ir import dtypes
+from x2gen.verify.worker.wire import Array, leaves
+
+# By precision: the error allowed relative to an element, and to the largest element.
+TOLERANCES = {
+    "float32": (1e-3, 1e-4),
+    "float16": (2e-2, 1e-2),
+    "bfloat16": (5e-2, 3e-2),
+}
+_SMALLEST_SCALE = 1e-30
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    precision: str = "float32"  # the coarsest floating type in the model
+    rtol: float | None = None
+    atol: float | None = None
+    is_widened: bool = False  # float32 stands in for half precision
+
+    def allowed(self, want: np.ndarray, dtype: str) -> np.ndarray:
+        rtol, share = TOLERANCES.get(dtype, (0, 0))
+        rtol, share = max((rtol, share), TOLERANCES[self.precision])
+        atol = share * max(_scale(want), 1e-3) if self.atol is None else self.atol
+        return atol + (rtol if self.rtol is None else self.rtol) * np.abs(want)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """How one tensor or plain value compares. `problem` is empty if it agrees."""
+
+    problem: str = ""
+    absolute: float = 0.0
+    relative: float = 0.0  # to the largest element
+    compared: int = 0  # how many numbers, NaN aside
+    is_of_type: bool = False  # the two differ in more than values and sizes
+
+
+def compare(got: Any, want: Any, tolerance: Tolerance, at: str) -> Iterator[Finding]:
+    if isinstance(got, Array) and isinstance(want, Array):
+        yield _compare_arrays(got, want, tolerance, at)
+    elif _kind(got) != _kind(want):
+        yield _unlike(at, f"a {_kind(got)}", f"a {_kind(want)}", is_of_type=True)
+    elif isinstance(want, dict):
+        if list(got) != list(want):
+            yield _unlike(at, f"keyed by {list(got)}", list(want))
+        else:
+            for key in want:
+                yield from compare(got[key], want[key], tolerance, f"{at}[{key!r}]")
+    elif isinstance(want, list | tuple):
+        if len(got) != len(want):
+            yield _unlike(at, f"{len(got)} long", len(want))
+        else:
+            for index, (ours, theirs) in enumerate(zip(got, want)):
+                yield from compare(ours, theirs, tolerance, f"{at}[{index}]")
+    elif isinstance(want, float | complex):
+        yield _compare_values(np.array(got), np.array(want), "float64", tolerance, at)
+    else:
+        yield Finding(compared=1) if got == want else _unlike(at, repr(got), repr(want))
+
+
+def are_identical(one: Any, other: Any) -> bool:
+    exact = Tolerance(rtol=0, atol=0)
+    return not any(finding.problem for finding in compare(one, other, exact, ""))
+
+
+def has_nan(value: Any) -> bool:
+    numbers = (v.data if isinstance(v, Array) else v for v in leaves(value))
+    return any(np.isnan(n).any() for n in numbers if isinstance(n, np.ndarray | float))
+
+
+def relative_error(got: np.ndarray, want: np.ndarray) -> float:
+    return float(_errors(got, want).max(initial=0)) / max(_scale(want), _SMALLEST_SCALE)
+
+
+def _kind(value: Any) -> str:
+    if isinstance(value, Array):
+        return "tensor"
+    return "tuple" if isinstance(value, tuple) else type(value).__name__
+
+
+def _unlike(at: str, got: Any, want: Any, is_of_type: bool = False) -> Finding:
+    problem = f"{at} is {got}, where PyTorch's is {want}"
+    return Finding(problem, math.inf, math.inf, is_of_type=is_of_type)
+
+
+def _compare_arrays(got: Array, want: Array, tolerance: Tolerance, at: str) -> Finding:
+    is_widened = tolerance.is_widened and want.dtype in dtypes.HALVES
+    dtype = "float32" if is_widened else want.dtype
+    if (got.dtype, got.data.shape) != (dtype, want.data.shape):
+        is_of_type = (got.dtype, got.data.ndim) != (dtype, want.data.ndim)
+        return _unlike(at, got, want, is_of_type)
+    return _compare_values(got.data, want.data, want.dtype, tolerance, at)
+
+
+def _compare_values(
+    got: np.ndarray, want: np.ndarray, dtype: str, tolerance: Tolerance, at: str
+) -> Finding:
+    errors = _errors(got, want)
+    if want.dtype.kind in "fc":
+        finite = np.where(np.isfinite(want), _widest(want), 0)
+        wrong = errors > tolerance.allowed(finite, dtype)
+    else:
+        wrong = got != want
+    absolute, problem = float(errors.max(initial=0)), ""
+    if wrong.any():
+        worst = np.where(wrong, errors, -1).argmax()
+        problem = (
+            f"{at} differs in {wrong.sum():,} of {wrong.size:,} values; the worst is "
+            f"{got.flat[worst]!s}, where PyTorch's is {want.flat[worst]!s}"
+        )
+    relative = absolute / max(_scale(want), _SMALLEST_SCALE)
+    return Finding(problem, absolute, relative, int((want == want).sum()))
+
+
+def _widest(values: np.ndarray) -> np.ndarray:
+    return values.astype(np.result_type(values.dtype, np.float64), copy=False)
+
+
+def _errors(got: np.ndarray, want: np.ndarray) -> np.ndarray:
+    """Equal infinities and NaNs count as 0, and unequal ones as infinite."""
+    with np.errstate(all="ignore"):
+        errors = np.abs(_widest(got) - _widest(want))
+    same = (got == want) | ((got != got) & (want != want))
+    return np.where(same, 0.0, np.where(np.isnan(errors), np.inf, errors))
+
+
+def _scale(values: np.ndarray) -> float:
+    """The largest element. Huge ones are masks, and would hide every error."""
+    sizes = np.abs(_widest(values))
+    ordinary = sizes[sizes < 1e30]
+    return float(
+        (ordinary if ordinary.any() else sizes[np.isfinite(sizes)]).max(initial=0)
+    )

@@ -1,0 +1,183 @@
+"""Find the first layer or statement whose inputs agree and whose outputs do not.
+
+The two programs are not lined up by their structure, which conversion and edits both
+change. Each tensor that Paddle computes is paired with PyTorch's closest one instead.
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from x2gen.ir.source import Source
+from x2gen.verify.comparison import relative_error
+from x2gen.verify.reference import as_arrays
+from x2gen.verify.worker.wire import Array, leaves, sketch
+
+# The relative error that one operator's rounding stays near.
+_ROUNDING = {"float32": 5e-7, "float16": 5e-4, "bfloat16": 4e-3}
+_JUMP = 20  # rounding multiplies an error by less than this in one step
+_UNRELATED = 0.1  # past this error, two tensors may not be counterparts at all
+_COARSE_SIZE = 31
+_CLOSEST = 4
+_MAX_VALUES, _MAX_BYTES = 100_000, 1 << 29
+
+
+@dataclass
+class Step:
+    """A tensor that Paddle computed. `inputs` are the steps that it was made from."""
+
+    path: str
+    line: int | None
+    is_layer: bool
+    shape: tuple[int, ...]
+    sketch: np.ndarray
+    inputs: list[int]
+    error: float = math.inf
+    partner: int = -1  # the closest of PyTorch's values
+
+
+@dataclass
+class TorchValue:
+    path: str
+    source: Source
+    shape: tuple[int, ...]
+    sketch: np.ndarray | None  # none if Paddle computed nothing of that shape
+
+
+@dataclass
+class Culprit:
+    step: Step
+    is_jump: bool
+    input_error: float
+    error: float
+    counterpart: TorchValue | None
+
+
+class Alignment:
+    """Give `watch` every value that PyTorch computes, then call `pair`."""
+
+    def __init__(self, recording: dict[str, Any], precision: str) -> None:
+        self.steps = [Step(**step) for step in recording["steps"]]
+        self.ends: list[int] = recording["ends"]
+        self.layers: dict[str, dict[str, Any]] = recording["layers"]
+        self.rounding = _ROUNDING[precision]
+        self.values: list[TorchValue] = []
+        self.shapes = {step.shape for step in self.steps}
+        self.room = _MAX_BYTES
+
+    @property
+    def is_full(self) -> bool:
+        return self.room < 0 or len(self.values) >= _MAX_VALUES
+
+    def watch(self, path: str, source: Source, value: Any) -> None:
+        for array in () if self.is_full else leaves(as_arrays(value)):
+            if isinstance(array, Array):
+                shape = array.data.shape
+                values = sketch(array.data) if shape in self.shapes else None
+                self.room -= 0 if values is None else values.nbytes
+                self.values.append(TorchValue(path, source, shape, values))
+
+    def pair(self) -> None:
+        groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        for index, value in enumerate(self.values):
+            if value.sketch is not None:
+                groups[value.shape].append(index)
+        tables = {
+            shape: np.stack([_coarse(self.values[index].sketch) for index in group])
+            for shape, group in groups.items()
+        }
+        for step in self.steps:
+            if step.shape in tables:
+                distances = np.abs(tables[step.shape] - _coarse(step.sketch)).sum(1)
+                rows = np.argsort(distances, kind="stable")[:_CLOSEST]
+                near = [groups[step.shape][row] for row in rows]
+                step.error, step.partner = min((self.error(step, n), n) for n in near)
+        while self.is_full and self.steps and self.steps[-1].error > _UNRELATED:
+            self.steps.pop()  # their counterparts were not kept
+
+    def error(self, step: Step, index: int) -> float:
+        value = self.values[index]
+        if value.sketch is None or value.sketch.shape != step.sketch.shape:
+            return math.inf
+        is_alike = value.shape == step.shape
+        return relative_error(step.sketch, value.sketch) if is_alike else math.inf
+
+    def scaffolding(self) -> set[int]:
+        """Steps that PyTorch has no value for, but that lead to one that it has."""
+        found: set[int] = set()
+        for index, step in reversed(list(enumerate(self.steps))):
+            agrees = step.error <= 10 * _JUMP * self.rounding
+            is_telling = agrees and np.unique(step.sketch).size > min(
+                1, len(step.shape)
+            )
+            if index in found or is_telling:
+                found |= {n for n in step.inputs if self.steps[n].error > _UNRELATED}
+        return found
+
+    def culprit(self) -> Culprit | None:
+        """The first jump, or else the place where drift has grown most of the way."""
+        scaffolding = self.scaffolding()
+        leading = self.leading_to_the_end()
+        before: list[float] = []
+        after: list[float] = []
+        suspects = []
+        for index, step in enumerate(self.steps):
+            before.append(max((after[n] for n in step.inputs), default=0.0))
+            is_related = step.error <= _UNRELATED or index in leading or not leading
+            counts = is_related and index not in scaffolding
+            after.append(max(before[-1], step.error if counts else 0.0))
+            if after[-1] > before[-1]:
+                suspects.append(index)
+        errors = {index: self.steps[index].error for index in suspects}
+        jumps = [
+            n for n in suspects if errors[n] > _JUMP * max(before[n], self.rounding)
+        ]
+        notable = 10 * _JUMP * self.rounding
+        ranked = [
+            [n for n in jumps if errors[n] > notable],
+            jumps,
+            [n for n in suspects if errors[n] > notable],
+            sorted(suspects, key=lambda n: -errors[n]),
+        ]
+        for index, *_ in filter(None, ranked):
+            step = self.steps[index]
+            error, counterpart = self.counterpart(step, index in jumps)
+            return Culprit(step, index in jumps, before[index], error, counterpart)
+        return None
+
+    def leading_to_the_end(self) -> set[int]:
+        """The steps from which wrong values lead, without a break, to the result."""
+        noise = _JUMP * self.rounding
+        wrong = {n for n, step in enumerate(self.steps) if step.error > noise}
+        found = wrong.intersection(self.ends)
+        for index in sorted(wrong, reverse=True):
+            if index in found:
+                found |= wrong.intersection(self.steps[index].inputs)
+        return found
+
+    def counterpart(self, step: Step, is_jump: bool) -> tuple[float, TorchValue | None]:
+        """A value that is far off may be closest to the wrong one of PyTorch's. The
+        right one is in the same module, and comes soon after its inputs."""
+        if not is_jump or step.error < _UNRELATED / 10:
+            return step.error, self.values[step.partner] if step.partner >= 0 else None
+        sources = (self.steps[n] for n in step.inputs)
+        start = max((s.partner for s in sources if s.error < _UNRELATED), default=-1)
+        taken = {s.partner for s in self.steps if s.error <= _JUMP * self.rounding}
+        firsts: dict[int, int] = {}
+        for index, value in enumerate(self.values[start + 1 :], start + 1):
+            if value.path == step.path and index not in taken:
+                firsts.setdefault(id(value.source), index)
+        if not firsts:
+            return step.error, None
+        error, index = min((self.error(step, n), n) for n in firsts.values())
+        return error, self.values[index]
+
+
+def _coarse(values: Any) -> np.ndarray:
+    ordinary = np.where(np.abs(values) < 1e30, values, 0.0)
+    return sketch(ordinary, _COARSE_SIZE)

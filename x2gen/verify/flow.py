@@ -1,0 +1,293 @@
+"""Verify a package: find inputs, run both sides, and reach a verdict."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from x2gen.errors import ConversionError
+from x2gen.verify.arguments import Call, NoInputs
+from x2gen.verify.checks import Checks
+from x2gen.verify.comparison import Finding, Tolerance, compare, has_nan
+from x2gen.verify.coverage import unreached
+from x2gen.verify.divergence import Alignment
+from x2gen.verify.page import render_page
+from x2gen.verify.process import Ended
+from x2gen.verify.reference import Outcome, Rejected
+from x2gen.verify.report import (
+    MISMATCHED,
+    NOT_VERIFIED,
+    RANDOM,
+    VERIFIED,
+    Divergence,
+    Report,
+)
+from x2gen.verify.session import Session
+from x2gen.verify.spec import TensorSpec
+from x2gen.verify.synthesis import plan_calls
+from x2gen.verify.worker.wire import Array
+from x2gen.writer.folder import VERIFICATION
+from x2gen.writer.manifest import edited_files, file_hash
+
+# A difference is put down to rounding if PyTorch's own is within this factor of it.
+_SENSITIVITY = 10
+_STILL_CLOSE = 1e-3
+
+
+def verify_file(
+    path: Path,
+    package: Path,
+    checks: Checks,
+    progress: Callable[[str], None] = lambda stage: None,
+) -> Report:
+    progress("finding inputs")
+    session = Session(path, package, checks)
+    verification = _Verification(session, progress)
+    report = verification.report
+    if session.manifest.get("source_sha256") != file_hash(path):
+        report.notes.append("the package was converted from another file than this.")
+    if edited := edited_files(package, session.manifest):
+        report.notes.append(f"edited since the conversion: {', '.join(edited)}.")
+    record(report, package)
+    if checks.page:
+        progress("writing the report")
+        page = render_page(path, report, session, verification.aligned())
+        try:
+            checks.page.parent.mkdir(parents=True, exist_ok=True)
+            checks.page.write_text(page, "utf-8", "backslashreplace")
+        except OSError as error:
+            cause = f"{error.strerror}; choose another --report"
+            raise ConversionError(f"cannot write {checks.page}: {cause}") from error
+    return report
+
+
+def record(report: Report, package: Path) -> None:
+    try:
+        text = json.dumps(report.as_json(), indent=1) + "\n"
+        (package / VERIFICATION).write_text(text, encoding="utf-8")
+    except OSError as error:
+        report.notes.append(f"{VERIFICATION} was not written: {error.strerror}.")
+
+
+class _Verification:
+    def __init__(self, session: Session, progress: Callable[[str], None]) -> None:
+        self.session, self.progress = session, progress
+        self.report = Report(NOT_VERIFIED)
+        self.outcomes: list[Outcome] = []
+        self.alignment: Alignment | None = None
+        self.is_recordable = False
+        self.run_pytorch()
+        if self.outcomes:
+            progress("running Paddle")
+            self.judge(session.replay(self.outcomes))
+
+    def run_pytorch(self) -> None:
+        session, report = self.session, self.report
+        failures = []
+        entries = session.entries()
+        for method in entries:
+            try:
+                plan = plan_calls(session.clues(method), session.reference)
+            except NoInputs as error:
+                failures.append(str(error))
+            else:
+                self.outcomes += plan.outcomes
+                report.stateful |= plan.is_stateful
+        if report.stateful and entries[1:]:  # each was planned from a fresh state
+            session.reference.reload()
+            calls, self.outcomes = [o.call for o in self.outcomes], []
+            try:
+                self.outcomes += map(session.reference.run, calls)
+            except Rejected as error:
+                failures.append(f"PyTorch itself fails on the inputs: {error}")
+        if not self.outcomes:
+            report.reason = [*failures, "the model has no method to call"][0]
+            return
+        report.inputs = [_described(outcome.call) for outcome in self.outcomes]
+        report.random = sorted({name for o in self.outcomes for name in o.random})
+        sites = session.reference.sites
+        report.unreached = unreached(session.program, sites, self.outcomes)
+        if report.stateful:
+            report.notes.append("the model keeps state, so the calls ran in sequence.")
+
+    def judge(self, ended: Ended) -> None:
+        session, report = self.session, self.report
+        if not ended.said("paddle"):
+            cause = [*ended.said("unavailable"), f"its process {ended.death}"][0]
+            report.reason = (
+                f"Paddle did not start in {session.python} on {session.checks.device}: "
+                f"{cause}. Check --python and --device"
+            )
+            return
+        report.settings = {
+            "torch": str(torch.__version__),
+            "paddle": ended.said("paddle")[0],
+            "device": session.checks.device,
+            "precision": session.tolerance.precision,
+            "rtol": session.tolerance.rtol,
+            "atol": session.tolerance.atol,
+        }
+        self.is_recordable = not ended.death
+        calls = [
+            _compared(got, outcome, session.tolerance)
+            for got, outcome in zip(ended.said("result"), self.outcomes)
+        ]
+        findings = [finding for call in calls for finding in call]
+        report.absolute_error = max((f.absolute for f in findings), default=0.0)
+        report.relative_error = max((f.relative for f in findings), default=0.0)
+        for index, call in enumerate(calls):
+            wrong = [
+                f for f in call if f.problem and (f.is_of_type or not report.random)
+            ]
+            if wrong:
+                return self.differs(index, wrong[0])
+        if len(calls) < len(self.outcomes):
+            return self.fails(len(calls), ended)
+        self.agrees(findings)
+
+    def agrees(self, findings: list[Finding]) -> None:
+        report = self.report
+        drawn = f"{RANDOM} ({', '.join(report.random)})"
+        is_nan = any(has_nan(outcome.result) for outcome in self.outcomes)
+        results = (compare(o.result, o.result, Tolerance(), "") for o in self.outcomes)
+        is_vacuous = not any(f.compared for result in results for f in result)
+        if any(finding.problem for finding in findings):
+            report.absolute_error = report.relative_error = None
+            report.reason = (
+                f"{drawn}, so its values cannot be compared. The package runs, and "
+                "gives results of the right types"
+            )
+        elif is_vacuous and is_nan:
+            report.reason = "both sides give only NaN: pass --inputs with real data"
+        else:
+            report.verdict = VERIFIED
+            if report.random:
+                report.notes.append(f"{drawn}, which did not show in these results.")
+            if is_vacuous:
+                report.notes.append("the results are empty; real --inputs prove more.")
+
+    def differs(self, index: int, finding: Finding) -> None:
+        report = self.report
+        report.verdict = MISMATCHED
+        report.reason = f"{self.in_call(index)}{finding.problem}"
+        error = report.relative_error or 0.0
+        spread = 0.0 if finding.is_of_type else self.sensitivity()
+        if spread * _SENSITIVITY >= error > 0:
+            cause = f"rounding alone moves PyTorch's own result by {spread:.1g}"
+            if error <= _STILL_CLOSE:
+                report.verdict, report.reason = VERIFIED, ""
+                report.notes.append(f"{cause} of its largest value.")
+                return
+            report.verdict = NOT_VERIFIED
+            report.reason += (
+                f". But {cause} of its largest value, so these inputs cannot tell: "
+                "pass --inputs with real data"
+            )
+        if not report.random:
+            report.divergence = self.first_divergence(index)
+
+    def fails(self, index: int, ended: Ended) -> None:
+        report = self.report
+        report.verdict = MISMATCHED
+        report.absolute_error = report.relative_error = None
+        cause, line = f"the Paddle process {ended.death}", ended.line
+        for raised in ended.said("raised"):
+            cause, line = f"the package raises {raised['error']}", raised["line"]
+            if "has no Paddle code yet" in cause:  # left by --allow-missing
+                report.verdict, self.is_recordable = NOT_VERIFIED, False
+        report.reason = f"{self.in_call(index) if index else ''}{cause}"
+        found = None if report.random else self.first_divergence(index)
+        if found and found.kind == "jump":
+            report.divergence = found
+        elif line:
+            report.divergence = Divergence(
+                "failure", "", line, self.session.code_at(line)
+            )
+
+    def in_call(self, index: int) -> str:
+        return f"in call {index + 1}, " if self.outcomes[1:] else ""
+
+    def sensitivity(self) -> float:
+        """How far rounding moves PyTorch's result. Tolerances that are given stand."""
+        session = self.session
+        if (session.checks.rtol, session.checks.atol) != (None, None):
+            return 0.0
+        try:
+            shaken = session.reference.run_shaken([o.call for o in self.outcomes])
+        except Rejected:
+            return 0.0
+        return max(
+            finding.relative
+            for one, other in zip(shaken, self.outcomes)
+            for finding in [
+                Finding(),
+                *compare(one.result, other.result, Tolerance(), ""),
+            ]
+        )
+
+    def aligned(self, index: int = 0) -> Alignment | None:
+        if self.is_recordable:
+            self.is_recordable = False
+            self.progress("comparing layer by layer")
+            start = 0 if self.report.stateful else index
+            self.alignment = self.session.align(self.outcomes[start : index + 1])
+        return self.alignment
+
+    def first_divergence(self, index: int) -> Divergence | None:
+        alignment = self.aligned(index)
+        culprit = alignment.culprit() if alignment else None
+        if not alignment or not culprit:
+            return None
+        step, counterpart = culprit.step, culprit.counterpart
+        built = alignment.layers[step.path]["built"] if step.is_layer else None
+        found = Divergence(
+            "jump" if culprit.is_jump else "drift",
+            step.path,
+            step.line,
+            self.session.code_at(step.line),
+            built,
+            self.session.code_at(built),
+            error=culprit.error,
+            input_error=culprit.input_error,
+        )
+        if counterpart:
+            found.source = f"{counterpart.source}  {counterpart.source.text}".strip()
+        if counterpart and counterpart.shape != step.shape:
+            found.shapes = (
+                f"has shape {list(step.shape)}, not {list(counterpart.shape)}"
+            )
+        elif math.isinf(culprit.error):
+            found.shapes = "is like none of PyTorch's, or has NaN or infinity"
+        return found
+
+
+def _compared(got: Any, want: Outcome, tolerance: Tolerance) -> list[Finding]:
+    result, args_after = got
+    findings = list(compare(result, want.result, tolerance, "the result"))
+    for name, expected in want.args_after.items():
+        # TorchScript works on a copy of a list or dict, but on the same tensors.
+        if isinstance(expected, Array):
+            at = f"the argument {name}, after the call,"
+            findings += compare(args_after[name], expected, tolerance, at)
+    return findings
+
+
+def _described(call: Call) -> str:
+    def shown(value: Any) -> str:
+        if isinstance(value, torch.Tensor):
+            dtype = str(value.dtype).removeprefix("torch.")
+            return str(TensorSpec(tuple(value.shape), dtype))
+        if isinstance(value, dict):
+            return f"{{{', '.join(f'{k!r}: {shown(v)}' for k, v in value.items())}}}"
+        if isinstance(value, list | tuple):
+            items = [*map(shown, value[:8]), *["..."] * (len(value) > 8)]
+            return ("[%s]" if isinstance(value, list) else "(%s)") % ", ".join(items)
+        return repr(value)
+
+    arguments = (f"{k}={shown(v)}" for k, v in (call.args | call.keywords).items())
+    return f"{call.method}({', '.join(arguments)})"

@@ -1,0 +1,73 @@
+"""A guess at a tensor argument, and the tensor that is drawn from it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import torch
+
+from x2gen.ir import dtypes
+
+
+@dataclass(frozen=True)
+class Free:
+    """A dimension that may vary. Those with one `axis` have the same size."""
+
+    axis: str
+    traced: int | None = None  # the size to start from, where the file has one
+
+
+BATCH, LENGTH = Free("batch"), Free("length")
+# The sides of a signal, an image and a volume.
+SIDES = {1: Free("signal"), 2: Free("image"), 3: Free("volume")}
+USUAL_SIZES = {
+    "batch": [2, 1, 3, 4],
+    "length": [8, 4, 16, 3, 2, 1, 32, 5, 6, 10, 64, 77, 128],
+    "signal": [512, 4096, 16000, 256, 128, 64, 100, 1000, 1024],
+    "image": [224, 32, 28, 64, 128, 256, 84, 96, 112, 160, 192, 299, 320, 384, 512],
+    "volume": [32, 16, 64, 8, 96],
+}
+
+
+@dataclass(frozen=True)
+class Guess:
+    shape: tuple[int | Free, ...]
+    dtype: str = "float32"
+    bounds: tuple[float, float] | None = None
+    is_mask: bool = False
+
+
+def other_size(axis: str, size: int) -> int:
+    """Smaller where that is safe, because it is cheaper."""
+    if axis == "batch":
+        return size - 1 if size > 1 else 2
+    if axis == "length":
+        return size + 3
+    return size - 32 if size >= 96 else size + 8
+
+
+def draw(
+    guess: Guess, shape: list[int], positive: bool, generator: torch.Generator
+) -> torch.Tensor:
+    """Whole numbers stay below HIGH, unless that would leave only one of them."""
+    dtype = getattr(torch, guess.dtype)
+    if guess.is_mask:
+        return _padding_mask(shape).to(dtype)
+    if guess.dtype in (*dtypes.INTEGERS, "bool"):
+        low, high = map(math.ceil, guess.bounds or (0, 1))
+        end = high if high - low > 1 else high + 1
+        return torch.randint(low, end, shape, generator=generator).to(dtype)
+    if bounds := guess.bounds or (positive and (0.1, 1.0)):
+        unit = torch.rand(shape, generator=generator, dtype=torch.float64)
+        return (bounds[0] + unit * (bounds[1] - bounds[0])).to(dtype)
+    drawn = dtype if dtype.is_complex else torch.float32
+    return torch.randn(shape, generator=generator, dtype=drawn).to(dtype)
+
+
+def _padding_mask(shape: list[int]) -> torch.Tensor:
+    """Ones, but for the end of the last row."""
+    mask = torch.ones(shape)
+    if shape and mask.numel():
+        mask.view(-1, shape[-1])[-1, shape[-1] - shape[-1] // 4 :] = 0
+    return mask

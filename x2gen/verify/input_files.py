@@ -1,0 +1,83 @@
+"""Read inputs from files. Nothing here unpickles an arbitrary object."""
+
+from __future__ import annotations
+
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from x2gen.errors import UsageError
+from x2gen.verify.spec import TensorSpec
+
+_STORAGES = {
+    "Float": "float32",
+    "Double": "float64",
+    "Half": "float16",
+    "BFloat16": "bfloat16",
+    "Long": "int64",
+    "Int": "int32",
+    "Short": "int16",
+    "Char": "int8",
+    "Byte": "uint8",
+    "Bool": "bool",
+    "ComplexFloat": "complex64",
+    "ComplexDouble": "complex128",
+}
+
+
+def read_inputs(path: Path) -> Any:
+    """The file that `--inputs` names, whatever its extension."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(128)
+            if head[5:9] == b"\0\0\0{":
+                return safetensors.torch.load(head + file.read())
+            file.seek(0)
+            if head.startswith(b"\x93NUMPY"):
+                return np.load(file, allow_pickle=False)
+            if head.startswith(b"PK") and b".npy" in head:
+                arrays = dict(np.load(file, allow_pickle=False))
+                unnamed = list(arrays) == [f"arr_{n}" for n in range(len(arrays))]
+                return tuple(arrays.values()) if unnamed else arrays
+            file.seek(0)
+            return torch.load(file, map_location="cpu", weights_only=True)
+    except Exception as error:  # each reader has errors of its own
+        raise UsageError(
+            f"cannot read inputs from {path} ({type(error).__name__}): it must be .npz, "
+            ".npy, .safetensors, or a torch.save of tensors, tuples, lists and dicts. "
+            "Other objects are never unpickled, since that could run code"
+        ) from error
+
+
+def traced_inputs(path: Path, method: str) -> list[Any]:
+    """The arguments of the trace, with a TensorSpec for each tensor. Often none."""
+    with zipfile.ZipFile(path) as archive:
+        for name in archive.namelist():
+            if name.partition("/")[2] == "traced_inputs.pkl":
+                with archive.open(name) as file:
+                    try:
+                        return list(_ShapeReader(file).load().get(method, ()))
+                    except pickle.UnpicklingError:
+                        break
+    return []
+
+
+class _ShapeReader(pickle.Unpickler):
+    def persistent_load(self, storage: Any) -> Any:
+        return storage[1]
+
+    def find_class(self, module: str, name: str) -> Any:
+        if name == "_rebuild_tensor_v2":
+            return lambda dtype, offset, shape, *_: TensorSpec(tuple(shape), dtype)
+        if module == "torch.jit._pickle":
+            return lambda value, *_: value
+        if name == "OrderedDict":
+            return dict
+        if name.removesuffix("Storage") in _STORAGES:
+            return _STORAGES[name.removesuffix("Storage")]
+        raise pickle.UnpicklingError(name)

@@ -1,0 +1,143 @@
+"""Watch a TorchScript model run, through calls that are planted in its graphs.
+
+A loaded module takes no hooks, but its graphs can be edited until they first run.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from x2gen.ir.source import NOWHERE, Source
+from x2gen.parser.signatures import unmangled
+
+_listeners: list[Callable[[int, Any], None]] = []
+_library = torch.library.Library("x2gen_verify", "DEF")
+_library.define("probe(int site, Any value) -> ()", alias_analysis="CONSERVATIVE")
+_library.impl(
+    "probe",
+    lambda site, value: _listeners[-1](site, value),
+    "CompositeImplicitAutograd",
+)
+
+
+class Kind(enum.Enum):
+    FUNCTION = enum.auto()
+    BRANCH = enum.auto()
+    LOOP = enum.auto()
+    STATE = enum.auto()  # an attribute was set
+    RANDOM = enum.auto()  # an operator may have drawn numbers
+    # Only where values are watched:
+    CALL = enum.auto()  # the value is the identity of the receiver
+    RETURN = enum.auto()
+    VALUE = enum.auto()
+
+
+@dataclass(eq=False)
+class Site:
+    kind: Kind
+    function: str
+    source: Source = NOWHERE
+    detail: str = ""  # the operator, or which branch
+    outer: Site | None = None  # the function, branch or loop around it
+
+    @property
+    def is_library(self) -> bool:
+        return self.function.startswith("torch.")
+
+
+class Probes:
+    def __init__(self, unit: Any, random: Collection[str], watch_values: bool) -> None:
+        self.sites: list[Site] = []
+        self.random, self.watch_values = random, watch_values
+        for function in unit.get_functions():
+            self.graph = function.graph
+            site = Site(Kind.FUNCTION, unmangled(function.qualified_name))
+            self.block(self.graph.block(), site)
+
+    @contextmanager
+    def calling(self, listener: Callable[[Site, Any], None]) -> Iterator[None]:
+        _listeners.append(lambda number, value: listener(self.sites[number], value))
+        try:
+            yield
+        finally:
+            _listeners.pop()
+
+    def block(self, block: Any, site: Site) -> None:
+        nodes = [*block.nodes(), block.returnNode()]
+        is_check = any(node.kind() == "prim::RaiseException" for node in nodes)
+        is_idle = len(nodes) == 1 and not nodes[0].inputsSize()
+        if site.kind is not Kind.BRANCH or not (is_check or is_idle):
+            if site.kind is Kind.LOOP or not site.is_library:
+                self.plant(site, nodes[0])
+        for node, following in zip(nodes, nodes[1:]):
+            self.node(node, following, site)
+
+    def node(self, node: Any, following: Any, outer: Site) -> None:
+        kernel = node.kind()
+
+        def site(kind: Kind, detail: str = kernel) -> Site:
+            return Site(kind, outer.function, Source(node.sourceRange()), detail, outer)
+
+        if kernel == "prim::If":
+            for block, name in zip(node.blocks(), ("true", "false")):
+                self.block(block, site(Kind.BRANCH, name))
+        elif kernel == "prim::Loop":
+            self.block(next(node.blocks()), site(Kind.LOOP))
+        elif kernel == "prim::Constant":
+            if node.output().type().kind() == "DeviceObjType":
+                node.s_("value", "cpu")  # a trace made on a GPU names it
+        elif kernel == "prim::SetAttr":
+            if not outer.function.endswith((".__init__", ".__enter__")):
+                self.plant(site(Kind.STATE), node)
+        elif kernel in self.random:
+            self.plant(site(Kind.RANDOM), following)
+        if not self.watch_values:
+            return
+        is_call = kernel in ("prim::CallMethod", "prim::CallFunction")
+        if is_call:
+            receiver = kernel == "prim::CallMethod" and self.identity(node)
+            self.plant(site(Kind.CALL), node, receiver or None)
+            self.plant(site(Kind.RETURN), following)
+        if is_call or not kernel.startswith("prim::"):
+            for output in node.outputs():
+                if output.type().annotation_str in ("Tensor", "List[Tensor]"):
+                    self.plant(site(Kind.VALUE), following, output)
+
+    def identity(self, call: Any) -> Any:
+        made = self.graph.create("prim::id", [call.inputsAt(0)]).insertBefore(call)
+        return made.output().setType(torch._C.IntType.get())
+
+    def plant(self, site: Site, before: Any, value: Any = None) -> None:
+        constant = self.graph.create("prim::Constant").i_("value", len(self.sites))
+        number = constant.insertBefore(before).output().setType(torch._C.IntType.get())
+        inputs = [number, number if value is None else value]
+        self.graph.create("x2gen_verify::probe", inputs, 0).insertBefore(before)
+        self.sites.append(site)
+
+
+def module_paths(root: Any) -> dict[int, str]:
+    """The path of each module, by the identity that a CALL site reports."""
+    graph = torch._C.Graph()
+    paths, identities = [], []
+
+    def visit(handle: Any, value: Any, path: tuple[str, ...]) -> None:
+        value.setType(handle._type())
+        identity = graph.insertNode(graph.create("prim::id", [value])).output()
+        identities.append(identity.setType(torch._C.IntType.get()))
+        paths.append(".".join(path))
+        for name, child in torch._C.ModuleDict(handle).items():
+            read = graph.create("prim::GetAttr", [value]).s_("name", name)
+            visit(child, graph.insertNode(read).output(), (*path, name))
+
+    visit(root, graph.addInput(), ())
+    listed = graph.insertNode(graph.create("prim::ListConstruct", identities)).output()
+    graph.registerOutput(listed.setType(torch._C.ListType.ofInts()))
+    with torch.jit.optimized_execution(False):
+        found = torch._C._create_function_from_graph("identities", graph)(root)
+    return dict(zip(found, paths))

@@ -1,0 +1,263 @@
+"""The PyTorch side: run the file, and note what each call does."""
+
+from __future__ import annotations
+
+import re
+import time
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from x2gen.ir.program import Program
+from x2gen.ir.source import Source
+from x2gen.parser.archive import open_archive
+from x2gen.verify.arguments import Call
+from x2gen.verify.input_files import traced_inputs
+from x2gen.verify.probes import Kind, Probes, Site, module_paths
+from x2gen.verify.spec import TensorSpec
+from x2gen.verify.worker.wire import Array, mapped
+
+# Takes each tensor or list of them that is computed: module path, source, value.
+Watcher = Callable[[str, Source, Any], None]
+# Made-up inputs can send a `while` loop on for ever.
+_MAX_ITERATIONS = 200_000
+
+
+class Rejected(Exception):
+    """PyTorch fails on a call. The message is its cause."""
+
+
+@dataclass
+class Outcome:
+    """`result` and `args_after` hold Arrays."""
+
+    call: Call
+    result: Any = None
+    args_after: Any = None
+    seconds: float = 0.0
+    reached: set[Site] = field(default_factory=set)
+    random: set[str] = field(default_factory=set)  # the operators that drew numbers
+    sets_state: bool = False
+
+
+def open_reference(path: Path, program: Program) -> Reference:
+    with zipfile.ZipFile(path) as archive:
+        names = {name.partition("/")[2] for name in archive.namelist()}
+    kind = ScriptReference if "constants.pkl" in names else ExportedReference
+    reference = kind(path, program)
+    reference.reload()
+    return reference
+
+
+class Reference:
+    module: Any
+
+    def __init__(self, path: Path, program: Program) -> None:
+        self.path, self.program = path, program
+        self.sites: list[Site] = []
+
+    def reload(self, watcher: Watcher | None = None) -> None:
+        """Start again from the state in the file."""
+        raise NotImplementedError
+
+    def examples(self, method: str) -> list[Any]:
+        """The arguments that the file remembers, with a TensorSpec for each tensor."""
+        raise NotImplementedError
+
+    def invoke(self, call: Call, outcome: Outcome) -> Any:
+        raise NotImplementedError
+
+    def script_code(self, path: str) -> str:
+        """What the file holds as the code of the module at `path`."""
+        raise NotImplementedError
+
+    def function_code(self, name: str) -> str:
+        return ""
+
+    def run(self, call: Call) -> Outcome:
+        """Raises Rejected."""
+        outcome, start = Outcome(call), time.monotonic()
+        copy = Call(call.method, *mapped((call.args, call.keywords), _cloned))
+        try:
+            with torch.no_grad(), _seeded():
+                before = torch.get_rng_state()
+                outcome.result = as_arrays(self.invoke(copy, outcome))
+                if not outcome.random and not before.equal(torch.get_rng_state()):
+                    outcome.random.add("an operator")
+        except Exception as error:  # the model's own code raises what it likes
+            if outcome.sets_state:
+                self.reload()
+            raise Rejected(_cause(error)) from error
+        outcome.args_after = as_arrays(copy.args | copy.keywords)
+        outcome.seconds = time.monotonic() - start
+        return outcome
+
+    def run_shaken(self, calls: list[Call]) -> list[Outcome]:
+        """With every weight and input off by about as much as rounding puts it off."""
+
+        def shake(value: Any) -> Any:
+            if isinstance(value, torch.Tensor) and value.is_floating_point():
+                noise = torch.randn(value.shape) * 2 * torch.finfo(value.dtype).eps
+                return value + (value * noise).to(value.dtype)
+            return value
+
+        self.reload()
+        with torch.no_grad(), _seeded():
+            for parameter in self.module.parameters():
+                parameter.copy_(shake(parameter))
+            shaken = [
+                Call(c.method, *mapped((c.args, c.keywords), shake)) for c in calls
+            ]
+        return list(map(self.run, shaken))
+
+
+class ScriptReference(Reference):
+    def reload(self, watcher: Watcher | None = None) -> None:
+        self.module = None  # so that the weights are never in memory twice
+        archive = open_archive(self.path)
+        layers = (layer for f in self.program.functions() for layer in f.body.walk())
+        random = {layer.kernel for layer in layers if layer.schema.random}
+        self.unit, self.watcher = archive.unit, watcher
+        self.paths = module_paths(archive.module) if watcher else {}
+        self.probes = Probes(archive.unit, random, bool(watcher))
+        self.sites = self.probes.sites
+        self.module = torch.jit._recursive.wrap_cpp_module(archive.module)
+
+    def examples(self, method: str) -> list[Any]:
+        return traced_inputs(self.path, method)
+
+    def invoke(self, call: Call, outcome: Outcome) -> Any:
+        # Calling the module itself runs its hooks too.
+        is_forward = call.method == "forward"
+        function = self.module if is_forward else getattr(self.module, call.method)
+        listener = _Listener(outcome, self.paths, self.watcher)
+        with self.probes.calling(listener), torch.jit.optimized_execution(False):
+            return function(*call.args.values(), **call.keywords)
+
+    def script_code(self, path: str) -> str:
+        handle = dict(self.module.named_modules())[path]._c
+        return "\n".join(handle._get_method(n).code for n in handle._method_names())
+
+    def function_code(self, name: str) -> str:
+        named = (f for f in self.unit.get_functions() if f.name == name)
+        return next((function.code for function in named), "")
+
+
+class _Listener:
+    def __init__(
+        self, outcome: Outcome, paths: dict[int, str], watcher: Watcher | None
+    ) -> None:
+        self.outcome, self.paths, self.watcher = outcome, paths, watcher
+        self.iterations = 0
+        self.generator = torch.get_rng_state()
+        self.calls: list[tuple[str, Source | None]] = [("", None)]
+
+    def __call__(self, site: Site, value: Any) -> None:
+        path, caller = self.calls[-1]
+        if site.kind in (Kind.CALL, Kind.VALUE):
+            # A line of torch's own code says less than the line that called it.
+            is_own = not site.is_library or site.source.is_traced
+            source = site.source if is_own else caller
+            if site.kind is Kind.CALL:
+                self.calls.append((self.paths.get(value, path), source))
+            elif self.watcher:
+                self.watcher(path, source or site.source, value)
+        elif site.kind is Kind.RETURN:
+            self.calls.pop()
+        elif site.kind is Kind.STATE:
+            self.outcome.sets_state = True
+        elif site.kind is Kind.RANDOM:
+            before, self.generator = self.generator, torch.get_rng_state()
+            if not before.equal(self.generator):
+                self.outcome.random.add(site.detail)
+        else:
+            self.outcome.reached.add(site)
+            self.iterations += site.kind is Kind.LOOP
+            if self.iterations > _MAX_ITERATIONS:
+                raise TimeoutError(f"it loops more than {_MAX_ITERATIONS:,} times")
+
+
+class ExportedReference(Reference):
+    def reload(self, watcher: Watcher | None = None) -> None:
+        with self.path.open("rb") as file:  # a path must end in .pt2
+            self.exported = torch.export.load(file)
+        self.module, self.watcher = self.exported.module(), watcher
+
+    def examples(self, method: str) -> list[Any]:
+        def spec(value: Any) -> Any:
+            if isinstance(value, torch.Tensor):
+                return TensorSpec(tuple(value.shape), _dtype(value))
+            return value
+
+        args, keywords = self.exported.example_inputs or ((), {})
+        return mapped([*args, *keywords.values()], spec)
+
+    def invoke(self, call: Call, outcome: Outcome) -> Any:
+        # The module wants each argument passed as it was when it was exported.
+        structure = self.exported.call_spec.in_spec
+        blank = torch.utils._pytree.tree_unflatten(
+            [0] * structure.num_leaves, structure
+        )
+        values, count = [*call.args.values(), *call.keywords.values()], len(blank[0])
+        args, keywords = values[:count], dict(zip(blank[1], values[count:]))
+        if not self.watcher:
+            return self.module(*args, **keywords)
+        return _Watching(self.module, self.watcher).run(*args, *keywords.values())
+
+    def script_code(self, path: str) -> str:
+        return "" if path else self.module.code.strip()
+
+
+class _Watching(torch.fx.Interpreter):
+    def __init__(self, module: Any, watcher: Watcher) -> None:
+        super().__init__(module)
+        self.watcher = watcher
+
+    def run_node(self, node: Any) -> Any:
+        value = super().run_node(node)
+        if node.op == "call_function":
+            modules = list(node.meta.get("nn_module_stack", {}).values())
+            frames = re.findall(r'File "(.*)", line (\d+)', node.stack_trace or "")
+            stack = "".join(f"{file}({line}): \n" for file, line in reversed(frames))
+            self.watcher(modules[-1][0] if modules else "", Source(stack), value)
+        return value
+
+
+def as_arrays(value: Any) -> Any:
+    def leaf(item: Any) -> Any:
+        if not isinstance(item, torch.Tensor):
+            return str(item) if isinstance(item, torch.device) else item
+        item = item.dequantize() if item.is_quantized else item.to_dense()
+        data = item.float() if item.dtype == torch.bfloat16 else item
+        return Array(data.numpy(force=True).copy(), _dtype(item))
+
+    return mapped(value, leaf)
+
+
+def _dtype(tensor: Any) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def _cloned(value: Any) -> Any:
+    return value.clone() if isinstance(value, torch.Tensor) else value
+
+
+@contextmanager
+def _seeded() -> Iterator[None]:
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        yield
+
+
+def _cause(error: Exception) -> str:
+    """TorchScript puts the cause after its tracebacks, and Python's before them."""
+    lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+    causes = [line for line in lines if re.match(r"[\w.]*(Error|Exception): ", line)]
+    return (causes or lines or [type(error).__name__])[0].removeprefix("builtins.")[
+        :300
+    ]

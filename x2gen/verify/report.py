@@ -1,0 +1,107 @@
+"""The result of a verification, as data and as text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from x2gen.verify.worker.wire import mapped
+
+VERIFIED, MISMATCHED, NOT_VERIFIED = "verified", "mismatched", "not verified"
+RANDOM = "the model draws random numbers"
+_MAX_LISTED = 10
+
+
+@dataclass
+class Divergence:
+    """`kind` is "jump", "drift", or "failure" where the package raised or died."""
+
+    kind: str
+    module: str = ""  # its path in PyTorch; empty for the root
+    line: int | None = None  # in model.py
+    code: str = ""
+    built_line: int | None = None  # where a ready-made layer is constructed
+    built_code: str = ""
+    source: str = ""  # the original file and line, and its text if that was saved
+    error: float | None = None  # relative to the largest element, as is the next
+    input_error: float | None = None
+    shapes: str = ""  # set if they differ
+
+    def lines(self) -> Iterator[str]:
+        place = self.module or "the root module"
+        if self.kind == "failure":
+            yield "It fails at:"
+        elif self.kind == "jump":
+            size = self.shapes or f"is off by {self.error:.2g} of its largest value"
+            yield f"First divergence: {place}"
+            yield (
+                f"  A jump: its inputs agree (within {self.input_error:.1g}), "
+                f"and its output {size}."
+            )
+        else:
+            yield f"First divergence: {place}"
+            yield (
+                f"  Rounding drift, in no single step: the error has grown to "
+                f"{self.error:.2g} here, from {self.input_error:.2g} in its inputs."
+            )
+        if self.line:
+            yield f"  model.py:{self.line}  {self.code}"
+        if self.built_line:
+            yield f"  built at model.py:{self.built_line}  {self.built_code}"
+        if self.source:
+            yield f"  converted from {self.source}"
+
+
+@dataclass
+class Report:
+    verdict: str
+    reason: str = ""
+    inputs: list[str] = field(default_factory=list)  # one for each call
+    absolute_error: float | None = None
+    relative_error: float | None = None  # to the largest element of its tensor
+    divergence: Divergence | None = None
+    unreached: list[str] = field(default_factory=list)
+    random: list[str] = field(default_factory=list)  # the operators that drew numbers
+    stateful: bool = False
+    notes: list[str] = field(default_factory=list)
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def ok(self) -> bool:
+        return self.verdict == VERIFIED
+
+    @property
+    def is_random(self) -> bool:
+        """Whether only its random numbers kept the model from being verified."""
+        return self.verdict == NOT_VERIFIED and self.reason.startswith(RANDOM)
+
+    @property
+    def summary(self) -> str:
+        if self.reason:
+            return self.reason
+        return (
+            f"the package matches PyTorch within {self.absolute_error:.1g} "
+            f"({self.relative_error:.1g} of the largest value)"
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        """JSON has no infinity, so an error without a size is null."""
+
+        def finite(value: Any) -> Any:
+            return None if isinstance(value, float) and math.isinf(value) else value
+
+        return {"ok": self.ok} | mapped(asdict(self), finite)
+
+    def __str__(self) -> str:
+        lines = [f"{self.verdict.capitalize()}: {self.summary}"]
+        lines += [f"  on {call}" for call in self.inputs]
+        if self.divergence:
+            lines += self.divergence.lines()
+        if self.unreached:
+            lines.append("The inputs never reached:")
+            lines += [f"  {item}" for item in self.unreached[:_MAX_LISTED]]
+        if more := self.unreached[_MAX_LISTED:]:
+            lines.append(f"  and {len(more)} more, which verification.json lists")
+        return "\n".join(lines + [f"Note: {note}" for note in self.notes])

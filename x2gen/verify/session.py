@@ -1,0 +1,123 @@
+"""One file and one package side by side: what is known of each, and how each is run."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from x2gen.ir import dtypes
+from x2gen.ir.graph import Function
+from x2gen.ir.program import Program, Weight, held_tensors
+from x2gen.ir.source import NOWHERE
+from x2gen.parser.reading import read
+from x2gen.verify.arguments import Clues
+from x2gen.verify.checks import Checks
+from x2gen.verify.comparison import Tolerance
+from x2gen.verify.demands import find_demands
+from x2gen.verify.divergence import Alignment
+from x2gen.verify.given import given_arguments
+from x2gen.verify.process import Ended, find_python, run_worker
+from x2gen.verify.reference import Outcome, as_arrays, open_reference
+from x2gen.verify.worker.wire import Array, mapped
+from x2gen.writer.manifest import read_manifest
+
+# Paddle gets this long to start, and then this many times what PyTorch took.
+_START_SECONDS, _SLOWDOWN = 120, 100
+
+
+class Session:
+    def __init__(self, path: Path, package: Path, checks: Checks) -> None:
+        self.package, self.checks = package, checks
+        self.python = find_python(checks.python)
+        self.manifest = read_manifest(package)
+        self.program = read(path)
+        self.reference = open_reference(path, self.program)
+        floats = [w for w in _weights(self.program) if w.dtype in dtypes.FLOATS]
+        largest = max(floats, key=lambda weight: weight.data.size, default=None)
+        self.dtype = largest.dtype if largest else "float32"
+        halves = sorted({w.dtype for w in floats}.intersection(dtypes.HALVES))
+        kept = {weight["dtype"] for weight in self.manifest["weights"].values()}
+        is_widened = bool(
+            self.manifest.get("dtype") or (halves and kept.isdisjoint(halves))
+        )
+        self.tolerance = Tolerance(
+            [*halves, "float32"][0],
+            checks.rtol,
+            checks.atol,
+            is_widened,
+        )
+
+    def entries(self) -> list[Function]:
+        """`forward`, or every public method of a model that has none."""
+        methods = self.program.root.methods
+        if "forward" in methods:
+            return [methods["forward"]]
+        public = [m for m in methods.values() if m.is_entry and m.name[0] != "_"]
+        has_inputs = self.checks.specs or self.checks.inputs is not None
+        return public[:1] if has_inputs else public
+
+    def clues(self, method: Function) -> Clues:
+        return Clues(
+            method,
+            given_arguments(method, self.checks.specs, self.checks.inputs),
+            self.reference.examples(method.name),
+            find_demands(method),
+            self.dtype,
+        )
+
+    def replay(self, outcomes: list[Outcome], **more: Any) -> Ended:
+        """Make the same calls on the package."""
+
+        def widened(value: Any) -> Any:
+            if isinstance(value, Array) and value.dtype in dtypes.HALVES:
+                return Array(value.data.astype("float32"), "float32")
+            return value
+
+        calls = [outcome.call for outcome in outcomes]
+        plain = as_arrays([(c.method, c.args, c.keywords) for c in calls])
+        job = {
+            "package": str(self.package.resolve()),
+            "device": self.checks.device,
+            "calls": mapped(plain, widened) if self.tolerance.is_widened else plain,
+        }
+        seconds = _START_SECONDS + _SLOWDOWN * sum(o.seconds for o in outcomes)
+        return run_worker("replay", job | more, self.python, seconds)
+
+    def align(self, outcomes: list[Outcome]) -> Alignment | None:
+        """Run both sides again, and compare the values inside them."""
+        renamed = self.manifest.get("renamed_layers", {})
+        paths = (".".join(module.path) for module in self.program.root.walk())
+        layers = {renamed.get(path, path): path for path in paths}
+        recordings = self.replay(outcomes, layers=layers).said("recording")
+        if not recordings:
+            return None
+        alignment = Alignment(recordings[0], self.tolerance.precision)
+        self.reference.reload(alignment.watch)
+        for outcome in outcomes:
+            alignment.watch("", NOWHERE, [outcome.call.args, outcome.call.keywords])
+            again = self.reference.run(outcome.call)
+            alignment.watch("", NOWHERE, [again.result, again.args_after])
+        alignment.pair()
+        return alignment
+
+    @cached_property
+    def code(self) -> list[str]:
+        """The lines of model.py."""
+        file = self.package / "model.py"
+        text = file.read_text("utf-8", "replace") if file.is_file() else ""
+        return text.split("\n")
+
+    def code_at(self, line: int | None) -> str:
+        return "".join(self.code[line - 1 : line]).strip() if line else ""
+
+
+def _weights(program: Program) -> Iterator[Weight]:
+    for module in program.root.walk():
+        yield from held_tensors([module.weights, module.attributes])
+    for function in program.functions():
+        for layer in function.body.walk():
+            # A trace holds Python's numbers as float64 tensors without axes.
+            if isinstance(layer.detail, Weight) and layer.detail.shape:
+                yield layer.detail

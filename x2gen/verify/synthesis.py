@@ -1,0 +1,132 @@
+"""Search for inputs that PyTorch accepts, and record what it does with them."""
+
+from __future__ import annotations
+
+import heapq
+import itertools
+import re
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from x2gen.verify.arguments import POSITIVE, Builder, Call, Clues, NoInputs
+from x2gen.verify.comparison import are_identical, has_nan
+from x2gen.verify.guesses import USUAL_SIZES
+from x2gen.verify.reference import Outcome, Reference, Rejected
+
+_MAX_TRIALS, _MAX_SECONDS = 600, 60
+_STATEFUL_CALLS = 3
+# How unlikely the next option is, for each kind of question. Others cost 1.
+_COSTS = {"tensor": 2, "batch": 2, "default": 4, POSITIVE: 3}
+_DIMENSIONS = {"image": 2, "volume": 3}
+_MAX_ELEMENTS = 1 << 19  # of one channel, for a size that an error suggests
+_TWO_SIZES = re.compile(
+    r"multiplied \(\d+x(\d+) and (\d+)x|tensor a \((\d+)\).*tensor b \((\d+)\)"
+    r"|[Ee]xpected \D*(\d+)\D*(?:got|found) \D*(\d+)"
+)
+
+
+@dataclass
+class Plan:
+    """Calls that run, in order, on a model that has just been loaded."""
+
+    outcomes: list[Outcome]
+    is_stateful: bool
+
+
+def plan_calls(clues: Clues, reference: Reference) -> Plan:
+    """Raises NoInputs."""
+    builder, first = find_call(clues, reference)
+
+    def call(seed: int, resized: set[str]) -> Call:
+        return Builder(clues, builder.choices, seed, resized).call()
+
+    axes = builder.axes
+    subsets = [axes, axes & {"batch"}, axes - {"batch"}]
+    resized = [call(1, set(s)) for s in dict.fromkeys(map(frozenset, subsets)) if s]
+    if not _is_stateful(first, reference):
+        for other in resized:
+            with suppress(Rejected):
+                return Plan([first, reference.run(other)], False)
+        return Plan([first], False)
+    steps = [first.call, *(call(n, set()) for n in range(2, _STATEFUL_CALLS + 1))]
+    for calls in [*([*steps, other] for other in resized), steps]:
+        reference.reload()
+        with suppress(Rejected):
+            return Plan(list(map(reference.run, calls)), True)
+    reference.reload()
+    return Plan([reference.run(first.call)], True)
+
+
+def find_call(clues: Clues, reference: Reference) -> tuple[Builder, Outcome]:
+    """Try the likeliest choices first. Raises NoInputs."""
+    order = itertools.count()
+    queue: list[tuple[float, int, dict[Any, Any]]] = [(0, next(order), {})]
+    seen, failures = set(), []
+    deadline = time.monotonic() + _MAX_SECONDS
+    while queue and len(failures) < _MAX_TRIALS and time.monotonic() < deadline:
+        cost, _, choices = heapq.heappop(queue)
+        builder = Builder(clues, choices)
+        call = builder.call()
+        answers = {q: builder.pick(q, options) for q, options in builder.asked.items()}
+        if repr(answers) in seen:
+            continue
+        seen.add(repr(answers))
+        try:
+            return _without_nan(builder, reference.run(call), reference)
+        except Rejected as error:
+            failures.append((builder, str(error)))
+            for extra, change in _next_choices(builder, answers, str(error)):
+                heapq.heappush(queue, (cost + extra, next(order), choices | change))
+    raise NoInputs(_advice(*failures[0]))
+
+
+def _next_choices(
+    builder: Builder, answers: dict[Any, Any], error: str
+) -> Iterator[tuple[float, dict[Any, Any]]]:
+    found = _TWO_SIZES.search(error)
+    sizes = [int(n) for n in found.groups() if n] if found else []
+    for question, options in builder.asked.items():
+        answer = answers[question]
+        if answer in options[:-1]:
+            kind = question if isinstance(question, str) else question[0]
+            yield _COSTS.get(kind, 1), {question: options[options.index(answer) + 1]}
+        # The two sizes that clashed tell by how much a free one is off.
+        if question in USUAL_SIZES and question != "batch" and sizes and all(sizes):
+            power = _DIMENSIONS.get(question, 1)
+            for got, wanted in (sizes, sizes[::-1]):
+                size = round(answer * (wanted / got) ** (1 / power))
+                if 0 < size**power <= min(_MAX_ELEMENTS, 64**power * answer**power):
+                    yield 1.5, {question: size}
+
+
+def _without_nan(
+    builder: Builder, outcome: Outcome, reference: Reference
+) -> tuple[Builder, Outcome]:
+    """NaN proves nothing, and mostly comes from negative values."""
+    if has_nan(outcome.result) and POSITIVE in builder.asked:
+        positive = Builder(builder.clues, builder.choices | {POSITIVE: True})
+        reference.reload()
+        with suppress(Rejected):
+            return positive, reference.run(positive.call())
+    return builder, outcome
+
+
+def _is_stateful(first: Outcome, reference: Reference) -> bool:
+    if first.sets_state or first.random:
+        return first.sets_state
+    try:
+        return not are_identical(reference.run(first.call).result, first.result)
+    except Rejected:
+        return True
+
+
+def _advice(builder: Builder, error: str) -> str:
+    if not builder.flags:
+        return f"PyTorch itself fails on the inputs: {error}"
+    return (
+        f"no inputs were found that PyTorch accepts (the first guess gave: {error}). "
+        f"Complete and pass {' '.join(builder.flags)}, or pass --inputs FILE"
+    )

@@ -1,0 +1,74 @@
+"""Start Paddle, import a generated package, and hand it values."""
+
+from __future__ import annotations
+
+import faulthandler
+import importlib.util
+import sys
+import traceback
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+
+from .wire import Array, mapped
+
+NAME = "converted"
+_PLAIN = (bool, int, float, complex, str, type(None))
+
+
+def start(device: str) -> None:
+    # Paddle's own handler does not say which line of the model crashed.
+    paddle.disable_signal_handler()
+    if faulthandler.is_enabled():
+        faulthandler.disable()
+        faulthandler.enable(sys.__stderr__ or 2)
+    paddle.set_device(device.replace("cuda", "gpu"))
+
+
+def import_package(folder: str) -> Any:
+    """Whatever the folder is called."""
+    for name in [name for name in sys.modules if name.partition(".")[0] == NAME]:
+        del sys.modules[name]
+    spec = importlib.util.spec_from_file_location(NAME, Path(folder, "__init__.py"))
+    assert spec and spec.loader
+    package = sys.modules[NAME] = importlib.util.module_from_spec(spec)
+    # Cached bytecode would hide an edit that keeps a file's size and second.
+    cache, sys.pycache_prefix = sys.pycache_prefix, str(Path(folder, "__init__.py"))
+    try:
+        spec.loader.exec_module(package)
+    finally:
+        sys.pycache_prefix = cache
+    return package
+
+
+def as_tensors(value: Any) -> Any:
+    def leaf(item: Any) -> Any:
+        if not isinstance(item, Array):
+            return item
+        return paddle.to_tensor(item.data.copy()).astype(item.dtype)
+
+    return mapped(value, leaf)
+
+
+def as_arrays(value: Any) -> Any:
+    def leaf(item: Any) -> Any:
+        if not isinstance(item, paddle.Tensor):
+            return item if type(item) in _PLAIN else repr(item)
+        dtype = str(item.dtype).removeprefix("paddle.")
+        data = item.astype("float32") if dtype == "bfloat16" else item
+        return Array(np.asarray(data.numpy()), dtype)
+
+    return mapped(value, leaf)
+
+
+def failure(error: BaseException, folder: str) -> dict[str, Any]:
+    """The error in a line, and the last line of model.py that it passed."""
+    model = str(Path(folder, "model.py"))
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [frame.lineno for frame in frames if frame.filename == model]
+    if isinstance(error, SyntaxError) and error.filename == model:
+        lines.append(error.lineno)
+    text = " ".join(str(error).split())[:400]
+    return {"error": f"{type(error).__name__}: {text}", "line": [None, *lines][-1]}

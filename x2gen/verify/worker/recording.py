@@ -1,0 +1,206 @@
+"""Record each tensor that `model.py` computes, and which others it was made from.
+
+The file is rewritten as it is imported, so this works on edited code too. Layers that
+are written elsewhere are watched through hooks.
+"""
+
+from __future__ import annotations
+
+import ast
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import spec_from_file_location
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import paddle
+
+from .packages import NAME, as_arrays
+from .wire import leaves, sketch
+
+MAX_STEPS = 8000
+_RECORDER = "__recorder__"
+_NOT_VALUES = ("shape", "dtype", "ndim", "place")
+
+
+class Recorder:
+    def __init__(self, folder: str) -> None:
+        self.file = str(Path(folder, "model.py"))
+        self.steps: list[dict[str, Any]] = []
+        self.layers: dict[str, dict[str, Any]] = {}  # by their path in PyTorch
+        self.recording = {"steps": self.steps, "layers": self.layers, "ends": []}
+        self.paths: dict[int, str] = {}
+        self.built: dict[int, int] = {}  # the line that made each layer
+        self.known: dict[int, int] = {}  # the step that made each tensor
+        self.used: list[list[int]] = [[]]  # the steps read by each open expression
+
+    @contextmanager
+    def instrumenting(self) -> Iterator[None]:
+        sys.meta_path.insert(0, self)
+        try:
+            yield
+        finally:
+            sys.meta_path.remove(self)
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        if name != f"{NAME}.model":
+            return None
+        loader = _Loader(name, self.file)
+        loader.recorder = self
+        return spec_from_file_location(name, self.file, loader=loader)
+
+    def start(self, model: Any, paths: dict[str, str]) -> None:
+        """`paths` gives PyTorch's path for each of Paddle's."""
+        for name, layer in model.named_sublayers(include_self=True):
+            if name in paths:
+                path = self.paths[id(layer)] = paths[name]
+                self.layers[path] = {
+                    "class": type(layer).__name__,
+                    "built": self.built.get(id(layer)),
+                    "outputs": [],
+                }
+                layer.register_forward_pre_hook(self.enter_layer)
+                layer.register_forward_post_hook(partial(self.leave_layer, path))
+
+    def finish_call(self, result: Any) -> None:
+        """After a raise, the ends are what the failing expression was reading."""
+        ends = self.used[-1] if result is None else self.steps_of(result)
+        self.recording |= {"ends": ends}
+        self.used = [[]]
+
+    def enter_layer(self, layer: Any, args: Any) -> None:
+        self.used.append(self.steps_of(args))
+
+    def leave_layer(self, path: str, layer: Any, args: Any, result: Any) -> None:
+        self.leave(None, result, None, path)
+        self.layers[path]["outputs"] += self.steps_of(result)
+
+    def enter(self) -> None:
+        self.used.append([])
+
+    def read(self, value: Any) -> Any:
+        self.used[-1] += self.steps_of(value)
+        return value
+
+    def leave(
+        self, entered: None, value: Any, line: int | None, layer: str | None = None
+    ) -> Any:
+        inputs = self.used.pop()
+        if isinstance(value, paddle.nn.Layer) and line:
+            self.built.setdefault(id(value), line)
+        tensors = [item for item in leaves(value) if isinstance(item, paddle.Tensor)]
+        if self.paths and len(self.steps) < MAX_STEPS:
+            for tensor in tensors:
+                self.record(tensor, inputs, line, layer)
+        self.used[-1] += self.steps_of(tensors) if tensors else inputs
+        return value
+
+    def record(
+        self, tensor: Any, inputs: list[int], line: int | None, layer: str | None
+    ) -> None:
+        array = as_arrays(tensor)
+        values, shape = sketch(array.data), array.data.shape
+        if id(tensor) in self.known:
+            last = self.steps[self.known[id(tensor)]]
+            if last["shape"] == shape and np.array_equal(last["sketch"], values, True):
+                return
+        path, calling_line = self.place()
+        self.known[id(tensor)] = len(self.steps)
+        self.steps.append(
+            {
+                "path": path if layer is None else layer,
+                "line": line or calling_line,
+                "is_layer": layer is not None,
+                "shape": shape,
+                "sketch": values,
+                "inputs": sorted(set(inputs)),
+            }
+        )
+
+    def steps_of(self, value: Any) -> list[int]:
+        tensors = (item for item in leaves(value) if isinstance(item, paddle.Tensor))
+        return [self.known[id(t)] for t in tensors if id(t) in self.known]
+
+    def place(self) -> tuple[str, int | None]:
+        """The layer whose code is running, and the line of model.py."""
+        frame: Any = sys._getframe()
+        line = None
+        while frame := frame.f_back:
+            if frame.f_code.co_filename == self.file:
+                line = line or frame.f_lineno
+                if id(frame.f_locals.get("self")) in self.paths:
+                    return self.paths[id(frame.f_locals["self"])], line
+        return "", line
+
+
+class _Loader(SourceFileLoader):
+    recorder: Recorder
+
+    def exec_module(self, module: Any) -> None:
+        setattr(module, _RECORDER, self.recorder)
+        super().exec_module(module)
+
+    def get_code(self, name: str) -> Any:
+        tree = _Rewriter().visit(ast.parse(self.get_data(self.path), self.path))
+        tree = ast.fix_missing_locations(tree)
+        return compile(tree, self.path, "exec", dont_inherit=True)
+
+
+class _Rewriter(ast.NodeTransformer):
+    """`f(x)` becomes `leave(enter(), f(read(x)), line)`."""
+
+    def computed(self, node: Any) -> Any:
+        self.generic_visit(node)
+        if not isinstance(getattr(node, "ctx", ast.Load()), ast.Load):
+            return node
+        return _call(node, "leave", _call(node, "enter"), node, _line(node))
+
+    visit_Call = visit_BinOp = visit_UnaryOp = computed
+    visit_Compare = visit_Subscript = computed
+
+    def visit_Name(self, node: Any) -> Any:
+        return _call(node, "read", node) if isinstance(node.ctx, ast.Load) else node
+
+    def visit_Attribute(self, node: ast.Attribute) -> Any:
+        if node.attr in _NOT_VALUES:
+            return node
+        return self.visit_Name(self.generic_visit(node))
+
+    def visit_Assign(self, node: Any) -> Any:
+        """A write into a tensor makes it a new value."""
+        is_update = isinstance(node, ast.AugAssign)
+        target = base = node.target if is_update else node.targets[0]
+        while isinstance(base, ast.Subscript):
+            base = base.value
+        if (base is target and not is_update) or isinstance(base, ast.Call):
+            return self.generic_visit(node)
+        written = ast.parse(ast.unparse(base), mode="eval").body
+        for part in ast.walk(written):
+            ast.copy_location(part, node)
+        before = [_call(node, "enter"), _call(node, "read", written)]
+        after = _call(node, "leave", ast.Constant(None), written, _line(node))
+        return [*map(ast.Expr, before), self.generic_visit(node), ast.Expr(after)]
+
+    visit_AugAssign = visit_Assign
+
+    def untouched(self, node: Any) -> Any:
+        return node
+
+    visit_arguments = visit_MatchValue = visit_MatchClass = untouched
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> Any:
+        node.value = node.value and self.visit(node.value)
+        return node
+
+
+def _line(node: Any) -> ast.expr:
+    return ast.Constant(node.lineno)
+
+
+def _call(at: ast.AST, method: str, *args: ast.expr) -> ast.expr:
+    function = ast.Attribute(ast.Name(_RECORDER, ast.Load()), method, ast.Load())
+    return ast.copy_location(ast.Call(function, list(args), []), at)
