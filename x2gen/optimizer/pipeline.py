@@ -16,6 +16,7 @@ from x2gen.optimizer.inlining import inline_library
 from x2gen.optimizer.iteration import restore_iteration
 from x2gen.optimizer.known_facts import apply_known_facts, drop_idle_dropout
 from x2gen.optimizer.layers.recovery import recover_layers
+from x2gen.optimizer.layers.recurrent import recover_recurrent_layers
 from x2gen.optimizer.library_checks import (
     drop_library_checks,
     specialise_library_methods,
@@ -24,10 +25,15 @@ from x2gen.optimizer.module_loops import roll_module_loops
 from x2gen.optimizer.mutation import resolve_mutation
 from x2gen.optimizer.narrow_dtypes import widen_narrow_dtypes
 from x2gen.optimizer.precision import convert_to_float32
+from x2gen.optimizer.quantisation.passes import (
+    lower_quantised_tensors,
+    prepare_quantised_modules,
+)
 from x2gen.optimizer.scalars import unbox_scalars
 from x2gen.optimizer.strides import keep_strides
 from x2gen.optimizer.subscripts import join_subscripts
 from x2gen.optimizer.tensor_constants import store_tensor_constants
+from x2gen.optimizer.transformers import shorten_transformers
 from x2gen.optimizer.while_loops import restore_while_conditions
 
 Pass = Callable[[Program], None]
@@ -35,10 +41,13 @@ Pass = Callable[[Program], None]
 PASSES: list[Pass] = [
     # What the model computes, without torch's own Python code.
     bind_attributes,
+    shorten_transformers,
+    recover_recurrent_layers,
     inline_library,
     fold_constants,
     specialise_library_methods,
     drop_library_checks,
+    prepare_quantised_modules,
     convert_to_float32,
     # Control flow as it was written.
     thread_exits,
@@ -48,6 +57,7 @@ PASSES: list[Pass] = [
     join_subscripts,
     resolve_mutation,
     keep_strides,
+    lower_quantised_tensors,
     merge_duplicates,
     infer_facts,
     unbox_scalars,

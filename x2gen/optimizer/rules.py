@@ -22,6 +22,8 @@ _RULES: dict[str, tuple[_DtypeRule, _RankRule]] = {}
 def output_facts(layer: Layer) -> list[Facts]:
     if layer.kernel == "prim::Constant":
         return [layer.detail.facts]
+    if isinstance(layer.detail, Facts):  # the pass that made the layer knew
+        return [layer.detail]
     rule = _RULES.get(layer.kernel)
     if rule is None or layer.schema.plain:
         return [UNKNOWN] * len(layer.outputs)
