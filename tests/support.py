@@ -120,7 +120,7 @@ def traced(source, *calls, **options):
 
 def from_text(text, name="f"):
     """A TorchScript function from source text."""
-    return getattr(torch.jit.CompilationUnit(text), name)
+    return getattr(torch.jit.CompilationUnit(f"{text}\n"), name)
 
 
 def to_paddle(value):
