@@ -75,9 +75,7 @@ def _raises(function, args):
 
 
 def new_folder():
-    folder = Path(_scratch.name) / f"case{next(_numbers)}"
-    folder.mkdir()
-    return folder
+    return Path(tempfile.mkdtemp(dir=_scratch.name))
 
 
 def save(source, example=None):
@@ -92,12 +90,16 @@ def save(source, example=None):
     return path
 
 
+def import_file(path):
+    name = f"imported{next(_numbers)}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    sys.modules[name] = module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
 def import_package(folder):
-    name = f"converted{next(_numbers)}"
-    spec = importlib.util.spec_from_file_location(name, folder / "__init__.py")
-    sys.modules[name] = package = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(package)
-    return package
+    return import_file(folder / "__init__.py")
 
 
 def convert_file(path, **options):
@@ -121,6 +123,14 @@ def traced(source, *calls, **options):
 def from_text(text, name="f"):
     """A TorchScript function from source text."""
     return getattr(torch.jit.CompilationUnit(f"{text}\n"), name)
+
+
+def from_python(text, name="f"):
+    """A Python function from source text, for all that only `torch.jit.script` reads."""
+    path = new_folder() / "source.py"
+    imports = "import cmath, math, torch\nfrom torch import Tensor\nfrom typing import *\n"
+    path.write_text(imports + text, encoding="utf-8")
+    return getattr(import_file(path), name)
 
 
 def to_paddle(value):

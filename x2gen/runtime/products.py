@@ -170,14 +170,6 @@ def einsum(equation: str, tensors: Sequence[Tensor]) -> Tensor:
     return result
 
 
-def bilinear(
-    input1: Tensor, input2: Tensor, weight: Tensor, bias: Tensor | None = None
-) -> Tensor:
-    """Takes any number of leading axes."""
-    result = einsum("...i,oij,...j->...o", [input1, weight, input2])
-    return result if bias is None else widened(paddle.add, result, widen(bias))
-
-
 def trilinear(
     i1: Tensor,
     i2: Tensor,

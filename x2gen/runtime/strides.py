@@ -137,7 +137,7 @@ def as_strided_scatter(
     return take(put(put(memory, own, x), written, src), own)
 
 
-def resize(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:
+def resize_storage(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:
     """The memory of `x` under another shape, with zeros where it has to grow."""
     if list(size) == x.shape:
         return x.clone()

@@ -100,7 +100,7 @@ def store(target: paddle.Tensor, value: Any) -> None:
     if target.ndim:
         target[...] = value
     else:
-        target.reshape([1])[...] = value
+        target.unsqueeze(0)[...] = value
 
 
 def blank_parameter(shape: list[int], dtype: str = "float32") -> paddle.Tensor:
