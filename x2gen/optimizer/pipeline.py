@@ -11,10 +11,12 @@ from x2gen.optimizer.dtype_values import type_dtype_values
 from x2gen.optimizer.duplicates import merge_duplicates
 from x2gen.optimizer.exits import restore_early_exits, thread_exits
 from x2gen.optimizer.folding import fold_constants
+from x2gen.optimizer.idle_relu import drop_idle_relu
 from x2gen.optimizer.inference import infer_facts
 from x2gen.optimizer.inlining import inline_library
 from x2gen.optimizer.iteration import restore_iteration
 from x2gen.optimizer.known_facts import apply_known_facts, drop_idle_dropout
+from x2gen.optimizer.layers.modes import restore_modes
 from x2gen.optimizer.layers.recovery import recover_layers
 from x2gen.optimizer.layers.recurrent import recover_recurrent_layers
 from x2gen.optimizer.library_checks import (
@@ -66,7 +68,9 @@ PASSES: list[Pass] = [
     type_dtype_values,
     # Structure.
     recover_layers,
+    restore_modes,
     drop_idle_dropout,
+    drop_idle_relu,
     widen_narrow_dtypes,
     store_tensor_constants,
     drop_unused_attributes,

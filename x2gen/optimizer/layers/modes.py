@@ -1,0 +1,75 @@
+"""Let a traced layer that stayed code follow `train()` and `eval()` again."""
+
+from __future__ import annotations
+
+from x2gen.ir.effects import aten
+from x2gen.ir.graph import Layer, Member
+from x2gen.ir.program import Module, Program
+from x2gen.ir.types import BOOL
+from x2gen.optimizer.attributes import TRAINING
+from x2gen.optimizer.layers.recovery import BATCH_COUNT
+
+# The argument that says which mode an operator runs in.
+_FLAGS = {
+    **dict.fromkeys(aten("batch_norm rrelu"), "training"),
+    **dict.fromkeys(aten("instance_norm"), "use_input_stats"),
+    **dict.fromkeys(aten("lstm gru rnn_tanh rnn_relu"), "train"),
+    **dict.fromkeys(
+        aten("dropout feature_dropout alpha_dropout feature_alpha_dropout"), "train"
+    ),
+}
+_TRACED_IN_EVAL = (
+    "The file is a trace, which holds only what ran. Dropout and BatchNorm layers follow "
+    "`train()` and `eval()` again, but stochastic depth, attention dropout, calls of "
+    "`F.dropout` and training-only branches are absent from a trace made in `eval()`. "
+    "To fine-tune with them, script the model (`torch.jit.script`) and convert that."
+)
+_TRACED_IN_TRAINING = (
+    "The file is a trace made in `train()`. Dropout and BatchNorm layers follow `eval()`, "
+    "but stochastic depth, attention dropout, calls of `F.dropout` and training-only "
+    "branches stay on. To switch them, script the model (`torch.jit.script`) and convert "
+    "that."
+)
+
+
+def restore_modes(program: Program) -> None:
+    traced = [
+        module
+        for module in program.root.walk()
+        if any(method.is_traced for method in module.methods.values())
+    ]
+    for module in traced:
+        if not module.stock and module.training is None:
+            _restore(module)
+    if traced:
+        trains = any(module.training for module in traced)
+        program.note(_TRACED_IN_TRAINING if trains else _TRACED_IN_EVAL)
+
+
+def _restore(module: Module) -> None:
+    layers = [
+        layer
+        for method in module.methods.values()
+        for layer in method.body.walk()
+        if layer.kernel in _FLAGS and _follows_mode(module, layer)
+    ]
+    modes = {layer.attrs.get(_FLAGS[layer.kernel]) for layer in layers}
+    if modes in ({False}, {True}):
+        module.training = modes.pop()
+        for layer in layers:
+            index = list(layer.named).index(_FLAGS[layer.kernel])
+            layer.args[index] = Member((TRAINING,), BOOL, None)
+
+
+def _follows_mode(module: Module, layer: Layer) -> bool:
+    if "running_mean" not in layer.named:
+        has_rate = layer.attrs.get("p", layer.attrs.get("dropout")) != 0
+        return module.is_library and has_rate
+    own = {name: m.target for name, m in layer.parameters.items() if m.path == (name,)}
+    # With `momentum=None`, a trace holds only the factor of one batch.
+    if "running_mean" not in own or not layer.attrs.get("momentum"):
+        return False
+    # A subclass of torch's layer has its count of batches. One that freezes the
+    # statistics on purpose freezes the scale too.
+    learns = "weight" not in own or own["weight"].trainable
+    return module.is_library or (BATCH_COUNT in module.weights and learns)
