@@ -1,0 +1,68 @@
+"""Compare gradients and trained weights, through the package's own table of keys."""
+
+import json
+
+import paddle
+import torch
+from support import assert_same, to_paddle
+from torch.utils import _pytree as pytree
+
+
+def counterparts(converted, original):
+    """Each key and tensor of `original`, Paddle's tensor, and how to lay it out alike."""
+    manifest = json.loads((converted.folder / "x2gen.json").read_text(encoding="utf-8"))
+    state = converted.model.state_dict()
+    for key, theirs in original.state_dict(keep_vars=True).items():
+        entry = manifest["weights"][key]
+        lay_out = paddle.t if entry["transform"] == "transpose" else lambda x: x
+        for name in entry["paddle_keys"]:
+            yield key, theirs, state[name], lay_out
+
+
+def same_weights(converted, original, tolerance=1e-4):
+    for key, theirs, ours, lay_out in counterparts(converted, original):
+        assert_same(lay_out(ours), theirs, tolerance, key)
+
+
+def _differentiable(tensors):
+    return [x for x in tensors if isinstance(x, torch.Tensor) and x.requires_grad]
+
+
+def losses(want, got):
+    """The same random mixture of every result, on both sides."""
+    theirs = ours = 0
+    for a, b in zip(pytree.tree_leaves(want), pytree.tree_leaves(got)):
+        if _differentiable([a]):
+            mixture = torch.randn(a.shape, dtype=a.dtype)
+            theirs, ours = (
+                theirs + (a * mixture).sum(),
+                ours + (b * to_paddle(mixture)).sum(),
+            )
+    return theirs, ours
+
+
+def same_backward(converted, *args, original=None, tolerance=1e-3):
+    """Results, and the gradients of every floating input and of every parameter."""
+    original = original or converted.reference
+    inputs = [x.clone().requires_grad_(x.is_floating_point()) for x in args]
+    given = [to_paddle(x.detach()) for x in inputs]
+    for x, reference in zip(given, inputs):
+        x.stop_gradient = not reference.requires_grad
+    # Copies, since a layer may write into its input.
+    with torch.jit.optimized_execution(False):
+        want = original(*[x.clone() for x in inputs])
+    got = converted.model(*[x.clone() for x in given])
+    assert_same(got, want, tolerance)
+    theirs, ours = losses(want, got)
+    if not _differentiable([theirs]):
+        return
+    converted.model.clear_gradients(set_to_zero=False)
+    original.zero_grad()
+    theirs.backward()
+    ours.backward()
+    pairs = [(f"input {n}", *p, lambda x: x) for n, p in enumerate(zip(inputs, given))]
+    for key, reference, x, lay_out in [*pairs, *counterparts(converted, original)]:
+        if reference.grad is not None and reference.numel():
+            found = paddle.zeros_like(x) if x.grad is None else x.grad
+            expected = reference.grad.to_dense()
+            assert_same(lay_out(found), expected, tolerance, f"gradient of {key}")
