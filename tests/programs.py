@@ -143,7 +143,9 @@ class _Writer:
         for _ in range(size or self.random.randint(1, 3)):
             compound = level <= _MAX_DEPTH and self.random.random() < 0.5 / level**0.5
             if compound:
-                self.random.choice([self.branch, self.branch, self.loop])(level, in_loop)
+                self.random.choice([self.branch, self.branch, self.loop])(
+                    level, in_loop
+                )
             else:
                 self.add(level, self.random.choice(_choices(STATEMENTS)))
 
@@ -152,7 +154,9 @@ class _Writer:
 
     def branch(self, level, in_loop):
         heads = ["if {c}:", *["elif {c}:"] * self.random.choice([0, 0, 0, 1, 2])]
-        exits = [self.returning(), 'raise ValueError("no")'][: self.random.randint(1, 2)]
+        exits = [self.returning(), 'raise ValueError("no")'][
+            : self.random.randint(1, 2)
+        ]
         exits += ["break", "continue"] * 2 * in_loop
         for index, head in enumerate(heads + ["else:"] * (self.random.random() < 0.4)):
             self.add(level, head)

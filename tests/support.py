@@ -128,7 +128,9 @@ def from_text(text, name="f"):
 def from_python(text, name="f"):
     """A Python function from source text, for all that only `torch.jit.script` reads."""
     path = new_folder() / "source.py"
-    imports = "import cmath, math, torch\nfrom torch import Tensor\nfrom typing import *\n"
+    imports = (
+        "import cmath, math, torch\nfrom torch import Tensor\nfrom typing import *\n"
+    )
     path.write_text(imports + text, encoding="utf-8")
     return getattr(import_file(path), name)
 

@@ -35,6 +35,6 @@ def test_helpers_pass_ruff_with_its_default_rules():
 def test_every_attribute_of_a_paddle_layer_is_reserved():
     layers = paddle.nn.Layer(), paddle.nn.Sequential(), paddle.nn.LayerList()
     names = {name for layer in layers for name in dir(layer)}
-    assert {name for name in names if not name.startswith("_Layer__")} - LAYER_NAMES == {
-        name for name in names if name.startswith("__")
-    }
+    assert {
+        name for name in names if not name.startswith("_Layer__")
+    } - LAYER_NAMES == {name for name in names if name.startswith("__")}

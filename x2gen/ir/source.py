@@ -35,6 +35,11 @@ class Source:
         return found[1][len(found[2]) :] if found else ""
 
     @property
+    def excerpt(self) -> str:
+        """The lines around the layer's own, where the file kept them."""
+        return "" if self.is_traced else self._original.partition("\n")[2]
+
+    @property
     def is_statement(self) -> bool:
         """Whether a branch was written as a statement, not as an expression."""
         return bool(re.match(r"(el)?if\b", self.marked))

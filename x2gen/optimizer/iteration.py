@@ -68,7 +68,8 @@ def _over_sequences(loop: Layer) -> list[Layer] | None:
     reads = []
     for count in (count for count in counts if count != _ENDLESS):
         length = producer(count, "aten::len")
-        read = length and _item_read(loop, length.args[0], reads)
+        sequence = length.args[0] if length else _constant_of_length(loop, count)
+        read = sequence and _item_read(loop, sequence, reads)
         if not read or not _keeps_length(loop, read.args[0]):
             return None
         reads.append(read)
@@ -92,6 +93,15 @@ def _over_sequences(loop: Layer) -> list[Layer] | None:
         items = [_unpacked(loop, [index, *items])]
     body.params[0] = items[0]
     return made
+
+
+def _constant_of_length(loop: Layer, count: Operand) -> Operand | None:
+    """Folding has replaced the `len` of a constant list by its number."""
+    for layer in loop.blocks[0].layers:
+        items = layer.args[0] if layer.kernel == "aten::__getitem__" else None
+        if isinstance(items, Const) and const(len(items.value)) == count:
+            return items
+    return None
 
 
 def _unpacked(loop: Layer, items: list[Value]) -> Value:

@@ -25,7 +25,8 @@ _MIN_RUN = 2
 
 def roll_module_loops(program: Program) -> None:
     for function in program.functions():
-        if isinstance(function.owner, Module) and not function.owner.is_chain:
+        owner = function.owner
+        if isinstance(owner, Module) and (owner is program.root or not owner.is_chain):
             for block in list(function.body.blocks()):
                 for path in dict.fromkeys(filter(None, map(_list_path, block.layers))):
                     _roll(function, block, path[:-1])

@@ -35,6 +35,7 @@ from x2gen.optimizer.scalars import unbox_scalars
 from x2gen.optimizer.strides import keep_strides
 from x2gen.optimizer.subscripts import join_subscripts
 from x2gen.optimizer.tensor_constants import store_tensor_constants
+from x2gen.optimizer.tied_arguments import bind_tied_arguments
 from x2gen.optimizer.transformers import shorten_transformers
 from x2gen.optimizer.while_loops import restore_while_conditions
 
@@ -43,6 +44,7 @@ Pass = Callable[[Program], None]
 PASSES: list[Pass] = [
     # What the model computes, without torch's own Python code.
     bind_attributes,
+    bind_tied_arguments,
     shorten_transformers,
     recover_recurrent_layers,
     inline_library,

@@ -196,6 +196,7 @@ class _GraphReader:
             fields.setdefault(name, None)
         else:
             fields[name] = node.output().type()
+            layer.output.name = ""  # saving names it for the attribute
 
     def call_method(self, node: Any) -> None:
         name, args = node.s("name"), self.read(node.inputs())

@@ -20,8 +20,26 @@ def strip_counters(function: Function) -> None:
     for block in function.body.blocks():
         values += block.params if block is not function.body else []
     names = {value.name for value in values}
-    for value in values:
-        value.name = _without_counter(value.name, names)
+    numbered = [value for value in values if value.name[-1:].isdigit()]
+    written = _written_names(function) if numbered else set()
+    for value in numbered:
+        stems = [stem for stem in _stems(value.name) if stem in written]
+        if stems and stems[0] != value.name:
+            value.name = stems[0]
+        else:
+            value.name = _without_counter(value.name, names)
+
+
+def _written_names(function: Function) -> set[str]:
+    """The words of the original source, where the file kept it."""
+    sources = {layer.source.excerpt for layer in function.body.walk()}
+    return set(re.findall(r"(?<![\w.])\w+", "\n".join(sources)))
+
+
+def _stems(name: str) -> list[str]:
+    """`x12`, `x1` and `x`."""
+    shortest = len(name.rstrip("0123456789"))
+    return [name[:end] for end in range(len(name), shortest - 1, -1)]
 
 
 def _without_counter(name: str, names: set[str]) -> str:

@@ -26,6 +26,8 @@ _PLAIN = {
     "NoneType": types.NONE,
     "DeviceObjType": types.DEVICE,
     "ScalarTypeType": types.DTYPE,
+    "AnyListType": Type("list"),
+    "AnyTupleType": Type("tuple"),
     "LayoutType": types.INT,
     "MemoryFormatType": types.INT,
 }

@@ -1,9 +1,9 @@
 """Strings as TorchScript has them: sequences of bytes."""
 
 import enum
-import re
 from typing import Any
 
+import numpy as np
 import paddle
 
 
@@ -11,7 +11,7 @@ def as_text(value: Any) -> str:
     """TorchScript prints 1.0 as `1.`, and strings in containers without quotes."""
     if isinstance(value, float):
         is_whole = value.is_integer() and abs(value) < 1e10
-        return f"{value:.0f}." if is_whole else f"{value:.17g}"
+        return f"{int(value)}." if is_whole else f"{value:.17g}"
     if isinstance(value, complex):
         sign = "-" if value.imag < 0 else "+"
         return f"{as_text(value.real)}{sign}{as_text(abs(value.imag))}j"
@@ -33,6 +33,19 @@ def fill_braces(template: str, *values: Any) -> str:
     return first + "".join(as_text(values[i]) + text for i, text in enumerate(texts))
 
 
+def fill_percents(template: str, *values: Any) -> str:
+    """TorchScript's `%` prints floats in single precision."""
+    if len(values) == 1 and isinstance(values[0], tuple):
+        values = values[0]
+    parts = [part.split("%")[1:] for part in template.split("%%")]
+    kinds = [field[:1] for fields in parts for field in fields]
+    forms = {"s": as_text, **dict.fromkeys("eEfF", np.float32)}
+    return template % tuple(
+        forms[kind](value) if kind in forms else value
+        for kind, value in zip(kinds, values)
+    )
+
+
 def character(text: str, index: int) -> str:
     return bytes([text.encode()[index]]).decode()
 
@@ -43,11 +56,19 @@ def characters(text: str) -> list[str]:
 
 def split_words(text: str) -> list[str]:
     """Without a separator, TorchScript's `split` has no limit."""
-    return [word for word in re.split("[ \t\r\n]", text) if word]
+    spaced = text.translate(str.maketrans("\t\r\n", "   "))
+    return [word for word in spaced.split(" ") if word]
 
 
 def split_lines(text: str, keepends: bool) -> list[str]:
-    return text.splitlines(keepends)
+    """Each end of a line is one character, and with `keepends` an item of its own."""
+    lines = [""]
+    for letter in text:
+        if letter in "\n\r\v\f\x1c\x1d\x1e":
+            lines += [letter, ""] if keepends else [""]
+        else:
+            lines[-1] += letter
+    return lines if lines[-1] else lines[:-1]
 
 
 def search_text(method: str, text: str, part: str, start: int, end: int) -> Any:

@@ -138,7 +138,7 @@ class Signature:
                 if repr(known.values) == repr(values):
                     return known
         wanted = setting.name
-        if identifier(wanted) in self.namespace.taken and owner != wanted:
+        if identifier(wanted) in self.namespace.taken and not wanted.startswith(owner):
             wanted = f"{owner}_{wanted}"
         default = setting.default
         if not any(repr(value) == repr(default) for value in values):

@@ -181,6 +181,7 @@ class _Inliner:
         nodes = walk(*evaluated(statement))
         quoted = {local_of(n.value) for n in nodes if isinstance(n, ast.FormattedValue)}
         values: dict[Local, ast.expr] = {}
+        listed = _returned_items(statement)
         for read in reversed(reads):
             position = _movable(read, done)
             definition = done[position] if position is not None else None
@@ -188,7 +189,8 @@ class _Inliner:
                 continue
             value, width = definition.value, _width(definition.value)
             is_small = read.name.kind != "tensor" and width <= _SMALL
-            fits = used + width - 3 <= room and _depth(value) < _MAX_NESTED_LAYERS
+            before = 7 if read.name in listed else used
+            fits = before + width - 3 <= room and _depth(value) < _MAX_NESTED_LAYERS
             if not (
                 is_small or fits or room >= _LONG_LINE >= width or _is_copy(statement)
             ):
@@ -211,6 +213,13 @@ class _Inliner:
 
     def is_single(self, name: Local) -> bool:
         return self.reads[name] == 1 and self.writes[name] == 1
+
+
+def _returned_items(statement: ast.stmt) -> list[Local | None]:
+    """The items of a long result, which get a line each."""
+    value = statement.value if isinstance(statement, ast.Return) else None
+    items = value.elts if isinstance(value, ast.Tuple | ast.List) else []
+    return [local_of(item) for item in items] if len(items) > 2 else []
 
 
 def _is_copy(statement: ast.stmt) -> bool:

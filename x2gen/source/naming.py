@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 
@@ -35,10 +36,15 @@ def name_variables(
     arguments = [namer.names[param] for param in params]
     hidden = {name: symbols.alias(name) for name in arguments if name in namer.globals}
 
+    counts = Counter(locals_in(*body))
+    merged = {*namer.merged, *namer.merged.values(), *params}
+    single = {name for name, uses in counts.items() if uses == 2} - merged
+
     def rename(node: ast.AST) -> ast.AST:
         if isinstance(node, ast.Name):
             if isinstance(node.id, Local):
-                return mark(ast.Name(namer.name_of(node.id)), kind=node.id.kind)
+                named = ast.Name(namer.name_of(node.id))
+                return mark(named, kind=node.id.kind, is_single=node.id in single)
             return ast.Name(hidden.get(node.id, node.id))
         return node
 

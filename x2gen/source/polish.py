@@ -58,7 +58,14 @@ def _expression(node: Any) -> Any:
     elif isinstance(node, ast.comprehension):
         node.ifs = [_as_test(test) for test in node.ifs]
     elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
-        return negated(node.operand)
+        operand = node.operand
+        return negated(_as_test(operand) if calls(operand, "bool") else operand)
+    elif isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
+        node.value = _uncopied_shape(node.value)
+    elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple):
+        node.value = _uncopied_shape(node.value)
+    elif calls(node, "list") and node.args and calls(node.args[0], "list"):
+        return node.args[0]
     elif isinstance(node, ast.BoolOp):
         node.values = [
             part for value in node.values for part in _operands(value, node.op)
@@ -68,6 +75,12 @@ def _expression(node: Any) -> Any:
         if not source.ifs and _same(node.elt, source.target):
             return ast.Call(ast.Name("list"), [source.iter], [])
     return _constant(node)
+
+
+def _uncopied_shape(value: ast.expr) -> ast.expr:
+    """Reading the items of `list(x.shape)` needs no list."""
+    inner = value.args if isinstance(value, ast.Call) and calls(value, "list") else []
+    return inner[0] if inner and getattr(inner[0], "attr", "") == "shape" else value
 
 
 def _operands(value: ast.expr, op: ast.boolop) -> list[ast.expr]:
@@ -90,7 +103,7 @@ def _same(a: ast.AST, b: ast.AST) -> bool:
 
 def _suite(body: Body, ends_loop: bool = False) -> Body:
     done: Body = []
-    body = [part for statement in body for part in _without_idle_copies(statement)]
+    body = [part for s in _joined_copies(body) for part in _without_idle_copies(s)]
     if ends_loop and body and isinstance(body[-1], ast.Continue):
         body.pop()
     for statement in body:
@@ -109,6 +122,22 @@ def _suite(body: Body, ends_loop: bool = False) -> Body:
     return _returned_choice(done)
 
 
+def _joined_copies(body: Body) -> Body:
+    """`t = a + b`, then `a, b = b, t`: nothing runs between, so `t` is not needed."""
+    done: Body = []
+    for statement in body:
+        last = done[-1] if done else None
+        if marked(statement, "is_parallel") and isinstance(last, ast.Assign):
+            values = statement.value.elts  # type: ignore[attr-defined]
+            for index, value in enumerate(values):
+                if marked(value, "is_single") and _same(value, last.targets[0]):
+                    values[index] = last.value
+                    done.pop()
+                    break
+        done.append(statement)
+    return done
+
+
 def _without_idle_copies(statement: ast.stmt) -> Body:
     if not isinstance(statement, ast.Assign):
         return [statement]
@@ -116,17 +145,24 @@ def _without_idle_copies(statement: ast.stmt) -> Body:
     if marked(statement, "is_parallel"):
         pairs = list(zip(pairs[0][0].elts, pairs[0][1].elts))  # type: ignore[attr-defined]
     pairs = [(t, v) for t, v in pairs if not _is_idle(t, v, len(pairs) > 1)]
-    names = [getattr(value, "id", None) for _, value in pairs]
-    if any(getattr(t, "id", "") in names[i + 1 :] for i, (t, _) in enumerate(pairs)):
+    if any(
+        _is_read(t, [v for _, v in pairs[i + 1 :]]) for i, (t, _) in enumerate(pairs)
+    ):
         targets, values = zip(*pairs)
         return [ast.Assign([ast.Tuple(list(targets))], ast.Tuple(list(values)))]
     return [ast.Assign([target], value) for target, value in pairs]
 
 
+def _is_read(target: ast.expr, values: list[ast.expr]) -> bool:
+    names = (node.id for node in walk(*values) if isinstance(node, ast.Name))
+    return getattr(target, "id", "") in names
+
+
 def _is_idle(target: ast.expr, value: ast.expr, is_copy: bool) -> bool:
     if not isinstance(target, ast.Name):
         return False
-    return target.id == getattr(value, "id", None) or (is_copy and target.id == "_")
+    is_unused = is_copy and target.id == "_" and not isinstance(value, ast.Call)
+    return target.id == getattr(value, "id", None) or is_unused
 
 
 def _branch(branch: ast.If) -> Body:
@@ -168,6 +204,11 @@ def _augmented(statement: ast.Assign) -> ast.stmt:
     if isinstance(target, ast.Name) and marked(target, "kind") in ("int", "float"):
         if isinstance(value, ast.BinOp) and _same(value.left, target):
             return ast.AugAssign(target, value.op, value.right)
+    if isinstance(target, ast.Attribute) and isinstance(value, ast.BinOp):
+        is_count = type(getattr(value.right, "value", None)) is int
+        if is_count and isinstance(value.op, ast.Add | ast.Sub):
+            if _same(value.left, target):
+                return ast.AugAssign(target, value.op, value.right)
     return statement
 
 

@@ -59,7 +59,7 @@ def role_of(value: Value) -> str:
     receiver = layer.args[0] if layer.kernel == "prim::CallMethod" else None
     if isinstance(receiver, Member) and receiver.path and kind == "tensor":
         return "" if _STEP.search(receiver.path[-1].lower()) else receiver.path[-1]
-    if layer.kernel in _BY_KERNEL and (kind == "tensor") != layer.schema.plain:
+    if layer.kernel in _BY_KERNEL and kind != "bool":
         return _BY_KERNEL[layer.kernel]
     if kind == "list" and value.type.args[0].kind == "int":
         return "shape"

@@ -45,7 +45,7 @@ _NEVER_RAISE = (
 )
 _TESTS = "isnan isinf isfinite"
 _IN_NUMPY = {
-    **{f: f for f in "log10 log1p exp expm1 sin cos tan sinh cosh fmod ldexp".split()},
+    **{f: f for f in "log10 log1p exp expm1 sin cos tan sinh cosh ldexp".split()},
     **{f"a{f}": f"arc{f}" for f in ("sin", "cos", "cosh", "tanh")},
 }
 
@@ -83,6 +83,7 @@ _plain("oct", name("oct"))
 _plain("angle", cmath.phase)
 _plain("polar", cmath.rect)
 _plain("mathremainder", math.remainder)
+_plain("fmod", lambda a, b: _float(np.fmod(_float(a), b)))
 _plain("round", lambda a: _float(np.rint(a)))
 _plain("x2gen::truncated_division __round_to_zero_floordiv", ops.divide_to_zero)
 _plain("__range_length", lambda *bounds: name("len")(name("range")(*bounds)))
@@ -176,6 +177,10 @@ def _power(layer: Layer, a: Arg, b: Arg) -> Arg:
 def _extreme(layer: Layer, args: list[Arg]) -> Arg:
     function = name(layer.kernel.removeprefix("prim::"))
     items = args[0] if len(args) == 1 and isinstance(args[0], list) else args
+    if len(args) == 2 and layer.output.type.kind == "float":
+        items = items[
+            ::-1
+        ]  # beside NaN, TorchScript takes the second, Python the first
     result = function(*items) if len(items) > 1 else function(*args)
     is_mixed = layer.output.type.kind == "float" and "int" in map(kind_of, items)
     return _float(result) if is_mixed else result

@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import ast
-import re
 from typing import Any
 
 from x2gen.emitters.expression import (
     Arg,
     Expr,
-    NotConstant,
     code,
     equals,
     is_constant,
@@ -56,7 +54,8 @@ emit(
     lambda x, old, new, max: code(x).replace(old, new, optional(max, -1)),
     plain=True,
 )
-emit("title istitle capitalize zfill expandtabs", _on_bytes, plain=True)
+emit("title istitle capitalize expandtabs", _on_bytes, plain=True)
+emit("zfill", lambda x, width: code(_bytes(x)).rjust(width, b"0").decode(), plain=True)
 emit(
     "isprintable isidentifier",
     lambda layer, x: code(x).isascii() & _method(layer, [x]),
@@ -126,16 +125,7 @@ def _format(args: list[Arg]) -> Any:
     return Expr(ast.JoinedStr([node(part) for part in parts if part != ""]))
 
 
-@emit("percentFormat", plain=True)
-def _percent(args: list[Arg]) -> Expr:
-    template, *values = args
-    if not is_constant(template):
-        raise NotConstant
-    kinds = re.findall(r"%(.)", template)
-    shown = [_shown(v) if kind == "s" else v for kind, v in zip(kinds, values)]
-    return code(template) % tuple(shown)
-
-
+emit("percentFormat", lambda args: ops.fill_percents(*args), plain=True)
 emit("prim::Print", lambda args: name("print")(*map(_shown, args)), plain=True)
 emit("_print", lambda s: name("print")(s), plain=True)
 
