@@ -1,0 +1,61 @@
+"""Fourier transforms, whole and short-time."""
+
+from __future__ import annotations
+
+from x2gen.emitters.aten.operands import as_floating
+from x2gen.emitters.expression import OMIT, Arg, Expr, kind_of, ops, optional, paddle
+from x2gen.emitters.registry import emit, helper
+
+
+def _transform(name: str, x: Arg, size: Arg, dim: Arg, norm: Arg) -> Expr:
+    """`dim` is one axis, a list of them, or None for all."""
+    norm = OMIT if norm is None else optional(norm, "backward")
+    if size is not None or name not in ("fft", "ifft"):
+        return getattr(ops, name)(x, optional(size), dim=optional(dim, -1), norm=norm)
+    if kind_of(dim) == "int":
+        stock = getattr(paddle.fft, name)
+        return stock(as_floating(x), axis=optional(dim, -1), norm=norm)
+    return getattr(paddle.fft, f"{name}n")(
+        as_floating(x), axes=optional(dim), norm=norm
+    )
+
+
+def _family(name: str) -> None:
+    emit(f"fft_{name}", lambda x, n, dim, norm: _transform(name, x, n, dim, norm))
+    emit(
+        f"fft_{name}2 fft_{name}n",
+        lambda x, s, dim, norm: _transform(name, x, s, dim, norm),
+    )
+
+
+for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
+    _family(_name)
+
+# The kernels under those: they divide by 1, by the root of the size or by the size.
+_FORWARD = ("backward", "ortho", "forward")
+_BACKWARD = _FORWARD[::-1]
+
+
+@emit("_fft_c2c")
+def _complex(x: Arg, dim: Arg, normalization: Arg, forward: Arg) -> Expr:
+    name, norms = ("fft", _FORWARD) if forward else ("ifft", _BACKWARD)
+    return _transform(name, x, None, dim, norms[normalization])
+
+
+@emit("_fft_r2c")
+def _from_real(x: Arg, dim: Arg, normalization: Arg, onesided: Arg) -> Expr:
+    name = "rfft" if onesided else "fft"
+    return _transform(name, x, None, dim, _FORWARD[normalization])
+
+
+@emit("_fft_c2r")
+def _to_real(x: Arg, dim: Arg, normalization: Arg, last_dim_size: Arg) -> Expr:
+    sizes = [-1] * (len(dim) - 1) + [last_dim_size]
+    return _transform("irfft", x, sizes, dim, _BACKWARD[normalization])
+
+
+emit("fft_ifftshift", lambda x, dim: ops.fftshift(x, optional(dim), inverse=True))
+helper("fft_fftshift", "fftshift")
+helper("fft_fftfreq", "fftfreq")
+helper("fft_rfftfreq", "rfftfreq")
+helper("stft istft")
