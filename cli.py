@@ -20,6 +20,13 @@ model_argument = click.argument("model", type=PATH)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON."
 )
+plugin_option = click.option(
+    "--plugin",
+    "plugins",
+    type=FILE,
+    multiple=True,
+    help="A Python file that adds operators. Repeatable.",
+)
 CHECK_OPTIONS = [
     click.option(
         "--input",
@@ -80,13 +87,7 @@ def main() -> None:
     type=click.Choice(["float32"]),
     help="Turn a half-precision model into a float32 one.",
 )
-@click.option(
-    "--plugin",
-    "plugins",
-    type=FILE,
-    multiple=True,
-    help="A Python file that adds operators. Repeatable.",
-)
+@plugin_option
 @click.option(
     "--allow-missing",
     is_flag=True,
@@ -121,14 +122,17 @@ def convert(
 @model_argument
 @click.argument("package", metavar="DIR", type=PATH)
 @check_options
+@plugin_option
 @json_option
-def verify(model: Path, package: Path, as_json: bool, **checks: Any) -> None:
+def verify(
+    model: Path, package: Path, plugins: tuple[Path, ...], as_json: bool, **checks: Any
+) -> None:
     """Check that the package in DIR computes what MODEL computes."""
 
     def work(progress: Progress) -> Result:
         from x2gen.commands.verifying import verify_package
 
-        return verify_package(model, package, Checks(**checks), progress)
+        return verify_package(model, package, Checks(**checks), plugins, progress)
 
     run(work, as_json)
 
@@ -136,14 +140,15 @@ def verify(model: Path, package: Path, as_json: bool, **checks: Any) -> None:
 @main.command()
 @model_argument
 @click.option("--ir", is_flag=True, help="Also print the optimized IR.")
+@plugin_option
 @json_option
-def inspect(model: Path, ir: bool, as_json: bool) -> None:
+def inspect(model: Path, ir: bool, plugins: tuple[Path, ...], as_json: bool) -> None:
     """Show MODEL's modules, methods and operators, and what is missing."""
 
     def work(progress: Progress) -> Result:
         from x2gen.commands.inspection import inspect_file
 
-        return inspect_file(model, ir, progress)
+        return inspect_file(model, ir, plugins, progress)
 
     run(work, as_json)
 
@@ -163,6 +168,29 @@ def ops(pattern: str, as_json: bool) -> None:
         return list_operators(pattern)
 
     run(work, as_json)
+
+
+@main.command()
+@click.argument("checkpoint", type=PATH)
+@click.argument("package", metavar="DIR", type=PATH)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, dir_okay=False),
+    help="Write this file, and leave the package's own weights as they are.",
+)
+def weights(checkpoint: Path, package: Path, output: Path | None) -> None:
+    """Put CHECKPOINT's weights into the package in DIR.
+
+    CHECKPOINT is a state_dict, safetensors or TorchScript file. The code is untouched.
+    """
+
+    def work(progress: Progress) -> Result:
+        from x2gen.commands.weights import carry_checkpoint
+
+        return carry_checkpoint(checkpoint, package, output, progress)
+
+    run(work)
 
 
 if __name__ == "__main__":

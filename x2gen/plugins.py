@@ -7,14 +7,26 @@ import inspect
 import os
 import runpy
 import textwrap
+import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from x2gen.emitters.expression import Expr, F, math, nn, np, ops, paddle
 from x2gen.emitters.helpers import Helper
-from x2gen.emitters.registry import Unsupported, current, emit, extended, helper
+from x2gen.emitters.registry import (
+    Emitter,
+    HelperEmitter,
+    Unsupported,
+    current,
+    emit,
+    extended,
+    helper,
+)
 from x2gen.errors import ConversionError
+from x2gen.source.namespace import BUILTINS, IMPORTS
 
 __all__ = [
     "F",
@@ -30,6 +42,18 @@ __all__ = [
 ]
 
 
+@dataclass
+class _Plugin:
+    source: bytes
+    namespace: dict[str, Any]  # PyTorch forgets an operator when its library is freed
+    emitters: list[tuple[str, Emitter]]
+    helpers: dict[str, Helper]
+
+
+# A file runs once, like a module, since PyTorch refuses to define an operator twice.
+_plugins: dict[Path, _Plugin] = {}
+
+
 def runtime(function: Callable[..., Any]) -> Expr:
     """Have a function copied into `_ops.py`. Emitters call it by its name."""
     import black
@@ -37,20 +61,77 @@ def runtime(function: Callable[..., Any]) -> Expr:
     lines = textwrap.dedent(inspect.getsource(function)).splitlines()
     start = ast.parse("\n".join(lines)).body[0].lineno - 1  # after the decorators
     text = black.format_str("\n".join(lines[start:]), mode=black.Mode()).rstrip()
-    if function.__name__ in current().helpers:
-        raise ConversionError(f"there is a helper called {function.__name__} already")
-    current().added_helpers[function.__name__] = Helper(function.__name__, text)
+    _add_helper(Helper(function.__name__, text))
     return getattr(ops, function.__name__)
+
+
+def _add_helper(added: Helper) -> None:
+    if added.name in current().helpers.keys() | IMPORTS.keys():
+        raise ConversionError(f"the name {added.name} is taken: rename that helper")
+    current().added_helpers[added.name] = added
 
 
 @contextmanager
 def loaded(files: Iterable[str | os.PathLike[str]]) -> Iterator[None]:
     """Their emitters come before the built-in ones, until the block ends."""
-    with extended():
-        for file in files:
+    paths = list(dict.fromkeys(Path(file).resolve() for file in files))
+    with extended() as registry:
+        for path in paths:
             try:
-                runpy.run_path(os.fspath(file))
-            except Exception as error:  # the user's own code runs here
-                cause = f"{type(error).__name__}: {error}"
-                raise ConversionError(f"the plugin {file} failed: {cause}") from error
-        yield
+                plugin = _plugin(path)
+                for added in plugin.helpers.values():
+                    _add_helper(added)
+            except (Exception, SystemExit) as error:  # the user's own code runs here
+                raise _failure(error, _place(error, [path]) or path.name) from error
+            for kernel, emitter in plugin.emitters:
+                registry.add(kernel, emitter)
+        try:
+            yield
+        except Exception as error:
+            if place := _place(error, paths):
+                raise _failure(error, place) from error
+            raise
+
+
+def _plugin(path: Path) -> _Plugin:
+    source = path.read_bytes()
+    if path not in _plugins or _plugins[path].source != source:
+        if earlier := _plugins.pop(path, None):
+            earlier.namespace.clear()
+        _plugins[path] = _run(path, source)
+    return _plugins[path]
+
+
+def _run(path: Path, source: bytes) -> _Plugin:
+    known = current().helpers
+    with extended() as registry:
+        registry.emitters = {}
+        namespace = runpy.run_path(str(path))
+    emitters = [(k, e) for k, found in registry.emitters.items() for e in found[::-1]]
+    helpers = {k: h for k, h in registry.added_helpers.items() if k not in known}
+    names = known.keys() | helpers.keys()
+    for added in helpers.values():
+        if unknown := added.mentions - names - (IMPORTS.keys() - {"ops"}) - BUILTINS:
+            raise ConversionError(
+                f"{added.name}() uses {', '.join(sorted(unknown))}, which _ops.py will "
+                "not have: define or import that inside the function"
+            )
+    for kernel, emitter in emitters:
+        if isinstance(emitter, HelperEmitter) and emitter.helper_name not in names:
+            raise ConversionError(
+                f"{kernel} is mapped to {emitter.helper_name}(), which is no helper: "
+                "define it with @runtime"
+            )
+    return _Plugin(source, namespace, emitters, helpers)
+
+
+def _place(error: BaseException, paths: list[Path]) -> str:
+    """The last line of a plugin that the error passed."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename) in paths]
+    return f"{Path(own[-1].filename).name}:{own[-1].lineno}" if own else ""
+
+
+def _failure(error: BaseException, place: str) -> ConversionError:
+    kind = "" if isinstance(error, ConversionError) else f"{type(error).__name__}: "
+    return ConversionError(f"the plugin {place} failed: {kind}{error}")

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections import OrderedDict
 
 import pytest
 import safetensors.torch
@@ -10,6 +11,7 @@ from commandline import converted, x2gen
 from support import from_text, save
 from torch import nn
 
+from x2gen.optimizer.evaluation import MAX_FOLDED_LENGTH
 from x2gen.parser import limits
 
 # A ModelProto with ir_version 8, producer "pytorch" and an empty graph.
@@ -76,6 +78,9 @@ FILES = {
         b"bias : Tensor",
         b"bias : __torch__.torch.classes.xnnpack.Conv2dGone",
     ),
+    "member called class": lambda: save(
+        nn.Sequential(OrderedDict({"class": nn.ReLU()}))
+    ).read_bytes(),
     "PyTorch cannot load": lambda: rewritten(linear(), ".py", b"def ", b"fed "),
 }
 
@@ -127,7 +132,9 @@ def test_the_limit_on_nodes(monkeypatch):
 
 
 def test_a_huge_constant_is_left_unfolded():
-    code = "def f(x):\n  return x + len([1] * 100000000) + len('ab' * 100000000)"
+    lines = ["def f(x):", "s = ['ab'][0]", *["s = s + s"] * 18]
+    code = "\n  ".join([*lines, "return x + len([1] * 1000000), s"])
     path = save(from_text(code))
-    converted(path, "--no-verify")
-    assert (path.with_name("package") / "model.py").stat().st_size < 2000
+    assert converted(path)["ok"]
+    size = (path.with_name("package") / "model.py").stat().st_size
+    assert size < 3 * MAX_FOLDED_LENGTH

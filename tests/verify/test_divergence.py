@@ -13,10 +13,11 @@ from torch import nn
 class Block(nn.Module):
     def __init__(self):
         super().__init__()
-        self.conv, self.norm = nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4, 0.002)
+        self.conv, self.norm = nn.Conv2d(4, 4, 3, padding=1), nn.BatchNorm2d(4)
+        self.act = nn.LeakyReLU(0.02)
 
     def forward(self, x):
-        return x + self.norm(self.conv(x)).relu() * 0.25
+        return x + self.act(self.norm(self.conv(x))) * 0.25
 
 
 class Net(nn.Module):
@@ -88,9 +89,9 @@ def test_a_wrong_weight(net, key, module):
 
 
 def test_a_wrong_setting_of_a_layer(net):
-    line = edit(net[1] / "model.py", "0.002", "0.2")
+    line = edit(net[1] / "model.py", "0.02", "0.2")
     found = divergence(*net, "--input", "1x3x9x9")
-    assert (found["module"], found["built_line"]) == ("blocks.0.norm", line)
+    assert (found["module"], found["built_line"]) == ("blocks.0.act", line)
 
 
 def test_a_wrong_shape(net):

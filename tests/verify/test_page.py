@@ -17,7 +17,7 @@ class Tagged(nn.Module):
     def __init__(self):
         super().__init__()
         self.layers = nn.Sequential()
-        self.layers.add_module("class", nn.Linear(3, 3))
+        self.layers.add_module("lambda", nn.Linear(3, 3))
         self.layers.add_module("<b>{{x}}", nn.Tanh())
         self.label = NASTY
 

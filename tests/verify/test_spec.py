@@ -26,7 +26,7 @@ def test_every_spelling_of_a_shape_means_the_same(shape, separator, around, free
 
 @quick
 @given(
-    st.from_regex(r"[a-z_][a-z0-9_]{0,8}", fullmatch=True),
+    st.text("abxyz_é9", min_size=1).filter(str.isidentifier),
     shapes,
     st.sampled_from(list(dtypes.BY_CODE.values())),
     st.none() | ranges.map(tuple),

@@ -11,6 +11,9 @@ from torch import nn
 import x2gen as api
 from x2gen.verify.worker import wire
 
+DOUBLE = "def f(x):\n  return x.float() * 2.0"
+DOUBLED = 'x.astype("float32") * 2.0'
+
 
 class Branchy(nn.Module):
     def forward(self, x, double: bool = False):
@@ -90,26 +93,26 @@ def test_a_chaotic_model_cannot_be_judged():
     "new, cause",
     [
         (
-            "(x + x).astype('float64')",
+            "(x * 2.0).astype('float64')",
             "float64[2, 8], where PyTorch's is float32[2, 8]",
         ),
-        ("[x + x]", "is a list"),
+        ("[x * 2.0]", "is a list"),
         ("x.add_(x)", "the argument x, after the call"),
-        ("x + x + float('nan')", "the worst is nan"),
+        ("x * 2.0 + float('nan')", "the worst is nan"),
         ("x + y", "raises NameError"),
         ("x + (", "raises SyntaxError"),
     ],
 )
 def test_what_counts_as_a_mismatch(new, cause):
-    path, package = package_of(from_text("def f(x):\n  return x + x"))
-    edit(package / "model.py", "x + x", new)
+    path, package = package_of(from_text(DOUBLE))
+    edit(package / "model.py", DOUBLED, new)
     report = as_json("verify", path, package, status=1)
     assert report["verdict"] == "mismatched" and cause in report["reason"]
 
 
 def test_tolerances():
-    path, package = package_of(from_text("def f(x):\n  return x + x"))
-    edit(package / "model.py", "x + x", "(x + x) * 1.01")
+    path, package = package_of(from_text(DOUBLE))
+    edit(package / "model.py", DOUBLED, "(x * 2.0) * 1.01")
     x2gen("verify", path, package, status=1)
     x2gen("verify", path, package, "--rtol", "0.02")
     x2gen("verify", path, package, "--atol", "0.5", "--rtol", "0")
@@ -150,16 +153,16 @@ def test_a_device_that_is_not_there():
 
 
 def test_a_crash_is_a_result():
-    path, package = package_of(from_text("def f(x):\n  return x + x"))
-    line = edit(package / "model.py", "x + x", "__import__('os').abort()")
+    path, package = package_of(from_text(DOUBLE))
+    line = edit(package / "model.py", DOUBLED, "__import__('os').abort()")
     report = as_json("verify", path, package, status=1, real_worker=True)
     assert report["verdict"] == "mismatched" and "crashed" in report["reason"]
     assert report["divergence"]["line"] == line
 
 
 def test_a_hang_is_a_result(monkeypatch):
-    path, package = package_of(from_text("def f(x):\n  return x + x"))
-    edit(package / "model.py", "x + x", "__import__('time').sleep(600)")
+    path, package = package_of(from_text(DOUBLE))
+    edit(package / "model.py", DOUBLED, "__import__('time').sleep(600)")
     monkeypatch.setenv("X2GEN_TIMEOUT", "1")
     assert (
         "hung" in as_json("verify", path, package, status=1, real_worker=True)["reason"]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -15,11 +15,19 @@ from x2gen.ir.printer import program_text
 from x2gen.ir.program import Module, Program, held_tensors
 from x2gen.optimizer.pipeline import optimize
 from x2gen.parser.reading import read
+from x2gen.plugins import loaded
 from x2gen.source.assembly import assemble
 from x2gen.source.members import Members
 
 
-def inspect_file(path: Path, with_ir: bool, progress: Progress) -> Result:
+def inspect_file(
+    path: Path, with_ir: bool, plugins: Sequence[Path], progress: Progress
+) -> Result:
+    with loaded(plugins):
+        return _inspected(path, with_ir, progress)
+
+
+def _inspected(path: Path, with_ir: bool, progress: Progress) -> Result:
     progress("reading")
     program = read(path)
     entries = [m for m in program.root.methods.values() if m.is_entry]

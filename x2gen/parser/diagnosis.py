@@ -65,6 +65,11 @@ def load_failure(error: Exception) -> str:
             "holds constants that PyTorch cannot load, as optimize_for_inference "
             "leaves them: save the model as it was before that call"
         )
+    if reserved := re.search(r"expected ident but found '(\w+)'", text):
+        return (
+            f"has a member called {reserved[1]}, a name that PyTorch saves but cannot "
+            "load: rename it, and save the model again"
+        )
     cause = next(filter(None, map(str.strip, text.splitlines())), type(error).__name__)
     return f"is a TorchScript file that PyTorch cannot load ({cause}): {_AGAIN}"
 
@@ -84,7 +89,7 @@ def _archive(file: IO[bytes]) -> str | None:
 
 
 def _pickle(file: IO[bytes], head: bytes) -> str:
-    if _is_safetensors(head):
+    if is_safetensors(head):
         return _other(head)
     # torch.save's old format has three small pickles before the object.
     for _ in range(3 if _LEGACY_MAGIC in head else 0):
@@ -114,16 +119,20 @@ def _saved_object(words: Iterable[str]) -> str:
     )
 
 
-def _is_safetensors(head: bytes) -> bool:
+def is_safetensors(head: bytes) -> bool:
     return head[5:9] == b"\0\0\0{"
+
+
+def is_lfs_pointer(head: bytes) -> bool:
+    return head.startswith(b"version https://git-lfs")
 
 
 def _other(head: bytes) -> str:
     if not head:
         return f"is empty, so it is no TorchScript file: {_AGAIN}"
-    if head.startswith(b"version https://git-lfs"):
+    if is_lfs_pointer(head):
         return "is a Git LFS pointer, not the TorchScript file: run `git lfs pull`"
-    if _is_safetensors(head):
+    if is_safetensors(head):
         return (
             "is a safetensors file, not TorchScript: it has no code, "
             f"so {_FROM_WEIGHTS}"

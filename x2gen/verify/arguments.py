@@ -138,7 +138,7 @@ class Builder:
         shape = [self.size(size) for size in guess.shape]
         if not spec or None in spec.shape:
             known = tuple(None if isinstance(s, Free) else s for s in guess.shape)
-            is_demanded = like in clues.demands.tensors or traced is not _ABSENT
+            is_demanded = clues.demands.tensors.get(like) or traced is not _ABSENT
             text = TensorSpec(known, guess.dtype) if is_demanded else "SHAPE:DTYPE"
             self.flags.append(f"--input {_spelled(slot)}={text}")
         is_open = not (guess.bounds or guess.is_mask)

@@ -175,6 +175,10 @@ class Alignment:
         if not firsts:
             return step.error, None
         error, index = min((self.error(step, n), n) for n in firsts.values())
+        if error > _UNRELATED:
+            alike = (n for n in firsts.values() if self.values[n].shape == step.shape)
+            index = next(alike, index)
+            error = self.error(step, index)
         return error, self.values[index]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Callable
 from pathlib import Path
@@ -31,7 +30,6 @@ from x2gen.verify.session import Session
 from x2gen.verify.spec import TensorSpec
 from x2gen.verify.synthesis import plan_calls
 from x2gen.verify.worker.wire import Array
-from x2gen.writer.folder import VERIFICATION
 from x2gen.writer.manifest import edited_files, file_hash
 
 # A difference is put down to rounding if PyTorch's own is within this factor of it.
@@ -53,7 +51,7 @@ def verify_file(
         report.notes.append("the package was converted from another file than this.")
     if edited := edited_files(package, session.manifest):
         report.notes.append(f"edited since the conversion: {', '.join(edited)}.")
-    record(report, package)
+    report.record(package)
     if checks.page:
         progress("writing the report")
         page = render_page(path, report, session, verification.aligned())
@@ -64,14 +62,6 @@ def verify_file(
             cause = f"{error.strerror}; choose another --report"
             raise ConversionError(f"cannot write {checks.page}: {cause}") from error
     return report
-
-
-def record(report: Report, package: Path) -> None:
-    try:
-        text = json.dumps(report.as_json(), indent=1) + "\n"
-        (package / VERIFICATION).write_text(text, encoding="utf-8")
-    except OSError as error:
-        report.notes.append(f"{VERIFICATION} was not written: {error.strerror}.")
 
 
 class _Verification:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from x2gen.verify.worker.wire import mapped
+from x2gen.writer.folder import VERIFICATION
 
 VERIFIED, MISMATCHED, NOT_VERIFIED = "verified", "mismatched", "not verified"
 RANDOM = "the model draws random numbers"
@@ -93,6 +96,13 @@ class Report:
             return None if isinstance(value, float) and math.isinf(value) else value
 
         return {"ok": self.ok} | mapped(asdict(self), finite)
+
+    def record(self, package: Path) -> None:
+        try:
+            text = json.dumps(self.as_json(), indent=1) + "\n"
+            (package / VERIFICATION).write_text(text, encoding="utf-8")
+        except OSError as error:
+            self.notes.append(f"{VERIFICATION} was not written: {error.strerror}.")
 
     def __str__(self) -> str:
         lines = [f"{self.verdict.capitalize()}: {self.summary}"]

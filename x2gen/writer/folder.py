@@ -121,7 +121,7 @@ class Stage:
 def staging(target: Path, force: bool) -> Iterator[Stage]:
     """Hold the target for this run; another run into it waits."""
     stage = Stage(target, Path(os.path.realpath(target)), force)
-    try:
+    with _write_errors(target):
         _check_swappable(stage)
         with _parents(stage.target), _locked(Path(f"{stage.work}.lock")):
             stage.recover()
@@ -131,11 +131,6 @@ def staging(target: Path, force: bool) -> Iterator[Stage]:
                 yield stage
             finally:
                 stage.recover()
-    except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        way_out = "free some space" if is_full else "choose a folder that you can write"
-        cause = error.strerror or error
-        raise ConversionError(f"cannot write {target}: {cause}; {way_out}") from error
 
 
 @contextmanager
@@ -144,6 +139,31 @@ def replacing(target: Path, force: bool) -> Iterator[Path]:
     with staging(target, force) as stage:
         yield stage.folder
         stage.commit()
+
+
+@contextmanager
+def replacing_file(target: Path) -> Iterator[Path]:
+    """Yield the path of a new file, which takes the target's place on success."""
+    new = target.with_name(f".{target.name}.x2gen")
+    with _write_errors(target), _parents(target), _locked(Path(f"{new}.lock")):
+        try:
+            yield new
+            if target.exists():
+                shutil.copymode(target, new)
+            new.replace(target)
+        finally:
+            new.unlink(missing_ok=True)
+
+
+@contextmanager
+def _write_errors(target: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        way_out = "free some space" if is_full else "choose a folder that you can write"
+        cause = error.strerror or error
+        raise ConversionError(f"cannot write {target}: {cause}; {way_out}") from error
 
 
 def _check_swappable(stage: Stage) -> None:

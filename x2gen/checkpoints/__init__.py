@@ -1,0 +1,1 @@
+"""Carry a PyTorch checkpoint into a package. See docs/weights.md."""

@@ -1,0 +1,106 @@
+"""Put a checkpoint's tensors where the manifest says, or list all that is wrong."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from x2gen.checkpoints.matching import Match
+from x2gen.errors import ConversionError
+from x2gen.ir import dtypes
+from x2gen.writer.weights import TRANSPOSE
+
+Entries = dict[str, dict[str, Any]]  # the manifest's weights, by their torch key
+Tensors = dict[str, torch.Tensor]
+
+
+@dataclass
+class Carried:
+    stored: Tensors  # the contents of the new weights file
+    replaced: int = 0
+    kept_buffers: list[str] = field(default_factory=list)
+    kept_constants: list[str] = field(default_factory=list)  # no state_dict has them
+    casts: set[str] = field(default_factory=set)
+
+
+def carry(match: Match, entries: Entries, earlier: Tensors) -> Carried:
+    """`earlier` is the weights file as it is. What the user added to it stays."""
+    given = match.renamed(match.table.attributes | match.table.tensors)
+    problems: dict[str, list[str]] = {
+        "missing": [],
+        "extra": [k for k in match.table.tensors if match.key(k) not in entries],
+        "misshapen": [],
+        "tied in the package, but different here": [],
+    }
+    missing, _, misshapen, untied = problems.values()
+    carried = Carried({})
+    for stored_as, keys in _tied_groups(entries):
+        entry = entries[keys[0]]
+        faults = {k: _misfit(given[k], entries[k]) for k in keys if k in given}
+        misshapen += (f"{key} {fault}" for key, fault in faults.items() if fault)
+        if stored_as is None or any(faults.values()):
+            continue
+        if faults:
+            first, *others = (_as_stored(given[key], entries[key]) for key in faults)
+            if not all(_are_equal(first, other) for other in others):
+                untied.append(" = ".join(faults))
+            carried.stored[stored_as] = first
+            carried.replaced += 1
+            found = {_dtype(given[key]) for key in faults} - {entry["dtype"]}
+            carried.casts |= {f"{dtype} to {entry['dtype']}" for dtype in found}
+        elif entry["kind"] == "parameter" or stored_as not in earlier:
+            missing += keys
+        else:
+            carried.stored[stored_as] = earlier[stored_as]
+            is_buffer = entry["in_checkpoint"]
+            (carried.kept_buffers if is_buffer else carried.kept_constants).extend(keys)
+    if any(problems.values()):
+        raise ConversionError(_listed(problems, match))
+    carried.stored |= {k: v for k, v in earlier.items() if k not in carried.stored}
+    return carried
+
+
+def _tied_groups(entries: Entries) -> list[tuple[str | None, list[str]]]:
+    """Dropped and empty tensors are stored nowhere, so they come under None."""
+    groups = defaultdict(list)
+    for key, entry in entries.items():
+        groups[entry["stored_as"]].append(key)
+    return list(groups.items())
+
+
+def _dtype(tensor: torch.Tensor) -> str:
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def _misfit(tensor: torch.Tensor, entry: dict[str, Any]) -> str:
+    if tensor.is_meta:
+        return "has no values"
+    if list(tensor.shape) != entry["shape"]:
+        return f"is {list(tensor.shape)}, not {entry['shape']}"
+    # Narrower floats than these come with scales, which a cast would leave out.
+    dtype, wanted = _dtype(tensor), entry["dtype"]
+    if dtype not in dtypes.CODES or dtypes.category(dtype) != dtypes.category(wanted):
+        return f"is {dtype}, not {wanted}"
+    return ""
+
+
+def _as_stored(tensor: torch.Tensor, entry: dict[str, Any]) -> torch.Tensor:
+    tensor = tensor.detach().to_dense().to(getattr(torch, entry["dtype"]))
+    tensor = tensor.T if entry["transform"] == TRANSPOSE else tensor
+    return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
+
+
+def _are_equal(one: torch.Tensor, other: torch.Tensor) -> bool:
+    return bool(torch.allclose(one, other, rtol=0, atol=0, equal_nan=True))
+
+
+def _listed(problems: dict[str, list[str]], match: Match) -> str:
+    read = f" (read {match})" if str(match) else ""
+    lines = [f"the checkpoint{read} does not fit the package, so nothing was written:"]
+    for title, items in problems.items():
+        lines += [f"  {title}: {item}" for item in items]
+    lines.append("If the architecture has changed, convert the model anew.")
+    return "\n".join(lines)
