@@ -12,8 +12,9 @@ from x2gen.ir.graph import Function
 from x2gen.ir.types import NONE, Type
 from x2gen.verify.candidates import plain_values, tensor_guesses
 from x2gen.verify.demands import ITEM, Demands
-from x2gen.verify.given import Slot, arguments_of
+from x2gen.verify.given import arguments_of
 from x2gen.verify.guesses import USUAL_SIZES, Free, draw, other_size
+from x2gen.verify.slots import Slot
 from x2gen.verify.spec import TensorSpec
 from x2gen.verify.worker.wire import named_tuple
 

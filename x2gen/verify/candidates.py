@@ -9,8 +9,8 @@ from typing import Any
 from x2gen.ir import dtypes
 from x2gen.ir.types import Type
 from x2gen.verify.demands import Demands
-from x2gen.verify.given import Slot
 from x2gen.verify.guesses import BATCH, LENGTH, SIDES, Free, Guess
+from x2gen.verify.slots import Slot
 from x2gen.verify.spec import TensorSpec
 
 _IMAGE = SIDES[2]

@@ -10,8 +10,9 @@ from typing import Any
 from x2gen.ir.graph import LOOP, Block, Const, Function, Layer, Member, Operand, Value
 from x2gen.ir.program import Module, Weight
 from x2gen.ir.types import Type
-from x2gen.verify.given import Slot, arguments_of, required
+from x2gen.verify.given import arguments_of
 from x2gen.verify.guesses import BATCH, LENGTH, SIDES, Guess
+from x2gen.verify.slots import Slot, required
 
 ITEM = None  # in a slot, any item of a list or of a dict
 _MATRIX_PRODUCTS = {"linear", "addmm", "matmul", "mm"}

@@ -12,22 +12,13 @@ import torch
 
 from x2gen.errors import UsageError
 from x2gen.ir.graph import Function
-from x2gen.ir.types import NONE, Type
+from x2gen.ir.types import Type
 from x2gen.verify.input_files import read_inputs
-from x2gen.verify.spec import parse_spec, split_name
-
-# An argument's name, then an index or key for each container that leads to a part.
-Slot = tuple[Any, ...]
+from x2gen.verify.slots import Slot, expected, find_slot, required, with_specs
 
 
 def arguments_of(method: Function) -> dict[str, Type]:
     return {param.name: param.type for param in method.params[1:]}
-
-
-def required(type_: Type) -> Type:
-    """What an optional holds when it is not None."""
-    is_union = type_.kind == "union"
-    return next(arg for arg in type_.args if arg != NONE) if is_union else type_
 
 
 def given_arguments(
@@ -38,51 +29,8 @@ def given_arguments(
     if isinstance(inputs, str | os.PathLike):
         inputs = read_inputs(Path(inputs))
     found = {} if inputs is None else _by_name(_as_torch(inputs), types)
-    values = {_slot(name, types)[0]: value for name, value in found.items()}
-    parts = list(map(split_name, specs))
-    taken = {slot[0] for slot in values} | {n.split(".")[0] for n, _ in parts if n}
-    unnamed = (name for name in types if name not in taken)
-    repeated: dict[Slot, list[Any]] = {}
-    for name, text in parts:
-        name = name or next(unnamed, None)
-        if name is None:
-            raise UsageError(f"too many inputs: {_expected(types)}")
-        slot, type_ = _slot(name, types)
-        repeated.setdefault(slot, []).append(parse_spec(text, type_))
-        if repeated[slot][1:] and required(type_).kind not in ("list", "tuple"):
-            raise UsageError(f"the input {name} is given twice")
-    for slot, items in repeated.items():
-        values.pop(slot, None)
-        several = {(*slot, index): item for index, item in enumerate(items)}
-        values |= several if items[1:] else {slot: items[0]}
-    return values
-
-
-def _expected(types: dict[str, Type]) -> str:
-    listed = ", ".join(f"{name}: {type_}" for name, type_ in types.items())
-    return f"the model takes ({listed})"
-
-
-def _slot(name: Any, types: dict[str, Type]) -> tuple[Slot, Type]:
-    """Read `x`, `state.0` or `batch.image`."""
-    first, *steps = str(name).split(".")
-    if first not in types:
-        raise UsageError(f"there is no argument {first!r}: {_expected(types)}")
-    slot: Slot = (first,)
-    type_ = types[first]
-    for step in steps:
-        outer = required(type_)
-        key: Any = int(step) if step.isdecimal() else step
-        key = outer.fields.index(key) if key in outer.fields else key
-        if outer.kind == "dict":
-            key = step if outer.args[0].kind == "str" else key
-        elif not isinstance(key, int) or outer.kind not in ("list", "tuple"):
-            raise UsageError(f"{name} names no part of a {type_}")
-        elif outer.kind == "tuple" and key >= len(outer.args):
-            raise UsageError(f"{name} is past the end of a {type_}")
-        slot += (key,)
-        type_ = outer.args[key if outer.kind == "tuple" else -1]
-    return slot, type_
+    values = {find_slot(name, types)[0]: value for name, value in found.items()}
+    return with_specs(values, specs, types)
 
 
 def _by_name(inputs: Any, types: dict[str, Type]) -> dict[Any, Any]:
@@ -97,7 +45,7 @@ def _by_name(inputs: Any, types: dict[str, Type]) -> dict[Any, Any]:
     if not is_sequence or (is_first and not isinstance([*inputs, 0][0], tuple | list)):
         inputs = [inputs]
     if len(inputs) > len(types):
-        raise UsageError(f"too many inputs: {_expected(types)}")
+        raise UsageError(f"too many inputs: {expected(types)}")
     return dict(zip(types, inputs))
 
 

@@ -27,6 +27,7 @@ class Ended:
     messages: list[dict[str, Any]]
     death: str = ""
     line: int | None = None  # where model.py was at the time
+    output: str = ""  # all that it printed
 
     def said(self, key: str) -> list[Any]:
         return [message[key] for message in self.messages if key in message]
@@ -44,7 +45,7 @@ def find_python(python: str | None) -> str:
 
 
 def run_worker(task: str, job: dict[str, Any], python: str, seconds: float) -> Ended:
-    """Call `run(job, say)` in `worker/TASK.py`. X2GEN_TIMEOUT overrides `seconds`."""
+    """Call `run(job, say)` in the module x2gen.TASK. X2GEN_TIMEOUT overrides `seconds`."""
     try:
         seconds = float(os.environ.get("X2GEN_TIMEOUT") or seconds)
     except ValueError:
@@ -57,7 +58,7 @@ def run_worker(task: str, job: dict[str, Any], python: str, seconds: float) -> E
         with (folder / "log").open("wb") as log:
             status = _wait(command, log, seconds + _GRACE_SECONDS)
         output = (folder / "log").read_text(errors="replace")
-        ended = Ended(list(wire.read(folder / "messages")))
+        ended = Ended(list(wire.read(folder / "messages")), output=output)
     if not ended.said("done"):
         ended.death = _death(status, output, seconds)
         place = re.search(r'model\.py", line (\d+)', output)

@@ -83,7 +83,7 @@ class Session:
             "calls": mapped(plain, widened) if self.tolerance.is_widened else plain,
         }
         seconds = _START_SECONDS + _SLOWDOWN * sum(o.seconds for o in outcomes)
-        return run_worker("replay", job | more, self.python, seconds)
+        return run_worker("verify.worker.replay", job | more, self.python, seconds)
 
     def align(self, outcomes: list[Outcome]) -> Alignment | None:
         """Run both sides again, and compare the values inside them."""
