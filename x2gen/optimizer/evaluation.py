@@ -109,6 +109,8 @@ def _is_none(operand: Operand) -> bool | None:
 
 
 def _identical(layer: Layer, a: Operand, b: Operand) -> Operand | None:
+    if a is b and a.type == types.TENSOR:
+        return const(layer.kernel == "aten::__is__")
     absent = {_is_none(a), _is_none(b)}
     if True not in absent or None in absent:
         return None

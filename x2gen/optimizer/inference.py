@@ -47,6 +47,12 @@ def _join(*facts: _Maybe) -> _Maybe:
     return reduce(Facts.join, known) if known else None
 
 
+def _both(known: Facts, demand: Facts) -> Facts:
+    rank = known.rank if demand.rank is None else demand.rank
+    least = max(known.min_rank, demand.min_rank)
+    return Facts(demand.dtype or known.dtype, rank, least)
+
+
 class _Inference:
     def __init__(self, keeps_ranks: bool) -> None:
         self.keeps_ranks = keeps_ranks
@@ -88,10 +94,7 @@ class _Frame:
             if value.type.kind != "tensor" and not self.is_tracked(value):
                 known = UNKNOWN
             if demand := self.demanded.get(value):
-                known = known or UNKNOWN
-                rank = known.rank if demand.rank is None else demand.rank
-                least = max(known.min_rank, demand.min_rank)
-                known = Facts(demand.dtype or known.dtype, rank, least)
+                known = _both(known or UNKNOWN, demand)
             if known and not self.inference.keeps_ranks:
                 known = replace(known, rank=None, min_rank=0)
             (self.empty.discard if known else self.empty.add)(value)
@@ -187,14 +190,12 @@ def _demanded(
     for block in body.blocks():
         certain: set[Operand] = set(block.params)
         for layer in block.layers:
-            for operand, facts in demands(layer):
-                if operand in certain:
-                    found[operand] = facts
+            wanted: list[tuple[Operand, _Maybe]] = [*demands(layer)]
             for callee in layer.callees if len(layer.callees) == 1 else ():
-                inner = map(callees[callee].get, callee.params)
-                found.update(
-                    (a, f) for a, f in zip(layer.args, inner) if f and a in certain
-                )
+                wanted += zip(layer.args, map(callees[callee].get, callee.params))
+            for operand, facts in wanted:
+                if facts and operand in certain:
+                    found[operand] = _both(found.get(operand, UNKNOWN), facts)
             if layer.blocks and effects.can_leave(layer):
                 certain.clear()
             certain.update(layer.outputs)

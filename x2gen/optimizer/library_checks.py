@@ -9,7 +9,7 @@ from x2gen.optimizer.folding import simplify
 
 
 def specialise_library_methods(program: Program) -> None:
-    """A parameter of a torch.nn layer that every caller fixes becomes that constant."""
+    """A parameter of a torch.nn layer that every caller fixes, or repeats, goes."""
     sites = program.call_sites()
     for function in reversed(sites):
         calls = [layer for _, layer in sites[function]]
@@ -25,8 +25,14 @@ def _specialise(function: Function, calls: list[Layer]) -> bool:
     for index in reversed(range(1, len(function.params))):
         first, *others = (call.args[index] for call in calls)
         param = function.params[index]
-        if isinstance(first, Const) and all(other == first for other in others):
-            fixed[function.params.pop(index)] = first
+        is_fixed = isinstance(first, Const) and all(other == first for other in others)
+        twins = [
+            function.params[earlier]
+            for earlier in range(1, index)
+            if all(call.args[earlier] is call.args[index] for call in calls)
+        ]
+        if is_fixed or twins:
+            fixed[function.params.pop(index)] = first if is_fixed else twins[0]
             for call in calls:
                 del call.args[index]
         elif param.type.kind == "union" and first.type.kind != "union":

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from x2gen.ir.program import Program
 from x2gen.optimizer.attributes import bind_attributes, drop_unused_attributes
 from x2gen.optimizer.containers import recover_containers
+from x2gen.optimizer.displays import build_displays
 from x2gen.optimizer.dtype_values import type_dtype_values
 from x2gen.optimizer.duplicates import merge_duplicates
 from x2gen.optimizer.exits import restore_early_exits, thread_exits
@@ -35,7 +36,10 @@ from x2gen.optimizer.scalars import unbox_scalars
 from x2gen.optimizer.strides import keep_strides
 from x2gen.optimizer.subscripts import join_subscripts
 from x2gen.optimizer.tensor_constants import store_tensor_constants
-from x2gen.optimizer.tied_arguments import bind_tied_arguments
+from x2gen.optimizer.traced_arguments import (
+    bind_tied_arguments,
+    restore_list_arguments,
+)
 from x2gen.optimizer.transformers import shorten_transformers
 from x2gen.optimizer.while_loops import restore_while_conditions
 
@@ -51,6 +55,8 @@ PASSES: list[Pass] = [
     fold_constants,
     specialise_library_methods,
     drop_library_checks,
+    build_displays,
+    restore_list_arguments,
     prepare_quantised_modules,
     convert_to_float32,
     # Control flow as it was written.

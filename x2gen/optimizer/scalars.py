@@ -80,6 +80,8 @@ class _Unboxer:
         shared = self.is_written and any(u.callees or u.must_alias for u in users)
         if not (written or shared):
             self.numbers[layer.output] = number
+            if isinstance(number, Value) and number.producer and not number.name:
+                number.name = layer.output.name
 
     def store(self, layer: Layer) -> None:
         """`x[i] = 0` is compiled to a store of `tensor(0, dtype=x.dtype)`."""

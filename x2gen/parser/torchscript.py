@@ -63,9 +63,13 @@ class _ProgramReader:
             for callee in layer.callees
         }
         for module in self.handles:
-            for name, method in module.methods.items():
+            for name, method in list(module.methods.items()):
                 public = module is root and not name.startswith("_")
                 method.is_entry = public or method not in called
+                is_overload = module is not root and name.startswith("forward__")
+                if is_overload and method.is_entry:
+                    if not called.isdisjoint(module.methods.values()):
+                        del module.methods[name]
         handle = self.handles[root]
         hooks = [handle._get_forward_pre_hooks(), handle._get_forward_hooks()]
         if any(hooks):

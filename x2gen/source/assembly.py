@@ -117,7 +117,9 @@ class _Assembly:
         )
         methods = map(self.function, shared_drafts(group, made.constants, self.members))
         base = dotted(self.members.container(module) or "nn.Layer")
-        return ClassSource(class_name, base.node, [], [initialiser, *methods])
+        is_inherited = len(body) == 1 and ast.unparse(body[0]) == "super().__init__()"
+        own = [*methods] if is_inherited else [initialiser, *methods]
+        return ClassSource(class_name, base.node, [], own)
 
     def ties(self) -> Body:
         """Weights that several layers hold are made one object again."""

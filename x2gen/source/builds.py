@@ -48,6 +48,19 @@ def with_runs(layers: list[Build]) -> list[Build]:
     return found
 
 
+def without_optional_last(
+    lists: list[tuple[Setting, ...]],
+) -> tuple[list[Build], list[Build | None]]:
+    """Lists of layers, and the one layer that only some end in, such as an activation."""
+    shortest = min(map(len, lists))
+    heads = [Build(LIST, items[:shortest]) for items in lists]
+    tails = [[item.value for item in items[shortest:]] for items in lists]
+    is_optional = all(len(tail) < 2 and all(v.is_layer for v in tail) for tail in tails)
+    if is_optional and any(tails) and all(map(_line_up, _columns(heads))):
+        return heads, [tail[0] if tail else None for tail in tails]
+    return [Build(LIST, items) for items in lists], []
+
+
 @dataclass(eq=False)
 class Parameter:
     """A constructor argument, with its value in each instance."""

@@ -6,7 +6,7 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
-from x2gen.emitters.expression import Expr, assign, name, statement
+from x2gen.emitters.expression import Expr, assign, compare, name, statement
 from x2gen.errors import ConversionError
 from x2gen.ir.program import EnumMember, Module, Record, Setting, Weight
 from x2gen.source import builds
@@ -42,7 +42,7 @@ class Constructors:
         def common(role: str, values: list[Any]) -> Any:
             return signature.generalise(values, Setting(role, None), role)
 
-        body: Body = [self.base_call(modules, signature)]
+        body: Body = self.base_call(modules, signature)
         for child in [] if self.members.container(first) else first.children:
             found = [m.children.get(child) for m in modules]
             layers = [module and self.layer(module) for module in found]
@@ -63,21 +63,25 @@ class Constructors:
             self.calls[module] = signature.call(class_name, index)
         return Constructor(signature.ordered, body, constants)
 
-    def base_call(self, modules: list[Module], signature: Signature) -> ast.stmt:
+    def base_call(self, modules: list[Module], signature: Signature) -> Body:
         initialise = Expr(ast.Attribute(name("super")().node, "__init__"))
         if not self.members.container(modules[0]):
-            return statement(initialise())
+            return [statement(initialise())]
         calls = [self.container(module) for module in modules]
-        if calls[0].callee == SEQUENTIAL:
-            calls = [Build(builds.LIST, call.settings) for call in calls]
-        else:
-            calls = [call.settings[0].value for call in calls]
-        made = signature.generalise(calls, Setting("layers", None), "layer")
-        if self.members.container(modules[0]) != SEQUENTIAL:
-            return statement(initialise(as_code(made)))
-        items = as_code(made)
-        is_list = isinstance(items, list)
-        return statement(initialise(*items if is_list else [ast.Starred(items.node)]))
+        role = Setting("layers", None)
+        if calls[0].callee != SEQUENTIAL:
+            given = [call.settings[0].value for call in calls]
+            made = signature.generalise(given, role, "layer")
+            return [statement(initialise(as_code(made)))]
+        lists, last = builds.without_optional_last([c.settings for c in calls])
+        items = as_code(signature.generalise(lists, role, "layer"))
+        items = items if isinstance(items, list) else [ast.Starred(items.node)]
+        body: Body = [statement(initialise(*items))]
+        if last:
+            layer = as_code(signature.parameter(last, Setting("last", None), "last"))
+            is_given = compare(layer, ast.IsNot, None).node
+            body.append(ast.If(is_given, [statement(SELF.append(layer))], []))
+        return body
 
     def constants(
         self, group: Group, signature: Signature, body: Body

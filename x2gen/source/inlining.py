@@ -17,6 +17,7 @@ from x2gen.source.trees import (
     evaluated,
     loads,
     local_of,
+    locals_in,
     mark,
     marked,
     replace_locals,
@@ -78,8 +79,8 @@ def _certain_reads(statement: ast.stmt) -> list[_Read]:
         worked |= not isinstance(node, _NO_WORK)
 
     if not isinstance(statement, ast.While):
-        parts = evaluated(statement)
-        for part in parts[:1] if isinstance(statement, ast.Assert) else parts:
+        # An assertion's message counts, but takes in only what has no effect.
+        for part in evaluated(statement):
             visit(part)
     return found
 
@@ -197,6 +198,10 @@ class _Inliner:
                 continue
             if _keeps_name(read.name, statement, definition):
                 continue
+            is_message = isinstance(statement, ast.Assert) and statement.msg
+            if is_message and effect_of(definition) > Effect.READS:
+                if read.name in locals_in(is_message):
+                    continue
             if read.name in quoted and not _fits_f_string(value):
                 continue
             del done[position]

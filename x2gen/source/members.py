@@ -65,7 +65,8 @@ class Members:
         if not isinstance(owner, Module) or name == "forward":
             return name
         forwards = [other for other in owner.methods if other.startswith("forward")]
-        if owner.path and owner.is_library and forwards == [name]:
+        is_overload = owner.is_library or name.startswith("forward__")
+        if owner.path and is_overload and forwards == [name]:
             return "forward"
         return f"{name}_" if name in LAYER_NAMES and not function.is_entry else name
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import count
@@ -23,6 +24,7 @@ from x2gen.source.trees import (
     walk,
 )
 
+_GENERIC = re.compile(r"x|out|hidden|branch|other|input|result")
 _TENSOR_NAMES = ("out", "hidden", "branch", "other")
 # The source may use a builtin's name, and so may we where nothing needs the builtin.
 _NEVER = frozenset({"self", "super", "l", "O", "I"})
@@ -111,8 +113,10 @@ class _Namer:
             made_up = [stem] if name.role else []
             if name.kind == "tensor" and not name.role:
                 tensors = [self.find(o) for o in operands if o.kind == "tensor"]
-                made_up += [self.names[t] for t in tensors[:1] if t in self.names]
-                yield from made_up
+                first = self.names.get(tensors[0], "") if tensors else ""
+                # `mask` would be a wrong name for `mask * x`.
+                if first and (len({*tensors}) == 1 or _GENERIC.match(first)):
+                    yield first
                 made_up = list(_TENSOR_NAMES)
             elif stem == "i":
                 made_up += ["j", "k"]
