@@ -41,6 +41,9 @@ def demands(layer: Layer) -> Iterator[tuple[Operand, Facts]]:
         rank = weight.facts.rank or 0
         exact = rank if kernel in ("aten::_convolution", "aten::convolution") else None
         yield layer.args[0], Facts(weight.facts.dtype, exact, max(rank - 1, 1))
+    elif kernel == "x2gen::check_input":
+        code, shape = layer.attrs["dtype"], layer.attrs["shape"]
+        yield layer.args[0], Facts(dtypes.BY_CODE.get(code, code), len(shape))
     elif kernel == "aten::batch_norm":
         yield layer.args[0], Facts(min_rank=2)
     elif kernel == "prim::CallMethod" and isinstance(layer.args[0], Member):

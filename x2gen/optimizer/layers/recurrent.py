@@ -139,17 +139,26 @@ def _call_only(method: Function, operator: Layer) -> None:
 
 
 def _call_in_place_of(operator: Layer, method: Function) -> None:
-    """For a trace, which holds no cell's operator: it records the cell's arithmetic."""
+    """For a trace or an exported graph. Only the latter holds a cell's operator."""
     hx, layers = operator.named["hx"], []
     parts = fixed_items(hx) or [hx]
     if all(producer(part, "aten::zeros") for part in parts):
         hx = const(None)
     elif len(parts) == 2:
         layers = [prim("prim::TupleConstruct", parts, hx := Value(_PAIR))]
-    state = Value(_PAIR, "state") if len(parts) == 2 else operator.outputs[1]
-    returns = Type("tuple", (TENSOR, state.type))
-    call = _layer_call(method.owner, operator, [operator.args[0], hx], returns)
-    layers += [call, prim("prim::TupleUnpack", [call.output], operator.output, state)]
-    if len(parts) == 2:
-        layers.append(prim("prim::TupleUnpack", [state], *operator.outputs[1:]))
+    args, outputs = [operator.args[0], hx], operator.outputs
+    if operator.kernel.endswith("_cell"):
+        returns = _PAIR if len(parts) == 2 else TENSOR
+        layers.append(call := _layer_call(method.owner, operator, args, returns))
+        if len(parts) == 2:
+            layers.append(prim("prim::TupleUnpack", [call.output], *outputs))
+        else:
+            call.outputs, outputs[0].producer = outputs, call
+    else:
+        state = Value(_PAIR, "state") if len(parts) == 2 else outputs[1]
+        returns = Type("tuple", (TENSOR, state.type))
+        call = _layer_call(method.owner, operator, args, returns)
+        layers += [call, prim("prim::TupleUnpack", [call.output], outputs[0], state)]
+        if len(parts) == 2:
+            layers.append(prim("prim::TupleUnpack", [state], *outputs[1:]))
     edit.rewrite(method.body, lambda layer: layers if layer is operator else None)

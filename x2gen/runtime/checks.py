@@ -1,0 +1,24 @@
+"""The conditions under which a graph from `torch.export` is right."""
+
+from typing import Any
+
+import paddle
+
+
+def check_input(x: paddle.Tensor, name: str, shape: list, dtype: str) -> None:
+    """Raise unless `x` is as the model was exported for. None is a free size."""
+    # A static graph has a tensor for each free size.
+    sizes = [size if isinstance(size, int) else None for size in x.shape]
+    free = [None if wanted is None else size for size, wanted in zip(sizes, shape)]
+    own = str(x.dtype).removeprefix("paddle.")
+    if (len(sizes), free, own) != (len(shape), shape, dtype):
+        raise ValueError(
+            f"{name} is {own} {sizes}, but the model was exported for {dtype} {shape}"
+        )
+
+
+def require(condition: Any) -> None:
+    """Raise unless a condition holds that the model was exported under."""
+    if condition is False:
+        raise ValueError("the inputs break a condition that the model was exported for")
+    assert condition  # a static graph keeps this as an operator
