@@ -52,7 +52,7 @@ def open_archive(path: Path) -> Archive:
     except Exception as error:  # the file's own code runs here, and damage is varied
         if "torchvision::" not in str(error) or "torchvision" in sys.modules:
             raise ConversionError(f"{path} {load_failure(error)}") from error
-    _import_torchvision(path)
+    import_torchvision(path)
     return open_archive(path)
 
 
@@ -63,7 +63,7 @@ def _load(path: Path) -> Archive:
     return Archive(path, unit, module)
 
 
-def _import_torchvision(path: Path) -> None:
+def import_torchvision(path: Path) -> None:
     try:
         importlib.import_module("torchvision")
     except (ImportError, RuntimeError):

@@ -21,19 +21,32 @@ def as_file(source: Any, example_inputs: Any = None) -> Iterator[Path]:
         yield Path(source)
         return
     with tempfile.TemporaryDirectory(prefix="x2gen-") as folder:
-        path = Path(folder) / "model.pt"
+        is_exported = isinstance(source, torch.export.ExportedProgram)
+        path = Path(folder) / ("model.pt2" if is_exported else "model.pt")
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", FutureWarning)
             warnings.simplefilter("ignore", DeprecationWarning)
-            _save(source, example_inputs, path)
+            if is_exported:
+                _save_exported(source, path)
+            else:
+                _save(source, example_inputs, path)
         yield path
+
+
+def _save_exported(source: Any, path: Path) -> None:
+    try:
+        torch.export.save(source, path)
+    except Exception as error:  # it fails in many ways on what it cannot serialise
+        raise ConversionError(
+            f"PyTorch cannot save the exported program: {error}"
+        ) from error
 
 
 def _save(source: Any, example_inputs: Any, path: Path) -> None:
     if not isinstance(source, torch.nn.Module | torch.jit.ScriptFunction):
         raise ConversionError(
             f"cannot convert a {type(source).__name__}: pass a path, a TorchScript "
-            "module or function, or a torch.nn.Module"
+            "module or function, an ExportedProgram, or a torch.nn.Module"
         )
     try:
         _compiled(source, example_inputs).save(str(path))

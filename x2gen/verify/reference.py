@@ -184,8 +184,9 @@ class _Listener:
 
 class ExportedReference(Reference):
     def reload(self, watcher: Watcher | None = None) -> None:
-        with self.path.open("rb") as file:  # a path must end in .pt2
-            self.exported = torch.export.load(file)
+        from x2gen.parser.exported.loading import load_exported
+
+        self.exported = load_exported(self.path)
         self.module, self.watcher = self.exported.module(), watcher
 
     def examples(self, method: str) -> list[Any]:

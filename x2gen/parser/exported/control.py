@@ -1,0 +1,165 @@
+"""Lower the operators that take graphs: branches, loops and `with` blocks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import torch
+
+from x2gen.ir import edit, types
+from x2gen.ir.graph import IF, LOOP, Block, Exit, Layer, Operand, Value, const, prim
+from x2gen.ir.schema import made_schema
+from x2gen.parser.exported.modules import common_stack
+
+if TYPE_CHECKING:
+    from x2gen.parser.exported.nodes import Reader
+
+_IF, _LOOP = made_schema(IF, plain=True), made_schema(LOOP, plain=True)
+# It keeps a `with` block in one piece until the graph has been cut into methods.
+_WITH = made_schema("x2gen::with", plain=True)
+_TENSORS = types.list_of(types.TENSOR)
+
+
+def _run(reader: Reader, graph: Any, *args: Any) -> list[Operand]:
+    results = reader.graph(graph, args, reader.stack)
+    listed = results if isinstance(results, list | tuple) else [results]
+    return [reader.operand(result) for result in listed]
+
+
+def _truth(reader: Reader, condition: Any) -> Operand:
+    condition = reader.operand(condition)
+    if condition.type != types.TENSOR:
+        return condition
+    return reader.aten("Bool.Tensor", condition, gives=types.BOOL)
+
+
+def _like(operands: list[Operand]) -> list[Value]:
+    return [Value(operand.type) for operand in operands]
+
+
+def _cond(
+    reader: Reader, example: Any, condition: Any, then: Any, otherwise: Any, args: Any
+) -> list[Value]:
+    test, blocks = _truth(reader, condition), [Block(), Block()]
+    for block, graph in zip(blocks, (then, otherwise)):
+        with reader.inside(block):
+            block.results = _run(reader, graph, *args)
+    return reader.add(_IF, [test], *_like(blocks[0].results), blocks=blocks).outputs
+
+
+def _while_loop(
+    reader: Reader, example: Any, test: Any, step: Any, initial: Any, others: Any
+) -> list[Value]:
+    starts = [reader.operand(start) for start in initial]
+    if reader.writes:  # a loop that never runs still gives copies
+        starts = [
+            reader.aten("clone", s) if s.type == types.TENSOR else s for s in starts
+        ]
+    carried = _like(starts)
+    with reader.inside(Block([Value(types.INT), *carried], exit=Exit.CONTINUE)) as body:
+        goes_on = _truth(reader, *_run(reader, test, *carried, *others))
+        leave = Block(results=list(carried), exit=Exit.BREAK)
+        reader.add(_IF, [goes_on], blocks=[Block(), leave], detail="while")
+        body.results = _run(reader, step, *carried, *others)
+    return reader.add(
+        _LOOP, [const(None), *starts], *_like(starts), blocks=[body]
+    ).outputs
+
+
+def _scan(
+    reader: Reader, example: Any, step: Any, initial: Any, sequences: Any, others: Any
+) -> list[Operand]:
+    """The step gives the carried values, and then the items to stack."""
+    starts = [reader.operand(start) for start in initial]
+    count = reader.aten("size.int", sequences[0], 0, gives=types.INT)
+    index, carried = Value(types.INT), _like(starts)
+    lists = [
+        reader.plain("prim::ListConstruct", [], _TENSORS)
+        for _ in example[len(starts) :]
+    ]
+    with reader.inside(Block([index, *carried], exit=Exit.CONTINUE)) as body:
+        items = [reader.aten("select.int", xs, 0, index) for xs in sequences]
+        results = _run(reader, step, *carried, *items, *others)
+        body.results, made = results[: len(starts)], results[len(starts) :]
+        for collected, item in zip(lists, made):
+            if item.type == types.TENSOR:
+                reader.aten("append.t", collected, item, gives=_TENSORS)
+    loop = reader.add(_LOOP, [count, *starts], *_like(starts), blocks=[body])
+    stacked = [
+        reader.aten("stack", collected) if item.type == types.TENSOR else item
+        for collected, item in zip(lists, made)
+    ]
+    return [*loop.outputs, *stacked]
+
+
+def _map(
+    reader: Reader, example: Any, step: Any, sequences: Any, others: Any
+) -> list[Operand]:
+    return _scan(reader, example, step, [], sequences, others)
+
+
+def _grad_mode(
+    reader: Reader, example: Any, enabled: bool, graph: Any, *args: Any
+) -> list[Value]:
+    own, outer = reader.stack, reader.outer
+    with reader.inside(Block()) as block:
+        reader.stack = outer
+        block.results = _run(reader, graph, *args)
+    inner = (reader.stacks[layer] for layer in block.layers)
+    reader.stack = common_stack(own, *inner)
+    context = "x2gen::enable_grad" if enabled else "x2gen::no_grad"
+    outputs = _like(block.results)
+    for output, result in zip(outputs, block.results):
+        if result in reader.shapes:
+            reader.shapes[output] = reader.shapes[result]
+    return reader.add(_WITH, [], *outputs, blocks=[block], detail=context).outputs
+
+
+def _autocast(
+    reader: Reader,
+    example: Any,
+    device: str,
+    dtype: Any,
+    enabled: bool,
+    caches: Any,
+    graph: Any,
+    *args: Any,
+) -> Any:
+    """The reference is the file as it runs on a CPU, where other devices' is idle."""
+    before = reader.autocast
+    if device == "cpu":
+        reader.autocast = enabled and (dtype or torch.bfloat16)
+    results = reader.graph(graph, args, reader.outer)
+    reader.autocast = before
+    return results if isinstance(results, list | tuple) else [results]
+
+
+CONTROL: dict[str, Callable[..., Any]] = {
+    "cond": _cond,
+    "while_loop": _while_loop,
+    "scan": _scan,
+    "map_impl": _map,
+    "wrap_with_set_grad_enabled": _grad_mode,
+    "wrap_with_autocast": _autocast,
+}
+
+
+def open_contexts(body: Block) -> None:
+    """Give each `with` block the form that it has in TorchScript."""
+    results: edit.Substitution = {}
+
+    def rule(layer: Layer) -> list[Layer] | None:
+        if layer.schema is not _WITH:
+            return None
+        (block,), context = layer.blocks, Value(types.Type("object"))
+        results.update(zip(layer.outputs, block.results))
+        return [
+            prim(layer.detail, [], context),
+            prim("prim::Enter", [context], Value(types.NONE)),
+            *block.layers,
+            prim("prim::Exit", [context], Value(types.NONE)),
+        ]
+
+    edit.rewrite(body, rule)
+    edit.substitute(body, results)

@@ -1,0 +1,194 @@
+"""Check the inputs: the graph is right only for those that export allowed."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Any
+
+import torch
+from torch.export._unlift import _get_input_guards_for_graph
+from torch.utils._pytree import MappingKey, SequenceKey
+
+from x2gen.errors import ConversionError
+from x2gen.ir import dtypes, types
+from x2gen.ir.graph import Const, Operand, const
+from x2gen.ir.schema import Argument, Schema
+from x2gen.parser.exported import examples
+from x2gen.parser.exported.builder import Builder, Unreadable, aten_schema, dtype_name
+from x2gen.parser.exported.structures import Part
+
+_CHECK_INPUT = Schema(
+    "x2gen::check_input",
+    arguments=(
+        *map(Argument, ("self", "name", "shape")),
+        Argument("dtype", types.DTYPE),
+    ),
+)
+_FIXED_SIZE = re.compile(r"L\['flat_args'\]\[\d+\]\.size\(\)\[\d+\] == \d+")
+# The values of a Paddle tensor do not depend on these.
+_LAYOUT = re.compile(r"\.(stride|storage_offset)\(\)")
+_TESTS = {
+    ast.Eq: "eq",
+    ast.NotEq: "ne",
+    ast.Lt: "lt",
+    ast.LtE: "le",
+    ast.Gt: "gt",
+    ast.GtE: "ge",
+    ast.And: "__and__",
+    ast.Or: "__or__",
+    ast.Not: "__not__",
+}
+_ARITHMETIC = {
+    ast.Add: "add",
+    ast.Sub: "sub",
+    ast.Mult: "mul",
+    ast.Div: "div",
+    ast.FloorDiv: "floordiv",
+    ast.Mod: "remainder",
+    ast.Pow: "pow",
+    ast.USub: "neg",
+    ast.BitAnd: "__and__",
+    ast.BitOr: "__or__",
+}
+# Each with the type of its result, where that is not the type of its arguments.
+_FUNCTIONS = {
+    **dict.fromkeys(("max", "torch.sym_max"), ("prim::max", None)),
+    **dict.fromkeys(("min", "torch.sym_min"), ("prim::min", None)),
+    **dict.fromkeys(("int", "math.trunc", "torch.sym_int"), ("aten::Int", types.INT)),
+    **dict.fromkeys(("float", "torch.sym_float"), ("aten::Float", types.FLOAT)),
+    **dict.fromkeys(("math.sqrt", "torch._sym_sqrt"), ("aten::sqrt", types.FLOAT)),
+    "abs": ("prim::abs", None),
+    "round": ("aten::round", types.FLOAT),
+    "math.floor": ("aten::floor", types.INT),
+    "math.ceil": ("aten::ceil", types.INT),
+}
+
+
+def check_part(builder: Builder, part: Part) -> None:
+    """A tensor's dtype and fixed sizes, a constant's value, or a dict's length."""
+    value, example = part.value, part.example
+    if isinstance(example, torch.Tensor):
+        dtype = dtype_name(example.dtype)
+        if dtype not in dtypes.CODES or example.layout != torch.strided:
+            kind = dtype if example.layout == torch.strided else example.layout
+            raise ConversionError(f"{part.text} is a {kind} tensor: Paddle has none")
+        shape = [n if isinstance(n, int) else None for n in examples.shape_of(example)]
+        args = [const(part.text), const(shape), const(dtypes.CODES[dtype])]
+        builder.add(_CHECK_INPUT, [value, *args])
+    elif value.type.kind == "dict" or not (part.is_leaf or part.parts):
+        length = builder.aten("len.t", value, gives=types.INT)
+        _require(builder, "aten::eq", length, len(part.parts))
+    elif part.is_leaf and example is None:
+        # As an optional tensor, so that the test is not taken for granted.
+        value.type = types.Type("union", (types.TENSOR, types.NONE))
+        _require(builder, "aten::__is__", value, None)
+    elif part.is_leaf and not isinstance(example, examples.SYMBOLS):
+        if example != example:
+            _require(builder, "aten::isnan", value)
+        else:
+            _require(builder, "aten::eq", value, example)
+
+
+def _require(builder: Builder, kernel: str, *args: Any) -> None:
+    _assert(builder, builder.plain(kernel, list(args), types.BOOL))
+
+
+def _assert(builder: Builder, condition: Operand) -> None:
+    builder.add(aten_schema("_assert_scalar"), [condition, const("")])
+
+
+def check_free_sizes(
+    builder: Builder, exported: Any, inputs: list[Any], arguments: dict[str, Part]
+) -> None:
+    """Their ranges and relations, and the branches that the source took on them.
+
+    `inputs` are the graph's nodes for the leaves of the arguments.
+    """
+    free = {
+        (MappingKey("flat_args"), SequenceKey(index)): node
+        for index, node in enumerate(inputs)
+        if isinstance(node.meta.get("val"), torch.Tensor | torch.SymInt)
+    }
+    declared = _get_input_guards_for_graph(
+        list(free.values()), exported.range_constraints, list(free)
+    )
+    texts = [text for text in declared if not _FIXED_SIZE.fullmatch(text)]
+    reader = _GuardReader(builder, arguments)
+    for text in dict.fromkeys([*texts, *exported._guards_code]):
+        try:
+            if not _LAYOUT.search(text):
+                _assert(builder, reader.read(ast.parse(text, mode="eval").body))
+        except (Unreadable, LookupError, SyntaxError, ValueError):
+            raise ConversionError(
+                f"the model holds only for inputs with {text!r}, which x2gen cannot "
+                "check: export it with fixed sizes"
+            ) from None
+
+
+class _GuardReader:
+    """A guard is Python text, as in `L['x'].size()[0] % 2 == 0`. It is never run."""
+
+    def __init__(self, builder: Builder, arguments: dict[str, Part]) -> None:
+        self.builder, self.arguments = builder, arguments
+
+    def read(self, tree: ast.expr) -> Operand:
+        match tree:
+            case ast.Constant(int() | float() as number):
+                return const(number)
+            case ast.Subscript(ast.Call(ast.Attribute(tensor, "size")), axis):
+                args = self.input(tensor), ast.literal_eval(axis)
+                return self.builder.aten("size.int", *args, gives=types.INT)
+            case ast.Subscript() | ast.Attribute():
+                return self.input(tree)
+            case ast.Compare(left, [op], [right]) | ast.BinOp(left, op, right):
+                return self.operation(op, left, right)
+            case ast.UnaryOp(op, operand):
+                return self.operation(op, operand)
+            case ast.BoolOp(op, [first, *others]):
+                rest = ast.BoolOp(op, others) if others[1:] else others[0]
+                return self.operation(op, first, rest)
+            case ast.Call(function, operands, []):
+                kernel, type_ = _FUNCTIONS[ast.unparse(function)]
+                return self.apply(kernel, operands, type_)
+        raise Unreadable
+
+    def operation(self, op: Any, *operands: ast.expr) -> Operand:
+        if type(op) in _TESTS:
+            return self.apply(f"aten::{_TESTS[type(op)]}", operands, types.BOOL)
+        type_ = types.FLOAT if isinstance(op, ast.Div) else None
+        return self.apply(f"aten::{_ARITHMETIC[type(op)]}", operands, type_)
+
+    def apply(self, kernel: str, trees: Any, type_: types.Type | None) -> Operand:
+        args = [self.read(tree) for tree in trees]
+        has_floats = any(arg.type == types.FLOAT for arg in args)
+        type_ = type_ or (types.FLOAT if has_floats else types.INT)
+        if kernel == "aten::neg" and isinstance(args[0], Const):
+            return const(-args[0].value)
+        return self.builder.plain(kernel, args, type_)
+
+    def input(self, tree: ast.expr) -> Operand:
+        keys = []
+        while isinstance(tree, ast.Subscript | ast.Attribute):
+            is_field = isinstance(tree, ast.Attribute)
+            keys.insert(0, tree.attr if is_field else ast.literal_eval(tree.slice))
+            tree = tree.value
+        part = self.argument(keys)
+        for key in keys:
+            fields = part.value.type.fields
+            part = part.parts[fields.index(key) if key in fields else key]
+        return part.value
+
+    def argument(self, keys: list[Any]) -> Part:
+        """Takes the keys that name it off `keys`."""
+        arguments, name = self.arguments, keys.pop(0)
+        if name in arguments:
+            return arguments[name]
+        key = keys.pop(0)
+        if name == "flat_args":
+            parts = (part for whole in arguments.values() for part in whole.walk())
+            return [part for part in parts if part.is_leaf][key]
+        # An item of `*args` or of `**kwargs`.
+        if isinstance(key, str):
+            return arguments[key]
+        return arguments.get(f"{name}_{key}") or list(arguments.values())[key]

@@ -1,0 +1,170 @@
+"""Turn what export and its decompositions spell out back into what a trace holds."""
+
+from __future__ import annotations
+
+from x2gen.ir import edit, effects
+from x2gen.ir.graph import Block, Layer, Member, Operand, const, producer
+from x2gen.ir.program import Weight
+from x2gen.ir.schema import REQUIRED
+from x2gen.parser.exported.builder import Shape, aten_schema
+from x2gen.parser.exported.nodes import Reader
+
+# Each gives the first result of the other, from the arguments of the same names.
+_FIRST_RESULTS = {
+    "aten::native_batch_norm": "batch_norm",
+    "aten::_native_batch_norm_legit": "batch_norm",
+    "aten::_native_batch_norm_legit_no_training": "batch_norm",
+    "aten::native_layer_norm": "layer_norm",
+    "aten::native_group_norm": "group_norm",
+    "aten::native_dropout": "dropout",
+    "aten::max_pool2d_with_indices": "max_pool2d",
+    "aten::max_pool3d_with_indices": "max_pool3d",
+    "aten::_adaptive_avg_pool2d": "adaptive_avg_pool2d",
+    "aten::_adaptive_avg_pool3d": "adaptive_avg_pool3d",
+    "aten::_softmax": "softmax.int",
+    "aten::_log_softmax": "log_softmax.int",
+}
+_WHERE_ABSENT = {"training": const(False), "cudnn_enabled": const(False)}
+_STATISTICS = ("running_mean", "running_var")
+
+
+def restore_idioms(reader: Reader, body: Block) -> None:
+    idioms = _Idioms(reader, body)
+    edit.rewrite(body, idioms.rule)
+    edit.substitute(body, idioms.renamed)
+    _prune(body, set())
+
+
+class _Idioms:
+    def __init__(self, reader: Reader, body: Block) -> None:
+        self.reader, self.uses = reader, edit.uses(body)
+        self.renamed: edit.Substitution = {}
+        self.absorbed: set[object] = set()
+
+    def rule(self, layer: Layer) -> list[Layer] | Operand | None:
+        kernel = layer.kernel
+        if layer in self.absorbed:
+            return []
+        if kernel == "aten::_native_batch_norm_legit_functional":
+            return self.training_batch_norm(layer)
+        if kernel in _FIRST_RESULTS and self.is_unused(layer.outputs[1:]):
+            _only_first_result(layer, _FIRST_RESULTS[kernel])
+        elif kernel in ("aten::addmm", "aten::mm"):
+            _as_linear(layer)
+        elif kernel == "aten::view":
+            self.unflattened_linear(layer)
+        elif kernel in ("aten::lift_fresh_copy", "aten::clone"):
+            return layer.args[0] if self.is_idle_copy(layer) else None
+        return None
+
+    def is_unused(self, values: list) -> bool:  # type: ignore[type-arg]
+        return not any(self.uses.get(value) for value in values)
+
+    def is_idle_copy(self, copy: Layer) -> bool:
+        """Of a literal, or the one that is all that is left of dropout in `eval()`."""
+        if copy.kernel == "aten::clone":
+            stack = self.reader.stacks[copy]
+            is_dropout = (
+                stack and "torch.nn.modules.dropout" in stack[-1].module.type.name
+            )
+            return bool(is_dropout) and not self.reader.writes
+        return all(
+            isinstance(user, Layer)
+            and not user.schema.plain
+            and copy.output not in (*effects.aliased(user), *effects.written(user))
+            for user in self.uses.get(copy.output, ())
+        )
+
+    def training_batch_norm(self, layer: Layer) -> list[Layer]:
+        """It gives the new statistics as its last two results, and writes nothing."""
+        reader, named = self.reader, layer.named
+        with reader.inside(Block()) as before:
+            reader.stack, reader.source = reader.stacks[layer], layer.source
+            for name, new in zip(_STATISTICS, layer.outputs[3:]):
+                match self.uses.get(new):
+                    case [Layer(kernel="aten::copy_") as copy] if (
+                        copy.args[0] == named[name] and len(self.uses[named[name]]) == 2
+                    ):
+                        self.absorbed.add(copy)
+                    case _:
+                        named[name] = self.renamed[new] = reader.aten(
+                            "clone", named[name]
+                        )
+        layer.schema, layer.args = aten_schema("native_batch_norm"), [*named.values()]
+        del layer.outputs[3:]
+        self.rule(layer)
+        return [*before.layers, layer]
+
+    def unflattened_linear(self, view: Layer) -> None:
+        """Decomposing flattens the leading axes before the product."""
+        linear = producer(view.args[0], "aten::linear")
+        flattening = linear and producer(linear.args[0], "aten::view")
+        if not (linear and flattening and len(self.uses[linear.output]) == 1):
+            return
+        shapes = self.reader.shapes
+        x, flat, product, y = (
+            shapes.get(value, ())
+            for value in (
+                flattening.args[0],
+                linear.args[0],
+                linear.output,
+                view.output,
+            )
+        )
+        is_adjacent = self.reader.stacks[flattening] == self.reader.stacks[view]
+        if (
+            x
+            and is_adjacent
+            and not self.reader.writes
+            and _same_rows(x, flat, product, y)
+        ):
+            view.schema, view.args = linear.schema, [
+                flattening.args[0],
+                *linear.args[1:],
+            ]
+
+
+def _same_rows(x: Shape, flat: Shape, product: Shape, y: Shape) -> bool:
+    return x[-1:] == flat[-1:] and y == x[:-1] + product[-1:]
+
+
+def _only_first_result(layer: Layer, name: str) -> None:
+    schema, named = aten_schema(name), _WHERE_ABSENT | layer.named
+    if named.get("half_to_float") == const(True) or named.get("train") == const(None):
+        return
+    named["num_groups"] = named.get("group", const(None))
+    layer.args = [
+        named.get(a.name) or const(None if a.default is REQUIRED else a.default)
+        for a in schema.arguments
+    ]
+    layer.schema = schema
+    del layer.outputs[1:]
+
+
+def _as_linear(layer: Layer) -> None:
+    *bias, x, turned = layer.args[: 3 if layer.kernel == "aten::addmm" else 2]
+    turn = producer(turned, "aten::permute")
+    if not turn or turn.attrs.get("dims") != [1, 0] or not _is_weight(turn.args[0], 2):
+        return
+    if all(_is_weight(b, 1) for b in bias) and set(layer.args[3:]) <= {const(1)}:
+        layer.schema = aten_schema("linear")
+        layer.args = [x, turn.args[0], *(bias or [const(None)])]
+
+
+def _is_weight(operand: Operand, rank: int) -> bool:
+    target = operand.target if isinstance(operand, Member) else None
+    return isinstance(target, Weight) and target.data.ndim == rank
+
+
+def _prune(block: Block, live: set[Operand]) -> None:
+    """Export keeps dead nodes, which would add arguments and results to methods."""
+    live.update(block.results)
+    kept = []
+    for layer in reversed(block.layers):
+        leaves = effects.can_leave(layer)
+        if leaves or effects.has_effect(layer) or not live.isdisjoint(layer.outputs):
+            kept.append(layer)
+            live.update(layer.args)
+            for inner in layer.blocks:
+                _prune(inner, live)
+    block.layers = kept[::-1]

@@ -1,0 +1,124 @@
+"""The module tree with its weights, and where in it each node ran."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from x2gen.ir.graph import Member
+from x2gen.ir.program import Module, Weight
+from x2gen.ir.source import NOWHERE, Source
+from x2gen.ir.types import TENSOR, Type
+from x2gen.parser.state import WeightTable
+
+# What export calls the tensors that `forward` makes from literals.
+_LITERAL = re.compile(r"lifted_tensor_\d+|_tensor_constant\d+")
+_FRAME = re.compile(r'File "(.*)", line (\d+)')
+_MODULE_LIST = Type("module", name="torch.nn.modules.container.ModuleList")
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of a module. `key` tells it from the module's other calls."""
+
+    module: Module
+    key: object
+
+
+Stack = tuple[Call, ...]  # the outermost call first; the root's is left out
+
+
+class Tree:
+    def __init__(self, exported: Any) -> None:
+        self.classes = dict(_classes(exported))
+        root = Type("module", name=self.classes.get("", "Model"))
+        self.root = Module(root, ())
+        self.modules = {"": self.root}
+        self.stored: dict[str, Member | Weight] = {}  # by the name of the graph's input
+        for entry in exported.module_call_graph:
+            self.module(entry.fqn)
+        self.read_weights(exported)
+        for name, module in self.modules.items():
+            if name and name not in self.classes and module.is_numbered:
+                module.type = _MODULE_LIST
+
+    def module(self, name: str) -> Module:
+        if name not in self.modules:
+            holder, _, own = name.rpartition(".")
+            parent = self.module(holder)
+            type_ = Type("module", name=self.classes.get(name) or _made_up_class(own))
+            self.modules[name] = parent.children[own] = Module(
+                type_, (*parent.path, own)
+            )
+        return self.modules[name]
+
+    def read_weights(self, exported: Any) -> None:
+        table, tensors = WeightTable(), exported.constants | exported.state_dict
+        for spec in exported.graph_signature.input_specs:
+            if spec.kind.name not in ("PARAMETER", "BUFFER", "CONSTANT_TENSOR"):
+                continue
+            weight = table.read(tensors[spec.target], spec.kind.name == "PARAMETER")
+            holder, _, name = spec.target.rpartition(".")
+            if spec.kind.name == "CONSTANT_TENSOR" and _LITERAL.fullmatch(name):
+                self.stored[spec.arg.name] = weight
+                continue
+            module = self.module(holder)
+            module.weights[name] = weight
+            if spec.target in exported.state_dict:
+                module.torch_keys.add(name)
+            path = (*module.path, name)
+            self.stored[spec.arg.name] = Member(path, TENSOR, weight, weight.facts)
+
+    def is_named(self, module: Module) -> bool:
+        """Whether the file gives its class, as it does for those that were called."""
+        return ".".join(module.path) in self.classes
+
+    def stack(self, node: Any, outer: Stack) -> Stack | None:
+        """A module that its caller does not hold is left out, and so runs inline."""
+        frames = [
+            Call(self.modules[name], key)
+            for key, (name, _) in node.meta.get("nn_module_stack", {}).items()
+            if name in self.modules
+        ]
+        stack = outer
+        for frame in frames:
+            if holds(stack[-1].module if stack else self.root, frame.module.path):
+                stack += (frame,)
+        return stack if frames else None
+
+
+def holds(module: Module, path: tuple[str, ...]) -> bool:
+    depth = len(module.path)
+    return len(path) > depth and path[:depth] == module.path
+
+
+def common_stack(first: Stack, *others: Stack) -> Stack:
+    depth = 0
+    while all(s[depth:] and s[depth] == first[depth] for s in (first, *others)):
+        depth += 1
+    return first[:depth]
+
+
+def graphs(exported: Any) -> list[Any]:
+    """The main graph, and those of branches, loops and `with` blocks."""
+    modules = exported.graph_module.modules()
+    return [module.graph for module in modules if hasattr(module, "graph")]
+
+
+def source_of(node: Any) -> Source:
+    """In the form that a trace has: the innermost frame first."""
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    text = "".join(f"{file}({line}): \n" for file, line in reversed(frames))
+    return Source(text) if text else NOWHERE
+
+
+def _classes(exported: Any) -> Iterator[tuple[str, str]]:
+    for graph in reversed(graphs(exported)):
+        for node in graph.nodes:
+            yield from node.meta.get("nn_module_stack", {}).values()
+
+
+def _made_up_class(attribute: str) -> str:
+    return attribute.title().replace("_", "") if attribute[:1].isalpha() else "Weights"

@@ -1,0 +1,210 @@
+"""Lower the nodes of a graph to layers."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch.fx.node import map_arg
+from torch.utils._pytree import tree_leaves
+
+from x2gen.errors import Problem, UnsupportedError
+from x2gen.ir import types
+from x2gen.ir.graph import IF, Block, Operand, Value, const, producer
+from x2gen.ir.schema import made_schema
+from x2gen.parser.exported import examples
+from x2gen.parser.exported.autocast import cast_arguments
+from x2gen.parser.exported.builder import Builder, Unreadable, aten_schema
+from x2gen.parser.exported.control import CONTROL
+from x2gen.parser.exported.modules import Stack, Tree, common_stack, graphs, source_of
+from x2gen.parser.limits import Limits
+from x2gen.parser.signatures import read_schema
+
+ON_NUMBERS: dict[Any, str] = {
+    **{
+        getattr(operator, name): f"aten::{name}"
+        for name in "add sub mul floordiv pow neg eq ne lt le gt ge".split()
+    },
+    operator.truediv: "aten::div",
+    operator.mod: "aten::remainder",
+    operator.and_: "aten::__and__",
+    operator.or_: "aten::__or__",
+    operator.lshift: "aten::__lshift__",
+    operator.rshift: "aten::__rshift__",
+    math.trunc: "aten::Int",
+    math.floor: "aten::floor",
+    math.ceil: "aten::ceil",
+    torch.sym_int: "aten::Int",
+    torch.sym_float: "aten::Float",
+    torch.sym_not: "aten::__not__",
+    torch.sym_sqrt: "aten::sqrt",
+    torch.sym_max: "prim::max",
+    torch.sym_min: "prim::min",
+}
+_TRACED_NAMES = {
+    "aten::sym_size.int": "size.int",
+    "aten::sym_stride.int": "stride.int",
+    "aten::sym_numel": "numel",
+    "aten::sym_storage_offset": "storage_offset",
+}
+# Hints to compilers, and checks that those of the inputs already imply.
+_IDLE = (
+    "aten::_assert_tensor_metadata",
+    "aten::sym_constrain_range",
+    "profiler::",
+)
+
+
+class Reader(Builder):
+    """A node's result is an operand, a stored tensor, a subgraph, or a list of them."""
+
+    def __init__(self, exported: Any, tree: Tree) -> None:
+        super().__init__()
+        self.tree, self.limits = tree, Limits()
+        nodes = [node for graph in graphs(exported) for node in graph.nodes]
+        self.trusts_examples = not any(map(examples.may_change_rank, nodes))
+        outputs = exported.graph_signature.output_specs
+        self.writes = any("MUTATION" in spec.kind.name for spec in outputs) or any(
+            map(_writes, nodes)
+        )
+        self.autocast: Any = None  # the dtype, where autocast is on
+        self.outer: Stack = ()  # of the node that holds the graph being read
+
+    def graph(self, module: Any, args: Sequence[Any], outer: Stack) -> Any:
+        """Returns the graph's results."""
+        nodes = list(module.graph.nodes)
+        results = dict(zip((n for n in nodes if n.op == "placeholder"), args))
+        with self.limits.inside("forward()", len(nodes)):
+            for node, stack in zip(nodes, self.stacks_of(nodes, outer)):
+                self.stack, self.source, self.outer = stack, source_of(node), outer
+                if node.op == "get_attr":
+                    results[node] = operator.attrgetter(node.target)(module)
+                elif node.op == "call_function":
+                    given = map_arg((node.args, node.kwargs), results.__getitem__)
+                    results[node] = self.node(node, *given)
+        self.stack = outer
+        return map_arg(nodes[-1].args[0], results.__getitem__)
+
+    def stacks_of(self, nodes: list[Any], outer: Stack) -> list[Stack]:
+        """A node that export added itself goes with its neighbours."""
+        own = [self.tree.stack(node, outer) for node in nodes]
+        stacks, following = [], outer
+        for stack in reversed(own):
+            stacks.append(following := following if stack is None else stack)
+        stacks.reverse()
+        for index, stack in enumerate(own):
+            if stack is None:
+                before = stacks[index - 1] if index else outer
+                stacks[index] = common_stack(before, stacks[index])
+        return stacks
+
+    def node(self, node: Any, args: Any, named: Any) -> Any:
+        target, example = node.target, node.meta.get("val")
+        try:
+            if target is operator.getitem:
+                return args[0][args[1]]
+            if isinstance(target, torch._ops.OpOverload):
+                return self.operator(node, target, args, named, example)
+            if getattr(target, "__name__", "") == "with_effects":
+                given = example[1] if len(example) == 2 else example[1:]
+                made = self.operator(node, args[1], args[2:], named, given)
+                return [None, made] if len(example) == 2 else [None, *(made or ())]
+            if isinstance(target, torch._ops.HigherOrderOperator):
+                if target.name() in CONTROL:
+                    return CONTROL[target.name()](self, example, *args, **named)
+                raise Unreadable("x2gen has no Python form for it")
+            return self.on_numbers(target, args, example)
+        except Unreadable as error:
+            module = self.stack[-1].module if self.stack else self.tree.root
+            name = getattr(target, "__name__", str(target))
+            problem = Problem(name, str(error), module.label, str(self.source))
+            raise UnsupportedError([problem]) from None
+
+    def value(self, example: Any) -> Value:
+        value = Value(examples.type_of(example))
+        if self.trusts_examples:
+            self.describe(value, example)
+        return value
+
+    def describe(self, value: Value, example: Any) -> None:
+        if isinstance(example, torch.Tensor):
+            value.facts = examples.facts_of(example)
+            self.shapes[value] = examples.shape_of(example)
+        elif isinstance(example, examples.SYMBOLS):
+            self.expressions[value] = str(example)
+
+    def on_numbers(self, target: Any, args: Any, example: Any) -> Operand:
+        operands = [self.operand(arg) for arg in args]
+        if target is operator.pos:
+            return operands[0]
+        if target is torch.sym_ite:
+            blocks = [Block(results=[operand]) for operand in operands[1:]]
+            return self.plain(IF, operands[:1], operands[1].type, blocks=blocks)
+        if target not in ON_NUMBERS:
+            raise Unreadable("x2gen does not know this function")
+        value = self.plain(ON_NUMBERS[target], operands, examples.type_of(example))
+        self.describe(value, example)
+        return value
+
+    def operator(
+        self, node: Any, target: Any, args: Any, named: Any, example: Any
+    ) -> Any:
+        name = target.name()
+        if name.startswith(_IDLE) or (
+            name == "aten::_assert_scalar" and _holds(args[0])
+        ):
+            return None
+        if name == "aten::detach_" and producer(args[0], "aten::lift_fresh_copy"):
+            return args[0]
+        schema = read_schema(str(target._schema))
+        if name in _TRACED_NAMES:
+            schema = aten_schema(_TRACED_NAMES[name])
+        if self.autocast:
+            args = cast_arguments(self, node, args)
+        operands = self.bind(schema, args, named)
+        if operands and not any(types.TENSOR in o.type.walk() for o in operands):
+            if schema.arguments[0].type == types.TENSOR:  # such as `torch.add(1, 2)`
+                dtype = tree_leaves(example)[0].dtype
+                operands[0] = self.aten("scalar_tensor", operands[0], dtype)
+        count = len(target._schema.returns)
+        given = [example] if count == 1 else list(example or [None] * count)
+        outputs = [
+            Value(types.list_of(types.TENSOR)) if _is_list(item) else self.value(item)
+            for item in given[:count]
+        ]
+        for output, returned in zip(outputs, target._schema.returns):
+            if output.type == types.NONE and returned.type.kind() == "TensorType":
+                output.type = types.TENSOR
+        self.add(schema, operands, *outputs)
+        if name == "aten::sym_size.int":
+            self.describe(outputs[0], example)
+        results = list(map(self.unpacked, outputs, given))
+        return results[0] if count == 1 else results
+
+    def unpacked(self, output: Value, example: Any) -> Any:
+        if not _is_list(example):
+            return output
+        items = [self.value(item) for item in example]
+        if items:
+            self.add(made_schema("prim::ListUnpack", plain=True), [output], *items)
+        return items
+
+
+def _is_list(example: Any) -> bool:
+    return isinstance(example, list | tuple)
+
+
+def _writes(node: Any) -> bool:
+    schema = getattr(node.target, "_schema", None)
+    return bool(schema and schema.is_mutable and schema.name != "aten::detach_")
+
+
+def _holds(condition: Any) -> bool:
+    """Export asserts that no size is negative."""
+    test = producer(condition, "aten::ge")
+    return bool(
+        test and producer(test.args[0], "aten::size") and test.args[1] == const(0)
+    )

@@ -1,0 +1,162 @@
+"""Cut the flat graph into methods, one for each call of a module."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+from itertools import groupby
+
+from x2gen.ir import edit, types
+from x2gen.ir.graph import (
+    Block,
+    Const,
+    Exit,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    const,
+    prim,
+)
+from x2gen.ir.program import Module, Weight
+from x2gen.parser.exported.control import open_contexts
+from x2gen.parser.exported.modules import holds
+from x2gen.parser.exported.nodes import Reader
+from x2gen.parser.exported.sizes import Sizes
+
+
+def outline(reader: Reader, body: Block, inputs: list[Value]) -> None:
+    """Leave the root's own layers and its calls in `body`."""
+    outliner = _Outliner(reader, Sizes(reader, body, inputs))
+    outliner.cut(body, 0)
+    outliner.sizes.compute(body, inputs, is_root=True)
+    _finish(body, reader.tree.root)
+
+
+class _Outliner:
+    def __init__(self, reader: Reader, sizes: Sizes) -> None:
+        self.reader, self.sizes = reader, sizes
+
+    def cut(self, body: Block, depth: int) -> None:
+        """`depth` is the number of calls that `body` lies inside."""
+        uses, stacks = Counter(edit.operands(body)), self.reader.stacks
+        returned: edit.Substitution = {}
+
+        def visit(block: Block) -> None:
+            runs = groupby(block.layers, lambda layer: stacks[layer][depth : depth + 1])
+            layers: list[Layer] = []
+            for calls, group in runs:
+                run = Block(layers=list(group), exit=Exit.RETURN)
+                if calls:
+                    layers += self.call(calls[0].module, run, depth + 1, uses, returned)
+                else:
+                    layers += run.layers
+                    for inner in (b for layer in run.layers for b in layer.blocks):
+                        visit(inner)
+            block.layers = layers
+
+        visit(body)
+        edit.substitute(body, returned)
+
+    def call(
+        self,
+        module: Module,
+        body: Block,
+        depth: int,
+        uses: Counter[Operand],
+        returned: edit.Substitution,
+    ) -> list[Layer]:
+        """Make `body` a method. Returns the layers that call it."""
+        inside = Counter(edit.operands(body))
+        made = [value for layer in body.layers for value in layer.outputs]
+        results = [value for value in made if uses[value] > inside[value]]
+        args = self.arguments(module, body)
+        outputs = [self.like(value) for value in results]
+        returned.update(zip(results, outputs))
+        self.give(body, results, depth)
+        self.cut(body, depth)
+        tensors = [arg for arg in args if isinstance(arg, Value)]
+        args += self.sizes.compute(body, tensors, is_root=False)
+        params = {arg: self.like(arg) for arg in args}
+        edit.map_operands(body, lambda operand: params.get(operand, operand))
+        body.params = [Value(module.type, "self"), *params.values()]
+        _finish(body, module)
+        name, type_ = f"forward{len(module.methods) or ''}", body.results[0].type
+        module.methods[name] = Function(
+            name, body, type_, module, scope=module.type.name, is_traced=True
+        )
+        call = prim(
+            "prim::CallMethod",
+            [Member(module.path, module.type, module), *args],
+            outputs[0] if len(outputs) == 1 else Value(type_),
+            detail=name,
+            callees=[module.methods[name]],
+            source=body.layers[-1].source,
+        )
+        if len(outputs) < 2:
+            return [call]
+        return [call, prim("prim::TupleUnpack", [call.output], *outputs)]
+
+    def arguments(self, module: Module, body: Block) -> list[Operand]:
+        """What it reads from outside, in the order of first use."""
+        own: set[Operand] = {value for block in body.blocks() for value in block.params}
+        own.update(value for layer in body.walk() for value in layer.outputs)
+        return [
+            operand
+            for operand in dict.fromkeys(_operands_in_order(body))
+            if not (
+                isinstance(operand, Const) or operand in own or operand in self.sizes
+            )
+            and not (isinstance(operand, Member) and _within(module, operand))
+        ]
+
+    def give(self, body: Block, results: list[Value], depth: int) -> None:
+        reader = self.reader
+        if len(results) < 2:
+            body.results = [*results] or [const(None)]
+            return
+        with reader.inside(body):
+            reader.stack = reader.stacks[body.layers[-1]][:depth]
+            type_ = types.Type("tuple", tuple(value.type for value in results))
+            body.results = [reader.plain("prim::TupleConstruct", results, type_)]
+
+    def like(self, operand: Operand) -> Value:
+        value = Value(operand.type, facts=operand.facts)
+        if operand in self.reader.shapes:
+            self.reader.shapes[value] = self.reader.shapes[operand]
+        return value
+
+
+def _operands_in_order(block: Block) -> list[Operand]:
+    found: list[Operand] = []
+    for layer in block.layers:
+        found += layer.args
+        for inner in layer.blocks:
+            found += _operands_in_order(inner)
+    return found + block.results
+
+
+def _within(module: Module, member: Member) -> Member | None:
+    """The member as the module's code reaches it. A tied weight has several names."""
+    is_weight = isinstance(member.target, Weight)
+    is_held = holds(module, member.path)
+    path = member.path[len(module.path) :] if is_held else None
+    if is_weight and not (path and len(path) == 1):
+        for holder in [module] if is_held else module.walk():
+            for name, weight in holder.weights.items():
+                if weight is member.target:
+                    return replace(
+                        member, path=(*holder.path[len(module.path) :], name)
+                    )
+    return replace(member, path=path) if path else None
+
+
+def _finish(body: Block, module: Module) -> None:
+    def own(operand: Operand) -> Operand:
+        return (isinstance(operand, Member) and _within(module, operand)) or operand
+
+    edit.map_operands(body, own)
+    open_contexts(body)
+    for layer in body.walk():
+        layer.library = module.is_library

@@ -1,0 +1,38 @@
+"""Put back the writes that `run_decompositions()` turned into results of the graph."""
+
+from __future__ import annotations
+
+from x2gen.ir import edit, effects
+from x2gen.ir.graph import Block, Layer, Member, Operand
+from x2gen.parser.exported.builder import Builder
+
+
+def store(
+    builder: Builder, target: Operand, value: Operand, results: list[Operand]
+) -> None:
+    """A buffer is written as early as can be, and so by the module that computes it."""
+    layers = builder.layers
+    builder.aten("copy_", target, value)
+    # The caller may have passed one tensor for two arguments.
+    if not isinstance(target, Member):
+        return
+    views: set[object] = {target.target}
+    last = -1
+    for index, layer in enumerate(layers[:-1]):
+        if any(_identity(op) in views for op in edit.operands(Block(layers=[layer]))):
+            last = index
+            if _may_alias(layer):
+                views.update(layer.outputs)
+        elif value in layer.outputs:
+            last = index
+    if last >= 0 and views.isdisjoint(map(_identity, results)):
+        layers.insert(last + 1, layers.pop())
+        builder.stacks[layers[last + 1]] = builder.stacks[layers[last]]
+
+
+def _identity(operand: Operand) -> object:
+    return operand.target if isinstance(operand, Member) else operand
+
+
+def _may_alias(layer: Layer) -> bool:
+    return layer.schema.plain or bool(effects.aliased(layer))
