@@ -7,7 +7,10 @@ from x2gen.ir.graph import Block, Layer, Operand
 from x2gen.ir.program import Program
 from x2gen.optimizer.folding import simplify
 
-_FILLS = {"prim::ListConstruct": "aten::append", "prim::DictConstruct": "aten::_set_item"}
+_FILLS = {
+    "prim::ListConstruct": "aten::append",
+    "prim::DictConstruct": "aten::_set_item",
+}
 
 
 def build_displays(program: Program) -> None:

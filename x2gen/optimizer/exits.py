@@ -7,6 +7,7 @@ without doing anything, it takes that exit at once, and folding removes the flag
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -42,11 +43,24 @@ def thread_exits(program: Program) -> None:
 def _thread(function: Function) -> bool:
     changed = False
     for block, stack in list(_ends(function.body, [])):
+        if _is_operand(block, stack):
+            continue
         if any(isinstance(r, Const) and type(r.value) is bool for r in block.results):
             if found := _Path().follow(block, stack):
                 block.exit, block.results = found
                 changed = True
     return changed
+
+
+def _is_operand(block: Block, stack: _Stack) -> bool:
+    """Whether the block is one side of an `and` or an `or` that the user wrote."""
+    parent, position = stack[-1]
+    layer = parent.layers[position]
+    if layer.kernel != IF or len(layer.outputs) != 1 or block.exit is not Exit.YIELD:
+        return False
+    return bool(re.search(r"\b(and|or)\b", layer.source.text)) and not (
+        layer.source.is_statement or layer.source.marked.startswith("while")
+    )
 
 
 def _ends(block: Block, stack: _Stack) -> Iterator[tuple[Block, _Stack]]:

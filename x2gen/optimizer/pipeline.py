@@ -32,6 +32,7 @@ from x2gen.optimizer.quantisation.passes import (
     lower_quantised_tensors,
     prepare_quantised_modules,
 )
+from x2gen.optimizer.refusals import refuse_inexpressible
 from x2gen.optimizer.scalars import unbox_scalars
 from x2gen.optimizer.strides import keep_strides
 from x2gen.optimizer.subscripts import join_subscripts
@@ -63,6 +64,7 @@ PASSES: list[Pass] = [
     thread_exits,
     restore_while_conditions,
     restore_early_exits,
+    refuse_inexpressible,
     # Tensors as Paddle has them.
     join_subscripts,
     resolve_mutation,

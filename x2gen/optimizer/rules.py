@@ -22,6 +22,9 @@ _RULES: dict[str, tuple[_DtypeRule, _RankRule]] = {}
 def output_facts(layer: Layer) -> list[Facts]:
     if layer.kernel == "prim::Constant":
         return [layer.detail.facts]
+    if layer.kernel == "x2gen::multi_head_attention" and layer.detail:
+        dtype, query = layer.detail.items[0].dtype, layer.named["query"].facts
+        return [Facts(items=(Facts(dtype, query.rank, 2), UNKNOWN))]
     if isinstance(layer.detail, Facts):  # the pass that made the layer knew
         return [layer.detail]
     rule = _RULES.get(layer.kernel)

@@ -13,6 +13,7 @@ from x2gen.parser.archive import Archive
 from x2gen.parser.graphs import read_graph
 from x2gen.parser.hooks import call_with_hooks
 from x2gen.parser.limits import Limits
+from x2gen.parser.shared_state import refuse_shared_state
 from x2gen.parser.signatures import read_type, unmangled
 from x2gen.parser.state import StateReader
 
@@ -33,6 +34,7 @@ class _ProgramReader:
         self.program.extra_files = archive.extra_files()
         self.read_entries()
         self.read_attributes()
+        refuse_shared_state(self.handles, self.state.fields, self.every_function())
 
     def module(self, handle: Any, path: tuple[str, ...]) -> Module:
         module = Module(Type("module", name=unmangled(handle.qualified_name)), path)

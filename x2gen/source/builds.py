@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import groupby
-from operator import or_
 from typing import Any
 
 from x2gen.emitters.expression import Arg, Expr, code, name, nn, node, starred
 from x2gen.ir.program import Setting
 from x2gen.ir.schema import REQUIRED
 from x2gen.source.namespace import Namespace, identifier
+from x2gen.source.symbols import union
 
 # Callees that are syntax. `CODE` holds finished text, such as `self.weight`.
 LIST, TUPLE, DICT, REPEAT, CODE = "[]", "()", "{}", "*", "code"
@@ -72,7 +72,7 @@ class Parameter:
     @property
     def annotation(self) -> Expr:
         found = {ast.unparse(kind.node): kind for kind in map(_annotation, self.values)}
-        return reduce(or_, (found[text] for text in sorted(found, key="None".__eq__)))
+        return union(found[text] for text in sorted(found, key="None".__eq__))
 
 
 def _annotation(value: Any) -> Expr:

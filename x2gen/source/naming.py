@@ -24,7 +24,8 @@ from x2gen.source.trees import (
     walk,
 )
 
-_GENERIC = re.compile(r"x|out|hidden|branch|other|input|result")
+_INTEGERS = re.compile(r"ids|index|indices|tokens|positions")
+_GENERIC = re.compile(r"(x|out|output|hidden\w*|branch|other|input|result)(_\d+)?")
 _TENSOR_NAMES = ("out", "hidden", "branch", "other")
 # The source may use a builtin's name, and so may we where nothing needs the builtin.
 _NEVER = frozenset({"self", "super", "l", "O", "I"})
@@ -114,8 +115,9 @@ class _Namer:
             if name.kind == "tensor" and not name.role:
                 tensors = [self.find(o) for o in operands if o.kind == "tensor"]
                 first = self.names.get(tensors[0], "") if tensors else ""
-                # `mask` would be a wrong name for `mask * x`.
-                if first and (len({*tensors}) == 1 or _GENERIC.match(first)):
+                # `mask` would be a wrong name for `mask * x`, or `ids` for their embedding.
+                is_alone = len({*tensors}) == 1 and not _INTEGERS.search(first)
+                if first and (is_alone or _GENERIC.fullmatch(first)):
                     yield first
                 made_up = list(_TENSOR_NAMES)
             elif stem == "i":

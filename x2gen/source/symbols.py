@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import ast
 import builtins
+from collections.abc import Iterable
 from functools import reduce
 from operator import or_
 from typing import Any
@@ -22,8 +24,17 @@ _BUILT_IN_TYPES = {
     "none": code(None),
     "module": nn.Layer,
 }
+_NUMBERS = ("int", "float", "complex")
 # The package's `__init__.py` defines these beside the root class.
 _PACKAGE_NAMES = ("load", "model", "Path", "load_file", "WEIGHTS", "FROZEN")
+
+
+def union(cases: Iterable[Expr]) -> Expr:
+    """In an annotation, `float` stands for `int` too, and `complex` for both."""
+    found = {ast.unparse(case.node): case for case in cases}
+    for narrower in [name for name in _NUMBERS if name in found][:-1]:
+        del found[narrower]
+    return reduce(or_, found.values())
 
 
 class Symbols:
@@ -77,7 +88,7 @@ class Symbols:
             return self.user_type(type_)
         inner = tuple(map(self.annotation, type_.args))
         if type_.kind == "union":
-            return reduce(or_, inner)
+            return union(inner)
         if type_.kind in ("list", "dict", "tuple"):
             return name(type_.kind)[inner[0] if len(inner) == 1 else inner]
         return name("Any")

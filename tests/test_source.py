@@ -1,0 +1,116 @@
+"""Generated packages read as source: short, shared, named, and clean."""
+
+import json
+import re
+import subprocess
+import sys
+
+import black
+import pytest
+import torch
+import torchvision
+from support import convert_file, save, scripted, traced
+from torch import nn
+
+
+def assert_clean(converted):
+    files = sorted(converted.folder.glob("*.py"))
+    for file in files:
+        text = file.read_text(encoding="utf-8")
+        assert black.format_str(text, mode=black.Mode()) == text, file.name
+        assert str(converted.path.parent) not in text and __file__ not in text
+    assert not re.search(r"\b[a-z]_?\d{3,}\b", converted.code)
+    command = [
+        sys.executable,
+        "-m",
+        "ruff",
+        "check",
+        "--isolated",
+        "--no-cache",
+        *files,
+    ]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+    everything = "".join(file.read_text(encoding="utf-8") for file in files)
+    for file in files[1:-1]:
+        for helper in re.findall(
+            r"^(?:def|class) (\w+)", file.read_text("utf-8"), re.M
+        ):
+            assert (
+                len(re.findall(rf"\b{helper}\b", everything)) > 1
+            ), f"{helper} is unused"
+
+
+def images():
+    return (torch.randn(1, 3, 32, 32),), (torch.randn(2, 3, 48, 40),)
+
+
+@pytest.mark.parametrize("convert", [scripted, traced])
+def test_resnet18_is_short_and_takes_other_sizes(convert):
+    converted = convert(torchvision.models.resnet18().eval(), *images())
+    assert converted.code.count("\nclass ") <= 3
+    assert len(converted.code.splitlines()) <= 110
+    assert_clean(converted)
+
+
+def test_depth_adds_no_lines():
+    model = torchvision.models.ResNet(
+        torchvision.models.resnet.Bottleneck, [2, 3, 6, 2]
+    )
+    assert len(convert_file(save(model.eval(), images()[0])).code.splitlines()) <= 140
+
+
+def test_dense_layers_share_a_class_although_tracing_unpacks_their_lists():
+    model = torchvision.models.DenseNet(4, (3, 2), 8).eval()
+    assert traced(model, *images()).code.count("class _DenseLayer") == 1
+
+
+def test_blocks_with_and_without_an_activation_share_a_class():
+    block = torchvision.ops.Conv2dNormActivation
+    model = nn.Sequential(block(3, 4), block(4, 5, activation_layer=None)).eval()
+    converted = traced(model, *images())
+    assert converted.code.count("class Conv2dNormActivation") == 1
+    assert "in_channels" in converted.code
+    assert_clean(converted)
+
+
+class Gain(nn.Module):
+    def __init__(self, gain):
+        super().__init__()
+        self.gain = gain
+
+    def forward(self, x):
+        return x * self.gain
+
+
+@pytest.mark.parametrize("convert", [scripted, traced])
+def test_shared_classes_tell_one_from_one_point_zero(convert):
+    class Gains(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gains = nn.ModuleList([Gain(1), Gain(1.0), Gain(3)])
+
+        def forward(self, x):
+            return [gain(x) for gain in self.gains]
+
+    assert_clean(convert(Gains(), (torch.arange(3),), (torch.randn(2),)))
+
+
+def test_source_names_come_back():
+    def attend(query, memory, x1: int):
+        scores = query @ memory.t()
+        if x1 > 0:
+            scores = scores / x1
+        weights = scores.softmax(-1)
+        return weights @ memory, weights
+
+    code = scripted(attend, (torch.randn(2, 3), torch.randn(4, 3), 2)).code
+    assigned = set(re.findall(r"^ +(\w+) = ", code, re.M))
+    assert assigned == {"scores", "weights"} and "x1: int" in code
+
+
+def test_the_same_file_gives_the_same_bytes():
+    path = save(nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2), Gain(2.0)))
+    first, second = (convert_file(path).folder for _ in range(2))
+    names = [*json.loads((first / "x2gen.json").read_text())["files"], "x2gen.json"]
+    assert all((first / n).read_bytes() == (second / n).read_bytes() for n in names)
