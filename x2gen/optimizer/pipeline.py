@@ -42,6 +42,7 @@ from x2gen.optimizer.traced_arguments import (
     restore_list_arguments,
 )
 from x2gen.optimizer.transformers import shorten_transformers
+from x2gen.optimizer.unused_results import drop_unused_results
 from x2gen.optimizer.while_loops import restore_while_conditions
 
 Pass = Callable[[Program], None]
@@ -81,6 +82,7 @@ PASSES: list[Pass] = [
     restore_modes,
     drop_idle_dropout,
     drop_idle_relu,
+    drop_unused_results,
     widen_narrow_dtypes,
     store_tensor_constants,
     drop_unused_attributes,

@@ -4,6 +4,7 @@ import math
 
 import paddle
 import paddle.nn.functional as F
+from paddle import nn
 
 from x2gen.runtime.promotion import widen, widen_half, with_dtype
 from x2gen.runtime.windows import has_no_elements
@@ -50,6 +51,11 @@ def softshrink(x: paddle.Tensor, lambd: float = 0.5) -> paddle.Tensor:
     return x - F.hardtanh(x, -lambd, lambd)
 
 
+def hardshrink(x: paddle.Tensor, lambd: float = 0.5) -> paddle.Tensor:
+    """`F.hardshrink` keeps a value that equals `lambd`."""
+    return paddle.where(x.abs() <= lambd, paddle.zeros_like(x), x)
+
+
 def prelu(x: paddle.Tensor, weight: paddle.Tensor) -> paddle.Tensor:
     """For an input of any rank."""
     shape = [-1, *[1] * (x.ndim - 2)] if x.ndim > 1 else []
@@ -86,3 +92,10 @@ def softmax_or_zero(x: paddle.Tensor, axis: int) -> paddle.Tensor:
     zeros = paddle.zeros_like(x)
     weights = F.softmax(paddle.where(is_masked, zeros, x), axis)
     return paddle.where(is_masked, zeros, weights)
+
+
+class LogSoftmax(nn.LogSoftmax):
+    """Also gives values below -64."""
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return log_softmax(x, self._axis)

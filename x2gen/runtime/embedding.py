@@ -4,7 +4,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import nn
 
-from x2gen.runtime.promotion import widen_half, with_dtype
+from x2gen.runtime.promotion import widen, widen_half, with_dtype
 from x2gen.runtime.windows import has_no_elements
 
 
@@ -17,6 +17,9 @@ def embedding(
     """`padding_idx` stops the gradient, but gives the stored row, not Paddle's zeros."""
     if has_no_elements(indices):
         return paddle.zeros([*indices.shape, *weight.shape[1:]], weight.dtype)
+    if not weight.is_floating_point():
+        rows = paddle.index_select(widen(weight), indices.reshape([-1]))
+        return with_dtype(rows.reshape([*indices.shape, -1]), weight.dtype)
     rows = F.embedding(
         indices, widen_half(weight), scale_grad_by_freq=scale_grad_by_freq
     )
@@ -44,13 +47,13 @@ def embedding_bag(
     weight: paddle.Tensor,
     indices: paddle.Tensor,
     offsets: paddle.Tensor,
-    scale_grad_by_freq: bool = False,
-    mode: int = 0,
+    mode: str,
     per_sample_weights: paddle.Tensor | None = None,
     include_last_offset: bool = False,
     padding_idx: int | None = None,
+    scale_grad_by_freq: bool = False,
 ) -> paddle.Tensor:
-    """The sum, mean or maximum (modes 0, 1, 2) of each bag's rows; zeros if empty."""
+    """The sum, mean or max of each bag's rows; zeros for an empty bag."""
     count = offsets.shape[0] - include_last_offset
     if count == 0 or has_no_elements(indices):
         return paddle.zeros([count, weight.shape[1]], weight.dtype)
@@ -64,7 +67,7 @@ def embedding_bag(
         is_padding = indices == padding_idx % weight.shape[0]
         bags = paddle.where(is_padding, paddle.full_like(bags, count), bags)
     out = paddle.geometric.send_u_recv(
-        rows, places.astype("int64"), bags, ("sum", "mean", "max")[mode], count + 1
+        rows, places.astype("int64"), bags, mode, count + 1
     )
     return with_dtype(out[:count], weight.dtype)
 

@@ -33,6 +33,26 @@ def scale_and_shift(
     return x if bias is None else x + along_channels(widen_half(bias), x.ndim)
 
 
+def learns(x: paddle.Tensor | None) -> bool:
+    return x is not None and not x.stop_gradient
+
+
+def normalise_channels(
+    x: paddle.Tensor,
+    mean: paddle.Tensor,
+    variance: paddle.Tensor,
+    weight: paddle.Tensor | None,
+    bias: paddle.Tensor | None,
+    eps: float,
+    training: bool = False,
+) -> paddle.Tensor:
+    """`F.batch_norm` gives the weight and the bias gradients only if both take one."""
+    if learns(weight) == learns(bias):
+        return F.batch_norm(x, mean, variance, weight, bias, training, 0.0, eps)
+    out = F.batch_norm(x, mean, variance, None, None, training, 0.0, eps)
+    return scale_and_shift(out, weight, bias)
+
+
 def move_towards(
     running: paddle.Tensor | None, seen: paddle.Tensor, momentum: float
 ) -> None:
@@ -54,7 +74,7 @@ def batch_norm_in_training(
     """PyTorch's running variance is unbiased, and its momentum weighs the new value."""
     dtype = "float64" if x.dtype == paddle.float64 else "float32"
     mean, variance = paddle.zeros(x.shape[1:2], dtype), paddle.ones(x.shape[1:2], dtype)
-    out = F.batch_norm(x, mean, variance, weight, bias, True, 0.0, eps)
+    out = normalise_channels(x, mean, variance, weight, bias, eps, training=True)
     count = math.prod(x.shape) // x.shape[1]
     move_towards(running_mean, mean, momentum)
     move_towards(running_var, variance * (count / (count - 1)), momentum)
@@ -77,7 +97,7 @@ def batch_norm(
         return native_batch_norm(x, *state, training, momentum, eps)[0]
     if training:
         return batch_norm_in_training(x, *state, momentum, eps)
-    return F.batch_norm(x, running_mean, running_var, weight, bias, epsilon=eps)
+    return normalise_channels(x, running_mean, running_var, weight, bias, eps)
 
 
 def native_batch_norm(
@@ -121,9 +141,8 @@ def batch_norm_with_update(
 ) -> tuple[paddle.Tensor, ...]:
     """The last result is cuDNN's workspace, which is empty on a CPU."""
     state = weight, bias, running_mean, running_var
-    return *native_batch_norm(x, *state, True, momentum, eps), paddle.zeros(
-        [0], "uint8"
-    )
+    workspace = paddle.zeros([0], "uint8")
+    return *native_batch_norm(x, *state, True, momentum, eps), workspace
 
 
 def standardise_rows(x: paddle.Tensor, eps: float) -> paddle.Tensor:
@@ -168,7 +187,11 @@ def group_norm(
         [x.shape[0], num_groups, math.prod(x.shape[1:]) // num_groups]
     )
     out = standardise_rows(groups, eps).reshape(x.shape)
-    return with_dtype(scale_and_shift(out, weight, bias), x.dtype)
+    if weight is None or bias is None or x.ndim > 5 or weight.dtype != out.dtype:
+        return with_dtype(scale_and_shift(out, weight, bias), x.dtype)
+    # The same in one pass over the data.
+    neutral = paddle.zeros_like(bias), paddle.ones_like(weight)
+    return with_dtype(normalise_channels(out, *neutral, weight, bias, 0.0), x.dtype)
 
 
 def row_statistics(
@@ -196,6 +219,22 @@ def native_group_norm(
     return group_norm(x, group, weight, bias, eps), *statistics
 
 
+def normalise_features(
+    x: paddle.Tensor,
+    shape: Sequence[int],
+    weight: paddle.Tensor | None,
+    bias: paddle.Tensor | None,
+    eps: float,
+) -> paddle.Tensor:
+    """`F.layer_norm` needs a batch axis, and its gradient ignores a frozen weight."""
+    if x.ndim == len(shape):
+        return normalise_features(x.unsqueeze(0), shape, weight, bias, eps).squeeze(0)
+    if weight is None or learns(weight) or not learns(x):
+        return F.layer_norm(x, shape, weight, bias, eps)
+    out = F.layer_norm(x, shape, None, None, eps) * weight.reshape(shape)
+    return out if bias is None else out + bias.reshape(shape)
+
+
 def layer_norm(
     x: paddle.Tensor,
     normalized_shape: Sequence[int],
@@ -209,7 +248,8 @@ def layer_norm(
     wide = widen_half(x)
     if fits_norm_kernel(wide, eps):
         flat = [t if t is None else widen_half(t).flatten() for t in (weight, bias)]
-        return with_dtype(F.layer_norm(wide, normalized_shape, *flat, eps), x.dtype)
+        out = normalise_features(wide, normalized_shape, *flat, eps)
+        return with_dtype(out, x.dtype)
     mean, variance = mean_and_variance(wide, list(range(-len(normalized_shape), 0)))
     out = (wide - mean) * (variance + eps).rsqrt()
     out = out if weight is None else out * widen_half(weight)
@@ -260,7 +300,7 @@ def weight_norm(v: paddle.Tensor, g: paddle.Tensor, dim: int = 0) -> paddle.Tens
 def run_batch_norm(layer: nn.Layer, x: paddle.Tensor, rate: float) -> paddle.Tensor:
     mean, variance, eps = layer._mean, layer._variance, layer._epsilon
     if not layer.training or layer._use_global_stats or has_no_elements(x):
-        return F.batch_norm(x, mean, variance, layer.weight, layer.bias, epsilon=eps)
+        return normalise_channels(x, mean, variance, layer.weight, layer.bias, eps)
     return batch_norm_in_training(
         x, layer.weight, layer.bias, mean, variance, rate, eps
     )
@@ -306,3 +346,18 @@ class GroupNorm(nn.GroupNorm):
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor:
         return group_norm(x, self._num_groups, self.weight, self.bias, self._epsilon)
+
+
+class InstanceNorm(nn.InstanceNorm1D):
+    """For any number of axes. Paddle's gradients fail if anything is frozen."""
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return group_norm(x, x.shape[1], self.scale, self.bias, self._epsilon)
+
+
+class LayerNorm(nn.LayerNorm):
+    """Also takes a single vector, and has the right gradient when it is frozen."""
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        shape, eps = self._normalized_shape, self._epsilon
+        return normalise_features(x, shape, self.weight, self.bias, eps)

@@ -9,6 +9,7 @@ import paddle.nn.functional as F
 from paddle import Tensor
 
 from x2gen.runtime.promotion import widen, with_dtype
+from x2gen.runtime.windows import has_no_elements
 
 
 def affine(x: Tensor, weight: Any, bias: Tensor | None = None) -> Tensor:
@@ -103,6 +104,46 @@ def scan_packed(
     return paddle.concat(outputs[::order]), state
 
 
+def fits_rnn_kernel(x: Tensor, state: Sequence[Tensor], params: Sequence[Any]) -> bool:
+    """Its backward pass needs every weight to take a gradient."""
+    if callable(params[0]) or x.dtype not in (paddle.float32, paddle.float64):
+        return False
+    learning = [not weight.stop_gradient for weight in params]
+    is_frozen = not any(learning) and all(t.stop_gradient for t in (x, *state))
+    return (all(learning) or is_frozen) and not has_no_elements(x)
+
+
+def rnn_kernel(
+    step: Step,
+    x: Tensor,
+    state: Sequence[Tensor],
+    params: Sequence[Tensor],
+    num_layers: int,
+    dropout: float,
+    train: bool,
+) -> list[Tensor]:
+    """The kernel of Paddle's own recurrent layers, which have no functional form."""
+    weights = [weight for n, weight in enumerate(params) if n % 4 < 2]
+    biases = [bias for n, bias in enumerate(params) if n % 4 >= 2]
+    learns = paddle.is_grad_enabled() if paddle.in_dynamic_mode() else train
+    out, _, last = paddle._C_ops.rnn(
+        x,
+        list(state),
+        weights + biases,
+        None,
+        paddle.zeros([0], "uint8"),
+        dropout if train and num_layers > 1 else 0.0,
+        len(params) == 8 * num_layers,
+        params[0].shape[1],
+        params[1].shape[1],
+        num_layers,
+        step.__name__.removesuffix("_step").upper(),
+        0,
+        not (learns or train),
+    )
+    return [out, *last]
+
+
 def run_rnn(
     step: Step,
     x: Tensor,
@@ -120,6 +161,9 @@ def run_rnn(
     dtype, directions = x.dtype, 2 if bidirectional else 1
     count = len(params) // (num_layers * directions)
     x = x.transpose([1, 0, 2]) if batch_first else x
+    if count == 4 and batch_sizes is None and fits_rnn_kernel(x, state, params):
+        x, *ends = rnn_kernel(step, x, state, params, num_layers, dropout, train)
+        return [x.transpose([1, 0, 2]) if batch_first else x, *ends]
     last = []
     for depth in range(num_layers):
         if depth and train and dropout:

@@ -52,11 +52,14 @@ def resize(
     if not (x.is_floating_point() or mode.startswith("nearest")):
         raise TypeError(f"{mode} resizing of {x.dtype} is not supported")
     out = widen(x)
+    scales = [None] * len(size) if align_corners else scales
     if not antialias and fits_resize_kernel(out, size, scales, mode):
         out = F.interpolate(out, size, mode=mode, align_corners=align_corners)
         return with_dtype(out, x.dtype)
     real = np.float64 if x.dtype == paddle.float64 else np.float32
-    for axis in range(2, x.ndim):
+    # Picking along the last axis is slow, so it is done while the tensor is small.
+    grows = size[-1] > x.shape[-1]
+    for axis in range(2, x.ndim)[:: -1 if grows else 1]:
         old, new, scale = x.shape[axis], size[axis - 2], scales[axis - 2]
         if align_corners:
             step = real(old - 1) / real(new - 1) if new > 1 else real(0)
@@ -80,17 +83,17 @@ def fits_resize_kernel(
 ) -> bool:
     if x.ndim != 4 or not x.is_floating_point():
         return False
-    if any(scale is not None and scale % 1 for scale in scales):
-        return False
     if not all(isinstance(n, int) for n in (*size, *x.shape[2:])):
         # Only a static graph has unknown sizes, and only this kernel takes them.
-        return mode != "nearest-exact"
+        return mode != "nearest-exact" and not any(s and s % 1 for s in scales)
     if any(s and new != old * s for s, new, old in zip(scales, size, x.shape[2:])):
         return False
     if mode == "nearest":
         ratios = [new / old for new, old in zip(size, x.shape[2:])]
         return all(math.log2(ratio) % 1 == 0 for ratio in ratios)
-    return mode in ("bilinear", "bicubic") and min(size) > 1
+    # The kernel places its samples in float32, whatever the dtype.
+    is_precise = x.dtype == paddle.float32
+    return mode in ("bilinear", "bicubic") and min(size) > 1 and is_precise
 
 
 def nearest_places(

@@ -111,7 +111,9 @@ def feature_dropout(x: paddle.Tensor, p: float, train: bool) -> paddle.Tensor:
     """Drops whole channels, for any number of further axes."""
     if not (train and p):
         return x
-    return x * F.dropout(paddle.ones(channel_shape(x)), p).astype(x.dtype)
+    wide = widen(x)
+    kept = F.dropout(paddle.ones(channel_shape(x)), p).astype(wide.dtype)
+    return with_dtype(wide * kept, x.dtype)
 
 
 def saturate(x: paddle.Tensor, p: float, shape: list[int]) -> paddle.Tensor:

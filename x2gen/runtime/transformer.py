@@ -9,6 +9,7 @@ from x2gen.runtime.attention import (
     attention_scores,
     scaled_dot_product_attention,
 )
+from x2gen.runtime.normalisation import normalise_features
 from x2gen.runtime.promotion import widen, with_dtype
 from x2gen.runtime.recurrent import affine
 
@@ -174,16 +175,16 @@ def encoder_layer(
     else:
         x = src
     dtype, x = x.dtype, widen(x)
-    size, norms = x.shape[-1], [widen(tensor) for tensor in norms]
+    shape, norms = [x.shape[-1]], [widen(tensor) for tensor in norms]
 
-    y = F.layer_norm(x, size, norms[0], norms[1], eps) if norm_first else x
+    y = normalise_features(x, shape, *norms[:2], eps) if norm_first else x
     x = x + fused_attention(y, y, y, num_heads, *attention, mask, mask_type, False)[0]
-    x = x if norm_first else F.layer_norm(x, size, norms[0], norms[1], eps)
+    x = x if norm_first else normalise_features(x, shape, *norms[:2], eps)
 
-    y = F.layer_norm(x, size, norms[2], norms[3], eps) if norm_first else x
+    y = normalise_features(x, shape, *norms[2:], eps) if norm_first else x
     y = affine(y, feed_forward[0], feed_forward[1])
     x = x + affine(F.gelu(y) if use_gelu else F.relu(y), *feed_forward[2:])
-    x = x if norm_first else F.layer_norm(x, size, norms[2], norms[3], eps)
+    x = x if norm_first else normalise_features(x, shape, *norms[2:], eps)
 
     x = with_dtype(x, dtype)
     return Ragged(x, ~src.padding) if isinstance(src, Ragged) else x

@@ -16,7 +16,6 @@ emit("mish", lambda x: F.mish(x))
 emit("hardswish", lambda x: F.hardswish(x))
 emit("hardsigmoid", lambda x: F.hardsigmoid(x))
 emit("celu", lambda x, alpha: F.celu(x, optional(alpha, 1)))
-emit("hardshrink", lambda x, lambd: F.hardshrink(x, optional(lambd, 0.5)))
 emit("glu", lambda x, dim: F.glu(x, axis=optional(dim, -1)))
 emit(
     "leaky_relu",
@@ -36,7 +35,7 @@ emit(
 )
 emit("elu", lambda x, alpha: F.elu(x, optional(alpha, 1)))
 helper("elu", "scaled_elu")
-helper("log_sigmoid prelu softshrink")
+helper("log_sigmoid prelu softshrink hardshrink")
 helper("threshold", "replace_up_to")
 helper("rrelu")
 

@@ -4,9 +4,19 @@ from __future__ import annotations
 
 from typing import Any
 
-from x2gen.emitters.expression import Arg, F, equals
+from x2gen.emitters.expression import (
+    Arg,
+    Expr,
+    F,
+    code,
+    equals,
+    is_constant,
+    ops,
+    optional,
+)
 from x2gen.emitters.registry import Unsupported, emit, helper
 from x2gen.emitters.spatial import is_real
+from x2gen.ir.graph import Layer
 
 
 # A sparse gradient has the same values as a dense one.
@@ -18,9 +28,32 @@ def _embedding(weight: Arg, indices: Arg, padding_idx: Arg) -> Any:
 
 helper("embedding", ignores="sparse")
 helper("embedding_renorm")
-helper("x2gen::embedding_bag", ignores="sparse")
 
 
-@emit("embedding_bag _embedding_bag _embedding_bag_forward_only")
-def _bag_with_bookkeeping(args: list[Arg]) -> Any:
-    raise Unsupported("its results after the first depend on PyTorch's kernel")
+@emit("embedding_bag _embedding_bag _embedding_bag_forward_only", ignores="sparse")
+def _embedding_bag(
+    layer: Layer,
+    weight: Arg,
+    indices: Arg,
+    offsets: Arg,
+    scale_grad_by_freq: Arg,
+    mode: Arg,
+    per_sample_weights: Arg,
+    include_last_offset: Arg,
+    padding_idx: Arg = None,
+) -> Expr:
+    if len(layer.outputs) > 1:
+        raise Unsupported("its results after the first depend on PyTorch's kernel")
+    if layer.kernel != "aten::embedding_bag" and padding_idx == -1:
+        padding_idx = None
+    modes = ("sum", "mean", "max")
+    return ops.embedding_bag(
+        weight,
+        indices,
+        offsets,
+        mode=(modes if is_constant(mode) else code(modes))[mode],
+        per_sample_weights=optional(per_sample_weights),
+        include_last_offset=optional(include_last_offset, False),
+        padding_idx=optional(padding_idx),
+        scale_grad_by_freq=optional(scale_grad_by_freq, False),
+    )

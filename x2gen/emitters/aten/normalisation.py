@@ -14,6 +14,8 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.registry import emit, helper
 from x2gen.emitters.spatial import is_real
+from x2gen.ir.graph import Const, Layer, Member, Operand
+from x2gen.ir.program import Weight
 from x2gen.ir.windows import LARGEST_EPSILON
 
 
@@ -21,8 +23,16 @@ def _fits(x: Arg, eps: Arg) -> bool:
     return is_real(x) and is_constant(eps) and 0 <= eps <= LARGEST_EPSILON
 
 
+def _can_learn(operand: Operand) -> bool:
+    """Paddle's gradients go wrong when only some of the parameters are frozen."""
+    if isinstance(operand, Member) and isinstance(operand.target, Weight):
+        return operand.target.is_parameter
+    return not isinstance(operand, Const)
+
+
 @emit("batch_norm", ignores="momentum")
-def _batch_norm_in_eval(
+def _frozen_batch_norm(
+    layer: Layer,
     x: Arg,
     weight: Arg,
     bias: Arg,
@@ -31,6 +41,8 @@ def _batch_norm_in_eval(
     training: Arg,
     eps: Arg,
 ) -> Any:
+    if any(_can_learn(layer.named[name]) for name in ("weight", "bias")):
+        return NotImplemented
     if not (equals(training, False) and _fits(x, eps) and rank_of(x) in (2, 3, 4, 5)):
         return NotImplemented
     epsilon = optional(eps, 1e-5)
@@ -38,11 +50,10 @@ def _batch_norm_in_eval(
 
 
 @emit("layer_norm")
-def _layer_norm(x: Arg, normalized_shape: Arg, weight: Arg, bias: Arg, eps: Arg) -> Any:
-    if not _fits(x, eps) or len(normalized_shape) != 1:
+def _bare_layer_norm(x: Arg, normalized_shape: Arg, eps: Arg) -> Any:
+    if not _fits(x, eps) or x.facts.min_rank <= len(normalized_shape):
         return NotImplemented
-    affine = [weight, bias] if bias is not None else [optional(weight)]
-    return F.layer_norm(x, normalized_shape, *affine, epsilon=optional(eps, 1e-5))
+    return F.layer_norm(x, normalized_shape, epsilon=optional(eps, 1e-5))
 
 
 helper("batch_norm native_batch_norm instance_norm group_norm")

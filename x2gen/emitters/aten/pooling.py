@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from x2gen.emitters.expression import OMIT, Arg, Expr, F, is_constant, ops, optional
 from x2gen.emitters.registry import emit, helper
 from x2gen.emitters.spatial import each_axis, is_real_batch, setting
@@ -78,15 +76,25 @@ def _avg_pool(
     return ops.avg_pool(x, each_axis(kernel_size, axes), **options)
 
 
+def _adapts_alike(x: Arg, axes: int, size: Arg) -> bool:
+    return is_real_batch(x, axes) and is_constant(size) and all(size)
+
+
 @emit("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d")
 @emit("_adaptive_avg_pool2d _adaptive_avg_pool3d")
 def _adaptive_avg_pool(layer: Layer, x: Arg, output_size: Arg) -> Expr:
     axes = _axes(layer)
-    if is_real_batch(x, axes) and is_constant(output_size) and all(output_size):
+    if _adapts_alike(x, axes, output_size):
         return getattr(F, f"adaptive_avg_pool{axes}d")(x, setting(output_size))
     return ops.adaptive_avg_pool(x, each_axis(output_size, axes))
 
 
 @emit("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
-def _adaptive_max_pool(layer: Layer, x: Arg, output_size: Arg) -> Any:
-    return ops.adaptive_max_pool(x, each_axis(output_size, _axes(layer)))
+def _adaptive_max_pool(layer: Layer, x: Arg, output_size: Arg) -> Expr:
+    axes = _axes(layer)
+    with_indices = ops.adaptive_max_pool(x, each_axis(output_size, axes))
+    if len(layer.outputs) > 1:
+        return with_indices
+    if _adapts_alike(x, axes, output_size):
+        return getattr(F, f"adaptive_max_pool{axes}d")(x, setting(output_size))
+    return with_indices[0]

@@ -41,7 +41,7 @@ def _interpolate(
     _refuse_integers(x, mode)
     function, rank = ops.interpolate, axes + 2 if axes else rank_of(x)
     known = is_constant([size, scale_factor, mode, align_corners, antialias])
-    if known and is_real(x) and not antialias:
+    if known and dtype_of(x) == "float32" and not antialias:
         if resizes_alike(mode, size, scale_factor, rank):
             function, recompute_scale_factor = F.interpolate, None
             size = size and spread(size, 2)

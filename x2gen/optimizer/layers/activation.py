@@ -21,25 +21,27 @@ def _direct(
             Setting(name, default if attrs[key] == default else attrs[key], default)
             for key, (name, default) in arguments.items()
         ]
-        return Stock(f"nn.{layer}", settings)
+        return Stock(layer, settings)
 
 
-_direct("ReLU", "relu", "ReLU")
-_direct("SELU", "selu", "SELU")
-_direct("SiLU", "silu", "Silu")
-_direct("Mish", "mish", "Mish")
-_direct("Tanh", "tanh", "Tanh")
-_direct("Sigmoid", "sigmoid", "Sigmoid")
-_direct("Hardswish", "hardswish", "Hardswish")
-_direct("Hardsigmoid", "hardsigmoid", "Hardsigmoid")
-_direct("ELU", "elu", "ELU", alpha=("alpha", 1.0))
-_direct("CELU", "celu", "CELU", alpha=("alpha", 1.0))
-_direct("GLU", "glu", "GLU", dim=("axis", -1))
-_direct("Softmax", "softmax", "Softmax", dim=("axis", -1))
-_direct("Hardshrink", "hardshrink", "Hardshrink", lambd=("threshold", 0.5))
-_direct("LeakyReLU", "leaky_relu", "LeakyReLU", negative_slope=("negative_slope", 0.01))
+_direct("ReLU", "relu", "nn.ReLU")
+_direct("SELU", "selu", "nn.SELU")
+_direct("SiLU", "silu", "nn.Silu")
+_direct("Mish", "mish", "nn.Mish")
+_direct("Tanh", "tanh", "nn.Tanh")
+_direct("Sigmoid", "sigmoid", "nn.Sigmoid")
+_direct("Hardswish", "hardswish", "nn.Hardswish")
+_direct("Hardsigmoid", "hardsigmoid", "nn.Hardsigmoid")
+_direct("ELU", "elu", "nn.ELU", alpha=("alpha", 1.0))
+_direct("CELU", "celu", "nn.CELU", alpha=("alpha", 1.0))
+_direct("GLU", "glu", "nn.GLU", dim=("axis", -1))
+_direct("Softmax", "softmax", "nn.Softmax", dim=("axis", -1))
+_direct("LogSoftmax", "log_softmax", "ops.LogSoftmax", dim=("axis", -1))
 _direct(
-    "Softplus", "softplus", "Softplus", beta=("beta", 1), threshold=("threshold", 20)
+    "LeakyReLU", "leaky_relu", "nn.LeakyReLU", negative_slope=("negative_slope", 0.01)
+)
+_direct(
+    "Softplus", "softplus", "nn.Softplus", beta=("beta", 1), threshold=("threshold", 20)
 )
 
 

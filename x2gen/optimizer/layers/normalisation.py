@@ -46,7 +46,7 @@ def _layer_norm(usage: Usage) -> Stock | None:
     if len(shape) != 1 or not _fits(usage):
         return None
     return Stock(
-        "nn.LayerNorm", [Setting("normalized_shape", shape[0]), *_common(usage)]
+        "ops.LayerNorm", [Setting("normalized_shape", shape[0]), *_common(usage)]
     )
 
 
@@ -64,10 +64,8 @@ def _group_norm(usage: Usage) -> Stock | None:
 @recognise("InstanceNorm1d InstanceNorm2d InstanceNorm3d", "instance_norm")
 def _instance_norm(usage: Usage) -> Stock | None:
     """Without running statistics, the momentum does nothing."""
-    weight, axes = usage.weight("weight"), int(usage.module.class_name[-2])
+    weight = usage.weight("weight")
     if not (weight and usage.module.weights.keys() == {"weight", "bias"}):
         return None
-    if not (_fits(usage) and usage.is_batch(axes)):
-        return None
     settings = [Setting("num_features", weight.shape[0]), *_common(usage)]
-    return Stock(f"nn.InstanceNorm{axes}D", settings, {"weight": ["scale"]})
+    return Stock("ops.InstanceNorm", settings, {"weight": ["scale"]})

@@ -67,6 +67,8 @@ def _upsample(usage: Usage) -> Stock | None:
     else:
         mode, antialias = attrs["mode"], attrs.get("antialias")
         size, scale = attrs["size"], attrs["scale_factor"]
+    if usage.facts.dtype == "float64":  # Paddle places the samples in float32
+        return None
     if antialias or not (usage.takes_floats and resizes_alike(mode, size, scale, rank)):
         return None
     settings = [

@@ -154,8 +154,6 @@ class Unpacker:
         steps.apply(
             "aten::embedding_bag", **given, **{k: named[k] for k in kept}, **off
         )
-        bags = steps.layers[-1]
-        bags.outputs += [Value(TENSOR, producer=bags) for _ in range(3)]
 
 
 def _call(steps: Steps, child: Member, x: Operand) -> Value:
