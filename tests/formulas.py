@@ -73,7 +73,7 @@ def check_formulas(text, calls, parameters="a", prologue="", tolerance=1e-5):
             try:
                 with torch.jit.optimized_execution(False):
                     want = getattr(converted.reference, f"f{index}")(*args)
-            except RuntimeError:
+            except (RuntimeError, torch.jit.Error):
                 continue
             compared.add(formula)
             try:

@@ -21,7 +21,9 @@ def counterparts(converted, original):
 
 def same_weights(converted, original, tolerance=1e-4):
     for key, theirs, ours, lay_out in counterparts(converted, original):
-        assert_same(lay_out(ours), theirs, tolerance, key)
+        # A trace made in eval() does not count batches.
+        if not key.endswith("num_batches_tracked"):
+            assert_same(lay_out(ours), theirs, tolerance, key)
 
 
 def _differentiable(tensors):
@@ -41,10 +43,12 @@ def losses(want, got):
     return theirs, ours
 
 
-def same_backward(converted, *args, original=None, tolerance=1e-3):
+def same_backward(converted, *args, original=None, to_inputs=True, tolerance=1e-3):
     """Results, and the gradients of every floating input and of every parameter."""
     original = original or converted.reference
-    inputs = [x.clone().requires_grad_(x.is_floating_point()) for x in args]
+    inputs = [
+        x.clone().requires_grad_(to_inputs and x.is_floating_point()) for x in args
+    ]
     given = [to_paddle(x.detach()) for x in inputs]
     for x, reference in zip(given, inputs):
         x.stop_gradient = not reference.requires_grad

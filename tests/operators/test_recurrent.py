@@ -1,7 +1,9 @@
 import paddle
 import pytest
 import torch
+from learning import same_backward, same_weights
 from support import assert_same, convert_file, save, scripted, to_paddle, traced
+from tensors import same_in_the_predictor
 from torch import nn
 from torch.nn.utils import rnn
 
@@ -70,6 +72,49 @@ def test_static_graph(length):
     spec = [paddle.static.InputSpec([length, None, 3])]
     static = paddle.jit.to_static(converted.model, input_spec=spec, full_graph=True)
     assert_same(static(to_paddle(x)), converted.reference(x))
+
+
+class Plain(nn.Module):
+    """What Paddle's own kernel can run."""
+
+    def __init__(self, dropout=0.0):
+        super().__init__()
+        self.lstm = nn.LSTM(3, 4, 2, bidirectional=True, dropout=dropout)
+        self.gru = nn.GRU(8, 4, 2, batch_first=True)
+        self.tanh = nn.RNN(4, 3, bidirectional=True)
+        self.relu = nn.RNN(6, 3, 2, nonlinearity="relu")
+
+    def forward(self, x):
+        x, (h, c) = self.lstm(x)
+        x, last = self.gru(x.transpose(0, 1), c[:2] + h[2:])
+        x, state = self.relu(self.tanh(x)[0])
+        return x, state, last
+
+
+@both
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_paddles_kernel_gives_the_same_results_and_gradients(convert, dtype):
+    x = torch.randn(5, 2, 3, dtype=dtype)
+    converted = convert(
+        Plain().to(dtype).eval(), (x,), (x[:1, 1:],), (x.transpose(0, 1),)
+    )
+    same_backward(converted, x)
+    same_backward(converted, x, to_inputs=False)
+    same_weights(converted, converted.reference)
+
+
+def test_paddles_kernel_drops_anew_at_each_call_and_only_in_training():
+    x = torch.randn(5, 8, 3)
+    converted = traced(Plain(dropout=0.5).eval(), (x,))
+    same_backward(converted, x)
+    converted.model.train()
+    first, second = (converted.model(to_paddle(x))[2] for _ in range(2))
+    assert not paddle.allclose(first, second)
+
+
+def test_paddles_kernel_in_the_predictor():
+    converted = convert_file(save(Plain().eval()))
+    same_in_the_predictor(converted, (torch.randn(5, 2, 3),), (torch.randn(2, 2, 3),))
 
 
 class Cells(nn.Module):
