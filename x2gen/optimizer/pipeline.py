@@ -18,6 +18,7 @@ from x2gen.optimizer.inlining import inline_library
 from x2gen.optimizer.iteration import restore_iteration
 from x2gen.optimizer.known_facts import apply_known_facts, drop_idle_dropout
 from x2gen.optimizer.layers.modes import restore_modes
+from x2gen.optimizer.layers.linear import recover_uncalled_linears
 from x2gen.optimizer.layers.recovery import recover_layers
 from x2gen.optimizer.layers.recurrent import recover_recurrent_layers
 from x2gen.optimizer.library_checks import (
@@ -79,6 +80,7 @@ PASSES: list[Pass] = [
     type_dtype_values,
     # Structure.
     recover_layers,
+    recover_uncalled_linears,
     restore_modes,
     drop_idle_dropout,
     drop_idle_relu,

@@ -19,6 +19,7 @@ BOX = made_schema("prim::NumToTensor", "a")
 _ON_INTEGERS = {
     "aten::add": "aten::add",
     "aten::sub": "aten::sub",
+    "aten::rsub": "aten::sub",
     "aten::mul": "aten::mul",
     "aten::floor_divide": "aten::floordiv",
     "aten::remainder": "aten::remainder",
@@ -87,8 +88,8 @@ class _Unboxer:
         """`x[i] = 0` is compiled to a store of `tensor(0, dtype=x.dtype)`."""
         stored = layer.args[-1]
         made = producer(stored, "aten::tensor")
-        if stored in self.numbers:
-            layer.args[-1] = self.numbers[stored]
+        if number := self.filler(stored):
+            layer.args[-1] = number
         elif made and made.args[0].type.kind in ("int", "float", "bool"):
             like = producer(made.named["dtype"], "prim::dtype")
             view = like and producer(like.args[0], "x2gen::subscript")
@@ -104,6 +105,8 @@ class _Unboxer:
             return None
         if layer.named.get("alpha", const(1)) != const(1):
             return None
+        if layer.kernel == "aten::rsub":
+            operands.reverse()
         number = Value(types.INT, layer.output.name)
         if all(op in self.sizes or getattr(op, "value", -1) >= 0 for op in operands):
             kernel = "aten::floordiv" if kernel == _ROUNDED["trunc"] else kernel
@@ -128,7 +131,14 @@ class _Unboxer:
                     ):
                         layer.args[index] = number
         elif layer.kernel in ("aten::masked_fill", "aten::fill"):
-            layer.args[-1] = self.numbers.get(layer.args[-1], layer.args[-1])
+            layer.args[-1] = self.filler(layer.args[-1]) or layer.args[-1]
+
+    def filler(self, operand: Operand) -> Operand | None:
+        """The number for a value that takes its target's dtype, whatever its own."""
+        made = producer(operand, "prim::Constant")
+        if made and not made.detail.data.ndim and not made.detail.is_written:
+            return const(made.detail.values.item())
+        return self.numbers.get(operand)
 
 
 def _promotes_alike(layer: Layer, other: Facts, boxed: Facts, number: Operand) -> bool:

@@ -24,7 +24,9 @@ def strip_counters(function: Function) -> None:
     written = _written_names(function) if numbered else set()
     for value in numbered:
         stems = [stem for stem in _stems(value.name) if stem in written]
-        if stems and stems[0] != value.name:
+        if function.is_traced:  # its counters run through the whole model
+            value.name = _stems(value.name)[-1]
+        elif stems and stems[0] != value.name:
             value.name = stems[0]
         else:
             value.name = _without_counter(value.name, names)

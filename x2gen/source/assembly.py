@@ -62,7 +62,9 @@ class _Assembly:
         definitions = [*self.placeholders(), *self.user_types(), *functions, *layers]
         public = {members.method(m) for m in root.methods.values() if m.is_entry}
         entries = [m for m in layers[-1].methods if m.name in public - {"__call__"}]
-        self.source = ModelSource(definitions, self.symbols.aliases, entries)
+        self.source = ModelSource(
+            definitions, self.symbols.aliases, entries, self.symbols.defaults
+        )
 
     def placeholders(self) -> Iterator[FunctionSource]:
         for operator, (function_name, layer) in self.symbols.missing.items():
@@ -158,12 +160,14 @@ class _Assembly:
             return None
         value = function.defaults[index]
         if isinstance(value, Weight):
-            return dotted("paddle.to_tensor")(
-                value.values.tolist(), dtype=value.dtype
-            ).node
-        if any(held_tensors(value)):
+            made = dotted("paddle.to_tensor")(value.values.tolist(), dtype=value.dtype)
+        elif any(held_tensors(value)):
             raise ConversionError(f"a default of {function.name} holds several tensors")
-        return node(self.symbols.constant(value))
+        else:
+            made = self.symbols.constant(value)
+        if isinstance(value, Weight | list | dict):
+            made = self.symbols.shared_default(function.params[index].name, node(made))
+        return node(made)
 
     def user_types(self) -> Iterator[ClassSource]:
         methods: dict[str, list[FunctionSource]] = {}

@@ -39,6 +39,7 @@ class ModelSource:
     definitions: list[ClassSource | FunctionSource]
     aliases: dict[str, str]
     entries: list[FunctionSource]  # the root's public methods
+    defaults: dict[str, ast.expr]  # of arguments, where they are not literals
 
     @property
     def root(self) -> str:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import ast
 import math
+from itertools import groupby
 from typing import Any
 
+from x2gen.emitters.expression import code
 from x2gen.source.idioms import negated
 from x2gen.source.trees import (
     Body,
@@ -64,6 +66,8 @@ def _expression(node: Any) -> Any:
         node.value = _uncopied_shape(node.value)
     elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple):
         node.value = _uncopied_shape(node.value)
+    elif isinstance(node, ast.Compare) and (text := _tested_for_any(node)):
+        return ast.Compare(text, [ast.NotEq()], [ast.Constant("")])
     elif calls(node, "list") and node.args and calls(node.args[0], "list"):
         return node.args[0]
     elif isinstance(node, ast.BoolOp):
@@ -75,6 +79,21 @@ def _expression(node: Any) -> Any:
         if not source.ifs and _same(node.elt, source.target):
             return ast.Call(ast.Name("list"), [source.iter], [])
     return _constant(node)
+
+
+def _tested_for_any(test: ast.Compare) -> ast.expr | None:
+    """The text in `len(text.encode()) > 0`, which is how TorchScript tests one."""
+    match test:
+        case ast.Compare(
+            left=ast.Call(
+                func=ast.Name(id="len"),
+                args=[ast.Call(func=ast.Attribute(value=text, attr="encode"))],
+            ),
+            ops=[ast.Gt()],
+            comparators=[ast.Constant(value=0)],
+        ):
+            return text
+    return None
 
 
 def _uncopied_shape(value: ast.expr) -> ast.expr:
@@ -119,7 +138,7 @@ def _suite(body: Body, ends_loop: bool = False) -> Body:
             done.append(_augmented(statement))
         else:
             done.append(statement)
-    return _returned_choice(done)
+    return _returned_choice(_unpacked_sizes(done))
 
 
 def _joined_copies(body: Body) -> Body:
@@ -210,6 +229,38 @@ def _augmented(statement: ast.Assign) -> ast.stmt:
             if _same(value.left, target):
                 return ast.AugAssign(target, value.op, value.right)
     return statement
+
+
+def _size_read(statement: ast.stmt) -> tuple[str, int] | None:
+    """The tensor and the axis in `n = x.shape[0]`."""
+    match statement:
+        case ast.Assign(
+            targets=[ast.Name()],
+            value=ast.Subscript(
+                value=ast.Attribute(value=ast.Name(id=tensor), attr="shape"),
+                slice=ast.Constant(value=int(axis)),
+            ),
+        ):
+            return tensor, axis
+    return None
+
+
+def _unpacked_sizes(body: Body) -> Body:
+    """Tracing reads `n, c = x.shape[:2]` one size at a time."""
+
+    def run_of(item: tuple[int, ast.stmt]) -> object:
+        read = _size_read(item[1])
+        return (read[0], read[1] - item[0]) if read else item[0]
+
+    done: Body = []
+    for _, group in groupby(enumerate(body), run_of):
+        run: list[Any] = [statement for _, statement in group]
+        if len(run) > 1 and (read := _size_read(run[0])):
+            axes = code(slice(read[1] or None, read[1] + len(run))).node
+            targets = ast.Tuple([statement.targets[0] for statement in run])
+            run = [ast.Assign([targets], ast.Subscript(run[0].value.value, axes))]
+        done += run
+    return done
 
 
 def _returned_choice(body: Body) -> Body:

@@ -76,7 +76,13 @@ def _size_name(layer: Layer) -> str:
         3: ("batch", "length", "width"),
         4: ("batch", "channels", "height", "width"),
     }
-    known = names.get(rank or 0, ())
+    made_by = getattr(layer.args[0], "producer", None)
+    # Four axes are surely in this order only in what a convolution made.
+    owners = [callee.owner for callee in made_by.callees] if made_by else []
+    label = " ".join(
+        [made_by.kernel if made_by else "", *(o.label for o in owners if o)]
+    )
+    known = names.get(rank or 0, ()) if rank == 3 or "conv" in label.lower() else ()
     return (
         known[axis] if axis is not None and -len(known) <= axis < len(known) else "size"
     )

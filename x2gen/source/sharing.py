@@ -10,7 +10,7 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 from x2gen.emitters.expression import Expr, choose, is_none
-from x2gen.ir.program import Module, held_tensors
+from x2gen.ir.program import Module, Record, Weight, held_tensors
 from x2gen.source.lowering import Draft
 from x2gen.source.members import Members
 from x2gen.source.trees import (
@@ -84,8 +84,10 @@ def _outline(module: Module, members: Members) -> object:
     """What instances must have in common, their code and children aside."""
     weights = [(name, w.is_parameter) for name, w in module.weights.items()]
     # Constructors refer to held tensors by name, so these cannot be passed in.
+    keys_of = {weight: key for key, weight in reversed(module.weights.items())}
     holders = [
-        id(v) if any(held_tensors(v)) else k for k, v in module.attributes.items()
+        (key, _spelled(value, keys_of)) if any(held_tensors(value)) else key
+        for key, value in module.attributes.items()
     ]
     container = members.container(module)
     keys = list(module.children) if container and not module.is_numbered else None
@@ -93,6 +95,18 @@ def _outline(module: Module, members: Members) -> object:
     return repr(
         (module.type.name, not module.path, weights, holders, container, keys, is_chain)
     )
+
+
+def _spelled(value: Any, keys: dict[Weight, str]) -> object:
+    """An attribute's value, with each tensor's name in its place."""
+    if isinstance(value, Weight):
+        return [Weight, keys[value]]
+    if isinstance(value, Record):
+        return [value.type, _spelled(value.fields, keys)]
+    if isinstance(value, list | tuple | dict):
+        items = value.items() if isinstance(value, dict) else value
+        return [type(value), *(_spelled(item, keys) for item in items)]
+    return value
 
 
 def _admits(group: Group, instance: Instance, key: object, members: Members) -> bool:

@@ -45,6 +45,7 @@ class Symbols:
         self.exceptions: dict[str, str] = {}
         self.missing: dict[str, tuple[str, Layer]] = {}
         self.aliases: dict[str, str] = {}
+        self.defaults: dict[str, ast.expr] = {}
 
     def function(self, function: Function) -> Expr:
         if function not in self.functions:
@@ -74,6 +75,15 @@ class Symbols:
             wanted = layer.kernel.removeprefix("aten::").replace("::", "_")
             self.missing[str(layer.schema)] = self.namespace.take(wanted), layer
         return name(self.missing[str(layer.schema)][0])
+
+    def shared_default(self, argument: str, value: ast.expr) -> Expr:
+        """A name for a default that every call shares, as a tensor or a list is."""
+        for known, other in self.defaults.items():
+            if ast.dump(other) == ast.dump(value):
+                return name(known)
+        taken = self.namespace.take(f"DEFAULT_{argument.upper()}")
+        self.defaults[taken] = value
+        return name(taken)
 
     def alias(self, hidden: str) -> str:
         """A second name for a global that an argument hides."""

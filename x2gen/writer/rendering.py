@@ -67,7 +67,13 @@ def python_module(title: str, body: str, postponed: bool = False) -> str:
     sections = _sections(line for name, line in IMPORTS.items() if name in needed)
     if postponed:
         sections.insert(0, ["from __future__ import annotations"])
-    return render("module.py", title=title, imports=sections, body=body.strip())
+    return render(
+        "module.py",
+        title=title,
+        imports=sections,
+        body=body.strip(),
+        raises_base=bool(re.search(r"^ +raise Exception\b", body, re.MULTILINE)),
+    )
 
 
 def _sections(lines: Iterable[str]) -> list[list[str]]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from x2gen.ir.program import Setting, Stock
+from x2gen.ir.program import Program, Setting, Stock
 from x2gen.optimizer.layers.recovery import Usage, recognise
 
+_LINEARS = "Linear NonDynamicallyQuantizableLinear"
 
-@recognise("Linear NonDynamicallyQuantizableLinear", "linear")
+
+@recognise(_LINEARS, "linear")
 def _linear(usage: Usage) -> Stock | None:
     weight, bias = usage.weight("weight"), usage.weight("bias")
     if (
@@ -15,14 +17,35 @@ def _linear(usage: Usage) -> Stock | None:
         or (bias and bias.shape != weight.shape[:1])
     ):
         return None
-    sizes = [
-        Setting("in_features", weight.shape[1]),
-        Setting("out_features", weight.shape[0]),
-    ]
     if "weight" in usage.shared:
-        return Stock("ops.TiedLinear", [*sizes, Setting("bias", bool(bias), True)])
-    settings = [*sizes, usage.presence("bias")]
+        return _tied(weight.shape, bool(bias))
+    settings = [*_sizes(weight.shape), usage.presence("bias")]
     return Stock("nn.Linear", settings, transposed=("weight",))
+
+
+def _sizes(shape: list[int]) -> list[Setting]:
+    return [Setting("in_features", shape[1]), Setting("out_features", shape[0])]
+
+
+def _tied(shape: list[int], has_bias: bool) -> Stock:
+    return Stock("ops.TiedLinear", [*_sizes(shape), Setting("bias", has_bias, True)])
+
+
+def recover_uncalled_linears(program: Program) -> None:
+    """A parent may use a layer's weights itself, and a trace then has no `forward`."""
+    for module in program.root.walk():
+        if module.methods or module.children or module.attributes or not module.path:
+            continue
+        if not (module.is_library and module.class_name in _LINEARS.split()):
+            continue
+        weights = module.weights
+        shape = weights["weight"].shape if "weight" in weights else []
+        expected = {"weight": shape, "bias": shape[:1]}
+        if len(shape) == 2 and all(
+            w.shape == expected.get(name) and w.dtype == "float32" and w.is_parameter
+            for name, w in weights.items()
+        ):
+            module.stock = _tied(shape, "bias" in weights) if all(shape) else None
 
 
 @recognise("Embedding", "embedding")
