@@ -61,7 +61,9 @@ def norm_except_dim(v: Tensor, pow: float = 2, dim: int = 0) -> Tensor:
 def renorm(x: Tensor, p: float, dim: int, maxnorm: float) -> Tensor:
     """Adds 1e-7 to the norms that it divides by, and takes any `p`."""
     norms = norm_except_dim(widen(x), p, dim % x.ndim)
-    scale = paddle.where(norms > maxnorm, maxnorm / (norms + 1e-7), paddle.ones_like(norms))
+    scale = paddle.where(
+        norms > maxnorm, maxnorm / (norms + 1e-7), paddle.ones_like(norms)
+    )
     return widened(lambda wide: wide * scale, x)
 
 
@@ -80,7 +82,9 @@ def pairwise_distance(
     return vector_norm(widened(paddle.add, gaps, widen(offset)), p, -1, keepdim)
 
 
-def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-08) -> Tensor:
+def cosine_similarity(
+    x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-08
+) -> Tensor:
     """`eps` bounds each norm; Paddle bounds their product, and so shrinks small vectors."""
     x1, x2 = promote(x1, x2)
 
@@ -103,12 +107,13 @@ def euclidean_distances(x1: Tensor, x2: Tensor) -> Tensor:
     return guarded_root(paddle.maximum(squares, paddle.zeros([], squares.dtype)), 2)
 
 
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: int | None = None) -> Tensor:
+def cdist(
+    x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: int | None = None
+) -> Tensor:
     """Takes empty tensors, and has a finite gradient where two points meet."""
-    if p == 2 and compute_mode != 2:
-        is_small = [isinstance(n, int) and n <= 25 for n in (x1.shape[-2], x2.shape[-2])]
-        if compute_mode == 1 or False in is_small:
-            return widened(euclidean_distances, x1, widen(x2))
+    is_small = [isinstance(n, int) and n <= 25 for n in (x1.shape[-2], x2.shape[-2])]
+    if p == 2 and compute_mode != 2 and (compute_mode == 1 or not all(is_small)):
+        return widened(euclidean_distances, x1, widen(x2))
     gaps = widen(x1).unsqueeze(-2) - widen(x2).unsqueeze(-3)
     return with_dtype(vector_norm(gaps, p, -1), x1.dtype)
 

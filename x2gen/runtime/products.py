@@ -8,6 +8,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from x2gen.runtime.joining import of_one_dtype
 from x2gen.runtime.promotion import promote, widen, widened, with_dtype
 from x2gen.runtime.reduction import reduce_sum
 
@@ -82,7 +83,9 @@ def cross(x: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     return with_dtype(turned.roll(-1, axis), x.dtype)
 
 
-def as_matrices(x: Tensor, batch: list[int], rows: list[int], columns: list[int]) -> Tensor:
+def as_matrices(
+    x: Tensor, batch: list[int], rows: list[int], columns: list[int]
+) -> Tensor:
     """`x` with the axes `rows` merged into one, and `columns` into the last."""
     sizes = [x.shape[axis] for axis in batch]
     sizes += [math.prod([x.shape[axis] for axis in axes]) for axes in (rows, columns)]
@@ -95,9 +98,10 @@ def contract(
     """Sum over pairs of axes. The result has the batch axes, those of `a`, those of `b`."""
     for i, j in zip(summed[0], summed[1]):
         if isinstance(a.shape[i], int) and a.shape[i] == 1:
-            b = reduce_sum(b, j, keepdim=True, dtype=b.dtype)
+            b = reduce_sum(b, j, keepdim=True)
         elif isinstance(b.shape[j], int) and b.shape[j] == 1:
-            a = reduce_sum(a, i, keepdim=True, dtype=a.dtype)
+            a = reduce_sum(a, i, keepdim=True)
+    a, b = of_one_dtype([a, b])
     rows = [axis for axis in range(a.ndim) if axis not in summed[0] + batch[0]]
     columns = [axis for axis in range(b.ndim) if axis not in summed[1] + batch[1]]
     product = matmul(
@@ -113,7 +117,7 @@ def tensordot(
 ) -> Tensor:
     """Takes integers, and gives a 0-dim tensor where no axis is left."""
     summed = [[i % x.ndim for i in dims_self], [j % other.ndim for j in dims_other]]
-    return contract(x, other, summed, [[], []])
+    return with_dtype(contract(x, other, summed, [[], []]), x.dtype)
 
 
 def inner(x: Tensor, other: Tensor) -> Tensor:
@@ -129,13 +133,20 @@ def einsum_labels(term: str, rank: int) -> list[Any]:
     return [*before, *range(len(before) + len(after) - rank, 0), *after]
 
 
-def einsum_operand(x: Tensor, labels: list[Any], needed: list[Any]) -> tuple[Tensor, list[Any]]:
+def einsum_operand(
+    x: Tensor, labels: list[Any], needed: list[Any]
+) -> tuple[Tensor, list[Any]]:
     """Take the diagonal of each repeated label, and sum over those not `needed`."""
     for label in list(labels):
         if labels.count(label) > 1:
             first, second = [i for i, other in enumerate(labels) if other == label][:2]
             x = x.diagonal(0, first, second)
-            labels = labels[:first] + labels[first + 1 : second] + labels[second + 1 :] + [label]
+            labels = (
+                labels[:first]
+                + labels[first + 1 : second]
+                + labels[second + 1 :]
+                + [label]
+            )
     unused = [axis for axis, label in enumerate(labels) if label not in needed]
     x = reduce_sum(x, unused) if unused else x
     return x, [label for label in labels if label in needed]
@@ -157,14 +168,15 @@ def einsum(equation: str, tensors: Sequence[Tensor]) -> Tensor:
         x, own = einsum_operand(tensors[index], terms[index], later + labels)
         summed = [label for label in labels if label in own and label not in later]
         batch = [label for label in labels if label in own and label in later]
-        result, x = promote(result, x)
         result = contract(
             result,
             x,
             [[side.index(label) for label in summed] for side in (labels, own)],
             [[side.index(label) for label in batch] for side in (labels, own)],
         )
-        labels = batch + [label for label in labels + own if label not in summed + batch]
+        labels = batch + [
+            label for label in labels + own if label not in summed + batch
+        ]
     if labels != wanted:
         result = result.transpose([labels.index(label) for label in wanted])
     return result

@@ -159,8 +159,8 @@ def logsumexp(x: Tensor, dim: Axes, keepdim: bool = False) -> Tensor:
     if holds_nothing(x):
         return with_dtype(wide.sum(dim, keepdim=keepdim).log(), x.dtype)
     peak = (wide.real() if x.is_complex() else wide).detach().max(dim, keepdim=True)
-    peak = paddle.where(paddle.isinf(peak), paddle.zeros_like(peak), peak)
-    result = (wide - peak).exp().sum(dim, keepdim=True).log() + peak
+    shifted = wide - peak.masked_fill(paddle.isinf(peak), 0.0)
+    result = shifted.exp().sum(dim, keepdim=True).log() + peak
     if not keepdim and x.ndim:
         result = result.squeeze(reduced_axes(x, dim))
     return with_dtype(result, x.dtype)

@@ -15,7 +15,7 @@ from x2gen.runtime.promotion import (
     widened,
     with_dtype,
 )
-from x2gen.runtime.reduction import accumulated, logsumexp
+from x2gen.runtime.reduction import accumulated, holds_nothing, logsumexp, reduce_sum
 
 
 def stretch(x: Tensor, dim: int, start: int | None, stop: int | None) -> Tensor:
@@ -92,6 +92,8 @@ def trapezoid_areas(y: Tensor, x: Tensor | None, dx: Any, dim: int) -> Tensor:
 
 def trapezoid(y: Tensor, x: Tensor | None = None, dx: Any = 1, dim: int = -1) -> Tensor:
     """Takes integers and empty tensors too."""
+    if holds_nothing(y) and y.shape[dim] == 0:
+        return reduce_sum(y, dim, dtype=y.dtype)
     return widened(paddle.sum, trapezoid_areas(y, x, dx, dim), dim)
 
 

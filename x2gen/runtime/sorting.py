@@ -7,7 +7,7 @@ import paddle
 from paddle import Tensor
 
 from x2gen.runtime.promotion import promote, widen, with_dtype
-from x2gen.runtime.reduction import holds_nothing, picked
+from x2gen.runtime.reduction import holds_nothing, reduce_sum
 
 
 def sort_along(
@@ -34,11 +34,54 @@ def topk(
     return with_dtype(values, x.dtype), indices
 
 
-def kthvalue(
-    x: Tensor, k: int, dim: int = -1, keepdim: bool = False
-) -> tuple[Tensor, Tensor]:
-    """Takes narrow dtypes too."""
-    return picked(x, paddle.kthvalue(widen(x), k, dim, keepdim=True)[1], dim, keepdim)
+def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Tensor:
+    """Only the values. Takes narrow dtypes, 0-dim and empty tensors too."""
+    if x.ndim == 0 or holds_nothing(x):
+        return reduce_sum(x, dim, keepdim, x.dtype)
+    return with_dtype(paddle.kthvalue(widen(x), k, dim, keepdim)[0], x.dtype)
+
+
+def quickselect(row: list[Any], target: int) -> int:
+    """The index of the element of rank `target`, by Hoare's median-of-three search."""
+    keys = [(math.isnan(value), 0 if math.isnan(value) else value) for value in row]
+    order, low, high = list(range(len(row))), 0, len(row) - 1
+
+    def swap(i: int, j: int) -> None:
+        order[i], order[j] = order[j], order[i]
+
+    def sort_pair(i: int, j: int) -> None:
+        if keys[order[i]] > keys[order[j]]:
+            swap(i, j)
+
+    while high > low + 1:
+        swap((low + high) // 2, low + 1)
+        for pair in ((low + 1, high), (low, high), (low + 1, low)):
+            sort_pair(*pair)
+        pivot, i, j = keys[order[low]], low + 1, high
+        while True:
+            i = next(n for n in range(i + 1, high + 1) if keys[order[n]] >= pivot)
+            j = next(n for n in range(j - 1, low - 1, -1) if keys[order[n]] <= pivot)
+            if j < i:
+                break
+            swap(i, j)
+        swap(low, j)
+        low, high = i if j <= target else low, j - 1 if j >= target else high
+    if high > low:
+        sort_pair(low, high)
+    return order[target]
+
+
+def kthvalue_indices(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Tensor:
+    """Of equal values PyTorch's search finds another than Paddle's, so it is retraced."""
+    if x.ndim == 0 or holds_nothing(x):
+        return paddle.zeros(kthvalue(x, k, dim, keepdim).shape, "int64")
+    rows = widen(x).detach().moveaxis(dim, -1).unsqueeze(0)
+    values, indices = paddle.kthvalue(rows, k, -1, keepdim=True)
+    if paddle.in_dynamic_mode():
+        is_tied = ((rows == values) | rows.isnan()).sum(-1) > 1
+        for place in map(tuple, is_tied.nonzero().tolist()):
+            indices[place] = quickselect(rows[place].tolist(), k - 1)
+    return indices[0].moveaxis(-1, dim) if keepdim else indices[0].squeeze(-1)
 
 
 def insertion_points(ordered: Tensor, x: Tensor, right: bool) -> Tensor:

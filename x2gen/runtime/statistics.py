@@ -55,9 +55,13 @@ def covariance(
     if aweights is None:
         freedom = total - correction
     else:
-        freedom = total - correction * (weights * aweights.astype(rows.dtype)).sum() / total
+        freedom = (
+            total - correction * (weights * aweights.astype(rows.dtype)).sum() / total
+        )
     freedom = (freedom.real() if x.is_complex() else freedom).clip(min=0)
-    return with_dtype(((centred * weights) @ centred.conj().T / freedom).squeeze(), dtype)
+    return with_dtype(
+        ((centred * weights) @ centred.conj().T / freedom).squeeze(), dtype
+    )
 
 
 def correlation(x: Tensor) -> Tensor:
@@ -69,7 +73,11 @@ def correlation(x: Tensor) -> Tensor:
     matrix = matrix / spread.unsqueeze(1) / spread
     parts = paddle.as_real(matrix) if x.is_complex() else matrix
     parts = paddle.where(parts.abs() > 1, parts.sign(), parts)
-    return paddle.as_complex(parts) if x.is_complex() else with_dtype(parts, floating(x).dtype)
+    return (
+        paddle.as_complex(parts)
+        if x.is_complex()
+        else with_dtype(parts, floating(x).dtype)
+    )
 
 
 def median_along(
@@ -96,8 +104,12 @@ def median(x: Tensor, skip_nan: bool = False) -> Tensor:
     return median_along(x.flatten(), 0, skip_nan=skip_nan)[0]
 
 
-def mode_along(x: Tensor, dim: int = -1, keepdim: bool = False) -> tuple[Tensor, Tensor]:
+def mode_along(
+    x: Tensor, dim: int = -1, keepdim: bool = False
+) -> tuple[Tensor, Tensor]:
     """Takes booleans and narrow dtypes too."""
+    if x.ndim == 0 or holds_nothing(x):
+        return picked(x, argmax(x, dim, keepdim=True), dim, keepdim)
     values, indices = paddle.mode(widen(x), dim, keepdim)
     return with_dtype(values, x.dtype), indices
 

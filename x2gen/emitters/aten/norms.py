@@ -18,7 +18,9 @@ def _vector_norm(x: Arg, ord: Arg, dim: Arg, keepdim: Arg, dtype: Arg = None) ->
 
 
 @emit("norm")
-def _norm(x: Arg, p: Arg, dim: Arg = None, keepdim: Arg = False, dtype: Arg = None) -> Expr:
+def _norm(
+    x: Arg, p: Arg, dim: Arg = None, keepdim: Arg = False, dtype: Arg = None
+) -> Expr:
     return _vector_norm(x, 2 if p is None else p, dim, keepdim, dtype)
 
 

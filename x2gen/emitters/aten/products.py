@@ -35,7 +35,9 @@ def _added(x: Arg, a: Arg, b: Arg, beta: Arg, alpha: Arg, summed: bool = False) 
     if not (_is_float(x, a, b) and is_constant(beta)):
         product = ops.matmul(a, b)
         product = ops.reduce_sum(product, 0, dtype=a.dtype) if summed else product
-        return ops.scaled_sum(x, product, beta=optional(beta, 1), alpha=optional(alpha, 1))
+        return ops.scaled_sum(
+            x, product, beta=optional(beta, 1), alpha=optional(alpha, 1)
+        )
     product = (a @ b).sum(axis=0) if summed else a @ b
     product = product if equals(alpha, 1) else alpha * product
     return product if beta == 0 else (x if beta == 1 else beta * x) + product
@@ -61,7 +63,9 @@ def _addbmm(x: Arg, batch1: Arg, batch2: Arg, beta: Arg, alpha: Arg) -> Expr:
 
 
 @emit("_addmm_activation")
-def _activated(x: Arg, mat1: Arg, mat2: Arg, beta: Arg, alpha: Arg, use_gelu: Arg) -> Expr:
+def _activated(
+    x: Arg, mat1: Arg, mat2: Arg, beta: Arg, alpha: Arg, use_gelu: Arg
+) -> Expr:
     return (F.gelu if use_gelu else F.relu)(_added(x, mat1, mat2, beta, alpha))
 
 
@@ -80,7 +84,11 @@ def _outer(x: Arg, vec2: Arg) -> Expr:
 @emit("einsum.", ignores="path")
 def _einsum(equation: Arg, tensors: Arg) -> Any:
     """Paddle's own agrees where every axis has a letter and the result is spelled out."""
-    if is_constant(equation) and isinstance(tensors, list) and dtype_of(tensors) in REAL:
+    if (
+        is_constant(equation)
+        and isinstance(tensors, list)
+        and dtype_of(tensors) in REAL
+    ):
         equation = equation.replace(" ", "")
         is_plain = re.fullmatch(r"\w+(,\w+)+->\w*", equation)
         if is_plain and not re.search(r"(\w)\w*\1", equation):

@@ -147,7 +147,9 @@ def _spread(method: str, name: str, with_mean: bool = False) -> Callable[..., An
             spread = getattr(x, method)(axis=axes(dim), unbiased=flag, keepdim=kept)
         else:
             given = optional(correction, 1)
-            spread = getattr(ops, name)(x, dim=axes(dim), correction=given, keepdim=kept)
+            spread = getattr(ops, name)(
+                x, dim=axes(dim), correction=given, keepdim=kept
+            )
         return (spread, _mean(x, dim, keepdim)) if with_mean else spread
 
     return build
@@ -161,7 +163,10 @@ helper("cov", "covariance")
 helper("corrcoef", "correlation")
 helper("median", "median_along")
 helper("median.")
-emit("nanmedian", lambda x, dim, keepdim: ops.median_along(x, dim, keepdim, skip_nan=True))
+emit(
+    "nanmedian",
+    lambda x, dim, keepdim: ops.median_along(x, dim, keepdim, skip_nan=True),
+)
 emit("nanmedian.", lambda x: ops.median(x, skip_nan=True))
 helper("mode", "mode_along")
 helper("quantile")
@@ -181,7 +186,9 @@ def _cumsum(x: Arg, dim: Arg, dtype: Arg) -> Any:
 
 @emit("cumprod")
 def _cumprod(x: Arg, dim: Arg) -> Any:
-    return x.cumprod(dim) if dtype_of(x) in _UNWIDENED and has_axes(x) else NotImplemented
+    return (
+        x.cumprod(dim) if dtype_of(x) in _UNWIDENED and has_axes(x) else NotImplemented
+    )
 
 
 helper("cumsum cumprod cummax cummin logcumsumexp _logcumsumexp diff")

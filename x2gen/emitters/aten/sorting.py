@@ -1,4 +1,4 @@
-"""Sorting, searching and counting."""
+"""Sorting, selecting and searching."""
 
 from __future__ import annotations
 
@@ -34,6 +34,12 @@ def _topk(x: Arg, k: Arg, dim: Arg, largest: Arg, sorted: Arg) -> Any:
     return x.topk(k, axis=optional(dim, -1), **flags)
 
 
+@emit("kthvalue")
+def _kthvalue(x: Arg, k: Arg, dim: Arg, keepdim: Arg) -> tuple[Expr, Expr]:
+    flags = {"dim": optional(dim, -1), "keepdim": optional(keepdim, False)}
+    return ops.kthvalue(x, k, **flags), ops.kthvalue_indices(x, k, **flags)
+
+
 @emit("isin", ignores="assume_unique")
 def _isin(args: list[Arg]) -> Expr:
     return ops.isin(args[0], args[1], invert=optional(args[3], False))
@@ -50,4 +56,4 @@ def _searchsorted(
 
 
 emit("msort", lambda x: _sort(x, 0, False)[0])
-helper("topk kthvalue bucketize")
+helper("topk bucketize")

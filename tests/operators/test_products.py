@@ -1,0 +1,76 @@
+"""Matrix and tensor products."""
+
+import math
+
+import torch
+from formulas import check_all, check_known, code_of
+from tensors import same_gradients, same_when_static, together
+
+KINDS = (torch.float32, torch.float64, torch.int64, torch.int32, torch.complex64)
+
+
+def factors(dtype):
+    """Square pairs: plain, transposed and sliced, and empty."""
+    x = (torch.randn(2, 4, 4, dtype=dtype if dtype.is_complex else None) * 5).to(dtype)
+    a, b = x[:, :3, :3].contiguous()
+    return [(a, b), (a.mT, x[1, 1:, 1:]), (a[:0, :0], b[:0, :0])]
+
+
+def test_products():
+    formulas = """
+        a @ b; a.mm(b[:, :1]); a[None].bmm(b[None]); a.mv(b.sum(0)); a.sum(0) @ b
+        a.flatten().dot(b.flatten()); a.flatten().vdot(b.flatten()); a.kron(b); a.inner(b)
+        a.addmm(a, b, beta=2, alpha=3); a.sum(0).addmm(a, b); a.sum(0).addmv(a, b.sum(1))
+        a.baddbmm(a[None], b[None], beta=0); a.addbmm(a[None], b[None], alpha=2)
+        a.addr(a.sum(0), b.sum(0), beta=2); a.flatten().outer(b.flatten())
+        torch.linalg.vecdot(a, b, dim=0); torch.linalg.multi_dot([a, b, a]); a.cross(b)
+        torch.linalg.cross(a, b[:1]); torch.tensordot(a, b, 2); torch.tensordot(a, b, 0)
+        torch.bilinear(a, b, torch.stack([a, b]), None)
+    """
+    check_all(formulas, [pair for dtype in KINDS for pair in factors(dtype)], "a, b")
+    prologue = "a = a.float()\n b = b.float()\n "
+    check_all(formulas, factors(torch.float32), "a, b", prologue=prologue)
+
+
+def test_einsum():
+    equations = """
+        ij,jk->ik ij,kj ij,ij-> ij,kl->ljik ii,jk ij,jj->j ...j,jk->...k i...,j...->ij
+        Ab,aB ij,ij->ij ij,kl->
+    """.split()
+    formulas = [f"torch.einsum('{equation}', [a, b])" for equation in equations]
+    formulas += ["torch.einsum('ij,jk,kl->li', [a, b, a]); torch.einsum('ii->i', [a])"]
+    formulas += [
+        "torch.einsum('ij,jk->ik', [a[:, :1], b]); torch.einsum('ij,ij->i', [a[:1], b])"
+    ]
+    formulas = ";".join(formulas)
+    check_all(formulas, [pair for dtype in KINDS for pair in factors(dtype)], "a, b")
+    prologue = "a = a.float()\n b = b.float()\n "
+    check_all(formulas, factors(torch.float32), "a, b", prologue=prologue)
+
+
+def test_large_integers_are_multiplied_exactly():
+    a, b = torch.randint(-(2**30), 2**30, (2, 3, 3))
+    check_all("a @ b; torch.einsum('ij,kj', [a, b]); a[0].dot(b[0])", [(a, b)], "a, b")
+    check_known("a @ b", [(a, b)], "a, b")
+
+
+def test_a_beta_of_zero_drops_nan():
+    formulas = (
+        "(a * float('nan')).addmm(a, a, beta=0); (a.float() / 0).addmm(a, a, beta=0)"
+    )
+    check_all(formulas, [(torch.full((2, 2), math.pi),)])
+
+
+def test_known_floats_give_paddles_own_calls():
+    assert code_of("return a.float() @ a") == 'return a.astype("float32") @ a'
+
+
+def test_gradients_and_static_graphs():
+    model = together(
+        "x",
+        "x @ x.t(); x.addmm(x, x.t() @ x, alpha=2); torch.linalg.cross(x, x.sin())",
+        "torch.einsum('ij,kj,k->i', [x, x, x[:, 0]]); x[:, 0].outer(x[0]); x.inner(x)",
+        "torch.einsum('ij,kj->ik', [x.float(), x.float()])",
+    )
+    same_gradients(model, torch.randn(4, 3))
+    same_when_static(model, *[(torch.randn(n, 3),) for n in (2, 5)])

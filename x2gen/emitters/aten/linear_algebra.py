@@ -1,0 +1,107 @@
+"""Factorisations, linear systems, and functions of whole matrices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from x2gen.emitters.expression import (
+    Arg,
+    Expr,
+    dtype_of,
+    equals,
+    ops,
+    optional,
+    paddle,
+    rank_of,
+    starred,
+)
+from x2gen.emitters.registry import emit, helper
+from x2gen.ir.dtypes import REAL
+
+linalg = paddle.linalg
+
+for _name in """
+    cholesky_ex inv_ex solve_ex solve_triangular lstsq tensorinv tensorsolve slogdet cond
+    householder_product matrix_exp matrix_power matrix_sqrth matrix_norm svdvals vander
+    eig eigh eigvalsh
+    """.split():
+    helper(f"linalg_{_name}", _name, ignores="check_errors")
+helper("cholesky_solve cholesky_inverse triangular_solve lu_unpack ormqr")
+helper("slogdet logdet matrix_exp matrix_power linalg_norm")
+helper("linalg_polar", "polar_decomposition")
+helper("svd", "svd_columns")
+
+emit("linalg_inv inverse", lambda x: linalg.inv(x))
+emit("linalg_det det", lambda x: linalg.det(x))
+emit("trace", lambda x: ops.reduce_sum(x.diagonal()))
+emit("vander", lambda x, N, increasing: ops.vander(x, N, increasing))
+emit("orgqr", lambda x, input2: ops.householder_product(x, input2))
+emit("linalg_lu_factor", lambda x: linalg.lu(x))
+emit("linalg_lu", lambda x: linalg.lu_unpack(starred(linalg.lu(x))))
+emit(
+    "linalg_lu_factor_ex _lu_with_info",
+    lambda x: linalg.lu(x, get_infos=True),
+    ignores="check_errors",
+)
+emit("lu_solve", lambda x, LU_data, LU_pivots: ops.lu_solve(LU_data, LU_pivots, x))
+emit("linalg_eigvals", lambda x: ops.eig(x)[0])
+
+
+@emit("linalg_lu_solve")
+def _lu_solve(LU: Arg, pivots: Arg, B: Arg, left: Arg, adjoint: Arg) -> Expr:
+    flags = {"left": optional(left, True), "conjugated": optional(adjoint, False)}
+    return ops.lu_solve(LU, pivots, B, **flags)
+
+
+@emit("linalg_cholesky cholesky")
+def _cholesky(x: Arg, upper: Arg) -> Expr:
+    library = linalg if dtype_of(x) in REAL else ops
+    return library.cholesky(x, upper=optional(upper, False))
+
+
+@emit("linalg_solve")
+def _solve(A: Arg, B: Arg, left: Arg) -> Expr:
+    is_stock = dtype_of(A) in REAL and rank_of(A) == 2
+    return (linalg if is_stock else ops).solve(A, B, left=optional(left, True))
+
+
+@emit("linalg_qr")
+def _qr(x: Arg, mode: Arg) -> Expr:
+    is_pair = equals(mode, "reduced") or equals(mode, "complete")
+    return (linalg if is_pair else ops).qr(x, mode=optional(mode, "reduced"))
+
+
+@emit("linalg_svd", ignores="driver")
+def _svd(x: Arg, full_matrices: Arg) -> Expr:
+    if equals(full_matrices, False):
+        return linalg.svd(x)
+    return ops.svd(x, optional(full_matrices, True))
+
+
+@emit("nuclear_norm")
+def _nuclear_norm(x: Arg, keepdim: Arg, dim: Arg = None) -> Expr:
+    return ops.matrix_norm(x, "nuc", optional(dim), keepdim=optional(keepdim, False))
+
+
+def _with_tolerances(function: Expr) -> Any:
+    """`tol` and `rcond` are the older names of `atol` and `rtol`."""
+
+    def build(
+        x: Arg,
+        hermitian: Arg = False,
+        atol: Arg = None,
+        rtol: Arg = None,
+        tol: Arg = None,
+        rcond: Arg = None,
+    ) -> Expr:
+        if tol is not None:
+            atol, rtol = tol, 0.0
+        rtol = optional(rtol if rcond is None else rcond)
+        flag = optional(hermitian, False)
+        return function(x, atol=optional(atol), rtol=rtol, hermitian=flag)
+
+    return build
+
+
+emit("linalg_pinv pinverse", _with_tolerances(ops.pinv))
+emit("linalg_matrix_rank", _with_tolerances(ops.matrix_rank))

@@ -1,0 +1,150 @@
+"""Matrix factorisations."""
+
+import paddle
+from paddle import Tensor
+
+from x2gen.runtime.reduction import holds_nothing
+from x2gen.runtime.shape import adjoint
+
+
+def identities(x: Tensor, rows: int, columns: int) -> Tensor:
+    """One identity matrix for each matrix of `x`."""
+    identity = paddle.eye(rows, columns).astype(x.dtype)
+    return identity.expand([*x.shape[:-2], rows, columns])
+
+
+def cholesky_by_columns(x: Tensor) -> tuple[Tensor, Tensor]:
+    """The lower factor, and the order of the first leading minor that is not positive."""
+    factor, info = x[..., :0], paddle.zeros(x.shape[:-2], "int32")
+    for j in range(x.shape[-1]):
+        column = x[..., j : j + 1]
+        column = column - factor @ adjoint(factor[..., j : j + 1, :]) if j else column
+        pivot = column[..., j : j + 1, :]
+        pivot = pivot.real() if x.is_complex() else pivot
+        info = info.masked_fill((info == 0) & ~(pivot[..., 0, 0] > 0), j + 1)
+        factor = paddle.concat([factor, (column / pivot.sqrt()).tril(-j)], -1)
+    return factor, info
+
+
+def cholesky(x: Tensor, upper: bool = False) -> Tensor:
+    """Takes complex numbers too."""
+    if not x.is_complex():
+        return paddle.linalg.cholesky(x, upper)
+    factor, info = cholesky_ex(x, upper)
+    assert not info.any(), "the matrix is not positive definite"
+    return factor
+
+
+def cholesky_ex(x: Tensor, upper: bool = False) -> tuple[Tensor, Tensor]:
+    """Reports a matrix that is not positive definite, where Paddle raises."""
+    if not x.is_complex():
+        try:
+            return paddle.linalg.cholesky(x, upper), paddle.zeros(x.shape[:-2], "int32")
+        except ValueError:
+            pass
+    factor, info = cholesky_by_columns(adjoint(x) if upper else x)
+    return adjoint(factor) if upper else factor, info
+
+
+def lu_unpack(
+    x: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True
+) -> tuple[Tensor, Tensor, Tensor]:
+    """What is not asked for is empty, where Paddle leaves it unset."""
+    order, lower, upper = paddle.linalg.lu_unpack(x, LU_pivots)
+    nothing = paddle.zeros([0], x.dtype)
+    factors = (lower, upper) if unpack_data else (nothing, nothing)
+    return order if unpack_pivots else nothing, *factors
+
+
+def qr(x: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
+    """Gives a pair in the mode "r" too."""
+    result = paddle.linalg.qr(x, mode)
+    return (paddle.zeros([0], x.dtype), result) if mode == "r" else result
+
+
+def reflected(x: Tensor, tau: Tensor, other: Tensor) -> Tensor:
+    """`other`, multiplied by the Householder reflectors that `x` and `tau` hold."""
+    vectors = x.tril(-1) + identities(x, x.shape[-2], x.shape[-1])
+    for i in reversed(range(tau.shape[-1])):
+        vector = vectors[..., i : i + 1]
+        other = other - tau[..., i, None, None] * vector * (adjoint(vector) @ other)
+    return other
+
+
+def householder_product(x: Tensor, tau: Tensor) -> Tensor:
+    """Takes empty matrices, and has a gradient."""
+    return reflected(x, tau, identities(x, x.shape[-2], x.shape[-1]))
+
+
+def ormqr(
+    x: Tensor,
+    input2: Tensor,
+    input3: Tensor,
+    left: bool = True,
+    transpose: bool = False,
+) -> Tensor:
+    """Takes empty matrices, and has a gradient."""
+    q = reflected(x, input2, identities(x, x.shape[-2], x.shape[-2]))
+    q = adjoint(q) if transpose else q
+    return q @ input3 if left else input3 @ q
+
+
+def svd(x: Tensor, full_matrices: bool = True) -> tuple[Tensor, Tensor, Tensor]:
+    """The full bases of an empty matrix are identities, where Paddle gives zeros."""
+    u, s, vh = paddle.linalg.svd(x, full_matrices)
+    if holds_nothing(x):
+        return identities(x, *u.shape[-2:]), s, identities(x, *vh.shape[-2:])
+    return u, s, vh
+
+
+def svd_columns(
+    x: Tensor, some: bool = True, compute_uv: bool = True
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`torch.svd`, which gives V where Paddle gives its adjoint."""
+    u, s, vh = svd(x, not (some and compute_uv))
+    if not compute_uv:
+        u, vh = paddle.zeros_like(u), paddle.zeros_like(vh)
+    return u, s, adjoint(vh)
+
+
+def svdvals(x: Tensor) -> Tensor:
+    """Paddle's merges the batch axes, and rejects complex numbers."""
+    return paddle.linalg.svd(x)[1]
+
+
+def eigh(x: Tensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
+    """Paddle's gradient of the eigenvalues is wrong for a batch."""
+    values, vectors = paddle.linalg.eigh(x, UPLO)
+    if x.ndim == 2 or x.stop_gradient:
+        return values, vectors
+    change = x - x.detach()  # zero, but it carries the gradient
+    shifts = (adjoint(vectors.detach()) @ change @ vectors.detach()).diagonal(0, -2, -1)
+    return values.detach() + (shifts.real() if x.is_complex() else shifts), vectors
+
+
+def eigvalsh(x: Tensor, UPLO: str = "L") -> Tensor:
+    """Paddle's gradient is wrong for a batch."""
+    return paddle.linalg.eigvalsh(x, UPLO) if x.stop_gradient else eigh(x, UPLO)[0]
+
+
+def eig(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Paddle's backward pass crashes unless both results are used."""
+    values, vectors = paddle.linalg.eig(x.detach())
+    if x.stop_gradient:
+        return values, vectors
+    change = (x - x.detach()).astype(vectors.dtype)  # zero, but it carries the gradient
+    change = vectors.inverse() @ change @ vectors
+    gaps = values.unsqueeze(-2) - values.unsqueeze(-1)
+    is_apart = gaps.abs() > 0
+    turn = vectors @ (
+        change * is_apart.astype(gaps.dtype) / gaps.masked_fill(~is_apart, 1)
+    )
+    growth = (vectors.conj() * turn).real().sum(-2, keepdim=True)
+    return values + change.diagonal(0, -2, -1), vectors + turn - vectors * growth
+
+
+def polar_decomposition(x: Tensor) -> tuple[Tensor, Tensor]:
+    """Paddle has none."""
+    u, s, vh = paddle.linalg.svd(x)
+    root = adjoint(vh) * s.unsqueeze(-2) @ vh
+    return u @ vh, (root + adjoint(root)) / 2
