@@ -103,12 +103,12 @@ def test_layers_over_images():
         [
             (nn.MaxPool2d(3, 2, 1), "nn.MaxPool2D(3, stride=2, padding=1)"),
             (nn.MaxPool2d(3, 2, ceil_mode=True), "stride=2, ceil_mode=True"),
-            (nn.MaxPool2d(2, 2, 1, ceil_mode=True), None),
-            (nn.MaxPool2d(2, dilation=2), None),
+            (nn.MaxPool2d(2, 2, 1, ceil_mode=True), "ops.MaxPool((2, 2), padding=1"),
+            (nn.MaxPool2d(2, dilation=2), "ops.MaxPool((2, 2), dilation=2)"),
             (nn.AvgPool2d((2, 1)), "nn.AvgPool2D((2, 1))"),
             (nn.AvgPool2d(3, 2, 1, ceil_mode=True), "exclusive=False"),
             (nn.AvgPool2d(3, 2, 1, count_include_pad=False), None),
-            (nn.AvgPool2d(2, divisor_override=3), None),
+            (nn.AvgPool2d(2, divisor_override=3), "ops.AvgPool((2, 2), divisor=3)"),
             (nn.AdaptiveAvgPool2d(1), "nn.AdaptiveAvgPool2D(1)"),
             (nn.AdaptiveMaxPool2d((4, 3)), "nn.AdaptiveMaxPool2D((4, 3))"),
         ],
@@ -128,3 +128,13 @@ def test_layers_over_other_axes(axes):
         for kind, args in kinds.items()
     ]
     check_layers(shape_of(axes), layers)
+
+
+def test_scripted_layers_take_an_input_without_a_batch_axis():
+    pools = (
+        nn.MaxPool2d(2),
+        nn.AvgPool2d(3, 1, 1, False, False),
+        nn.AdaptiveAvgPool1d(2),
+    )
+    calls = (torch.randn(2, 6, 8),), (torch.randint(9, (2, 6, 8)).double(),)
+    assert scripted(nn.Sequential(*pools), *calls).code.count("class ") == 1

@@ -46,6 +46,14 @@ def test_scripted_multihead_attention(options):
     assert len(converted.code.splitlines()) < 80
 
 
+@pytest.mark.parametrize("convert", [scripted, traced])
+def test_an_encoder_layer_reads_as_its_parts(convert):
+    layer = nn.TransformerEncoderLayer(8, 2, 16, batch_first=True).eval()
+    code = convert(layer, (torch.randn(2, 4, 8),)).code
+    assert code.count("class ") == 2
+    assert convert is traced or ("batch_first=True" in code and "transpose" not in code)
+
+
 def test_scripted_encoder_gives_zeros_at_padding_only_in_inference():
     x = torch.randn(2, 4, 8)
     converted = scripted(

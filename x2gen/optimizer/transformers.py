@@ -11,7 +11,7 @@ from x2gen.ir.effects import aten
 from x2gen.ir.graph import IF, Function, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import Argument, Schema, made_schema
-from x2gen.ir.types import BOOL, TENSOR, UNKNOWN, Facts
+from x2gen.ir.types import BOOL, UNKNOWN, Facts
 from x2gen.optimizer.attributes import TRAINING
 from x2gen.optimizer.folding import simplify
 from x2gen.optimizer.origins import Origins
@@ -24,6 +24,7 @@ _ZERO_PADDING = made_schema(
     "x2gen::zero_padding", "x", "padding_mask", "mask", "training"
 )
 _OLD_ZERO_PADDING = made_schema("x2gen::old_zero_padding", "x&", "padding_mask")
+_TAKEN_AS_GIVEN = ("query", "key", "value", "attn_mask", "key_padding_mask")
 _PLACES = ("torch.nn.modules.transformer.", "torch.nn.modules.activation.Multihead")
 
 
@@ -123,12 +124,12 @@ def _without_mask_preparation(call: Layer) -> Operand | None:
 
 
 def _keep_only_attention(forward: Function) -> None:
-    """The rest of the method is transposes, for which the operator has a flag."""
+    """The rest of the method prepares masks, or transposes, for which there is a flag."""
     layers = list(forward.body.walk())
     calls = [layer for layer in layers if layer.kernel == _ATTENTION]
     if len(calls) != 1:
         return
-    given = {p.name: p for p in forward.params if p.type == TENSOR}
+    given = {p.name: p for p in forward.params if p.name in _TAKEN_AS_GIVEN}
     named = calls[0].named | given
     if all(a in forward.params for a in named.values() if isinstance(a, Value)):
         batch_first = any(layer.kernel == "aten::transpose" for layer in layers)

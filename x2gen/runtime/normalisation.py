@@ -155,8 +155,8 @@ def standardise_rows(x: paddle.Tensor, eps: float) -> paddle.Tensor:
 
 def instance_norm(
     x: paddle.Tensor,
-    weight: paddle.Tensor | None,
-    bias: paddle.Tensor | None,
+    weight: paddle.Tensor | None = None,
+    bias: paddle.Tensor | None = None,
     running_mean: paddle.Tensor | None = None,
     running_var: paddle.Tensor | None = None,
     use_input_stats: bool = True,

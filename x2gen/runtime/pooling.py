@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import paddle
 import paddle.nn.functional as F
+from paddle import nn
 
 from x2gen.runtime.promotion import widen, with_dtype
 from x2gen.runtime.windows import PerAxis, has_no_elements, on_real_batch, per_axis
@@ -224,3 +226,36 @@ def max_unpool(
         # Where windows overlap, each of the values for one place gets its gradient.
         out = paddle.put_along_axis(out, places, values - values.detach(), -1, "add")
     return with_dtype(out.reshape(shape), x.dtype)
+
+
+class MaxPool(nn.Layer):
+    """`max_pool` as a layer."""
+
+    def __init__(self, kernel_size: Sequence[int], **options: Any) -> None:
+        super().__init__()
+        self.kernel_size, self.options = kernel_size, options
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return max_pool(x, self.kernel_size, **self.options)
+
+
+class AvgPool(nn.Layer):
+    """`avg_pool` as a layer."""
+
+    def __init__(self, kernel_size: Sequence[int], **options: Any) -> None:
+        super().__init__()
+        self.kernel_size, self.options = kernel_size, options
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return avg_pool(x, self.kernel_size, **self.options)
+
+
+class AdaptiveAvgPool(nn.Layer):
+    """`adaptive_avg_pool` as a layer."""
+
+    def __init__(self, output_size: Sequence[int]) -> None:
+        super().__init__()
+        self.output_size = output_size
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return adaptive_avg_pool(x, self.output_size)

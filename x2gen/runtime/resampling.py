@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import paddle
 import paddle.nn.functional as F
+from paddle import nn
 
 from x2gen.runtime.pooling import adaptive_avg_pool
 from x2gen.runtime.promotion import widen, with_dtype
@@ -166,3 +168,14 @@ def blend_axis(
         for column, factors in zip(places.T, weights.T)
     ]
     return paddle.add_n(terms)
+
+
+class Upsample(nn.Layer):
+    """`interpolate` as a layer."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self.options = options
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return interpolate(x, **self.options)

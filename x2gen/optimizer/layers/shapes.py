@@ -57,24 +57,27 @@ def _pad(usage: Usage) -> Stock | None:
     " ".join(["x2gen::interpolate", *RESIZES]),
 )
 def _upsample(usage: Usage) -> Stock | None:
-    """With a whole scale, it makes no difference whether that is recomputed."""
     attrs, rank = usage.attrs, usage.facts.rank
     if usage.layer.kernel in RESIZES:
         mode, axes, antialias = RESIZES[usage.layer.kernel]
         size, scale, rank = attrs["output_size"], attrs.get("scale_factors"), axes + 2
-        if any(attrs.get(f"scales_{axis}") for axis in "dhw"):
+        if any(attrs.get(f"scales{axis}") for axis in ("", "_d", "_h", "_w")):
             return None
     else:
         mode, antialias = attrs["mode"], attrs.get("antialias")
         size, scale = attrs["size"], attrs["scale_factor"]
-    if usage.facts.dtype == "float64":  # Paddle places the samples in float32
-        return None
-    if antialias or not (usage.takes_floats and resizes_alike(mode, size, scale, rank)):
+    if antialias or not usage.takes_floats:
         return None
     settings = [
-        Setting("size", size and tuple(spread(size, 2)), None),
         Setting("scale_factor", scale and compact(spread(scale, 1)), None),
         Setting("mode", mode, "nearest"),
         Setting("align_corners", bool(attrs.get("align_corners")), False),
     ]
-    return Stock("nn.Upsample", settings)
+    # Paddle places the samples in float32.
+    if usage.facts.dtype != "float64" and resizes_alike(mode, size, scale, rank):
+        pair = Setting("size", size and tuple(spread(size, 2)), None)
+        return Stock("nn.Upsample", [pair, *settings])
+    recomputes = bool(attrs.get("recompute_scale_factor"))
+    settings.append(Setting("recompute_scale_factor", recomputes, False))
+    sizes = Setting("size", size and compact(spread(size, 1)), None)
+    return Stock("ops.Upsample", [sizes, *settings])
