@@ -49,6 +49,7 @@ class Builder:
         self.stack: Stack = ()
         self.source = NOWHERE
         self.stacks: dict[Layer, Stack] = {}
+        self.names: dict[Operand, list[str]] = {}  # in each call of its stack
         self.shapes: dict[Operand, Shape] = {}
         self.expressions: dict[Operand, str] = {}  # of the numbers that are not fixed
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from x2gen.ir import edit, effects
-from x2gen.ir.graph import Block, Layer, Member, Operand, const, producer
+from x2gen.ir.graph import Block, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.program import Weight
 from x2gen.ir.schema import REQUIRED
-from x2gen.parser.exported.builder import Shape, aten_schema
+from x2gen.parser.exported.builder import aten_schema
 from x2gen.parser.exported.nodes import Reader
 
 # Each gives the first result of the other, from the arguments of the same names.
@@ -51,13 +51,18 @@ class _Idioms:
             _only_first_result(layer, _FIRST_RESULTS[kernel])
         elif kernel in ("aten::addmm", "aten::mm"):
             _as_linear(layer)
-        elif kernel == "aten::view":
+        elif kernel == "aten::view" and not self.reader.writes:
+            earlier, shapes = producer(layer.args[0], "aten::view"), self.reader.shapes
+            if earlier and shapes.get(earlier.args[0], False) == shapes.get(
+                layer.output
+            ):
+                return earlier.args[0]
             self.unflattened_linear(layer)
         elif kernel in ("aten::lift_fresh_copy", "aten::clone"):
             return layer.args[0] if self.is_idle_copy(layer) else None
         return None
 
-    def is_unused(self, values: list) -> bool:  # type: ignore[type-arg]
+    def is_unused(self, values: list[Value]) -> bool:
         return not any(self.uses.get(value) for value in values)
 
     def is_idle_copy(self, copy: Layer) -> bool:
@@ -112,20 +117,11 @@ class _Idioms:
             )
         )
         is_adjacent = self.reader.stacks[flattening] == self.reader.stacks[view]
-        if (
-            x
-            and is_adjacent
-            and not self.reader.writes
-            and _same_rows(x, flat, product, y)
-        ):
+        if x and is_adjacent and x[-1:] == flat[-1:] and y == x[:-1] + product[-1:]:
             view.schema, view.args = linear.schema, [
                 flattening.args[0],
                 *linear.args[1:],
             ]
-
-
-def _same_rows(x: Shape, flat: Shape, product: Shape, y: Shape) -> bool:
-    return x[-1:] == flat[-1:] and y == x[:-1] + product[-1:]
 
 
 def _only_first_result(layer: Layer, name: str) -> None:

@@ -12,14 +12,15 @@ from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
 from x2gen.errors import Problem, UnsupportedError
-from x2gen.ir import types
-from x2gen.ir.graph import IF, Block, Operand, Value, const, producer
+from x2gen.ir import effects, types
+from x2gen.ir.graph import IF, Block, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.schema import made_schema
 from x2gen.parser.exported import examples
 from x2gen.parser.exported.autocast import cast_arguments
 from x2gen.parser.exported.builder import Builder, Unreadable, aten_schema
 from x2gen.parser.exported.control import CONTROL
 from x2gen.parser.exported.modules import Stack, Tree, common_stack, graphs, source_of
+from x2gen.parser.exported.variables import assigned_names
 from x2gen.parser.limits import Limits
 from x2gen.parser.signatures import read_schema
 
@@ -77,6 +78,7 @@ class Reader(Builder):
         """Returns the graph's results."""
         nodes = list(module.graph.nodes)
         results = dict(zip((n for n in nodes if n.op == "placeholder"), args))
+        names = assigned_names(nodes)
         with self.limits.inside("forward()", len(nodes)):
             for node, stack in zip(nodes, self.stacks_of(nodes, outer)):
                 self.stack, self.source, self.outer = stack, source_of(node), outer
@@ -84,7 +86,10 @@ class Reader(Builder):
                     results[node] = operator.attrgetter(node.target)(module)
                 elif node.op == "call_function":
                     given = map_arg((node.args, node.kwargs), results.__getitem__)
-                    results[node] = self.node(node, *given)
+                    results[node] = made = self.node(node, *given)
+                    own = names.get(node, [])
+                    if isinstance(made, Value) and len(own) == len(stack) + 1:
+                        made.name, self.names[made] = made.name or own[-1], own
         self.stack = outer
         return map_arg(nodes[-1].args[0], results.__getitem__)
 
@@ -159,6 +164,8 @@ class Reader(Builder):
             return None
         if name == "aten::detach_" and producer(args[0], "aten::lift_fresh_copy"):
             return args[0]
+        if name == "aten::copy_" and args[0] is args[1]:  # ends `self.count += 1`
+            return args[0]
         schema = read_schema(str(target._schema))
         if name in _TRACED_NAMES:
             schema = aten_schema(_TRACED_NAMES[name])
@@ -178,7 +185,10 @@ class Reader(Builder):
         for output, returned in zip(outputs, target._schema.returns):
             if output.type == types.NONE and returned.type.kind() == "TensorType":
                 output.type = types.TENSOR
-        self.add(schema, operands, *outputs)
+        layer = self.add(schema, operands, *outputs)
+        # Later code reads the buffer itself, rather than being passed it.
+        if count == 1 and _updates_member(layer):
+            return operands[0]
         if name == "aten::sym_size.int":
             self.describe(outputs[0], example)
         results = list(map(self.unpacked, outputs, given))
@@ -195,6 +205,13 @@ class Reader(Builder):
 
 def _is_list(example: Any) -> bool:
     return isinstance(example, list | tuple)
+
+
+def _updates_member(layer: Layer) -> bool:
+    arguments = layer.schema.arguments
+    is_in_place = bool(arguments) and arguments[0].written and arguments[0].aliased
+    keeps_shape = layer.kernel not in effects.RESHAPES_IN_PLACE
+    return is_in_place and keeps_shape and isinstance(layer.args[0], Member)
 
 
 def _writes(node: Any) -> bool:

@@ -73,7 +73,9 @@ class _Outliner:
         results = [value for value in made if uses[value] > inside[value]]
         args = self.arguments(module, body)
         outputs = [self.like(value) for value in results]
-        returned.update(zip(results, outputs))
+        for output, value in zip(outputs, results):
+            returned[value] = output
+            output.name = "".join(self.reader.names.get(value, [])[depth - 1 : depth])
         self.give(body, results, depth)
         self.cut(body, depth)
         tensors = [arg for arg in args if isinstance(arg, Value)]

@@ -57,7 +57,8 @@ def unpack(builder: Builder, whole: Part) -> None:
             value.name = key if isinstance(key, str) else ""
             builder.add(schema, [whole.value, const(key)], value)
     elif values:
-        for value, name in zip(values, whole.value.type.fields):
+        numbered = (f"{whole.value.name or 'item'}_{key}" for key in whole.parts)
+        for value, name in zip(values, whole.value.type.fields or numbered):
             value.name = name
         schema = made_schema(f"prim::{kind.title()}Unpack", plain=True)
         builder.add(schema, [whole.value], *values)
