@@ -5,6 +5,7 @@ import runpy
 from contextlib import nullcontext
 from unittest import mock
 
+import safetensors.numpy
 from click.testing import CliRunner
 
 from x2gen.resources import resource
@@ -48,6 +49,19 @@ def edit(file, old, new):
     assert old in text, text
     file.write_text(text.replace(old, new, 1), encoding="utf-8")
     return text[: text.index(old)].count("\n") + 1
+
+
+def change_weight(package, key):
+    """Of the first tensor whose Paddle key starts with `key`."""
+    weights = safetensors.numpy.load_file(package / "model.safetensors")
+    weights[next(k for k in weights if k.startswith(key))].flat[0] += 1
+    safetensors.numpy.save_file(weights, package / "model.safetensors")
+
+
+def divergence(path, package, *flags):
+    report = as_json("verify", path, package, *flags, status=1)
+    assert report["verdict"] == "mismatched"
+    return report["divergence"]
 
 
 def contents(folder):

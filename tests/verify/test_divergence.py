@@ -3,9 +3,8 @@
 import shutil
 
 import pytest
-import safetensors.numpy
 import torch
-from commandline import as_json, converted, edit, x2gen
+from commandline import change_weight, converted, divergence, edit, x2gen
 from support import from_text, save
 from torch import nn
 
@@ -58,18 +57,6 @@ def original(request):
 @pytest.fixture
 def net(original, tmp_path):
     return original, shutil.copytree(original.with_name("package"), tmp_path / "copy")
-
-
-def divergence(path, package, *flags):
-    report = as_json("verify", path, package, *flags, status=1)
-    assert report["verdict"] == "mismatched"
-    return report["divergence"]
-
-
-def change_weight(package, key):
-    weights = safetensors.numpy.load_file(package / "model.safetensors")
-    weights[next(k for k in weights if k.startswith(key))].flat[0] += 1
-    safetensors.numpy.save_file(weights, package / "model.safetensors")
 
 
 def line_of(text):

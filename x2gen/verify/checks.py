@@ -17,3 +17,7 @@ class Checks:
     rtol: float | None = None
     atol: float | None = None
     page: Path | None = None
+
+    @property
+    def has_tolerances(self) -> bool:
+        return (self.rtol, self.atol) != (None, None)

@@ -19,7 +19,7 @@ from x2gen.verify.reference import as_arrays
 from x2gen.verify.worker.wire import Array, leaves, sketch
 
 # The relative error that one operator's rounding stays near.
-_ROUNDING = {"float32": 5e-7, "float16": 5e-4, "bfloat16": 4e-3}
+_ROUNDING = {"float32": 5e-7, "float16": 5e-4, "bfloat16": 4e-3, "int8": 5e-4}
 _JUMP = 20  # rounding multiplies an error by less than this in one step
 _UNRELATED = 0.1  # past this error, two tensors may not be counterparts at all
 _COARSE_SIZE = 31
@@ -47,6 +47,10 @@ class TorchValue:
     source: Source
     shape: tuple[int, ...]
     sketch: np.ndarray | None  # none if Paddle computed nothing of that shape
+
+    @property
+    def digest(self) -> int:
+        return hash((self.shape, None if self.sketch is None else self.sketch.tobytes()))
 
 
 @dataclass
@@ -167,10 +171,12 @@ class Alignment:
             return step.error, self.values[step.partner] if step.partner >= 0 else None
         sources = (self.steps[n] for n in step.inputs)
         start = max((s.partner for s in sources if s.error < _UNRELATED), default=-1)
-        taken = {s.partner for s in self.steps if s.error <= _JUMP * self.rounding}
+        right = (s for s in self.steps if s.error <= 10 * _JUMP * self.rounding)
+        # By content, because a call hands the same value on again.
+        taken = {self.values[s.partner].digest for s in right}
         firsts: dict[int, int] = {}
         for index, value in enumerate(self.values[start + 1 :], start + 1):
-            if value.path == step.path and index not in taken:
+            if value.path == step.path and value.digest not in taken:
                 firsts.setdefault(id(value.source), index)
         if not firsts:
             return step.error, None

@@ -35,6 +35,9 @@ from x2gen.writer.manifest import edited_files, file_hash
 # A difference is put down to rounding if PyTorch's own is within this factor of it.
 _SENSITIVITY = 10
 _STILL_CLOSE = 1e-3
+# Dynamic quantisation rounds inside its operators, where ties cannot be followed. Such a
+# model is shaken enough to move some values by a step, and may differ by a few steps.
+_QUANTISED_SHAKE, _QUANTISED_SENSITIVITY, _QUANTISED_CLOSE = 1e-4, 3, 0.05
 
 
 def verify_file(
@@ -134,11 +137,34 @@ class _Verification:
             wrong = [
                 f for f in call if f.problem and (f.is_of_type or not report.random)
             ]
+            if wrong and self.follows_ties():
+                return self.judge_with_ties()
             if wrong:
                 return self.differs(index, wrong[0])
         if len(calls) < len(self.outcomes):
             return self.fails(len(calls), ended)
         self.agrees(findings)
+
+    def follows_ties(self) -> bool:
+        """Tolerances that are given stand."""
+        session = self.session
+        is_wanted = session.is_quantised and not session.checks.has_tolerances
+        is_first = is_wanted and not session.quantised
+        return is_first and session.note_quantised(self.outcomes)
+
+    def judge_with_ties(self) -> None:
+        report = self.report
+        errors = report.absolute_error, report.relative_error
+        ended = self.session.replay(self.outcomes)
+        self.judge(ended)
+        if report.ok:
+            report.absolute_error, report.relative_error = errors
+            moved, total = ended.said("ties")[0]
+            report.notes.append(
+                "each layer is within one quantisation step of PyTorch's. The "
+                f"difference grows from {moved:,} of {total:,} values that round the "
+                "other way."
+            )
 
     def agrees(self, findings: list[Finding]) -> None:
         report = self.report
@@ -167,9 +193,12 @@ class _Verification:
         report.reason = f"{self.in_call(index)}{finding.problem}"
         error = report.relative_error or 0.0
         spread = 0.0 if finding.is_of_type else self.sensitivity()
-        if spread * _SENSITIVITY >= error > 0:
+        factor, close = _SENSITIVITY, _STILL_CLOSE
+        if self.session.is_dynamic:
+            factor, close = _QUANTISED_SENSITIVITY, _QUANTISED_CLOSE
+        if spread * factor >= error > 0:
             cause = f"rounding alone moves PyTorch's own result by {spread:.1g}"
-            if error <= _STILL_CLOSE:
+            if error <= close:
                 report.verdict, report.reason = VERIFIED, ""
                 report.notes.append(f"{cause} of its largest value.")
                 return
@@ -205,10 +234,11 @@ class _Verification:
     def sensitivity(self) -> float:
         """How far rounding moves PyTorch's result. Tolerances that are given stand."""
         session = self.session
-        if (session.checks.rtol, session.checks.atol) != (None, None):
+        if session.checks.has_tolerances or (session.quantised and not session.is_dynamic):
             return 0.0
+        least = _QUANTISED_SHAKE if session.is_dynamic else 0.0
         try:
-            shaken = session.reference.run_shaken([o.call for o in self.outcomes])
+            shaken = session.reference.run_shaken([o.call for o in self.outcomes], least)
         except Rejected:
             return 0.0
         return max(

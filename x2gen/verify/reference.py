@@ -97,12 +97,14 @@ class Reference:
         outcome.seconds = time.monotonic() - start
         return outcome
 
-    def run_shaken(self, calls: list[Call]) -> list[Outcome]:
-        """With every weight and input off by about as much as rounding puts it off."""
+    def run_shaken(self, calls: list[Call], least: float = 0.0) -> list[Outcome]:
+        """With every weight and input off by about as much as rounding puts it off,
+        and at `least` by that share."""
 
         def shake(value: Any) -> Any:
             if isinstance(value, torch.Tensor) and value.is_floating_point():
-                noise = torch.randn(value.shape) * 2 * torch.finfo(value.dtype).eps
+                size = max(2 * torch.finfo(value.dtype).eps, least)
+                noise = torch.randn(value.shape) * size
                 return value + (value * noise).to(value.dtype)
             return value
 

@@ -92,7 +92,7 @@ class Recorder:
         inputs = self.used.pop()
         if isinstance(value, paddle.nn.Layer) and line:
             self.built.setdefault(id(value), line)
-        tensors = [item for item in leaves(value) if isinstance(item, paddle.Tensor)]
+        tensors = _tensors(value)
         if self.paths and len(self.steps) < MAX_STEPS:
             for tensor in tensors:
                 self.record(tensor, inputs, line, layer)
@@ -102,7 +102,7 @@ class Recorder:
     def record(
         self, tensor: Any, inputs: list[int], line: int | None, layer: str | None
     ) -> None:
-        array = as_arrays(tensor)
+        array = as_arrays(tensor.dequantise() if _is_quantised(tensor) else tensor)
         values, shape = sketch(array.data), array.data.shape
         if id(tensor) in self.known:
             last = self.steps[self.known[id(tensor)]]
@@ -122,8 +122,7 @@ class Recorder:
         )
 
     def steps_of(self, value: Any) -> list[int]:
-        tensors = (item for item in leaves(value) if isinstance(item, paddle.Tensor))
-        return [self.known[id(t)] for t in tensors if id(t) in self.known]
+        return [self.known[id(t)] for t in _tensors(value) if id(t) in self.known]
 
     def place(self) -> tuple[str, int | None]:
         """The layer whose code is running, and the line of model.py."""
@@ -135,6 +134,14 @@ class Recorder:
                 if id(frame.f_locals.get("self")) in self.paths:
                     return self.paths[id(frame.f_locals["self"])], line
         return "", line
+
+
+def _is_quantised(value: Any) -> bool:
+    return type(value).__name__ == "Quantised" and hasattr(value, "levels")
+
+
+def _tensors(value: Any) -> list[Any]:
+    return [v for v in leaves(value) if isinstance(v, paddle.Tensor) or _is_quantised(v)]
 
 
 class _Loader(SourceFileLoader):

@@ -15,6 +15,7 @@ def run(job: dict[str, Any], say: Callable[[dict[str, Any]], None]) -> None:
 
         from . import packages
         from .recording import Recorder
+        from .ties import Ties
 
         packages.start(job["device"])
     except Exception as error:
@@ -23,9 +24,13 @@ def run(job: dict[str, Any], say: Callable[[dict[str, Any]], None]) -> None:
     say({"paddle": paddle.__version__})
     folder = job["package"]
     recorder = Recorder(folder) if "layers" in job else None
+    ties = Ties(job["quantised"]) if job["quantised"] else None
     try:
         with recorder.instrumenting() if recorder else nullcontext():
-            model = packages.import_package(folder).load()
+            package = packages.import_package(folder)
+        if ties:
+            ties.follow(package)
+        model = package.load()
         if recorder:
             recorder.start(model, job["layers"])
         for method, args, keywords in job["calls"]:
@@ -41,5 +46,7 @@ def run(job: dict[str, Any], say: Callable[[dict[str, Any]], None]) -> None:
         say({"raised": packages.failure(error, folder)})
         if recorder:
             recorder.finish_call(None)
+    if ties:
+        say({"ties": (ties.moved, ties.total)})
     if recorder:
         say({"recording": recorder.recording})
