@@ -54,7 +54,7 @@ def edit(file, old, new):
 def change_weight(package, key):
     """Of the first tensor whose Paddle key starts with `key`."""
     weights = safetensors.numpy.load_file(package / "model.safetensors")
-    weights[next(k for k in weights if k.startswith(key))].flat[0] += 1
+    weights[next(k for k in weights if k.startswith(key))].flat[::7] += 0.25
     safetensors.numpy.save_file(weights, package / "model.safetensors")
 
 

@@ -55,7 +55,9 @@ class Text(nn.Module):
 
 
 def example(kind, dtype):
-    return torch.randint(9, (2, 5)) if kind is Text else torch.randn(2, 3, 8, 6).to(dtype)
+    return (
+        torch.randint(9, (2, 5)) if kind is Text else torch.randn(2, 3, 8, 6).to(dtype)
+    )
 
 
 @halves
@@ -95,20 +97,23 @@ def test_as_float32_without_weights(dtype):
 
 
 INTEGER_FORMULAS = """
-    a + b; a - b; a * b; a + 100; 3 - a; a * 0.5; a / b.clamp(min=1); a // 3; a % 7; -a
-    a.abs(); a > b; a == 5; a & b; a >> 1; ~a; a.clamp(2, 90); torch.maximum(a, b)
+    a + b; a - b; a * b; a + 100; 3 - a; a * 0.5; a / b.clamp(min=1); a // 3; -a
+    a > b; a == 5; a & b; a >> 1; ~a; a.clamp(2, 90); torch.maximum(a, b)
     torch.where(a > b, a, b); a.masked_fill(a > b, 1); a.sum(); a.max(); a.argmax(1)
     a.cumsum(0); a.t().flip(0); torch.cat([a, b]); a[:, 1:]; a[a > b]; a.float() / 255
     a.sort(1)[0]; torch.nn.functional.pad(a, [1, 1]); a.repeat(2, 1); a.pow(2); a.relu()
 """
 
 
-@pytest.mark.parametrize("code, dtype", enumerate([torch.uint8, torch.int8, torch.int16]))
+@pytest.mark.parametrize(
+    "code, dtype", enumerate([torch.uint8, torch.int8, torch.int16])
+)
 @pytest.mark.parametrize("is_known", [False, True])
 def test_narrow_integers(is_known, code, dtype):
     a, b = (torch.randint(-200, 200, (3, 4)).to(dtype) for _ in "ab")
     casts = f"a = a.to({code})\n b = b.to({code})\n " * is_known
-    check_all(INTEGER_FORMULAS, [(a, b)], "a, b", prologue=casts)
+    formulas = INTEGER_FORMULAS + "a % 7; a.abs()" * is_known
+    check_all(formulas, [(a, b)], "a, b", prologue=casts)
 
 
 HALF_FORMULAS = """

@@ -114,6 +114,17 @@ def test_a_statement_in_a_loop():
     assert divergence(path, package)["module"] == "cell"
 
 
+def test_a_wrong_weight_that_the_inputs_do_not_reach():
+    path = save(nn.Sequential(nn.Embedding(5000, 2)))
+    package, ids = path.with_name("package"), ("--input", "2:int64:1..3")
+    converted(path, "--no-verify")
+    change_weight(package, "0.weight")
+    found = divergence(path, package, *ids)
+    assert (found["kind"], found["module"]) == ("weight", "0")
+    edit(package / "model.py", "import", "import ")
+    assert "Note: the weight 0.weight" in x2gen("verify", path, package, *ids).stdout
+
+
 def test_a_write_into_a_tensor():
     code = "def f(x):\n  y = x.exp()\n  y[0] = 7.0\n  z = y.sin()\n  return z, y"
     path = save(from_text(code))

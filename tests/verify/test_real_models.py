@@ -34,10 +34,14 @@ def test_resnet18(example, tmp_path):
 
     package = copy_of(path, tmp_path / "weight")
     change_weight(package, "layer3.1.conv2.weight")
-    assert divergence(path, package, "--input", "1x3x64x64")["module"] == "layer3.1.conv2"
+    assert (
+        divergence(path, package, "--input", "1x3x64x64")["module"] == "layer3.1.conv2"
+    )
 
     package = copy_of(path, tmp_path / "constant")
-    line = edit(package / "model.py", "BatchNorm2D(256)", "BatchNorm2D(256, epsilon=0.1)")
+    line = edit(
+        package / "model.py", "BatchNorm2D(256)", "BatchNorm2D(256, epsilon=0.1)"
+    )
     found = divergence(path, package, *SMALL)
     assert (found["module"], found["built_line"]) == ("layer3.0.downsample.1", line)
 
@@ -46,7 +50,9 @@ def test_resnet18(example, tmp_path):
 def test_minilm(tmp_path):
     import transformers
 
-    model = transformers.AutoModel.from_pretrained("sentence-transformers/all-MiniLM-L6-v2")
+    model = transformers.AutoModel.from_pretrained(
+        "sentence-transformers/all-MiniLM-L6-v2"
+    )
     ids = torch.randint(1000, (2, 12))
     path = save(Encoder(model).eval(), (ids, torch.ones_like(ids)))
     assert converted(path)["ok"]
@@ -72,7 +78,9 @@ def fbgemm(monkeypatch):
 
 
 def test_a_statically_quantised_mobilenet(fbgemm):
-    model = torchvision.models.quantization.mobilenet_v2(width_mult=0.25, num_classes=20)
+    model = torchvision.models.quantization.mobilenet_v2(
+        width_mult=0.25, num_classes=20
+    )
     x = torch.randn(4, 3, 64, 64)
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d):
@@ -84,7 +92,9 @@ def test_a_statically_quantised_mobilenet(fbgemm):
     path = save(quantization.convert(model), (x,))
     report = converted(path)
     assert report["ok"]
-    assert report["relative_error"] < 1e-3 or "one quantisation step" in report["notes"][0]
+    assert (
+        report["relative_error"] < 1e-3 or "one quantisation step" in report["notes"][0]
+    )
     change_weight(path.with_name("package"), "features.5.conv.1.0.weight_scale")
     found = divergence(path, path.with_name("package"))
     assert found["module"] == "features.5.conv.1.0"

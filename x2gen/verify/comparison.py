@@ -17,6 +17,7 @@ TOLERANCES = {
     "float32": (1e-3, 1e-4),
     "float16": (2e-2, 1e-2),
     "bfloat16": (5e-2, 3e-2),
+    "int8": (2e-2, 2 / 127),  # a step, where 127 of them span both signs
 }
 _SMALLEST_SCALE = 1e-30
 

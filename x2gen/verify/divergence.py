@@ -50,7 +50,9 @@ class TorchValue:
 
     @property
     def digest(self) -> int:
-        return hash((self.shape, None if self.sketch is None else self.sketch.tobytes()))
+        return hash(
+            (self.shape, None if self.sketch is None else self.sketch.tobytes())
+        )
 
 
 @dataclass

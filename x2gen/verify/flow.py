@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from x2gen.verify.coverage import unreached
 from x2gen.verify.divergence import Alignment
 from x2gen.verify.page import render_page
 from x2gen.verify.process import Ended
+from x2gen.verify.quantised import allowances
 from x2gen.verify.reference import Outcome, Rejected
 from x2gen.verify.report import (
     MISMATCHED,
@@ -28,16 +30,15 @@ from x2gen.verify.report import (
 )
 from x2gen.verify.session import Session
 from x2gen.verify.spec import TensorSpec
+from x2gen.verify.stored import differing_weights
 from x2gen.verify.synthesis import plan_calls
 from x2gen.verify.worker.wire import Array
 from x2gen.writer.manifest import edited_files, file_hash
+from x2gen.writer.package import WEIGHTS
 
 # A difference is put down to rounding if PyTorch's own is within this factor of it.
 _SENSITIVITY = 10
 _STILL_CLOSE = 1e-3
-# Dynamic quantisation rounds inside its operators, where ties cannot be followed. Such a
-# model is shaken enough to move some values by a step, and may differ by a few steps.
-_QUANTISED_SHAKE, _QUANTISED_SENSITIVITY, _QUANTISED_CLOSE = 1e-4, 3, 0.05
 
 
 def verify_file(
@@ -50,9 +51,13 @@ def verify_file(
     session = Session(path, package, checks)
     verification = _Verification(session, progress)
     report = verification.report
-    if session.manifest.get("source_sha256") != file_hash(path):
+    edited = edited_files(package, session.manifest)
+    is_another = session.manifest.get("source_sha256") != file_hash(path)
+    if report.ok and (is_another or WEIGHTS in edited):
+        verification.check_weights(edited)
+    if is_another:
         report.notes.append("the package was converted from another file than this.")
-    if edited := edited_files(package, session.manifest):
+    if edited:
         report.notes.append(f"edited since the conversion: {', '.join(edited)}.")
     report.record(package)
     if checks.page:
@@ -77,7 +82,34 @@ class _Verification:
         self.run_pytorch()
         if self.outcomes:
             progress("running Paddle")
-            self.judge(session.replay(self.outcomes))
+            self.run_paddle()
+
+    def run_paddle(self) -> None:
+        session, report = self.session, self.report
+        ended = session.replay(self.outcomes)
+        first = calls = self.findings(ended)
+        note = ""
+        others = allowances(session, self.outcomes)
+        while any(f.problem for f in chain(*calls)):
+            if not (found := next(others, None)):
+                break
+            self.outcomes, note = found
+            ended = session.replay(self.outcomes)
+            calls = self.findings(ended)
+        self.judge(ended, calls)
+        if report.ok and note:
+            self.measure(first)
+            report.notes.append(note)
+
+    def findings(self, ended: Ended) -> list[list[Finding]]:
+        """For each call that the package answered."""
+        pairs = zip(ended.said("result"), self.outcomes)
+        return [_compared(got, want, self.session.tolerance) for got, want in pairs]
+
+    def measure(self, calls: list[list[Finding]]) -> None:
+        findings = [Finding(), *chain(*calls)]
+        self.report.absolute_error = max(finding.absolute for finding in findings)
+        self.report.relative_error = max(finding.relative for finding in findings)
 
     def run_pytorch(self) -> None:
         session, report = self.session, self.report
@@ -108,7 +140,7 @@ class _Verification:
         if report.stateful:
             report.notes.append("the model keeps state, so the calls ran in sequence.")
 
-    def judge(self, ended: Ended) -> None:
+    def judge(self, ended: Ended, calls: list[list[Finding]]) -> None:
         session, report = self.session, self.report
         if not ended.said("paddle"):
             cause = [*ended.said("unavailable"), f"its process {ended.death}"][0]
@@ -126,45 +158,29 @@ class _Verification:
             "atol": session.tolerance.atol,
         }
         self.is_recordable = not ended.death
-        calls = [
-            _compared(got, outcome, session.tolerance)
-            for got, outcome in zip(ended.said("result"), self.outcomes)
-        ]
-        findings = [finding for call in calls for finding in call]
-        report.absolute_error = max((f.absolute for f in findings), default=0.0)
-        report.relative_error = max((f.relative for f in findings), default=0.0)
+        self.measure(calls)
         for index, call in enumerate(calls):
             wrong = [
                 f for f in call if f.problem and (f.is_of_type or not report.random)
             ]
-            if wrong and self.follows_ties():
-                return self.judge_with_ties()
             if wrong:
                 return self.differs(index, wrong[0])
         if len(calls) < len(self.outcomes):
             return self.fails(len(calls), ended)
-        self.agrees(findings)
+        self.agrees(list(chain(*calls)))
 
-    def follows_ties(self) -> bool:
-        """Tolerances that are given stand."""
-        session = self.session
-        is_wanted = session.is_quantised and not session.checks.has_tolerances
-        is_first = is_wanted and not session.quantised
-        return is_first and session.note_quantised(self.outcomes)
-
-    def judge_with_ties(self) -> None:
-        report = self.report
-        errors = report.absolute_error, report.relative_error
-        ended = self.session.replay(self.outcomes)
-        self.judge(ended)
-        if report.ok:
-            report.absolute_error, report.relative_error = errors
-            moved, total = ended.said("ties")[0]
-            report.notes.append(
-                "each layer is within one quantisation step of PyTorch's. The "
-                f"difference grows from {moved:,} of {total:,} values that round the "
-                "other way."
-            )
+    def check_weights(self, edited: list[str]) -> None:
+        """Where the code was edited too, other weights may be meant."""
+        session, report = self.session, self.report
+        entries, file = session.manifest["weights"], session.package / WEIGHTS
+        found = differing_weights(session.program, file, entries, session.tolerance)
+        for module, problem in islice(found, 1):
+            problem += ", though the results on these inputs agree"
+            if session.checks.has_tolerances or any(n.endswith(".py") for n in edited):
+                report.notes.append(f"{problem}.")
+            else:
+                report.verdict, report.reason = MISMATCHED, problem
+                report.divergence = Divergence("weight", module)
 
     def agrees(self, findings: list[Finding]) -> None:
         report = self.report
@@ -193,12 +209,9 @@ class _Verification:
         report.reason = f"{self.in_call(index)}{finding.problem}"
         error = report.relative_error or 0.0
         spread = 0.0 if finding.is_of_type else self.sensitivity()
-        factor, close = _SENSITIVITY, _STILL_CLOSE
-        if self.session.is_dynamic:
-            factor, close = _QUANTISED_SENSITIVITY, _QUANTISED_CLOSE
-        if spread * factor >= error > 0:
+        if spread * _SENSITIVITY >= error > 0:
             cause = f"rounding alone moves PyTorch's own result by {spread:.1g}"
-            if error <= close:
+            if error <= _STILL_CLOSE:
                 report.verdict, report.reason = VERIFIED, ""
                 report.notes.append(f"{cause} of its largest value.")
                 return
@@ -232,13 +245,13 @@ class _Verification:
         return f"in call {index + 1}, " if self.outcomes[1:] else ""
 
     def sensitivity(self) -> float:
-        """How far rounding moves PyTorch's result. Tolerances that are given stand."""
+        """How far rounding moves PyTorch's result. Tolerances that are given stand,
+        and ties that were followed have taken rounding out already."""
         session = self.session
-        if session.checks.has_tolerances or (session.quantised and not session.is_dynamic):
+        if session.checks.has_tolerances or session.ties:
             return 0.0
-        least = _QUANTISED_SHAKE if session.is_dynamic else 0.0
         try:
-            shaken = session.reference.run_shaken([o.call for o in self.outcomes], least)
+            shaken = session.reference.run_shaken([o.call for o in self.outcomes])
         except Rejected:
             return 0.0
         return max(

@@ -32,6 +32,7 @@ class Kind(enum.Enum):
     LOOP = enum.auto()
     STATE = enum.auto()  # an attribute was set
     RANDOM = enum.auto()  # an operator may have drawn numbers
+    UNROUNDED = enum.auto()  # the value is about to be quantised dynamically
     # Only where values are watched:
     CALL = enum.auto()  # the value is the identity of the receiver
     RETURN = enum.auto()
@@ -95,6 +96,8 @@ class Probes:
         elif kernel == "prim::SetAttr":
             if not outer.function.endswith((".__init__", ".__enter__")):
                 self.plant(site(Kind.STATE), node)
+        elif kernel in ("quantized::linear_dynamic", "quantized::linear_relu_dynamic"):
+            self.plant(site(Kind.UNROUNDED), node, node.inputsAt(0))
         elif kernel in self.random:
             self.plant(site(Kind.RANDOM), following)
         if not self.watch_values:

@@ -43,6 +43,7 @@ class Outcome:
     reached: set[Site] = field(default_factory=set)
     random: set[str] = field(default_factory=set)  # the operators that drew numbers
     sets_state: bool = False
+    unrounded: list[Any] = field(default_factory=list)  # see worker/ties.py
 
 
 def open_reference(path: Path, program: Program) -> Reference:
@@ -60,6 +61,7 @@ class Reference:
     def __init__(self, path: Path, program: Program) -> None:
         self.path, self.program = path, program
         self.sites: list[Site] = []
+        self.engine: str | None = None  # for quantised operators, from the next reload
 
     def reload(self, watcher: Watcher | None = None) -> None:
         """Start again from the state in the file."""
@@ -84,7 +86,7 @@ class Reference:
         outcome, start = Outcome(call), time.monotonic()
         copy = Call(call.method, *mapped((call.args, call.keywords), _cloned))
         try:
-            with torch.no_grad(), _seeded():
+            with torch.no_grad(), _seeded(), _on_engine(self.engine):
                 before = torch.get_rng_state()
                 outcome.result = as_arrays(self.invoke(copy, outcome))
                 if not outcome.random and not before.equal(torch.get_rng_state()):
@@ -97,14 +99,12 @@ class Reference:
         outcome.seconds = time.monotonic() - start
         return outcome
 
-    def run_shaken(self, calls: list[Call], least: float = 0.0) -> list[Outcome]:
-        """With every weight and input off by about as much as rounding puts it off,
-        and at `least` by that share."""
+    def run_shaken(self, calls: list[Call]) -> list[Outcome]:
+        """With every weight and input off by about as much as rounding puts it off."""
 
         def shake(value: Any) -> Any:
             if isinstance(value, torch.Tensor) and value.is_floating_point():
-                size = max(2 * torch.finfo(value.dtype).eps, least)
-                noise = torch.randn(value.shape) * size
+                noise = torch.randn(value.shape) * 2 * torch.finfo(value.dtype).eps
                 return value + (value * noise).to(value.dtype)
             return value
 
@@ -121,7 +121,8 @@ class Reference:
 class ScriptReference(Reference):
     def reload(self, watcher: Watcher | None = None) -> None:
         self.module = None  # so that the weights are never in memory twice
-        archive = open_archive(self.path)
+        with _on_engine(self.engine):
+            archive = open_archive(self.path)
         layers = (layer for f in self.program.functions() for layer in f.body.walk())
         random = {layer.kernel for layer in layers if layer.schema.random}
         self.unit, self.watcher = archive.unit, watcher
@@ -171,6 +172,8 @@ class _Listener:
                 self.watcher(path, source or site.source, value)
         elif site.kind is Kind.RETURN:
             self.calls.pop()
+        elif site.kind is Kind.UNROUNDED:
+            self.outcome.unrounded.append(as_arrays(value).data)
         elif site.kind is Kind.STATE:
             self.outcome.sets_state = True
         elif site.kind is Kind.RANDOM:
@@ -255,6 +258,16 @@ def _seeded() -> Iterator[None]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         yield
+
+
+@contextmanager
+def _on_engine(engine: str | None) -> Iterator[None]:
+    before = torch.backends.quantized.engine
+    torch.backends.quantized.engine = engine or before
+    try:
+        yield
+    finally:
+        torch.backends.quantized.engine = before
 
 
 def _cause(error: Exception) -> str:

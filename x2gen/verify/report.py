@@ -19,7 +19,8 @@ _MAX_LISTED = 10
 
 @dataclass
 class Divergence:
-    """`kind` is "jump", "drift", or "failure" where the package raised or died."""
+    """`kind` is "jump", "drift", "failure" where the package raised or died, or
+    "weight" where only a stored tensor differs."""
 
     kind: str
     module: str = ""  # its path in PyTorch; empty for the root
@@ -36,6 +37,8 @@ class Divergence:
         place = self.module or "the root module"
         if self.kind == "failure":
             yield "It fails at:"
+        elif self.kind == "weight":
+            yield f"First divergence: {place}, in a weight"
         elif self.kind == "jump":
             size = self.shapes or f"is off by {self.error:.2g} of its largest value"
             yield f"First divergence: {place}"

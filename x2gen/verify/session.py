@@ -7,14 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Function
 from x2gen.ir.program import Program, Weight, held_tensors
-from x2gen.ir.source import NOWHERE, Source
-from x2gen.optimizer.quantisation.passes import is_quantised
-from x2gen.optimizer.quantisation.weighted import takes_floats
+from x2gen.ir.source import NOWHERE
 from x2gen.parser.reading import read
 from x2gen.verify.arguments import Clues
 from x2gen.verify.checks import Checks
@@ -24,12 +20,11 @@ from x2gen.verify.divergence import Alignment
 from x2gen.verify.given import given_arguments
 from x2gen.verify.process import Ended, find_python, run_worker
 from x2gen.verify.reference import Outcome, as_arrays, open_reference
-from x2gen.verify.worker.wire import Array, leaves, mapped
+from x2gen.verify.worker.wire import Array, mapped
 from x2gen.writer.manifest import read_manifest
 
 # Paddle gets this long to start, and then this many times what PyTorch took.
 _START_SECONDS, _SLOWDOWN = 120, 100
-_PER_TENSOR = torch.per_tensor_affine
 
 
 class Session:
@@ -43,21 +38,14 @@ class Session:
         largest = max(floats, key=lambda weight: weight.data.size, default=None)
         self.dtype = largest.dtype if largest else "float32"
         halves = sorted({w.dtype for w in floats}.intersection(dtypes.HALVES))
-        kept = {weight["dtype"] for weight in self.manifest["weights"].values()}
-        is_widened = bool(
-            self.manifest.get("dtype") or (halves and kept.isdisjoint(halves))
-        )
+        is_widened = bool(self.manifest.get("dtype"))
         self.tolerance = Tolerance(
-            [*halves, "float32"][0],
+            [*halves, "bfloat16" if is_widened else "float32"][0],
             checks.rtol,
             checks.atol,
             is_widened,
         )
-        layers = (layer for f in self.program.functions() for layer in f.body.walk())
-        quantised = list(filter(is_quantised, layers))
-        self.is_quantised = bool(quantised)
-        self.is_dynamic = any(map(takes_floats, quantised))
-        self.quantised: list[tuple[float, int, Any]] = []  # see worker/ties.py
+        self.ties: tuple[list[Any], list[Any]] | None = None  # see worker/ties.py
 
     def entries(self) -> list[Function]:
         """`forward`, or every public method of a model that has none."""
@@ -91,24 +79,10 @@ class Session:
             "package": str(self.package.resolve()),
             "device": self.checks.device,
             "calls": mapped(plain, widened) if self.tolerance.is_widened else plain,
-            "quantised": self.quantised,
+            "ties": self.ties,
         }
         seconds = _START_SECONDS + _SLOWDOWN * sum(o.seconds for o in outcomes)
         return run_worker("verify.worker.replay", job | more, self.python, seconds)
-
-    def note_quantised(self, outcomes: list[Outcome]) -> bool:
-        """Have later replays round as PyTorch does. False if it shows no such tensor."""
-
-        def watch(path: str, source: Source, value: Any) -> None:
-            for t in leaves(value):
-                if getattr(t, "is_quantized", False) and t.qscheme() == _PER_TENSOR:
-                    stored = t.int_repr().numpy()
-                    self.quantised.append((t.q_scale(), t.q_zero_point(), stored))
-
-        self.reference.reload(watch)
-        for outcome in outcomes:
-            self.reference.run(outcome.call)
-        return bool(self.quantised)
 
     def align(self, outcomes: list[Outcome]) -> Alignment | None:
         """Run both sides again, and compare the values inside them."""
@@ -118,7 +92,7 @@ class Session:
         recordings = self.replay(outcomes, layers=layers).said("recording")
         if not recordings:
             return None
-        precision = "int8" if self.is_quantised else self.tolerance.precision
+        precision = "int8" if self.ties else self.tolerance.precision
         alignment = Alignment(recordings[0], precision)
         self.reference.reload(alignment.watch)
         for outcome in outcomes:

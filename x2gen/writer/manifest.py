@@ -26,7 +26,11 @@ def file_hash(path: Path) -> str:
 
 
 def manifest_text(
-    source_hash: str, hashes: dict[str, str], layout: Layout, members: Members
+    source_hash: str,
+    hashes: dict[str, str],
+    layout: Layout,
+    members: Members,
+    as_float32: bool,
 ) -> str:
     manifest = {
         "format_version": FORMAT_VERSION,
@@ -35,6 +39,7 @@ def manifest_text(
             **{t: metadata.version(t) for t in ("torch", "black")},
         },
         "source_sha256": source_hash,
+        "dtype": "float32" if as_float32 else None,
         "files": dict(sorted(hashes.items())),
         "weights": {key: _entry(place) for key, place in layout.placements.items()},
         "renamed_layers": {

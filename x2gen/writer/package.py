@@ -48,7 +48,9 @@ def write_package(
     )
     hashes = {WEIGHTS: write_safetensors(folder / WEIGHTS, layout.stored)}
     hashes |= {file: hashlib.sha256(data).hexdigest() for file, data in files.items()}
-    files[MANIFEST] = manifest_text(source_hash, hashes, layout, members).encode()
+    files[MANIFEST] = manifest_text(
+        source_hash, hashes, layout, members, program.as_float32
+    ).encode()
     for file, data in files.items():
         (folder / file).parent.mkdir(exist_ok=True)
         (folder / file).write_bytes(data)

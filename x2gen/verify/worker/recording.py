@@ -141,7 +141,9 @@ def _is_quantised(value: Any) -> bool:
 
 
 def _tensors(value: Any) -> list[Any]:
-    return [v for v in leaves(value) if isinstance(v, paddle.Tensor) or _is_quantised(v)]
+    return [
+        v for v in leaves(value) if isinstance(v, paddle.Tensor) or _is_quantised(v)
+    ]
 
 
 class _Loader(SourceFileLoader):

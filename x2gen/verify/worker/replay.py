@@ -24,12 +24,11 @@ def run(job: dict[str, Any], say: Callable[[dict[str, Any]], None]) -> None:
     say({"paddle": paddle.__version__})
     folder = job["package"]
     recorder = Recorder(folder) if "layers" in job else None
-    ties = Ties(job["quantised"]) if job["quantised"] else None
     try:
         with recorder.instrumenting() if recorder else nullcontext():
             package = packages.import_package(folder)
-        if ties:
-            ties.follow(package)
+        if job["ties"]:
+            Ties(*job["ties"]).follow(package)
         model = package.load()
         if recorder:
             recorder.start(model, job["layers"])
@@ -46,7 +45,5 @@ def run(job: dict[str, Any], say: Callable[[dict[str, Any]], None]) -> None:
         say({"raised": packages.failure(error, folder)})
         if recorder:
             recorder.finish_call(None)
-    if ties:
-        say({"ties": (ties.moved, ties.total)})
     if recorder:
         say({"recording": recorder.recording})

@@ -1,7 +1,7 @@
 """Let a quantised package round as PyTorch did, wherever the two are one step apart.
 
 One value that rounds the other way changes a few in the next layer, and soon most. Once
-that is undone after each layer, the results must agree as those of any model do.
+that is undone at each layer, the results must agree as those of any model do.
 """
 
 from __future__ import annotations
@@ -12,30 +12,51 @@ from typing import Any
 import numpy as np
 import paddle
 
+_STEPS = 127  # that a dynamic layer divides its input's range into
+
 
 class Ties:
-    def __init__(self, tensors: list[tuple[float, int, np.ndarray]]) -> None:
-        """`tensors` are PyTorch's, each as scale, zero point and stored integers."""
+    """`quantised` has PyTorch's static tensors as scale, zero point and integers;
+    `unrounded` has the inputs of its dynamic layers, which quantise them unseen."""
+
+    def __init__(
+        self,
+        quantised: list[tuple[float, int, np.ndarray]],
+        unrounded: list[np.ndarray],
+    ) -> None:
         self.known: dict[Any, list[np.ndarray]] = defaultdict(list)
-        for scale, zero_point, stored in tensors:
+        for scale, zero_point, stored in quantised:
             self.known[np.float32(scale), zero_point, stored.shape].append(stored)
-        self.moved = self.total = 0
+        for values in unrounded:
+            self.known[values.shape].append(values)
 
     def follow(self, package: Any) -> None:
-        """Every quantised tensor is made by this one helper."""
-        helpers = getattr(package, "_ops", None)
-        if helpers and (original := getattr(helpers, "nearest_levels", None)):
-            helpers.nearest_levels = lambda *args: self.settled(original(*args))
+        helpers: Any = getattr(package, "_ops", None)
+        if hasattr(helpers, "Quantised"):
+            build = helpers.Quantised.__init__
+            helpers.Quantised.__init__ = lambda made, levels, *grid: build(
+                made, self.settled_levels(levels, *grid), *grid
+            )
+        if linear := getattr(helpers, "dynamic_linear", None):
+            helpers.dynamic_linear = lambda *args: linear(
+                *args[:-1], self.settled_input(args[-1])
+            )
 
-    def settled(self, tensor: Any) -> Any:
-        zero_point = int(tensor.zero_point.item())
-        ours = tensor.levels.numpy() + zero_point
-        found = self.known[np.float32(tensor.scale.item()), zero_point, ours.shape]
-        near = [t for t in found if np.abs(t - ours).max(initial=0) <= 1]
-        self.total += ours.size
-        if not near:
-            return tensor
-        theirs = min(near, key=lambda stored: np.count_nonzero(stored != ours))
-        self.moved += int(np.count_nonzero(theirs != ours))
-        levels = np.asarray(theirs.astype("float32") - np.float32(zero_point))
-        return tensor.with_levels(paddle.to_tensor(levels))
+    def settled_levels(self, levels: Any, scale: Any, zero_point: Any) -> Any:
+        key = np.float32(scale.item()), int(zero_point.item()), tuple(levels.shape)
+        theirs = _closest(self.known[key], (levels + zero_point).numpy(), 1)
+        return levels if theirs is None else theirs - zero_point
+
+    def settled_input(self, x: Any) -> Any:
+        ours = x.numpy()
+        allowed = (ours.max(initial=0) - ours.min(initial=0)) / _STEPS
+        theirs = _closest(self.known[ours.shape], ours, allowed)
+        return x if theirs is None else theirs
+
+
+def _closest(candidates: list[np.ndarray], ours: np.ndarray, allowed: float) -> Any:
+    near = [c for c in candidates if np.abs(c - ours).max(initial=0) <= allowed]
+    if not near:
+        return None
+    theirs = min(near, key=lambda values: np.abs(values - ours).sum())
+    return paddle.to_tensor(theirs.astype("float32", order="C"))

@@ -1,0 +1,68 @@
+"""Allow a quantised model one quantisation step in each layer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from x2gen.errors import ConversionError
+from x2gen.ir.source import Source
+from x2gen.optimizer.quantisation.passes import is_quantised
+from x2gen.optimizer.quantisation.weighted import takes_floats
+from x2gen.verify.reference import Outcome, Rejected
+from x2gen.verify.session import Session
+from x2gen.verify.worker.wire import leaves
+
+_EXACT_ENGINE = "qnnpack"
+_STEP = (
+    "each layer is within one quantisation step of PyTorch's, and the difference grows "
+    "from values that round the other way."
+)
+_CLIPPED = (
+    f"each layer is within one quantisation step of PyTorch's {_EXACT_ENGINE} engine. "
+    "Its default engine differs more on these inputs, as when its sums overflow."
+)
+
+
+def allowances(
+    session: Session, outcomes: list[Outcome]
+) -> Iterator[tuple[list[Outcome], str]]:
+    """Set the session up for each way to compare. Yields what to expect, and a note."""
+    functions = session.program.functions()
+    layers = [x for f in functions for x in f.body.walk() if is_quantised(x)]
+    if not layers or session.checks.has_tolerances:
+        return
+    is_dynamic = any(map(takes_floats, layers))
+    if is_dynamic:  # its last layer gives floats, so its step shows in the result
+        session.tolerance = replace(session.tolerance, precision="int8")
+    yield _followed(session, outcomes), _STEP
+    engines = torch.backends.quantized
+    if is_dynamic or _EXACT_ENGINE not in {*engines.supported_engines} - {
+        engines.engine
+    }:
+        return
+    session.reference.engine = _EXACT_ENGINE
+    try:
+        yield _followed(session, outcomes), _CLIPPED
+    except (Rejected, ConversionError):
+        session.reference.engine = None
+
+
+def _followed(session: Session, outcomes: list[Outcome]) -> list[Outcome]:
+    """Run PyTorch again, so that later replays can round as it does."""
+    quantised = []
+
+    def watch(path: str, source: Source, value: Any) -> None:
+        for tensor in leaves(value):
+            if getattr(tensor, "is_quantized", False):
+                if tensor.qscheme() == torch.per_tensor_affine:
+                    grid = tensor.q_scale(), tensor.q_zero_point()
+                    quantised.append((*grid, tensor.int_repr().numpy()))
+
+    session.reference.reload(watch)
+    again = [session.reference.run(outcome.call) for outcome in outcomes]
+    session.ties = quantised, [x for outcome in again for x in outcome.unrounded]
+    return again
