@@ -84,7 +84,11 @@ class Builder:
             return _as_declared(given, type_)
         spec = None if given is _ABSENT else given
         if type_.kind == "union":
+            if traced is None and not spec:
+                return None
             members = [m for m in type_.args if m != NONE]
+            kind = "tensor" if isinstance(traced, TensorSpec) else type(traced).__name__
+            members = [m for m in members if m.kind == kind] or members
             is_open = NONE in type_.args and not spec
             type_ = self.pick(("type", like), members + [NONE] * is_open)
         if type_.kind in ("tensor", "any"):

@@ -195,25 +195,31 @@ class ExportedReference(Reference):
         self.module, self.watcher = self.exported.module(), watcher
 
     def examples(self, method: str) -> list[Any]:
-        def spec(value: Any) -> Any:
-            if isinstance(value, torch.Tensor):
-                return TensorSpec(tuple(value.shape), _dtype(value))
-            return value
+        from x2gen.parser.exported.structures import as_plain
 
-        args, keywords = self.exported.example_inputs or ((), {})
-        return mapped([*args, *keywords.values()], spec)
+        def example(value: Any) -> Any:
+            if isinstance(value, torch.Tensor):
+                return TensorSpec(tuple(map(example, value.shape)), _dtype(value))
+            return value.node.hint if isinstance(value, torch.SymInt) else value
+
+        # The graph has them even if the file was saved without its example inputs.
+        nodes = self.module.graph.find_nodes(op="placeholder")
+        leaves = (example(node.meta.get("val")) for node in nodes)
+        args, keywords = as_plain(self.exported.call_spec.in_spec, leaves)
+        return [*args, *keywords.values()]
 
     def invoke(self, call: Call, outcome: Outcome) -> Any:
+        from x2gen.parser.exported.structures import as_plain, leaves_of
+
         # The module wants each argument passed as it was when it was exported.
-        structure = self.exported.call_spec.in_spec
-        blank = torch.utils._pytree.tree_unflatten(
-            [0] * structure.num_leaves, structure
-        )
-        values, count = [*call.args.values(), *call.keywords.values()], len(blank[0])
-        args, keywords = values[:count], dict(zip(blank[1], values[count:]))
-        if not self.watcher:
-            return self.module(*args, **keywords)
-        return _Watching(self.module, self.watcher).run(*args, *keywords.values())
+        takes, gives = self.exported.call_spec
+        given = [*call.args.values()], call.keywords
+        args, keywords = takes.unflatten(list(leaves_of(takes, given)))
+        if self.watcher:
+            result = _Watching(self.module, self.watcher).run(*args, *keywords.values())
+        else:
+            result = self.module(*args, **keywords)
+        return as_plain(gives, leaves_of(gives, result))
 
     def script_code(self, path: str) -> str:
         return "" if path else self.module.code.strip()

@@ -75,6 +75,28 @@ def result(builder: Builder, spec: Any, leaves: Iterator[Any]) -> Operand:
     return builder.plain(f"prim::{type_.kind.title()}Construct", items, type_)
 
 
+def as_plain(spec: Any, leaves: Iterator[Any]) -> Any:
+    """The leaves in the containers that the package has in place of the source's."""
+    if spec.is_leaf():
+        return next(leaves)
+    items = [as_plain(child, leaves) for child in spec.children()]
+    if fields := _fields(spec):
+        named = namedtuple("Result", fields)  # type: ignore[misc]
+        return named(*items, *[None] * len(fields[len(items) :]))
+    if issubclass(spec.type, dict):
+        return dict(zip(_keys(spec), items))
+    return items if issubclass(spec.type, list) else tuple(items)
+
+
+def leaves_of(spec: Any, value: Any) -> Iterator[Any]:
+    if spec.is_leaf():
+        yield value
+    for index, (key, child) in enumerate(zip(_keys(spec), spec.children())):
+        is_object = not isinstance(value, dict | list | tuple)
+        item = getattr(value, _fields(spec)[index]) if is_object else value[key]
+        yield from leaves_of(child, item)
+
+
 def _type(spec: Any, inner: list[Type]) -> Type:
     if fields := _fields(spec):
         owner = spec.context if spec.type is namedtuple else spec.type
