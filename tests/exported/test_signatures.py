@@ -6,6 +6,7 @@ from collections import OrderedDict, namedtuple
 
 import pytest
 import torch
+from commandline import in_this_process
 from exporting import FREE, Model, assert_rejects, convert_file, export, exported, save
 from support import assert_same, import_package, new_folder, to_paddle
 from torch import nn, randn
@@ -31,6 +32,8 @@ def test_nested_arguments_keywords_and_results():
     assert_same(got, Nested()(*args, **keywords))
     names = inspect.signature(converted.model.forward).parameters
     assert [*names] == "pair table times nothing rest_0 shift scale".split()
+    with in_this_process():
+        assert x2gen.verify(converted.path, converted.folder).verdict == "verified"
     for index, other in [(1, args[1] | {"c": x}), (2, 3), (3, x)]:
         changed = [*args[:index], other, *args[index + 1 :]]
         with pytest.raises(ValueError, match="was exported for"):
@@ -65,6 +68,21 @@ def test_result_classes_that_nothing_has_imported():
     assert_same(got["pair"].high, x + 1)
     assert_same(got["scores"].best, x * 2)
     assert got["scores"].absent is None
+
+
+Span = namedtuple("Span", "start stop")
+
+
+def test_a_live_program_with_classes_that_have_no_name_for_files():
+    model = Model(lambda self, span: (Span(span.stop, span.start), span.stop.max(0)))
+    span, folder = Span(randn(3), randn(3)), new_folder() / "package"
+    program = export(model, (span,))
+    x2gen.convert(program, folder)
+    turned, largest = import_package(folder).load()(to_paddle(span))
+    assert_same(turned.start, span.stop)
+    assert_same(largest.indices, span.stop.argmax())
+    with in_this_process():
+        assert x2gen.verify(program, folder).verdict == "verified"
 
 
 def test_fixed_sizes_ranks_and_dtypes_are_checked():

@@ -20,12 +20,17 @@ class Cache(nn.Module):
         self.rows.index_copy_(0, self.count % 3, x[None])
         self.rows[:, 1] *= 0.5
         self.count += 1
-        self.total = self.total + x
+        self.total.add_(x)
         return self.rows.sum(0) + before + self.total
 
 
 def test_buffers(decompose):
-    model = Model(lambda self, x: self.cache(self.cache(x).tanh()), cache=Cache())
+    def forward(self, x):
+        y = self.cache(self.cache(x).tanh()) + self.last
+        self.last = x * 2
+        return y
+
+    model = Model(forward, cache=Cache(), last=torch.zeros(2))
     exported(model, *[(randn(2),) for _ in range(4)], decompose=decompose)
 
 

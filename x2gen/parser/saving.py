@@ -34,8 +34,11 @@ def as_file(source: Any, example_inputs: Any = None) -> Iterator[Path]:
 
 
 def _save_exported(source: Any, path: Path) -> None:
+    from x2gen.parser.exported.stand_ins import naming_classes
+
     try:
-        torch.export.save(source, path)
+        with naming_classes(source):
+            torch.export.save(source, path)
     except Exception as error:  # it fails in many ways on what it cannot serialise
         raise ConversionError(
             f"PyTorch cannot save the exported program: {error}"

@@ -48,7 +48,9 @@ class _Idioms:
         if kernel == "aten::_native_batch_norm_legit_functional":
             return self.training_batch_norm(layer)
         if kernel in _FIRST_RESULTS and self.is_unused(layer.outputs[1:]):
-            _only_first_result(layer, _FIRST_RESULTS[kernel])
+            _respell(layer, _FIRST_RESULTS[kernel], 1)
+        elif kernel.startswith("aten::_native_batch_norm_legit"):
+            _respell(layer, "native_batch_norm", 3)
         elif kernel in ("aten::addmm", "aten::mm"):
             _as_linear(layer)
         elif kernel == "aten::view" and not self.reader.writes:
@@ -124,7 +126,7 @@ class _Idioms:
             ]
 
 
-def _only_first_result(layer: Layer, name: str) -> None:
+def _respell(layer: Layer, name: str, results: int) -> None:
     schema, named = aten_schema(name), _WHERE_ABSENT | layer.named
     if named.get("half_to_float") == const(True) or named.get("train") == const(None):
         return
@@ -134,7 +136,7 @@ def _only_first_result(layer: Layer, name: str) -> None:
         for a in schema.arguments
     ]
     layer.schema = schema
-    del layer.outputs[1:]
+    del layer.outputs[results:]
 
 
 def _as_linear(layer: Layer) -> None:

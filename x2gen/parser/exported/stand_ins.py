@@ -11,7 +11,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import torch
 from torch.utils import _pytree as pytree
+
+_NAMELESS = pytree.NO_SERIALIZED_TYPE_NAME_FOUND
 
 
 class Fields:
@@ -52,6 +55,27 @@ def standing_in(graph_module: dict[str, Any]) -> Iterator[None]:
             del known[name]
 
 
+@contextmanager
+def naming_classes(program: Any) -> Iterator[None]:
+    """torch saves no program with a class that was not given a name for files."""
+    known, pending = pytree.SUPPORTED_SERIALIZED_TYPES, [*program.call_spec]
+    before = dict(known)
+    while pending:
+        spec = pending.pop()
+        pending += spec.children()
+        kind = spec.context if spec.type is namedtuple else spec.type
+        entry = known.get(kind)
+        if kind and (not entry or entry.serialized_type_name == _NAMELESS):
+            name = f"{kind.__module__}.{kind.__name__}"
+            known[kind] = pytree._SerializeNodeDef(kind, name, None, None)
+    try:
+        yield
+    finally:
+        for kind in known.keys() - before.keys():
+            del known[kind]
+        known.update(before)
+
+
 def _containers(spec: dict[str, Any]) -> Iterator[dict[str, Any]]:
     if spec["type"]:
         yield spec
@@ -60,6 +84,9 @@ def _containers(spec: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def _stand_in(spec: dict[str, Any]) -> type | None:
+    scope, _, name = spec["type"].rpartition(".")
+    if scope == "torch.return_types":
+        return getattr(torch.return_types, name, None)
     context = json.loads(spec["context"]) if isinstance(spec["context"], str) else None
     if not isinstance(context, list):
         return None
