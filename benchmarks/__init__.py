@@ -1,0 +1,1 @@
+"""Speed and memory against their targets. Run `python -m benchmarks`."""

@@ -1,0 +1,52 @@
+"""dygraph.py FOLDER [PADDLE_VISION_NAME]: ratios of a generated package in Paddle."""
+
+from __future__ import annotations
+
+import cProfile
+import importlib
+import json
+import pickle
+import sys
+import time
+from pathlib import Path
+
+import paddle
+from safetensors.paddle import load_file
+from timing import fastest
+
+folder = Path(sys.argv[1])
+sys.path.insert(0, str(folder))
+package = importlib.import_module("converted")
+model = package.load()
+args = paddle.utils.map_structure(
+    lambda item: paddle.to_tensor(item) if hasattr(item, "shape") else item,
+    pickle.loads((folder / "inputs.pickle").read_bytes()),
+)
+
+
+def build_and_read() -> None:
+    with paddle.LazyGuard():
+        type(model)()
+    load_file(package.WEIGHTS)
+
+
+def share_of_helpers() -> float:
+    """Their own time. It includes the profiler's, and tensor operators such as `+`."""
+    profile, end = cProfile.Profile(), time.perf_counter() + 3
+    model(*args)
+    while time.perf_counter() < end:
+        profile.runcall(model, *args)
+    entries = profile.getstats()
+    own = [e for e in entries if getattr(e.code, "co_filename", "").endswith("_ops.py")]
+    return sum(e.inlinetime for e in own) / sum(e.inlinetime for e in entries)
+
+
+with paddle.no_grad():
+    if sys.argv[2:]:
+        by_hand = getattr(paddle.vision.models, sys.argv[2])()
+        by_hand.eval()
+        ours, theirs = fastest(lambda: model(*args), lambda: by_hand(*args))
+        print(json.dumps({"forward": ours / theirs}))
+    else:
+        ours, least = fastest(package.load, build_and_read)
+        print(json.dumps({"load": ours / least, "helpers": share_of_helpers()}))

@@ -1,0 +1,60 @@
+"""How fast generated packages load and run."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Iterator
+
+from benchmarks.converting import TIME_LIMITS
+from benchmarks.workspace import (
+    X2GEN,
+    Failed,
+    Row,
+    Workspace,
+    answer,
+    at_most,
+    job,
+    measure,
+)
+
+HAND_WRITTEN = {"ResNet-50": "resnet50", "MobileNetV2": "mobilenet_v2"}
+
+
+def rows(workspace: Workspace) -> Iterator[Row]:
+    for name in [*TIME_LIMITS, *HAND_WRITTEN]:
+        measure(workspace.conversion(name))
+    for name in TIME_LIMITS:
+        found = answer(job("dygraph", workspace.model(name)))
+        yield at_most("`load()` / build and read", name, found["load"], 1.5)
+        share = found["helpers"]
+        yield Row("Time in helpers", name, f"{share:.1%}", "< 5%", share < 0.05)
+    for name, theirs in HAND_WRITTEN.items():
+        found = answer(job("dygraph", workspace.model(name), theirs))
+        yield at_most("Forward / `paddle.vision`", name, found["forward"], 1.03)
+    yield from _predictor_rows(workspace)
+
+
+def _predictor_rows(workspace: Workspace) -> Iterator[Row]:
+    what, ratios = "Predictor / PyTorch eager", []
+    for name in TIME_LIMITS:
+        folder, about = workspace.model(name), workspace.about(name)
+        specs = [f"--input={spec}" for spec in about["specs"]]
+        try:
+            measure(
+                [
+                    *X2GEN,
+                    "export",
+                    folder / "converted",
+                    "-o",
+                    folder / "static",
+                    *specs,
+                ]
+            )
+        except Failed:
+            yield Row(what, name, "does not export")
+            continue
+        ours, theirs = answer(job("predictor", folder)), answer(job("eager", name))
+        ratios.append(ours / theirs)
+        yield Row(what, name, f"{ratios[-1]:.2f} ({ours * 1000:.0f} ms)")
+    if ratios:
+        yield at_most(what, "median", statistics.median(ratios), 1)
