@@ -6,6 +6,7 @@ import ast
 import inspect
 import os
 import runpy
+import sys
 import textwrap
 import traceback
 from collections.abc import Callable, Iterable, Iterator
@@ -106,7 +107,11 @@ def _run(path: Path, source: bytes) -> _Plugin:
     known = current().helpers
     with extended() as registry:
         registry.emitters = {}
-        namespace = runpy.run_path(str(path))
+        sys.path.insert(0, str(path.parent))  # as for a script
+        try:
+            namespace = runpy.run_path(str(path))
+        finally:
+            sys.path.remove(str(path.parent))
     emitters = [(k, e) for k, found in registry.emitters.items() for e in found[::-1]]
     helpers = {k: h for k, h in registry.added_helpers.items() if k not in known}
     names = known.keys() | helpers.keys()
