@@ -20,6 +20,7 @@ from x2gen.ir.graph import (
     producer,
 )
 from x2gen.ir.program import Program
+from x2gen.ir.types import Type
 from x2gen.optimizer.dead_code import remove_dead_code
 from x2gen.optimizer.evaluation import evaluate
 
@@ -137,7 +138,9 @@ class _Folder:
         yielding = [block for block in layer.blocks if block.exit is Exit.YIELD]
         inside = _defined_in(layer) if layer.outputs else set()
         for index in reversed(range(len(layer.outputs))):
-            same = _sole([block.results[index] for block in yielding], inside)
+            given = [block.results[index] for block in yielding]
+            wanted = layer.outputs[index].type
+            same = _sole([_unrefined(operand, wanted) for operand in given], inside)
             if same is not None:
                 self.bind([layer.outputs.pop(index)], [same])
                 for block in yielding:
@@ -197,6 +200,12 @@ def _defined_in(layer: Layer) -> set[Operand]:
         blocks = list(blocks[0].blocks())
     found: set[Operand] = {param for block in blocks for param in block.params}
     return found | {v for block in blocks for l in block.layers for v in l.outputs}
+
+
+def _unrefined(operand: Operand, wanted: Type) -> Operand:
+    """An optional that a branch narrowed, and hands on as an optional, is unchanged."""
+    cast = producer(operand, "prim::unchecked_cast")
+    return cast.args[0] if cast and cast.args[0].type == wanted else operand
 
 
 def _sole(candidates: list[Operand], inside: set[Operand]) -> Operand | None:
