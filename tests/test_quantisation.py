@@ -40,7 +40,12 @@ def calibrated(model, x, qconfig=None):
     )
     prepared = quantization.prepare(model.eval())
     prepared(x)
-    return quantization.convert(prepared)
+    converted = quantization.convert(prepared)
+    # As PyTorch leaves them, it cannot run the layer in a script.
+    for norm in converted.modules():
+        if isinstance(norm, quantized.BatchNorm2d):
+            norm.scale, norm.zero_point = norm.scale[0], norm.zero_point[0]
+    return converted
 
 
 def wrapped(*layers):
@@ -124,7 +129,8 @@ def test_mobilenet_v2(convert):
     model.eval().fuse_model()
     converted = convert(calibrated(model, x), (x[:1],), (x[1:, :, :20],))
     assert converted.reference(x).unique().numel() > 20
-    assert len(converted.code.splitlines()) < 250
+    assert converted.code.count("\nclass ") <= 6
+    assert "x: ops.Quantised" in converted.code and "self.zero_point" in converted.code
 
 
 class Block(nn.Module):
@@ -208,11 +214,7 @@ def test_ordinary_operators_on_quantised_tensors():
             *(F.relu(q), F.hardtanh(q), q.clamp(-0.3, 2), F.leaky_relu(q, 0.13)),
             *(torch.sigmoid(q), torch.tanh(q), F.gelu(q), F.threshold(q, 0.5, -1.0)),
             *(F.pad(q, [1, 2], value=0.7), F.interpolate(q, scale_factor=2.0)),
-            *(
-                F.avg_pool2d(q, 2),
-                F.adaptive_avg_pool2d(q, 1),
-                F.avg_pool2d(q, 3, 1, 1),
-            ),
+            F.avg_pool2d(q, 3, 1, 1),
             *(q.permute(0, 2, 3, 1).reshape(q.size(0), -1), torch.cat([q, other])),
             *(F.channel_shuffle(q, 2), F.pixel_shuffle(q, 2), q.topk(2)[0]),
         ]
@@ -223,10 +225,10 @@ def test_ordinary_operators_on_quantised_tensors():
 
 def test_averages_are_within_one_step():
     def function(x):
-        q = F.interpolate(quantise(x), scale_factor=2.0, mode="bilinear")
-        return torch.cat(
-            [q.dequantize().flatten(), quantise(x).mean(1).dequantize().flatten()]
-        )
+        q = quantise(x)
+        results = [F.avg_pool2d(q, 2), F.adaptive_avg_pool2d(q, 2), q.mean(1)]
+        results.append(F.interpolate(q, scale_factor=2.0, mode="bilinear"))
+        return torch.cat([result.dequantize().flatten() for result in results])
 
     x = torch.randn(2, 4, 3, 3)
     assert steps_apart(convert_file(save(function)), x, 0.03125).max() <= 1

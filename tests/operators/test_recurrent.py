@@ -131,8 +131,10 @@ class Cells(nn.Module):
 @both
 @pytest.mark.parametrize("shape", [[2, 3], [3]])
 def test_cells(convert, shape):
-    code = convert(Cells(), (torch.randn(shape),)).code
-    assert convert is traced or "ops.LSTMCell(3, 4)" in code
+    converted = convert(Cells(), (torch.randn(shape),))
+    assert "ops.LSTMCell(3, 4)" in converted.code
+    assert converted.code.count("class ") == 1
+    same_backward(converted, torch.randn(shape))
 
 
 def test_cell_operators():

@@ -26,6 +26,7 @@ QUICK = """
 QUICK_SAMPLES, SAMPLES = 2, 8
 # By layer, or by layer and way of saving.
 EXPECTED_FAILURES = {}
+UNSAVABLE = RuntimeError, OSError, torch.jit.frontend.FrontendError
 
 
 def samples_of(info, count, training):
@@ -34,7 +35,7 @@ def samples_of(info, count, training):
     found = [sample for sample in found if sample.forward_input is not None]
     for sample in found[:: -(-len(found) // count)]:
         made, given = sample.constructor_input, sample.forward_input
-        module = info.module_cls(*made.args, **made.kwargs).train(training)
+        module = info.module_cls(*made.args, **made.kwargs).float().train(training)
         call = inspect.signature(module.forward).bind(*given.args, **given.kwargs)
         call.apply_defaults()
         with torch.no_grad():
@@ -53,8 +54,12 @@ class Caller:
             for tells in (False, True):
                 name = f"layer{len(self.modules)}"
                 self.modules[name] = copy.deepcopy(module)
-                spelled = ", ".join(self.spell(arg, tells) for arg in args)
-                calls.append(f"self.{name}({spelled})")
+                spelled = [self.spell(arg, tells) for arg in args]
+                if "Loss" in type(module).__name__ and torch.is_tensor(args[1]):
+                    spelled[
+                        1
+                    ] += ".detach()"  # PyTorch fails on some targets' gradients
+                calls.append(f"self.{name}({', '.join(spelled)})")
         names = ", ".join(f"x{n}" for n in range(len(self.tensors)))
         self.text = f"def forward(self, {names}):\n    return {', '.join(calls)}\n"
 
@@ -95,7 +100,7 @@ class Caller:
 def can_be_saved(sample, way):
     try:
         getattr(Caller([sample]), way)()
-    except (RuntimeError, torch.jit.frontend.FrontendError):
+    except UNSAVABLE:
         return False
     return True
 
@@ -104,15 +109,14 @@ def check(info, way, training, count):
     samples = list(samples_of(info, count, training))
     try:
         path = getattr(caller := Caller(samples), way)()
-    except (RuntimeError, torch.jit.frontend.FrontendError):
+    except UNSAVABLE:
         samples = [sample for sample in samples if can_be_saved(sample, way)]
         if not samples:
             pytest.skip("PyTorch cannot save it this way")
         path = getattr(caller := Caller(samples), way)()
     converted = convert_file(path)
     converted.check(tuple(caller.tensors))
-    differentiable = converted.reference
-    same_backward(converted, *caller.tensors, original=differentiable)
+    same_backward(converted, *caller.tensors)
     same_weights(converted, converted.reference)
 
 

@@ -21,6 +21,7 @@ from x2gen.optimizer.layers.modes import restore_modes
 from x2gen.optimizer.layers.linear import recover_uncalled_linears
 from x2gen.optimizer.layers.recovery import recover_layers
 from x2gen.optimizer.layers.recurrent import recover_recurrent_layers
+from x2gen.optimizer.layers.traced_cells import fuse_traced_cells
 from x2gen.optimizer.library_checks import (
     drop_library_checks,
     specialise_library_methods,
@@ -53,6 +54,7 @@ PASSES: list[Pass] = [
     bind_attributes,
     bind_tied_arguments,
     shorten_transformers,
+    fuse_traced_cells,
     recover_recurrent_layers,
     inline_library,
     fold_constants,

@@ -52,6 +52,11 @@ def ctc_loss(
     paths = paddle.concat([never[:, :1], paths], axis=1)
     ends = paths.take_along_axis(2 * lengths + paddle.arange(2), 1)
     loss = -paddle.logsumexp(ends, 1)
+    if not x.stop_gradient:
+        # PyTorch's gradient also has each class's probability, at each time in use.
+        is_used = times.T > paddle.arange(x.shape[0]).unsqueeze(1)
+        mass = loss_where(is_used, x.exp().sum(2)).sum(0)
+        loss = loss + (mass - mass.detach())
     impossible = paddle.full_like(loss, 0.0 if zero_infinity else math.inf)
     loss = paddle.where(loss > 1e29, impossible, loss)
     if reduction == "mean":

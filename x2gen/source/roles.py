@@ -35,6 +35,7 @@ _BY_KIND = {
     "list": "items",
     "tuple": "outputs",
     "dict": "table",
+    "quantised": "x",
     "tensor": "",  # it takes the name of a tensor that it replaces
 }
 _WITH_INDICES = re.compile(

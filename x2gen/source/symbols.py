@@ -9,7 +9,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
-from x2gen.emitters.expression import Arg, Expr, code, name, nn, paddle
+from x2gen.emitters.expression import Arg, Expr, code, name, nn, ops, paddle
 from x2gen.ir.graph import Function, Layer
 from x2gen.ir.program import EnumMember, Record
 from x2gen.ir.types import Type
@@ -23,6 +23,7 @@ _BUILT_IN_TYPES = {
     "dtype": paddle.dtype,
     "none": code(None),
     "module": nn.Layer,
+    "quantised": ops.Quantised,
 }
 _NUMBERS = ("int", "float", "complex")
 # The package's `__init__.py` defines these beside the root class.

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from x2gen.emitters.expression import code
+from x2gen.emitters.expression import code, ops
 from x2gen.emitters.registry import emit, helper
 
 helper("fake_quantize_per_tensor_affine", "fake_quantise")
 helper("fake_quantize_per_channel_affine", "fake_quantise")
-helper("x2gen::quantise x2gen::quantise_like x2gen::dequantise_all")
+helper("x2gen::quantise_like x2gen::dequantise_all")
+emit(
+    "x2gen::quantise",
+    lambda x, scale, zero_point: ops.quantise(x, scale=scale, zero_point=zero_point),
+)
 emit("x2gen::first", lambda x: x[0])
 emit("x2gen::dequantise", lambda x: x.dequantise())
 emit("x2gen::levels", lambda x: x.levels)

@@ -139,7 +139,7 @@ def _call_only(method: Function, operator: Layer) -> None:
 
 
 def _call_in_place_of(operator: Layer, method: Function) -> None:
-    """For a trace or an exported graph. Only the latter holds a cell's operator."""
+    """For a trace or an exported graph."""
     hx, layers = operator.named["hx"], []
     parts = fixed_items(hx) or [hx]
     if all(producer(part, "aten::zeros") for part in parts):
