@@ -193,5 +193,45 @@ def weights(checkpoint: Path, package: Path, output: Path | None) -> None:
     run(work)
 
 
+@main.command()
+@click.argument("package", metavar="DIR", type=PATH)
+@click.option(
+    "-o",
+    "--output",
+    "prefix",
+    required=True,
+    metavar="PREFIX",
+    help="Writes PREFIX.json and PREFIX.pdiparams, PREFIX.onnx or PREFIX.nb.",
+)
+@click.option(
+    "--input",
+    "specs",
+    multiple=True,
+    required=True,
+    metavar="SPEC",
+    help="[NAME=]SHAPE[:DTYPE[:LOW..HIGH]], where ? is a free dimension, as in "
+    "'?x3x224x224', or a literal as in sr=16000. Once for each argument.",
+)
+@click.option(
+    "--format",
+    type=click.Choice(["inference", "onnx", "lite"]),
+    help="Paddle Inference (the default), ONNX, or Paddle Lite for ARM phones.",
+)
+@click.option("--python", metavar="PATH", help="The Python with the format's tools.")
+@click.option("--rtol", type=TOLERANCE, help="Allowed relative error.")
+@click.option("--atol", type=TOLERANCE, help="Allowed absolute error.")
+@json_option
+def export(as_json: bool, **request: Any) -> None:
+    """Write the package in DIR as a static model, and check it against dygraph."""
+
+    def work(progress: Progress) -> Result:
+        from x2gen.commands.exporting import export_package
+        from x2gen.deploy.flow import Request
+
+        return export_package(Request(**request), progress)
+
+    run(work, as_json)
+
+
 if __name__ == "__main__":
     main(prog_name="x2gen")

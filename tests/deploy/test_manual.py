@@ -1,0 +1,79 @@
+"""The commands of docs/deployment.md, as they are written."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import torch
+import torchvision
+from commandline import x2gen
+from exports import export, packaged, refusal
+from support import assert_same, from_text, to_paddle
+from torch import nn
+
+MANUAL = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+COMMANDS = [shlex.split(c) for c in re.findall(r"(?m)^x2gen (.*)$", MANUAL)]
+LITE = os.environ.get("X2GEN_LITE_PYTHON", "")
+needs_lite = pytest.mark.skipif(not LITE, reason="X2GEN_LITE_PYTHON is not set")
+
+
+def tiny():
+    layers = nn.Conv2d(3, 4, 7, 8), nn.BatchNorm2d(4), nn.AdaptiveAvgPool2d(1)
+    return nn.Sequential(*layers, nn.Flatten(), nn.Linear(4, 2))
+
+
+def follow(model, commands):
+    torch.jit.trace(model.eval(), torch.randn(1, 3, 224, 224)).save("resnet18.pt")
+    return [x2gen(*command).stdout for command in commands]
+
+
+@pytest.mark.parametrize(
+    "build", [tiny, pytest.param(torchvision.models.resnet18, marks=pytest.mark.sweep)]
+)
+def test_inference_and_onnx(build, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model = build()
+    _, inference, onnx = follow(model, [c for c in COMMANDS if "lite" not in c])
+    assert "Matches dygraph in Paddle's predictor with oneDNN" in inference
+    assert "Matches dygraph in onnxruntime" in onnx
+    written = sorted(os.listdir("deployed"))
+    assert written == ["resnet18.json", "resnet18.onnx", "resnet18.pdiparams"]
+    names, x = {}, torch.randn(3, 3, 224, 224)
+    exec(re.search(r"(?s)```python\n(.*?)```", MANUAL)[1], names)
+    assert_same(names["predictor"].run([to_paddle(x)]), [model(x)])
+
+
+@pytest.mark.sweep
+@needs_lite
+def test_lite(tmp_path, monkeypatch):
+    environment = Path(LITE).absolute().parents[1]
+    monkeypatch.chdir(tmp_path)
+    Path("lite-env").symlink_to(environment)
+    printed = follow(torchvision.models.resnet18(), [COMMANDS[0], COMMANDS[-1]])[1]
+    assert "Matches dygraph in Paddle Lite on x86" in printed and "not run" in printed
+    assert Path("deployed/resnet18.nb").stat().st_size > 40_000_000
+
+
+@pytest.mark.sweep
+@needs_lite
+def test_lite_takes_the_functions_that_paddle_moved_to_its_newer_graphs():
+    class Mixed(nn.Linear):
+        def forward(self, x):
+            y = nn.functional.gelu(nn.functional.linear(x, self.weight, self.bias))
+            y = torch.maximum(y.sigmoid(), y.tanh()) @ y.transpose(1, 2).abs().sqrt()
+            return y.exp().sum(1), y.amax(2, keepdim=True), y.argmax(1)
+
+    converted = packaged(Mixed(4, 4), (torch.randn(2, 3, 4),))
+    flags = "--format", "lite", "--python", LITE
+    assert export(converted, "?x3x4", flags=flags, real_worker=True)["ran_in"]
+
+
+@pytest.mark.sweep
+@needs_lite
+def test_an_operator_that_lite_lacks_is_named():
+    converted = packaged(from_text("def f(x):\n  return x.lgamma()"))
+    flags = "--format", "lite", "--python", LITE
+    error = refusal(converted, "3", flags=flags, real_worker=True)
+    assert "lacks the operators lgamma" in error and "model.py, line" in error

@@ -1,0 +1,1 @@
+"""Export a package as a static model, and check the result. See docs/deployment.md."""

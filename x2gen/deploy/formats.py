@@ -1,0 +1,136 @@
+"""Turn the static graph into each format, and run the result."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from x2gen.deploy.capturing import Graph
+from x2gen.errors import ConversionError
+from x2gen.verify.process import Ended
+from x2gen.verify.worker.wire import Array
+
+_ONEDNN_NOTE = (
+    "Call config.disable_onednn() before you create the predictor, since it fails "
+    "with oneDNN: {}"
+)
+
+
+@dataclass
+class Made:
+    files: list[Path]  # the one that holds the graph comes last
+    inputs: list[str]
+    outputs: list[str]
+    ran_in: str = ""  # empty if the result was not run
+    error: float | None = None  # the largest, relative to its output's largest element
+    notes: list[str] = field(default_factory=list)
+    onednn: bool | None = None
+
+
+def as_inference(graph: Graph, python: str) -> Made:
+    """With oneDNN, which is several times faster, unless the model goes wrong with it."""
+    files = [graph.prefix.with_suffix(suffix) for suffix in (".pdiparams", ".json")]
+    notes: list[str] = []
+    for onednn in (True, False):
+        ended = graph.run("predictor", python, onednn=onednn)
+        fault, error = _judge(graph, ended)
+        if not fault:
+            inputs, outputs = ended.said("names")[0]
+            ran_in = f"Paddle's predictor {'with' if onednn else 'without'} oneDNN"
+            return Made(files, inputs, outputs, ran_in, error, notes, onednn)
+        notes = [_ONEDNN_NOTE.format(fault.partition("\n")[0])]
+    raise _refusal(graph, ended, "Paddle's predictor", fault)
+
+
+def as_onnx(graph: Graph, python: str) -> Made:
+    ended = graph.run("to_onnx", python)
+    if "Due to the unsupported operators" in ended.output:
+        (supported,) = ended.said("supported")
+        lacking = [name for name in graph.operators if name not in supported]
+        _refuse_operators(graph, "paddle2onnx", [n for n in lacking if "." not in n])
+    fault, error = _judge(graph, ended)
+    if fault and "running" not in ended.said("stage"):
+        raise ConversionError(f"paddle2onnx cannot convert the model: {fault}")
+    if fault:
+        raise _refusal(graph, ended, "onnxruntime", fault)
+    inputs, outputs = ended.said("names")[0]
+    files = [graph.prefix.with_suffix(".onnx")]
+    return Made(files, inputs, outputs, "onnxruntime", error)
+
+
+def as_lite(graph: Graph, python: str) -> Made:
+    """A file for ARM does not run here. One for x86, from the same graph, stands in."""
+    file = graph.prefix.with_suffix(".arm.nb")
+    ended = graph.run("to_lite", python, target="arm", calls=[])
+    if found := re.search("unsupported ops are:(.*)", ended.output):
+        _refuse_operators(graph, "Paddle Lite", re.findall(r"\w+", found[1]))
+    if ended.death or not file.is_file():
+        fault = graph.package.fault(ended) or "it wrote no file"
+        raise ConversionError(f"Paddle Lite cannot convert the model: {fault}")
+    count = len(graph.places)
+    made = Made([file], list(graph.inputs.tensors), list(map(str, range(count))))
+    ended = graph.run("to_lite", python, target="x86", count=count)
+    if ended.death:
+        made.notes = [
+            "The file is for ARM, so it was not run. Nor could Paddle Lite run the "
+            f"graph on x86: the process {ended.death}. Check it on the device"
+        ]
+        return made
+    for outputs, expected in zip(ended.said("outputs"), graph.expected):
+        outputs[:] = map(_without_added_axis, outputs, expected)
+    fault, made.error = _judge(graph, ended)
+    if fault:
+        raise _refusal(graph, ended, "Paddle Lite on x86", fault)
+    made.ran_in = "Paddle Lite on x86"
+    made.notes = [
+        "The file is for ARM, so it was not run: what ran is the same graph, "
+        "optimised for x86. Check it on the device"
+    ]
+    return made
+
+
+FORMATS: dict[str, Callable[[Graph, str], Made]] = {
+    "inference": as_inference,
+    "onnx": as_onnx,
+    "lite": as_lite,
+}
+
+
+def _without_added_axis(got: Array, want: Array) -> Array:
+    """Paddle Lite may give a number the shape [1]."""
+    is_number = want.data.ndim == 0 and got.data.size == 1
+    return Array(got.data.reshape(()), got.dtype) if is_number else got
+
+
+def _judge(graph: Graph, ended: Ended) -> tuple[str, float]:
+    """What is wrong, if anything is, and the largest error."""
+    if fault := graph.package.fault(ended):
+        return fault, 0.0
+    findings = list(graph.findings(ended.said("outputs")))
+    problem = next((found.problem for found in findings if found.problem), "")
+    return problem, max((found.relative for found in findings), default=0.0)
+
+
+def _refusal(graph: Graph, ended: Ended, runtime: str, fault: str) -> ConversionError:
+    package = graph.package
+    if package.fault(ended):
+        named = re.findall(r"(?:pd_op|onednn_op|p2o)\.(\w+)", fault)
+        line = next(filter(None, map(graph.operators.get, named)), None)
+        return ConversionError(
+            f"the exported model does not run in {runtime}: {fault}{package.at(line)}"
+        )
+    if line := graph.lost_write():
+        return ConversionError(
+            f"the model cannot be made static: {fault}. A static graph does not see "
+            "a write in the other tensors that share its memory, so assign to the "
+            f"base tensor, and take views afterwards{package.at(line)}"
+        )
+    return ConversionError(f"the exported model mismatches in {runtime}: {fault}")
+
+
+def _refuse_operators(graph: Graph, tool: str, names: list[str]) -> None:
+    if names:
+        places = "".join(graph.package.at(graph.operators.get(name)) for name in names)
+        raise ConversionError(f"{tool} lacks the operators {', '.join(names)}{places}")

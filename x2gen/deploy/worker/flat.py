@@ -1,0 +1,73 @@
+"""A model as a deployed one is called: with a list of tensors, for a list of tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import paddle
+
+from ...verify.worker.wire import Array, mapped
+
+_NUMBERS = {bool: "bool", int: "int64", float: "float64"}
+
+
+class Flat(paddle.nn.Layer):
+    """`arguments` has an Array in the place of each input."""
+
+    def __init__(self, model: paddle.nn.Layer, arguments: dict[str, Any]) -> None:
+        super().__init__()
+        self.model = model
+        self.calling = Calling(arguments)
+        self.eval()
+
+    def forward(self, inputs: list[paddle.Tensor]) -> list[paddle.Tensor]:
+        return self.calling.outputs(self.model(**self.calling.filled(inputs)))
+
+
+class Calling:
+    """What `to_static` must leave as plain Python."""
+
+    def __init__(self, arguments: dict[str, Any]) -> None:
+        self.arguments = arguments
+        self.places: list[str] = []  # where each output was in the last result
+        self.numbers: dict[str, str] = {}  # the dtype of those that were no tensors
+
+    @paddle.jit.not_to_static
+    def filled(self, inputs: list[paddle.Tensor]) -> dict[str, Any]:
+        rest = iter(inputs)
+        return mapped(self.arguments, lambda v: next(rest) if type(v) is Array else v)
+
+    @paddle.jit.not_to_static
+    def outputs(self, result: Any) -> list[paddle.Tensor]:
+        found = {
+            place: self._as_tensor(place, value)
+            for place, value in _leaves(result, "result")
+            if paddle.is_tensor(value) or type(value) in _NUMBERS
+        }
+        if paddle.in_dynamic_mode():
+            self.places = list(found)
+        elif list(found) != self.places:
+            raise TypeError(f"the graph gives {list(found)}, and not {self.places}")
+        return list(found.values())
+
+    def _as_tensor(self, place: str, value: Any) -> paddle.Tensor:
+        if not paddle.is_tensor(value):
+            return paddle.full(
+                [], value, self.numbers.setdefault(place, _NUMBERS[type(value)])
+            )
+        if place in self.numbers:  # a free size, or what follows from one
+            value = value.astype(self.numbers[place]).reshape([])
+        # Without a copy, `jit.save` takes a last `x + 1` for `x`.
+        return paddle.assign(value)
+
+
+def _leaves(value: Any, place: str) -> Iterator[tuple[str, Any]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _leaves(item, f"{place}[{key!r}]")
+    elif isinstance(value, (list, tuple)):
+        for index, item in enumerate(value):
+            yield from _leaves(item, f"{place}[{index}]")
+    else:
+        yield place, value

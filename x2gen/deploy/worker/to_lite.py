@@ -1,0 +1,37 @@
+"""The task that optimises a saved graph with Paddle Lite, and runs it where it can."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ...verify.worker.wire import Array
+from . import Job, Say
+
+
+def run(job: Job, say: Say) -> None:
+    """Without a `target`, it only checks the tools."""
+    from paddlelite import lite
+
+    if not np.__version__.startswith("1."):
+        raise SystemExit("Paddle Lite reads every input as zeros under NumPy 2")
+    say({"has_tools": True})
+    if "target" not in job:
+        return
+    prefix, target = job["prefix"], job["target"]
+    optimiser = lite.Opt()
+    optimiser.set_model_file(f"{prefix}.pdmodel")
+    optimiser.set_param_file(f"{prefix}.pdiparams")
+    optimiser.set_valid_places(target)
+    optimiser.set_model_type("naive_buffer")
+    optimiser.set_optimize_out(f"{prefix}.{target}")
+    optimiser.run()
+    if job["calls"]:
+        config = lite.MobileConfig()
+        config.set_model_from_file(f"{prefix}.{target}.nb")
+        predictor = lite.create_paddle_predictor(config)
+        for inputs in job["calls"]:
+            for index, array in enumerate(inputs.values()):
+                predictor.get_input(index).from_numpy(array.data.copy())
+            predictor.run()
+            outputs = (predictor.get_output(i).numpy() for i in range(job["count"]))
+            say({"outputs": [Array(np.array(a), a.dtype.name) for a in outputs]})
