@@ -80,6 +80,11 @@ def test_a_module_with_different_calls_and_with_a_weight_as_argument():
     assert "self.offset)" in exported(model, (randn(2, 3),)).code
 
 
+def test_a_cast_that_does_nothing_adds_no_result():
+    model = Model(lambda self, x: self.norm(x) + x, norm=Model(lambda _, x: -x.float()))
+    assert "tuple" not in exported(model, (randn(3),)).code
+
+
 def test_a_module_that_its_caller_does_not_hold():
     def inner(self, x):
         return self.hidden[0](x).sin()

@@ -27,11 +27,12 @@ class Cache(nn.Module):
 def test_buffers(decompose):
     def forward(self, x):
         y = self.cache(self.cache(x).tanh()) + self.last
-        self.last = x * 2
+        self.last = self.fc(x).detach()
         return y
 
-    model = Model(forward, cache=Cache(), last=torch.zeros(2))
-    exported(model, *[(randn(2),) for _ in range(4)], decompose=decompose)
+    model = Model(forward, cache=Cache(), fc=nn.Linear(2, 2), last=torch.zeros(2))
+    calls = [(randn(2),) for _ in range(4)]
+    assert "nn.Linear(2, 2)" in exported(model, *calls, decompose=decompose).code
 
 
 def test_a_module_writes_its_own_buffer(decompose):

@@ -11,8 +11,8 @@ from torch.export._unlift import _get_input_guards_for_graph
 from torch.utils._pytree import MappingKey, SequenceKey
 
 from x2gen.errors import ConversionError
-from x2gen.ir import dtypes, types
-from x2gen.ir.graph import Const, Operand, const
+from x2gen.ir import dtypes, edit, types
+from x2gen.ir.graph import Block, Const, Operand, const
 from x2gen.ir.schema import Argument, Schema
 from x2gen.parser.exported import examples
 from x2gen.parser.exported.builder import Builder, Unreadable, aten_schema, dtype_name
@@ -115,15 +115,19 @@ def check_free_sizes(
     )
     texts = [text for text in declared if not _FIXED_SIZE.fullmatch(text)]
     reader = _GuardReader(builder, arguments)
-    for text in dict.fromkeys([*texts, *exported._guards_code]):
+    seen: list[object] = []  # two texts can name one input in different ways
+    for text in (t for t in [*texts, *exported._guards_code] if not _LAYOUT.search(t)):
         try:
-            if not _LAYOUT.search(text):
+            with builder.inside(Block()) as check:
                 _assert(builder, reader.read(ast.parse(text, mode="eval").body))
         except (Unreadable, LookupError, SyntaxError, ValueError):
             raise ConversionError(
                 f"the model holds only for inputs with {text!r}, which x2gen cannot "
                 "check: export it with fixed sizes"
             ) from None
+        if (key := edit.structure(check.layers, {})) not in seen:
+            seen.append(key)
+            builder.layers += check.layers
 
 
 class _GuardReader:
@@ -168,10 +172,12 @@ class _GuardReader:
         return self.builder.plain(kernel, args, type_)
 
     def input(self, tree: ast.expr) -> Operand:
-        keys = []
+        keys: list[Any] = []
         while isinstance(tree, ast.Subscript | ast.Attribute):
-            is_field = isinstance(tree, ast.Attribute)
-            keys.insert(0, tree.attr if is_field else ast.literal_eval(tree.slice))
+            if isinstance(tree, ast.Attribute):
+                keys.insert(0, tree.attr)
+            else:
+                keys.insert(0, ast.literal_eval(tree.slice))
             tree = tree.value
         part = self.argument(keys)
         for key in keys:

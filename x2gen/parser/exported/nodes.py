@@ -186,6 +186,9 @@ class Reader(Builder):
             if output.type == types.NONE and returned.type.kind() == "TensorType":
                 output.type = types.TENSOR
         layer = self.add(schema, operands, *outputs)
+        # Export has later code read such a cast's result, even outside its module.
+        if self.trusts_examples and _is_idle_cast(layer, node):
+            return self.layers.pop().args[0]
         # Later code reads the buffer itself, rather than being passed it.
         if count == 1 and _updates_member(layer):
             return operands[0]
@@ -205,6 +208,13 @@ class Reader(Builder):
 
 def _is_list(example: Any) -> bool:
     return isinstance(example, list | tuple)
+
+
+def _is_idle_cast(layer: Layer, node: Any) -> bool:
+    if layer.kernel not in ("aten::to", "aten::type_as") or layer.attrs.get("copy"):
+        return False
+    before, after = node.all_input_nodes[0].meta["val"], node.meta["val"]
+    return before.dtype == after.dtype and layer.attrs.get("memory_format") is None
 
 
 def _updates_member(layer: Layer) -> bool:

@@ -75,13 +75,16 @@ class _Outliner:
         outputs = [self.like(value) for value in results]
         for output, value in zip(outputs, results):
             returned[value] = output
-            output.name = "".join(self.reader.names.get(value, [])[depth - 1 : depth])
+            assigned = self.reader.names.get(value, [])[depth - 1 : depth]
+            output.name = value.name if results[1:] else "".join(assigned)
         self.give(body, results, depth)
         self.cut(body, depth)
         tensors = [arg for arg in args if isinstance(arg, Value)]
         args += self.sizes.compute(body, tensors, is_root=False)
-        params = {arg: self.like(arg) for arg in args}
-        edit.map_operands(body, lambda operand: params.get(operand, operand))
+        params: dict[Operand, Value] = {arg: self.like(arg) for arg in args}
+        for arg in args[1:]:
+            params[arg].name = arg.path[-1] if isinstance(arg, Member) else arg.name
+        edit.map_operands(body, lambda operand: params.get(operand) or operand)
         body.params = [Value(module.type, "self"), *params.values()]
         _finish(body, module)
         name, type_ = f"forward{len(module.methods) or ''}", body.results[0].type
@@ -100,7 +103,7 @@ class _Outliner:
             return [call]
         return [call, prim("prim::TupleUnpack", [call.output], *outputs)]
 
-    def arguments(self, module: Module, body: Block) -> list[Operand]:
+    def arguments(self, module: Module, body: Block) -> list[Value | Member]:
         """What it reads from outside, in the order of first use."""
         own: set[Operand] = {value for block in body.blocks() for value in block.params}
         own.update(value for layer in body.walk() for value in layer.outputs)

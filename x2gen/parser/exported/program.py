@@ -114,7 +114,9 @@ def _store_writes(
     if any("GRADIENT" in spec.kind.name for spec, _ in pairs):
         raise ConversionError("the graph computes gradients too: export only forward")
     results = [out for spec, out in pairs if spec.kind.name.endswith("_OUTPUT")]
-    stored = {s.target: given.get(s.arg.name) for s in signature.input_specs}
+    stored: dict[str, Any] = {
+        s.target: given.get(s.arg.name) for s in signature.input_specs
+    }
     for spec, output in pairs:
         if spec.kind.name.endswith("_MUTATION"):
             is_input = spec.kind.name.startswith("USER")
