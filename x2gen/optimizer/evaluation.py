@@ -45,6 +45,7 @@ _ON_CONSTANTS: dict[str, Callable[..., Any]] = {
     "prim::max": max,
     "prim::type": lambda device: device.partition(":")[0],
 }
+_NEUTRAL = {"aten::add": const(0), "aten::sub": const(0), "aten::mul": const(1)}
 # The reference is the file as it runs on a CPU, with dense tensors and no autocast.
 _ALWAYS = {
     "aten::is_scripting": const(True),
@@ -72,6 +73,9 @@ def evaluate(layer: Layer, args: list[Operand]) -> Operand | None:
         decisive = const(kernel == "aten::__or__")
         if decisive in args:
             return decisive
+    if kernel in _NEUTRAL and layer.output.type == types.INT == args[0].type:
+        if args[1] == _NEUTRAL[kernel]:
+            return args[0]
     if kernel in _ON_CONSTANTS and layer.schema.plain:
         if all(isinstance(arg, Const) and arg is not UNDEFINED for arg in args):
             return _compute(layer, [arg.value for arg in args if type(arg) is Const])

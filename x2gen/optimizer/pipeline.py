@@ -35,12 +35,14 @@ from x2gen.optimizer.quantisation.passes import (
     prepare_quantised_modules,
 )
 from x2gen.optimizer.refusals import refuse_inexpressible
+from x2gen.optimizer.repeated_sizes import merge_repeated_sizes
 from x2gen.optimizer.scalars import unbox_scalars
 from x2gen.optimizer.strides import keep_strides
 from x2gen.optimizer.subscripts import join_subscripts
 from x2gen.optimizer.tensor_constants import store_tensor_constants
 from x2gen.optimizer.traced_arguments import (
     bind_tied_arguments,
+    drop_returned_arguments,
     restore_list_arguments,
 )
 from x2gen.optimizer.transformers import shorten_transformers
@@ -78,6 +80,8 @@ PASSES: list[Pass] = [
     infer_facts,
     unbox_scalars,
     apply_known_facts,
+    drop_returned_arguments,
+    merge_repeated_sizes,
     infer_facts,
     type_dtype_values,
     # Structure.

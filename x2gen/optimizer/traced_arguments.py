@@ -1,7 +1,7 @@
 """Undo what tracing does to the arguments of inner modules.
 
-It passes a tied weight in, even to a module that holds it too, and it passes the
-items of a list one by one.
+It passes a tied weight in, even to a module that holds it too, passes the items of a
+list one by one, and returns arguments that the source did not.
 """
 
 from __future__ import annotations
@@ -9,9 +9,18 @@ from __future__ import annotations
 from collections import defaultdict
 
 from x2gen.ir import edit
-from x2gen.ir.graph import FIXED, Function, Layer, Member, Value, prim
+from x2gen.ir.graph import (
+    FIXED,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    prim,
+    producer,
+)
 from x2gen.ir.program import Module, Program, Weight
-from x2gen.ir.types import TENSOR
+from x2gen.ir.types import TENSOR, Type
 
 
 def _inner_methods(program: Program) -> dict[Function, list[Layer]]:
@@ -84,3 +93,52 @@ def _list_of_params(function: Function) -> Layer | None:
     if built and built.detail == FIXED and all(uses[p] == [built] for p in params):
         return built
     return None
+
+
+def drop_returned_arguments(program: Program) -> None:
+    """After `x.to(dtype)` gave `x` itself, the trace hands it back to the caller."""
+    methods = _inner_methods(program)
+    callers = {call: f for s in program.call_sites().values() for f, call in s}
+    for function in reversed(methods):
+        body, calls = function.body, methods[function]
+        built = body.results and producer(body.results[0], "prim::TupleConstruct")
+        if not (function.is_traced and built and built is body.layers[-1]):
+            continue
+        kept = [item for item in built.args if item not in function.params]
+        if 0 < len(kept) < len(built.args) and not function.returns.name:
+            unpacks = [_sole_unpack(callers[call], call) for call in calls]
+            if all(unpacks):
+                for call, unpack in zip(calls, filter(None, unpacks)):
+                    _take_from_arguments(callers[call], call, unpack, built.args)
+                _return_only(function, built, kept)
+
+
+def _sole_unpack(caller: Function, call: Layer) -> Layer | None:
+    users = edit.uses(caller.body).get(call.output, [])
+    user = users[0] if len(users) == 1 else None
+    if isinstance(user, Layer) and user.kernel == "prim::TupleUnpack":
+        return user if user in caller.body.layers else None
+    return None
+
+
+def _take_from_arguments(
+    caller: Function, call: Layer, unpack: Layer, returned: list[Operand]
+) -> None:
+    given: edit.Substitution = dict(zip(call.callees[0].params, call.args))
+    pairs = list(zip(unpack.outputs, returned))
+    same: edit.Substitution = {out: given[item] for out, item in pairs if item in given}
+    unpack.outputs = [out for out, _ in pairs if out not in same]
+    call.output.type = Type("tuple", tuple(out.type for out in unpack.outputs))
+    if len(unpack.outputs) == 1:
+        caller.body.layers.remove(unpack)
+        call.outputs, unpack.output.producer = unpack.outputs, call
+    edit.substitute(caller.body, same)
+
+
+def _return_only(function: Function, built: Layer, kept: list[Operand]) -> None:
+    built.args = kept
+    built.output.type = Type("tuple", tuple(item.type for item in kept))
+    if len(kept) == 1:
+        function.body.layers.pop()
+        function.body.results = kept
+    function.returns = function.body.results[0].type

@@ -120,6 +120,8 @@ class _Namer:
                 if first and (is_alone or _GENERIC.fullmatch(first)):
                     yield first
                 made_up = list(_TENSOR_NAMES)
+            elif stem == "x":
+                made_up.append("other")
             elif stem == "i":
                 made_up += ["j", "k"]
             avoided = BUILTINS | getattr(self, "wanted", set())
