@@ -67,6 +67,10 @@ def evaluate(layer: Layer, args: list[Operand]) -> Operand | None:
     kernel = layer.kernel
     if kernel in _ALWAYS:
         return _ALWAYS[kernel]
+    if kernel == "prim::CallFunction":
+        body = layer.callees[0].body
+        is_constant = not body.layers and isinstance(body.results[0], Const)
+        return body.results[0] if is_constant else None
     if kernel in _ON_TYPES:
         return _ON_TYPES[kernel](layer, *args)
     if kernel in ("aten::__and__", "aten::__or__") and layer.output.type == types.BOOL:

@@ -58,12 +58,20 @@ def _inline_calls(function: Function) -> None:
         body = _instantiate(callee, call, qualified in _USER_CHECKS)
         (result,) = body.results
         if isinstance(result, Value) and result not in call.args:
-            result.name = call.output.name or result.name
+            _rename(body, result, call.output.name)
         results[call.output] = result
         return body.layers
 
     edit.rewrite(function.body, rule)
     edit.substitute(function.body, results)
+
+
+def _rename(body: Block, result: Value, name: str) -> None:
+    """The caller's name for the result, in each branch that makes it."""
+    inner = result.name
+    for value in (value for layer in body.walk() for value in layer.outputs):
+        if value is result or (inner and value.name == inner):
+            value.name = name
 
 
 def _instantiate(callee: Function, call: Layer, is_users: bool) -> Block:

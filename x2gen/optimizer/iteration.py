@@ -5,6 +5,7 @@ from __future__ import annotations
 from x2gen.ir import edit, effects, types
 from x2gen.ir.graph import (
     LOOP,
+    Block,
     Const,
     Function,
     Layer,
@@ -34,7 +35,7 @@ def _restore(function: Function) -> None:
     def rule(loop: Layer) -> list[Layer] | None:
         if loop.kernel != LOOP or loop.args[0].type != types.INT:
             return None
-        made = _over_sequences(loop)
+        made = _over_sequences(loop, _private_lists(function, loop))
         made = _over_range(loop) if made is None else made
         if made:
             loop.args[0] = made[-1].output
@@ -44,8 +45,16 @@ def _restore(function: Function) -> None:
     remove_dead_code(function)
 
 
+def _counts(loop: Layer) -> list[Operand]:
+    """The lengths whose least the loop runs to. `enumerate` adds an endless one."""
+    shortest = producer(loop.args[0], "prim::min")
+    counts = (shortest and fixed_items(shortest.args[0])) or loop.args[:1]
+    return [count for count in counts if count != _ENDLESS]
+
+
 def _over_range(loop: Layer) -> list[Layer]:
-    count, body = loop.args[0], loop.blocks[0]
+    counts, body = _counts(loop), loop.blocks[0]
+    count = counts[0] if len(counts) == 1 else loop.args[0]
     bounds = [count]
     users = edit.uses(body).get(body.params[0], [])
     derived = users[0] if len(users) == 1 and isinstance(users[0], Layer) else None
@@ -61,16 +70,14 @@ def _over_range(loop: Layer) -> list[Layer]:
     return [prim("x2gen::range", list(bounds), Value(_ITERABLE))]
 
 
-def _over_sequences(loop: Layer) -> list[Layer] | None:
+def _over_sequences(loop: Layer, private: set[Operand]) -> list[Layer] | None:
     body = loop.blocks[0]
-    shortest = producer(loop.args[0], "prim::min")
-    counts = (shortest and fixed_items(shortest.args[0])) or loop.args[:1]
     reads = []
-    for count in (count for count in counts if count != _ENDLESS):
+    for count in _counts(loop):
         length = producer(count, "aten::len")
         sequence = length.args[0] if length else _constant_of_length(loop, count)
         read = sequence and _item_read(loop, sequence, reads)
-        if not read or not _keeps_length(loop, read.args[0]):
+        if not read or not _keeps_length(loop, read.args[0], private):
             return None
         reads.append(read)
     if not reads:
@@ -130,7 +137,7 @@ def _item_read(loop: Layer, sequence: Operand, taken: list[Layer]) -> Layer | No
     return None
 
 
-def _keeps_length(loop: Layer, sequence: Operand) -> bool:
+def _keeps_length(loop: Layer, sequence: Operand, private: set[Operand]) -> bool:
     """TorchScript counts the items once; Python's `for` would see added ones."""
     if sequence.type.kind != "list" or isinstance(sequence, Const):
         return True
@@ -141,19 +148,23 @@ def _keeps_length(loop: Layer, sequence: Operand) -> bool:
             if not isinstance(sequence, Value) or producer(sequence, "prim::GetAttr"):
                 return False
         for other in changed:
-            built = producer(other, "prim::ListConstruct")
-            distinct = built and other is not sequence and not _merges(sequence)
-            if sequence.type in other.type.walk() and not distinct:
+            if sequence.type in other.type.walk() and other not in private:
                 return False
     return True
 
 
-def _merges(sequence: Operand) -> bool:
-    """Whether the list could be one that this function built under another name."""
-    made_by = getattr(sequence, "producer", None)
-    if made_by is None:
-        return False
-    return made_by.schema.plain and made_by.kernel not in _NEW_LISTS
+def _private_lists(function: Function, loop: Layer) -> set[Operand]:
+    """The new lists that are only added to until the loop ends: nothing else is one."""
+    found: set[Operand] = set()
+    block = next(block for block in function.body.blocks() if loop in block.layers)
+    for outer in block.layers[: block.layers.index(loop) + 1]:
+        for layer in Block(layers=[outer]).walk():
+            found.difference_update(layer.args[layer.kernel in _ADDS :])
+            for inner in layer.blocks:
+                found.difference_update(inner.results)
+            if layer.kernel == "prim::ListConstruct":
+                found.add(layer.output)
+    return found
 
 
-_NEW_LISTS = effects.aten("prim::ListConstruct slice add list copy keys values items")
+_ADDS = effects.aten("append insert extend")

@@ -71,6 +71,8 @@ class _Unboxer:
             return args[0]
         elif layer.schema is ASSIGN:
             self.store(layer)
+        elif kernel == "aten::index_put" and args[0].facts.dtype != "bool":
+            self.store(layer)
         elif not layer.schema.plain:
             return self.on_integers(layer) or self.with_tensor(layer)
         return None
@@ -86,15 +88,16 @@ class _Unboxer:
 
     def store(self, layer: Layer) -> None:
         """`x[i] = 0` is compiled to a store of `tensor(0, dtype=x.dtype)`."""
-        stored = layer.args[-1]
+        place = -1 if layer.schema is ASSIGN else 2
+        stored = layer.args[place]
         made = producer(stored, "aten::tensor")
         if number := self.filler(stored):
-            layer.args[-1] = number
+            layer.args[place] = number
         elif made and made.args[0].type.kind in ("int", "float", "bool"):
             like = producer(made.named["dtype"], "prim::dtype")
             view = like and producer(like.args[0], "x2gen::subscript")
             if like and layer.args[0] is (view.args[0] if view else like.args[0]):
-                layer.args[-1] = made.args[0]
+                layer.args[place] = made.args[0]
 
     def on_integers(self, layer: Layer) -> list[Layer] | None:
         kernel = _ON_INTEGERS.get(layer.kernel)

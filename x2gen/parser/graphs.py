@@ -26,7 +26,7 @@ from x2gen.ir.source import NOWHERE, Source
 from x2gen.ir.types import Type
 from x2gen.parser.limits import Limits
 from x2gen.parser.loops import lower_loop
-from x2gen.parser.names import debug_name, strip_counters
+from x2gen.parser.names import debug_name, name_filled_list, strip_counters
 from x2gen.parser.signatures import read_schema
 from x2gen.parser.state import StateReader, is_native_class
 
@@ -145,6 +145,9 @@ class _GraphReader:
                 layer.outputs, *(block.results for block in layer.blocks)
             ):
                 self.choices[output] = [m for g in given for m in self.modules(g)]
+        elif kind in ("aten::append", "aten::insert", "aten::extend"):
+            if not self.library:
+                name_filled_list(layer)
         elif kind == "prim::isinstance":
             layer.detail = tuple(map(self.linker.type, node.tys("types")))
         elif kind == "prim::ModuleContainerIndex":

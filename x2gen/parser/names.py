@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import re
 
-from x2gen.ir.graph import Function
+from x2gen.ir.graph import Function, Layer, producer
 
+_ADDITION = re.compile(r"(\w+)\.(append|insert|extend)\(")
 _MADE_UP = re.compile(r"_?\d*|argument_\d+")
 
 
 def debug_name(text: str) -> str:
     name = text.partition(".")[0]
     return "" if _MADE_UP.fullmatch(name) else name
+
+
+def name_filled_list(step: Layer) -> None:
+    """Saving drops the name of an empty list, but the line that adds to it has it."""
+    filled = producer(step.args[0], "prim::ListConstruct")
+    if filled and not filled.output.name and not filled.args:
+        found = _ADDITION.match(step.source.text)
+        filled.output.name = found[1] if found else ""
 
 
 def strip_counters(function: Function) -> None:
@@ -26,7 +35,7 @@ def strip_counters(function: Function) -> None:
         stems = [stem for stem in _stems(value.name) if stem in written]
         if function.is_traced:  # its counters run through the whole model
             value.name = _stems(value.name)[-1]
-        elif stems and stems[0] != value.name:
+        elif stems:
             value.name = stems[0]
         else:
             value.name = _without_counter(value.name, names)

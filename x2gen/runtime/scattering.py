@@ -112,15 +112,15 @@ def extreme_rows(
 def index_put(
     x: paddle.Tensor,
     indices: Sequence[paddle.Tensor | None],
-    values: paddle.Tensor,
+    values: paddle.Tensor | float,
     accumulate: bool = False,
 ) -> paddle.Tensor:
     """A copy after `x[a, :, b] = values`, for the indices `[a, None, b]`."""
     values, mask = with_dtype(values, x.dtype), indices[0]
-    if len(indices) == 1 and mask is not None and mask.dtype == paddle.bool:
-        if not (values.ndim or accumulate):
-            mask = mask.reshape([*mask.shape] + [1] * (x.ndim - mask.ndim))
-            return with_dtype(paddle.where(mask, widen(values), widen(x)), x.dtype)
+    is_fill = len(indices) == 1 and not (values.ndim or accumulate)
+    if is_fill and mask is not None and mask.dtype == paddle.bool:
+        mask = mask.reshape([*mask.shape] + [1] * (x.ndim - mask.ndim))
+        return with_dtype(paddle.where(mask, widen(values), widen(x)), x.dtype)
     axes, columns = indexed_axes(indices)
     shape, start = list(columns[0].shape), index_place(axes)
     others = [axis for axis in range(x.ndim) if axis not in axes]

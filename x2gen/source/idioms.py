@@ -75,13 +75,18 @@ def _assertion(branch: ast.If) -> ast.stmt | None:
     error = raised.exc if isinstance(raised, ast.Raise) else None
     if not (raised and isinstance(error, ast.Call) and calls(error, "AssertionError")):
         return None
-    message: ast.expr | None = error.args[0]
-    if isinstance(message, ast.BinOp) and is_literal(message.left, _ASSERTION):
-        message = message.right
-    elif isinstance(message, ast.Constant) and isinstance(message.value, str):
-        text = message.value.removeprefix(_ASSERTION)
-        message = ast.Constant(text) if text else None
+    message = assertion_message(error.args[0])
     return _merged(ast.Assert(branch.test, message), [raised])
+
+
+def assertion_message(message: ast.expr) -> ast.expr | None:
+    """Without the class name that TorchScript puts before it."""
+    if isinstance(message, ast.BinOp) and is_literal(message.left, _ASSERTION):
+        return message.right
+    if isinstance(message, ast.Constant) and isinstance(message.value, str):
+        text = message.value.removeprefix(_ASSERTION)
+        return ast.Constant(text) if text else None
+    return message
 
 
 def _choice(branch: ast.If, counts: Counts) -> ast.stmt | None:

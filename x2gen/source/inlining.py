@@ -190,6 +190,7 @@ class _Inliner:
                 continue
             value, width = definition.value, _width(definition.value)
             is_small = read.name.kind != "tensor" and width <= _SMALL
+            is_small |= read.name.kind == "iterable"
             before = 7 if read.name in listed else used
             fits = before + width - 3 <= room and _depth(value) < _MAX_NESTED_LAYERS
             if not (

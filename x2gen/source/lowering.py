@@ -34,7 +34,7 @@ from x2gen.ir.graph import (
     fixed_items,
 )
 from x2gen.ir.program import Program
-from x2gen.ir.types import DTYPE
+from x2gen.ir.types import BOOL, DTYPE
 from x2gen.source.members import Members
 from x2gen.source.roles import role_of
 from x2gen.source.structure import STRUCTURAL, Scope
@@ -134,6 +134,7 @@ class _Lowering:
         then, otherwise = (self.block(b, outputs, carried) for b in layer.blocks)
         test = node(self.arg(layer.args[0]))
         is_statement = layer.source.is_statement and not layer.library
+        is_statement &= not _is_short_circuit(layer)
         style = layer.detail or ("statement" if is_statement else "expression")
         return mark(ast.If(test, then, otherwise), style=style)
 
@@ -217,6 +218,13 @@ def _as_paddle_dtype(operand: Operand, arg: Arg) -> Arg:
     return (
         [getattr(paddle, a) for a in arg] if type(arg) is list else getattr(paddle, arg)
     )
+
+
+def _is_short_circuit(branch: Layer) -> bool:
+    """An `and` or an `or`, which a saved file may place at the `if` that tests it."""
+    if len(branch.outputs) != 1 or branch.output.name or branch.output.type != BOOL:
+        return False
+    return any(not block.layers for block in branch.blocks)
 
 
 def _is_setting(value: Any) -> bool:

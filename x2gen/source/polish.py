@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import math
+import re
 from itertools import groupby
 from typing import Any
 
 from x2gen.emitters.expression import code
-from x2gen.source.idioms import negated
+from x2gen.source.idioms import assertion_message, negated
 from x2gen.source.trees import (
     Body,
     calls,
@@ -19,6 +20,9 @@ from x2gen.source.trees import (
     transform,
     walk,
 )
+
+_COMPUTES = re.compile(r"(ops|paddle|F|math)\.[\w.]+|len|int|float|bool|list|range|zip")
+_NAMED = {math.inf: "inf", math.pi: "pi"}
 
 
 def polish(body: Body) -> Body:
@@ -48,10 +52,37 @@ def _constant(node: Any) -> Any:
     if value != value:
         return ast.Attribute(ast.Name("math"), "nan")
     size: ast.expr = ast.Constant(abs(value))
-    if abs(value) == math.inf:
-        size = ast.Attribute(ast.Name("math"), "inf")
+    if abs(value) in _NAMED:
+        size = ast.Attribute(ast.Name("math"), _NAMED[abs(value)])
     is_negative = value < 0 or (value == 0 and math.copysign(1, value) < 0)
     return ast.UnaryOp(ast.USub(), size) if is_negative else size
+
+
+def _takes_items(node: Any, *functions: str) -> bool:
+    return any(calls(node, function) for function in functions) and len(node.args) == 1
+
+
+def _only_computes(tree: ast.expr) -> bool:
+    """Whether it calls nothing that could change a container."""
+    called = (ast.unparse(n.func) for n in walk(tree) if isinstance(n, ast.Call))
+    return all(map(_COMPUTES.fullmatch, called))
+
+
+def _comprehension(node: ast.ListComp | ast.DictComp) -> ast.expr:
+    source = node.generators[0]
+    is_list = isinstance(node, ast.ListComp)
+    item = (
+        node.elt
+        if isinstance(node, ast.ListComp)
+        else ast.Tuple([node.key, node.value])
+    )
+    if _takes_items(source.iter, "list") and all(
+        map(_only_computes, [item, *source.ifs])
+    ):
+        source.iter = source.iter.args[0]  # type: ignore[attr-defined]
+    if not source.ifs and _same(item, source.target):
+        return ast.Call(ast.Name("list" if is_list else "dict"), [source.iter], [])
+    return node
 
 
 def _expression(node: Any) -> Any:
@@ -64,20 +95,24 @@ def _expression(node: Any) -> Any:
         return negated(_as_test(operand) if calls(operand, "bool") else operand)
     elif isinstance(node, ast.Subscript) and not isinstance(node.slice, ast.Slice):
         node.value = _uncopied_shape(node.value)
-    elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple):
-        node.value = _uncopied_shape(node.value)
     elif isinstance(node, ast.Compare) and (text := _tested_for_any(node)):
         return ast.Compare(text, [ast.NotEq()], [ast.Constant("")])
-    elif calls(node, "list") and node.args and calls(node.args[0], "list"):
-        return node.args[0]
+    elif _takes_items(node, "list", "dict") and calls(node.args[0], "list"):
+        node.args = node.args[0].args
+    elif isinstance(node, ast.Raise) and _takes_items(node.exc, "AssertionError"):
+        message = assertion_message(node.exc.args[0])
+        node.exc = ast.Call(node.exc.func, [message], []) if message else node.exc.func
+    elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple):
+        node.value = _uncopied_shape(node.value)
     elif isinstance(node, ast.BoolOp):
         node.values = [
             part for value in node.values for part in _operands(value, node.op)
         ]
-    elif isinstance(node, ast.ListComp) and len(node.generators) == 1:
-        source = node.generators[0]
-        if not source.ifs and _same(node.elt, source.target):
-            return ast.Call(ast.Name("list"), [source.iter], [])
+    elif isinstance(node, ast.ListComp | ast.DictComp):
+        return _comprehension(node)
+    elif _takes_items(node, "any", "all") and type(node.args[0]) is ast.ListComp:
+        if _only_computes(listed := node.args[0]):
+            node.args = [ast.GeneratorExp(listed.elt, listed.generators)]
     return _constant(node)
 
 

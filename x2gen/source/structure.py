@@ -70,6 +70,8 @@ def _call_method(scope: Scope, layer: Layer, receiver: Arg, *args: Arg) -> Expr:
     if callee.name == "__init__":
         return _call(scope.symbols.user_type(holder.type), layer, list(args))
     method = scope.members.method(callee)
+    if method == "__call__" and not isinstance(callee.owner, Module):
+        return _call(receiver, layer, list(args))
     is_self = isinstance(holder, Member) and not holder.path
     if isinstance(callee.owner, Module) and not is_self:
         if callee.owner.stock or method == "forward":

@@ -56,6 +56,10 @@ def _interpolate(
     )
 
 
+# For arguments that may be None at run time.
+helper("x2gen::interpolate")
+
+
 def _flag(value: Arg) -> Arg:
     return optional(False if value is None else value, False)
 
