@@ -4,6 +4,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
+from commandline import x2gen
 from support import (
     assert_same,
     convert_file,
@@ -79,6 +80,7 @@ def test_dynamic_lstm(convert, name):
     configs[nn.Embedding] = quantization.float_qparams_weight_only_qconfig
     model = quantization.quantize_dynamic(Tagger().eval(), configs)
     converted = convert(model, (torch.randint(9, (2, 5)),), (torch.randint(9, (3, 1)),))
+    assert "forward_" not in converted.code
     assert "quantised" in (converted.folder / "README.md").read_text(encoding="utf-8")
 
 
@@ -116,18 +118,24 @@ def test_quantised_embedding_bag():
     traced(model, (torch.randint(9, (6,)), torch.tensor([0, 2, 2, 6])))
 
 
-@both
-def test_mobilenet_v2(convert):
+def small_mobilenet(x):
     model = torchvision.models.quantization.mobilenet_v2(
-        width_mult=0.25, num_classes=20
+        width_mult=0.25,
+        num_classes=20,
+        inverted_residual_setting=[[1, 16, 1, 1], [6, 24, 2, 2], [6, 64, 3, 2]],
     )
-    x = torch.randn(4, 3, 32, 32)
     for module in model.modules():
         if isinstance(module, nn.BatchNorm2d):
             module.momentum = 1.0  # or random weights would let the signal die out
     model(x)
     model.eval().fuse_model()
-    converted = convert(calibrated(model, x), (x[:1],), (x[1:, :, :20],))
+    return calibrated(model, x)
+
+
+@both
+def test_mobilenet_v2(convert):
+    x = torch.randn(4, 3, 32, 32)
+    converted = convert(small_mobilenet(x), (x[:1],), (x[1:, :, :20],))
     assert converted.reference(x).unique().numel() > 20
     assert converted.code.count("\nclass ") <= 6
     assert "x: ops.Quantised" in converted.code and "self.zero_point" in converted.code
@@ -317,3 +325,14 @@ def test_a_file_for_the_lite_interpreter(is_quantised):
     path = new_folder() / "model.ptl"
     model._save_for_lite_interpreter(str(path))
     convert_file(path).check((x,))
+
+
+@pytest.mark.parametrize("name", ["Tagger", "MobileNetV2"])
+def test_the_command_converts_and_verifies(name):
+    if name == "Tagger":
+        model, spec = quantization.quantize_dynamic(Tagger().eval()), "2x5:int64:0..9"
+    else:
+        model, spec = small_mobilenet(torch.randn(4, 3, 32, 32)), "1x3x32x32"
+    path = save(model)
+    result = x2gen("convert", path, "-o", path.with_name("package"), "--input", spec)
+    assert "Verified" in result.stdout

@@ -28,7 +28,8 @@ def inline_library(program: Program) -> None:
 
 
 def _is_helper(method: Function) -> bool:
-    return method.is_library and not method.name.startswith("forward")
+    is_forward = method.name.startswith("forward") and method.name != "forward_impl"
+    return method.is_library and not is_forward
 
 
 def _should_inline(call: Layer) -> bool:

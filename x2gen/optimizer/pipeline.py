@@ -17,8 +17,8 @@ from x2gen.optimizer.inference import infer_facts
 from x2gen.optimizer.inlining import inline_library
 from x2gen.optimizer.iteration import restore_iteration
 from x2gen.optimizer.known_facts import apply_known_facts, drop_idle_dropout
-from x2gen.optimizer.layers.modes import restore_modes
 from x2gen.optimizer.layers.linear import recover_uncalled_linears
+from x2gen.optimizer.layers.modes import restore_modes
 from x2gen.optimizer.layers.recovery import recover_layers
 from x2gen.optimizer.layers.recurrent import recover_recurrent_layers
 from x2gen.optimizer.layers.traced_cells import fuse_traced_cells
