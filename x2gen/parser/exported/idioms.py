@@ -53,13 +53,8 @@ class _Idioms:
             _respell(layer, "native_batch_norm", 3)
         elif kernel in ("aten::addmm", "aten::mm"):
             _as_linear(layer)
-        elif kernel == "aten::view" and not self.reader.writes:
-            earlier, shapes = producer(layer.args[0], "aten::view"), self.reader.shapes
-            if earlier and shapes.get(earlier.args[0], False) == shapes.get(
-                layer.output
-            ):
-                return earlier.args[0]
-            self.unflattened_linear(layer)
+        elif kernel == "aten::view":
+            return self.before_round_trip(layer) or self.unflattened_linear(layer)
         elif kernel in ("aten::lift_fresh_copy", "aten::clone"):
             return layer.args[0] if self.is_idle_copy(layer) else None
         return None
@@ -102,28 +97,29 @@ class _Idioms:
         self.rule(layer)
         return [*before.layers, layer]
 
-    def unflattened_linear(self, view: Layer) -> None:
+    def before_round_trip(self, view: Layer) -> Operand | None:
+        earlier, shapes = producer(view.args[0], "aten::view"), self.reader.shapes
+        if not earlier or self.reader.writes or view.output not in shapes:
+            return None
+        source = earlier.args[0]
+        return source if shapes.get(source) == shapes[view.output] else None
+
+    def unflattened_linear(self, view: Layer) -> Operand | None:
         """Decomposing flattens the leading axes before the product."""
         linear = producer(view.args[0], "aten::linear")
         flattening = linear and producer(linear.args[0], "aten::view")
-        if not (linear and flattening and len(self.uses[linear.output]) == 1):
-            return
-        shapes = self.reader.shapes
+        if not (linear and flattening and self.uses[linear.output] == [view]):
+            return None
+        shapes, source = self.reader.shapes, flattening.args[0]
         x, flat, product, y = (
             shapes.get(value, ())
-            for value in (
-                flattening.args[0],
-                linear.args[0],
-                linear.output,
-                view.output,
-            )
+            for value in (source, linear.args[0], linear.output, view.output)
         )
-        is_adjacent = self.reader.stacks[flattening] == self.reader.stacks[view]
-        if x and is_adjacent and x[-1:] == flat[-1:] and y == x[:-1] + product[-1:]:
-            view.schema, view.args = linear.schema, [
-                flattening.args[0],
-                *linear.args[1:],
-            ]
+        if not x or x[-1:] != flat[-1:] or y != x[:-1] + product[-1:]:
+            return None
+        linear.args[0] = source
+        linear.output.facts, shapes[linear.output] = view.output.facts, y
+        return linear.output
 
 
 def _respell(layer: Layer, name: str, results: int) -> None:
