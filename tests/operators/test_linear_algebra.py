@@ -129,10 +129,11 @@ DIFFERENTIABLE = spelled("""
     x.inverse(); x.det(); x.slogdet()[1]; x.matrix_exp(); x.matrix_power(3); L.pinv(x)
     L.pinv(x[:, :2]); L.pinv(x[:, :, :2]); L.solve(x, x.sin()); L.cholesky(x @ x.mT)
     L.svdvals(x); L.eigvalsh(x + x.mT); L.qr(x)[1]; L.matrix_norm(x, "nuc"); L.inv_ex(x)[0]
+    L.solve(x, x.detach()); x.detach().cholesky_solve(x + 9)
     x.cholesky_solve(x + 9); L.lstsq(x[:, :, :2], x.sin())[0]
     L.svd(x, False)[0] @ L.svd(x, False)[2]; L.matrix_sqrth(x @ x.mT)
     L.eigvals(x).abs().sum(-1); L.eig(x)[1].abs().sum(-1)
-    L.lu(x)[2]; L.eigh(x + x.mT)[1].abs()
+    L.lu(x)[2]; L.qr(x)[0]; L.eigh(x + x.mT)[1].abs()
 """).strip().splitlines()
 
 

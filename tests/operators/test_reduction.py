@@ -71,7 +71,7 @@ def test_statistics():
     )
     formulas = """
         a.cov(); a.corrcoef(); a.cov(correction=0, fweights=torch.arange(6))
-        a.var(); a.std(0, False); a.cov(correction=2, aweights=torch.arange(6.0) + 1)
+        a.var(); a.std(0, False); a.cov(correction=2, aweights=a.reshape(-1, 6)[0].abs() + 1)
     """
     x = torch.randn(3, 6)
     check_all(formulas, zip([x, x[0], x.double(), (x * 9).long(), x + 1j * x.flip(0)]))
@@ -123,7 +123,7 @@ def test_gradients():
     with_ties = torch.tensor([[0.0, 2, 2, -1], [1, 1, 1, 1], [0, 0, 3, -2]])
     ties = "x.amax(1); x.float().amin(1); x.max(1)[0]; x.max()"
     same_gradients(
-        together("x", ties, "x.float().max(); x.prod(1); x.std(1)"), with_ties
+        together("x", ties, "x.float().max(); x.cumprod(1); x.std(1)"), with_ties
     )
 
 

@@ -44,8 +44,7 @@ def unique(
         return distinct(x, dim, consecutive)
     values, inverse, counts = distinct(x.flatten(), 0, consecutive)
     nothing = paddle.zeros([0], "int64")
-    has_inverse = return_inverse or (return_counts and not consecutive)
-    inverse = inverse.reshape(x.shape) if has_inverse else nothing
+    inverse = inverse.reshape(x.shape) if return_inverse else nothing
     return values, inverse, counts if return_counts else nothing
 
 

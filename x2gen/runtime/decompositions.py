@@ -49,17 +49,26 @@ def cholesky_ex(x: Tensor, upper: bool = False) -> tuple[Tensor, Tensor]:
 def lu_unpack(
     x: Tensor, LU_pivots: Tensor, unpack_data: bool = True, unpack_pivots: bool = True
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """What is not asked for is empty, where Paddle leaves it unset."""
-    order, lower, upper = paddle.linalg.lu_unpack(x, LU_pivots)
-    nothing = paddle.zeros([0], x.dtype)
-    factors = (lower, upper) if unpack_data else (nothing, nothing)
-    return order if unpack_pivots else nothing, *factors
+    """Paddle's backward pass crashes unless both factors are used."""
+    order = lower = upper = paddle.zeros([0], x.dtype)
+    if unpack_pivots:
+        order = paddle.linalg.lu_unpack(x.detach(), LU_pivots)[0]
+    if unpack_data:
+        side = min(x.shape[-2:])
+        lower = x[..., :side].tril(-1) + identities(x, x.shape[-2], side)
+        upper = x[..., :side, :].triu()
+    return order, lower, upper
 
 
 def qr(x: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
-    """Gives a pair in the mode "r" too."""
-    result = paddle.linalg.qr(x, mode)
-    return (paddle.zeros([0], x.dtype), result) if mode == "r" else result
+    """Always a pair. Paddle's backward pass crashes unless both factors are used."""
+    if mode == "r":
+        return paddle.zeros([0], x.dtype), paddle.linalg.qr(x, mode)
+    q, r = paddle.linalg.qr(x, mode)
+    if x.stop_gradient:
+        return q, r
+    zero = 0 * (q.sum() + r.sum())
+    return q + zero, r + zero
 
 
 def reflected(x: Tensor, tau: Tensor, other: Tensor) -> Tensor:
@@ -128,7 +137,7 @@ def eigvalsh(x: Tensor, UPLO: str = "L") -> Tensor:
 
 
 def eig(x: Tensor) -> tuple[Tensor, Tensor]:
-    """Paddle's backward pass crashes unless both results are used."""
+    """Paddle's gradient is wrong for a batch."""
     values, vectors = paddle.linalg.eig(x.detach())
     if x.stop_gradient:
         return values, vectors

@@ -7,6 +7,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from x2gen.runtime.arithmetic import div, mul
 from x2gen.runtime.promotion import (
     common_dtype,
     floating,
@@ -86,8 +87,7 @@ def trapezoid_areas(y: Tensor, x: Tensor | None, dx: Any, dim: int) -> Tensor:
         dx = diff(x).reshape([-1] + [1] * (y.ndim - dim - 1))
     elif x is not None:
         dx = diff(x.reshape([1] * (y.ndim - x.ndim) + list(x.shape)), dim=dim)
-    heights, dx = promote(floating(heights), dx)
-    return widened(lambda wide: wide * widen(dx) / 2, heights)
+    return div(mul(floating(heights) if x is None else heights, dx), 2)
 
 
 def trapezoid(y: Tensor, x: Tensor | None = None, dx: Any = 1, dim: int = -1) -> Tensor:

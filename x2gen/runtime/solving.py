@@ -7,7 +7,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from x2gen.runtime.decompositions import identities, svdvals
+from x2gen.runtime.decompositions import identities, lu_unpack, svdvals
 from x2gen.runtime.functions import sign
 from x2gen.runtime.norms import squared_magnitude
 from x2gen.runtime.promotion import with_dtype
@@ -18,11 +18,12 @@ def solve_triangular(
     x: Tensor, B: Tensor, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
     """Solves from the right too."""
-    if left:
-        return paddle.linalg.triangular_solve(x, B, upper, False, unitriangular)
-    return paddle.linalg.triangular_solve(
-        x.mT, B.mT, not upper, False, unitriangular
-    ).mT
+    if not left:
+        return solve_triangular(x.mT, B.mT, not upper, True, unitriangular).mT
+    if B.stop_gradient and not x.stop_gradient:  # else the gradient of `x` is wrong
+        B = B.clone()
+        B.stop_gradient = False
+    return paddle.linalg.triangular_solve(x, B, upper, False, unitriangular)
 
 
 def triangular_solve(
@@ -33,7 +34,8 @@ def triangular_solve(
     unitriangular: bool = False,
 ) -> tuple[Tensor, Tensor]:
     """`torch.triangular_solve`: the right-hand side comes first, and `A` is returned."""
-    solution = paddle.linalg.triangular_solve(A, x, upper, transpose, unitriangular)
+    matrix = A.mT if transpose else A
+    solution = solve_triangular(matrix, x, upper != transpose, True, unitriangular)
     return solution, A.expand([*solution.shape[:-2], *A.shape[-2:]]).clone()
 
 
@@ -52,8 +54,8 @@ def lu_solve(
     LU: Tensor, pivots: Tensor, B: Tensor, left: bool = True, conjugated: bool = False
 ) -> Tensor:
     """Solves from the right too, and with the adjoint of a complex matrix."""
-    order, lower, upper = paddle.linalg.lu_unpack(LU, pivots)
-    order, B = order.detach(), B if left else adjoint(B)
+    order, lower, upper = lu_unpack(LU, pivots)
+    B = B if left else adjoint(B)
     if conjugated == left:
         halfway = solve_triangular(adjoint(upper), B, False)
         solution = order @ solve_triangular(adjoint(lower), halfway, True)

@@ -6,7 +6,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from x2gen.runtime.norms import squared_magnitude
+from x2gen.runtime.norms import guarded_root, squared_magnitude
 from x2gen.runtime.promotion import floating, widen, widened, with_dtype
 from x2gen.runtime.reduction import (
     Axes,
@@ -34,7 +34,7 @@ def deviation(
     x: Tensor, dim: Axes = None, correction: float | None = 1, keepdim: bool = False
 ) -> Tensor:
     """The square root of `variance`."""
-    result = variance(widen(x), dim, correction, keepdim).sqrt()
+    result = guarded_root(variance(widen(x), dim, correction, keepdim), 2)
     return result if x.is_complex() else with_dtype(result, x.dtype)
 
 

@@ -23,7 +23,7 @@ linalg = paddle.linalg
 for _name in """
     cholesky_ex inv_ex solve_ex solve_triangular lstsq tensorinv tensorsolve slogdet cond
     householder_product matrix_exp matrix_power matrix_sqrth matrix_norm svdvals vander
-    eig eigh eigvalsh
+    qr eig eigh eigvalsh
     """.split():
     helper(f"linalg_{_name}", _name, ignores="check_errors")
 helper("cholesky_solve cholesky_inverse triangular_solve lu_unpack ormqr")
@@ -37,7 +37,7 @@ emit("trace", lambda x: ops.reduce_sum(x.diagonal()))
 emit("vander", lambda x, N, increasing: ops.vander(x, N, increasing))
 emit("orgqr", lambda x, input2: ops.householder_product(x, input2))
 emit("linalg_lu_factor", lambda x: linalg.lu(x))
-emit("linalg_lu", lambda x: linalg.lu_unpack(starred(linalg.lu(x))))
+emit("linalg_lu", lambda x: ops.lu_unpack(starred(linalg.lu(x))))
 emit(
     "linalg_lu_factor_ex _lu_with_info",
     lambda x: linalg.lu(x, get_infos=True),
@@ -63,12 +63,6 @@ def _cholesky(x: Arg, upper: Arg) -> Expr:
 def _solve(A: Arg, B: Arg, left: Arg) -> Expr:
     is_stock = dtype_of(A) in REAL and rank_of(A) == 2
     return (linalg if is_stock else ops).solve(A, B, left=optional(left, True))
-
-
-@emit("linalg_qr")
-def _qr(x: Arg, mode: Arg) -> Expr:
-    is_pair = equals(mode, "reduced") or equals(mode, "complete")
-    return (linalg if is_pair else ops).qr(x, mode=optional(mode, "reduced"))
 
 
 @emit("linalg_svd", ignores="driver")
