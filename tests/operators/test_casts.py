@@ -18,6 +18,7 @@ def test_casts_and_copies():
         torch.result_type(a, b); torch.result_type(a, 1.5); torch.can_cast(a.dtype, b.dtype)
         torch.promote_types(a.dtype, b.dtype); a.to(torch.result_type(a, b))
         torch.as_tensor(a, dtype=b.dtype); a.to(torch.long if flag else None)
+        torch._cast_Float(a); torch._cast_Long(a); torch._cast_Byte(a.abs()); a.to_dense()
     """
     calls = [(a, b, a.dtype == b.dtype) for a in SAMPLES for b in SAMPLES]
     check_all(formulas, calls, "a, b, flag: bool")

@@ -52,7 +52,7 @@ def test_scans():
         torch.cumulative_trapezoid(a, a.flip(0), dim=0); torch.trapezoid(a, dx=0.5, dim=0)
     """)
     formulas = """
-        a.logcumsumexp(0); torch.gradient(a); torch.gradient(a, spacing=[2.0], dim=[0])
+        a.logcumsumexp(0); torch.gradient(a); torch.gradient(a, spacing=2.0, dim=[0])
         torch.gradient(a, spacing=[a[0, :, 0].abs().cumsum(0) + torch.arange(4)], dim=[1], edge_order=2)
     """
     check_all(formulas, [(x,) for dtype in DTYPES for x in blocks(dtype)])
@@ -97,6 +97,16 @@ def test_nan_and_infinities():
     check_all(formulas, [(torch.tensor(rows),)])
     known = "a.max(); a.amin(2); a.max(2)[0]; a.amax(1); a.any(2); a.all(2)"
     check_known(known, [(torch.tensor(rows),)])
+
+
+def test_tiny_values_are_told_apart():
+    formulas = """
+        a.argmax(); a.min(0); a.norm(2, 0) * 1e17; a.norm(0, 0); a.count_nonzero(); a.all()
+        torch.isin(a, a[:2]); a.mode()[1]; a.std() * 1e17; a.nonzero()
+    """
+    calls = [(torch.tensor([2e-17, 3e-17, 1e-17, 1e-17, 0]),)]
+    check_all(formulas, calls)
+    check_known(formulas, calls)
 
 
 def test_variance_far_from_zero():

@@ -17,7 +17,8 @@ _UNDECLARED_VIEWS = aten("""
     dropout feature_dropout alpha_dropout feature_alpha_dropout type_as atleast_1d
     atleast_2d atleast_3d broadcast_tensors meshgrid einsum sum_to_size as_tensor
     unsafe_chunk unsafe_split unsafe_split_with_sizes _unsafe_view conj_physical
-    cartesian_prod prim::data to_dense
+    cartesian_prod prim::data to_dense _cast_Byte _cast_Char _cast_Short _cast_Int
+    _cast_Long _cast_Half _cast_Float _cast_Double
     """)
 # These change which memory a tensor names, not the memory.
 RESHAPES_IN_PLACE = aten("""

@@ -12,7 +12,7 @@ from x2gen.ir.effects import aten
 from x2gen.ir.graph import Const, Layer, Member, Operand, fixed_items, producer
 from x2gen.ir.program import Module
 from x2gen.ir.subscript import INDEX, NEW_AXIS, SLICE
-from x2gen.ir.types import UNKNOWN, Facts
+from x2gen.ir.types import TENSOR, UNKNOWN, Facts, list_of
 
 _DtypeRule = Callable[[Layer], "str | None"]
 _RankRule = Callable[[Layer], Facts]  # only its rank and min_rank count
@@ -150,6 +150,30 @@ def _boxed(layer: Layer) -> str | None:
     )
 
 
+def _of_floats(layer: Layer) -> str | None:
+    """For operators that promote, or that widen integers, but leave one float dtype be."""
+    lists = [_items(arg) for arg in layer.args if arg.type == list_of(TENSOR)]
+    given = [arg.facts for arg in layer.args if arg.type == TENSOR]
+    found = {facts.dtype for facts in sum(lists, given)}
+    return found.pop() if len(found) == 1 and found <= set(dtypes.FLOATS) else None
+
+
+def _spectrum(layer: Layer) -> str | None:
+    dtype = _floating(_same)(layer)
+    is_wide = dtype in (*dtypes.REAL, *dtypes.COMPLEXES)
+    return dtypes.promote(dtype, "complex64") if dtype and is_wide else None
+
+
+def _part(rule: _DtypeRule) -> _DtypeRule:
+    """The dtype of the real part."""
+
+    def part(layer: Layer) -> str | None:
+        dtype = rule(layer)
+        return dict(zip(dtypes.COMPLEXES, dtypes.REAL)).get(dtype or "", dtype)
+
+    return part
+
+
 # Ranks
 
 
@@ -276,6 +300,14 @@ def _nested(layer: Layer) -> Facts:
     return Facts(rank=sum(part.kind == "list" for part in data.type.walk()))
 
 
+def _contracted(layer: Layer) -> Facts:
+    _, arrow, output = str(layer.attrs.get("equation")).partition("->")
+    letters = sum(map(str.isalpha, output))
+    return (
+        Facts(rank=letters) if arrow and "." not in output else Facts(min_rank=letters)
+    )
+
+
 def _unknown(layer: Layer) -> Facts:
     return UNKNOWN
 
@@ -318,7 +350,7 @@ _rule(
     """,
 )
 _rule(_same, _broadcast, "masked_fill")
-_rule(_real, _kept, "abs")
+_rule(_part(_same), _kept, "abs real imag")
 _rule(_asked_or(_same), _kept, "softmax log_softmax zeros_like ones_like full_like")
 _rule(_asked_or(_same), _kept, "empty_like rand_like randn_like")
 _rule(
@@ -383,3 +415,14 @@ _rule(_asked_or(_of_scalars("start", "end", "step")), _exactly(1), "arange")
 _rule(_asked_or(_of_scalars("t", "data")), _nested, "tensor as_tensor")
 _rule(_asked_or(_fixed("float32")), _exactly(0), "scalar_tensor")
 _rule(_boxed, _exactly(0), "prim::NumToTensor")
+_rule(_of_floats, _contracted, "einsum")
+_rule(_of_floats, _exactly(2), "outer")
+_rule(_of_floats, _at_least(2), "cdist")
+_rule(_of_floats, _broadcast, "lerp addcmul addcdiv atan2 linalg_cross")
+_rule(_of_floats, _unknown, "cosine_similarity pairwise_distance tensordot")
+_rule(_asked_or(_of_floats), _unknown, "linalg_norm")
+_rule(_same, _kept, "inverse linalg_inv linalg_cholesky fft_fftshift fft_ifftshift")
+_rule(_same, _at_least(1), "repeat_interleave")
+for _suffix in ("", "2", "n"):
+    _rule(_spectrum, _kept, f"fft_fft{_suffix} fft_ifft{_suffix} fft_rfft{_suffix}")
+    _rule(_part(_spectrum), _kept, f"fft_irfft{_suffix}")

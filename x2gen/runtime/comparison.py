@@ -29,7 +29,7 @@ def ge(x: Any, other: Any) -> paddle.Tensor:
 
 
 def eq(x: Any, other: Any) -> paddle.Tensor:
-    """Exact equality. Paddle's `==` takes floats within 1e-8 for equal."""
+    """Exact equality. Paddle's `==` takes floats within 1e-15 for equal."""
     a, b = promote(x, other)
     category = DTYPE_PLACES[a.dtype][0]
     if category == 3:
@@ -39,7 +39,7 @@ def eq(x: Any, other: Any) -> paddle.Tensor:
 
 
 def ne(x: Any, other: Any) -> paddle.Tensor:
-    """Exact inequality. Paddle's `!=` takes floats within 1e-8 for equal."""
+    """Exact inequality. Paddle's `!=` takes floats within 1e-15 for equal."""
     return ~eq(x, other)
 
 

@@ -13,7 +13,7 @@ from x2gen.runtime.products import matmul
 from x2gen.runtime.promotion import with_dtype
 from x2gen.runtime.reduction import Axes, holds_nothing, reduced_axes
 from x2gen.runtime.scans import cumprod
-from x2gen.runtime.shape import adjoint
+from x2gen.runtime.shape import adjoint, at_least
 from x2gen.runtime.solving import inv_ex
 
 
@@ -52,6 +52,7 @@ def matrix_sqrth(x: Tensor) -> Tensor:
 
 def vander(x: Tensor, N: int | None = None, increasing: bool = True) -> Tensor:
     """Takes batches, and gives int64 for any integers."""
+    x = at_least(x, 1)
     count = x.shape[-1] if N is None else N
     factors = x.unsqueeze(-1).expand([*x.shape, count])
     is_first = paddle.arange(count) == 0

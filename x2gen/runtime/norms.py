@@ -18,7 +18,7 @@ def guarded_root(total: Tensor, degree: float) -> Tensor:
     """`total ** (1 / degree)`, with a gradient of 0 instead of NaN at 0."""
     if degree < 0:
         return total ** with_dtype(1 / degree, total.dtype)
-    is_zero = total == 0
+    is_zero = total <= 0
     total = paddle.where(is_zero, paddle.ones_like(total), total)
     root = total.sqrt() if degree == 2 else total ** with_dtype(1 / degree, total.dtype)
     return paddle.where(is_zero, paddle.zeros_like(root), root)
@@ -40,7 +40,7 @@ def vector_norm(
         result = wide.abs().sum(dim, keepdim=keepdim)
     elif ord == 0:
         size = wide.abs()
-        result = (size != 0).astype(size.dtype).sum(dim, keepdim=keepdim)
+        result = size.astype("bool").astype(size.dtype).sum(dim, keepdim=keepdim)
     elif abs(ord) == math.inf:
         result = (paddle.max if ord > 0 else paddle.min)(wide.abs(), dim, keepdim)
     else:

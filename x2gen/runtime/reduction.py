@@ -91,24 +91,26 @@ def amin(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
     return widened(paddle.min, x, dim, keepdim)
 
 
-def first_place(x: Tensor, value: Tensor, dim: int | None, keepdim: bool) -> Tensor:
-    """Where `x` first equals `value` or is NaN."""
+def first_place(
+    x: Tensor, is_extreme: Tensor, dim: int | None, keepdim: bool
+) -> Tensor:
+    """Where `x` first is extreme or NaN."""
     if x.ndim == 0:
         return paddle.zeros([], "int64")
-    hits = (x == value) | paddle.isnan(x)
+    hits = is_extreme | paddle.isnan(x)
     return hits.astype("int32").argmax(dim, keepdim)
 
 
 def argmax(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Picks NaN, which Paddle skips, and takes every dtype and 0-dim tensors."""
     x = widen(x)
-    return first_place(x, x.max(dim, keepdim=True), dim, keepdim)
+    return first_place(x, x >= x.max(dim, keepdim=True), dim, keepdim)
 
 
 def argmin(x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """Picks NaN, which Paddle skips, and takes every dtype and 0-dim tensors."""
     x = widen(x)
-    return first_place(x, x.min(dim, keepdim=True), dim, keepdim)
+    return first_place(x, x <= x.min(dim, keepdim=True), dim, keepdim)
 
 
 def picked(x: Tensor, index: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, Tensor]:

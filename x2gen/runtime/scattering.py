@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import paddle
 
+from x2gen.runtime.comparison import eq
 from x2gen.runtime.indexing import (
     clamped_indices,
     flat_positions,
@@ -100,7 +101,7 @@ def extreme_rows(
     )
     if x.stop_gradient and values.stop_gradient:
         return best
-    own, received = x == best, values == best.gather(rows)
+    own, received = eq(x, best), eq(values, best.gather(rows))
     total = x if include_self else paddle.scatter(x, rows, paddle.zeros_like(values))
     total = total.masked_fill(~own, 0).index_add(
         rows, 0, values.masked_fill(~received, 0)

@@ -20,9 +20,8 @@ def solve_triangular(
     """Solves from the right too."""
     if not left:
         return solve_triangular(x.mT, B.mT, not upper, True, unitriangular).mT
-    if B.stop_gradient and not x.stop_gradient:  # else the gradient of `x` is wrong
-        B = B.clone()
-        B.stop_gradient = False
+    if not x.stop_gradient:  # Paddle's gradient is wrong unless `B` needs one too
+        B = B + 0 * x.diagonal(0, -2, -1).sum()
     return paddle.linalg.triangular_solve(x, B, upper, False, unitriangular)
 
 

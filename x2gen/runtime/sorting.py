@@ -6,6 +6,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from x2gen.runtime.comparison import eq
 from x2gen.runtime.promotion import promote, widen, with_dtype
 from x2gen.runtime.reduction import holds_nothing, reduce_sum
 
@@ -128,5 +129,5 @@ def isin(x: Any, candidates: Any, invert: bool = False) -> Tensor:
     ordered = candidates.flatten().sort()
     places = insertion_points(ordered, x.flatten(), right=False)
     nearest = paddle.concat([ordered, ordered[-1:]]).index_select(places)
-    found = nearest.reshape(x.shape) == x
+    found = eq(nearest.reshape(x.shape), x)
     return ~found if invert else found

@@ -116,7 +116,8 @@ def _floor_divide(layer: Layer, x: Arg, other: Arg) -> Expr:
 
 @emit("remainder")
 def _remainder(layer: Layer, x: Arg, other: Arg) -> Expr:
-    plain = _infix(layer, operator.mod, x, other)
+    has_kernel = promoted_dtype(x, other) in dtypes.WIDE
+    plain = _infix(layer, operator.mod, x, other) if has_kernel else None
     return ops.remainder(x, other) if plain is None else plain
 
 

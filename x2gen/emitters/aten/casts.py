@@ -43,10 +43,17 @@ def _to(
     return converted(x, dtype)
 
 
-emit("_to_copy clone lift_fresh_copy", _copy_as)
+def _legacy_cast(name: str, dtype: str) -> None:
+    emit(f"_cast_{name}", lambda x: converted(x, dtype), aliases=True)
+
+
+for _code, _name in enumerate("Byte Char Short Int Long Half Float Double".split()):
+    _legacy_cast(_name, BY_CODE[_code])
+emit("_to_copy clone lift_fresh_copy _lazy_clone", _copy_as)
 emit("detach_copy", lambda x: x.detach().clone())
 emit("detach prim::data", lambda x: x.detach(), aliases=True)
 emit("cpu cuda pin_memory lift lift_fresh", lambda x: x, aliases=True)
+emit("to_dense", lambda x: x, aliases=True)  # no tensor is sparse
 emit("copy", lambda x, src: ops.filled_with(x, src))
 emit("fill.Tensor", lambda x, value: ops.filled_with(x, value))
 

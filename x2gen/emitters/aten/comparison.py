@@ -54,11 +54,11 @@ def _equality(kernel: str, synonym: str = "") -> None:
 
 
 def _is_told_apart(x: Expr, number: Arg) -> bool:
-    """Paddle takes floats within 1e-8 for equal. From 0.25 up, no float32 is so near."""
+    """Paddle takes floats within 1e-15 for equal. From 1e-6 up, no float32 is so near."""
     if dtype_of(x) in WHOLE and kind_of(number) == "int":
         return True
     is_single = promoted_dtype(x, number) == "float32"
-    return is_single and is_constant(number) and abs(number) >= 0.25
+    return is_single and is_constant(number) and abs(number) >= 1e-6
 
 
 _order("lt", "less")

@@ -20,5 +20,5 @@ emit("view_as_complex view_as_complex_copy", lambda x: paddle.as_complex(x.clone
 emit("complex", lambda real, imag: paddle.complex(real, imag))
 emit("resolve_conj resolve_neg", lambda x: x, aliases=True)
 emit("_neg_view", lambda x: -x)
-helper("conj _conj conj_physical _conj_physical", "conjugate")
+helper("conj _conj _conj_copy conj_physical _conj_physical", "conjugate")
 helper("angle polar")

@@ -120,6 +120,9 @@ def _arange(end: Arg, dtype: Arg, start: Arg = 0, step: Arg = 1) -> Expr:
     return paddle.arange(*bounds).astype(dtype)
 
 
+emit("_dim_arange", lambda like, dim: paddle.arange(like.shape[dim]))
+
+
 @emit("linspace.")
 def _linspace(start: Arg, end: Arg, steps: Arg, dtype: Arg) -> Arg:
     if dtype not in (None, *dtypes.REAL) or "complex" in map(kind_of, (start, end)):

@@ -44,7 +44,8 @@ def _index_select(x: Arg, dim: Arg, index: Arg) -> Expr:
 
 @emit("gather")
 def _gather(x: Arg, dim: Arg, index: Arg) -> Any:
-    if dtype_of(x) in dtypes.WIDE and has_axes(x) and has_axes(index):
+    fits = len({rank_of(x), rank_of(index)} - {None}) < 2  # an empty index need not
+    if dtype_of(x) in dtypes.WIDE and has_axes(x) and has_axes(index) and fits:
         return x.take_along_axis(index, dim, broadcast=False)
     return NotImplemented
 

@@ -86,6 +86,8 @@ emit("all", _truth("all"))
 helper("all", "reduce_all")
 emit("any", _truth("any"))
 helper("any", "reduce_any")
+emit("_is_all_true", lambda x: x.all())
+emit("_is_any_true", lambda x: x.any())
 
 
 def _extreme(kind: str) -> Callable[..., Expr]:
