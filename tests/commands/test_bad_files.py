@@ -125,6 +125,31 @@ def test_the_limit_on_depth():
     assert "levels deep" in refusal(save(model, (torch.ones(1),)))
 
 
+def nested(header, depth):
+    lines = [" " * n + header.format(n) for n in range(1, depth + 1)]
+    body = "".join(f"{line}\n{' ' * n} x = x + 1\n" for n, line in enumerate(lines, 1))
+    return save(from_text(f"def f(x, n: int):\n{body} return x"))
+
+
+def test_deep_branches_convert_up_to_the_limit():
+    branch = "if n > {}:"
+    assert converted(nested(branch, limits.MAX_DEPTH - 3))["ok"]
+    assert "levels deep" in refusal(nested(branch, limits.MAX_DEPTH + 1))
+
+
+def test_deep_modules_convert_up_to_the_limit():
+    model = nn.Linear(2, 2)
+    for _ in range(limits.MAX_DEPTH - 3):
+        model = nn.Sequential(model)
+    assert converted(save(model, (torch.ones(2),)))["ok"]
+
+
+def test_more_nested_loops_than_python_allows():
+    loop = "for i{} in range(n // 3):"
+    assert converted(nested(loop, 18), "--input", "n=3")["ok"]
+    assert "loops" in refusal(nested(loop, 22))
+
+
 def test_the_limit_on_nodes(monkeypatch):
     monkeypatch.setattr(limits, "MAX_NODES", 20)
     code = "def f(x):\n" + "  x = x.sin()\n" * 21 + "  return x"

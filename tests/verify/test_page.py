@@ -44,6 +44,17 @@ def test_the_page_stands_alone_and_names_stay_text(page):
     assert "<script" not in (page.with_name("package") / "README.md").read_text()
 
 
+def test_the_page_can_go_into_the_package(tmp_path):
+    path, out = save(nn.Tanh()), tmp_path / "out"
+    for _ in range(2):
+        x2gen("convert", path, "-o", out, "--report", out / "report.html")
+        assert "verified" in (out / "report.html").read_text()
+    error = x2gen(
+        "verify", path, out, "--report", out / "model.py" / "a", status=1
+    ).stderr
+    assert "cannot write" in error
+
+
 @pytest.mark.skipif(not BROWSER, reason="chromium is not installed")
 def test_in_a_browser(page, tmp_path):
     flags = (
@@ -57,4 +68,4 @@ def test_in_a_browser(page, tmp_path):
     assert dom.count("<circle") == 3 and dom.count('fill="var(--bad)"') == 1
     assert dom.count("<tr title=") == 4
     assert re.search(r'<span class="marked"><i>\d+</i>.*0\.5', dom)
-    assert "torch.mul(" in dom
+    assert "torch.mul(" in dom and "probe" not in dom

@@ -122,6 +122,16 @@ def test_concatenated_arguments_share_a_width():
     assert inputs_of(save(Critic()))[0] == "state=2x4:float32, action=2x3:float32"
 
 
+def test_lengths_and_indices():
+    class Packed(Recurrent):
+        def forward(self, x, lengths, rows):
+            packed = nn.utils.rnn.pack_padded_sequence(x, lengths, True, False)
+            return self.lstm(packed)[1][0][0][rows]
+
+    first = inputs_of(save(Packed()))[0]
+    assert first == "x=2x8x5:float32, lengths=2:int64, rows=2:int64"
+
+
 def test_a_recurrent_state():
     assert inputs_of(save(Recurrent()))[0] == (
         "x=2x8x5:float32, state=(1x2x6:float32, 1x2x6:float32)"

@@ -7,6 +7,7 @@ import keyword
 import re
 import shutil
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from x2gen.commands.terminal import Progress, Result, describe_failure
@@ -14,7 +15,7 @@ from x2gen.conversion import Options, write
 from x2gen.errors import ConversionError, UsageError
 from x2gen.verify.checks import Checks
 from x2gen.verify.report import MISMATCHED, NOT_VERIFIED, Report
-from x2gen.writer.folder import Stage, staging
+from x2gen.writer.folder import Stage, replacing_file, staging
 
 
 def convert_file(
@@ -27,12 +28,14 @@ def convert_file(
 ) -> Result:
     """Without `checks`, the package is not verified."""
     with staging(target, force) as stage:
+        page = stage.work / "report.html"  # its own place may be inside the target
         missing = write(path, stage.folder, options, progress).missing
         if missing:
             left = f"model.py has functions to fill in, for {', '.join(missing)}"
             report = Report(NOT_VERIFIED, f"{left}. Then run x2gen verify")
         elif checks:
-            report = _verified(path, stage.folder, checks, progress)
+            staged = replace(checks, page=checks.page and page)
+            report = _verified(path, stage.folder, staged, progress)
         else:
             report = Report(NOT_VERIFIED, "--no-verify was given")
         is_mismatched = report.verdict == MISMATCHED
@@ -42,6 +45,9 @@ def convert_file(
         else:
             stage.commit()
             written, head = target, f"Wrote {target}"
+        if checks and checks.page and page.exists():
+            with replacing_file(checks.page) as file:
+                shutil.copyfile(page, file)
     hint = _import_hint(written)
     head += ", for debugging only." if is_mismatched else f". {hint}"
     data = {"package": str(written), "hint": hint, "missing": missing}

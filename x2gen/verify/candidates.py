@@ -9,7 +9,7 @@ from typing import Any
 from x2gen.ir import dtypes
 from x2gen.ir.types import Type
 from x2gen.verify.demands import Demands
-from x2gen.verify.guesses import BATCH, LENGTH, SIDES, Free, Guess
+from x2gen.verify.guesses import BATCH, LENGTH, LENGTH_BOUNDS, SIDES, Free, Guess
 from x2gen.verify.slots import Slot
 from x2gen.verify.spec import TensorSpec
 
@@ -72,6 +72,7 @@ def _inferred(slot: Slot, demands: Demands, dtype: str) -> list[Guess]:
     own = list(dict.fromkeys(own))[:_MAX_DEMANDS]
     if own and own[0].bounds:  # ids must be in range for every table that they reach
         own.sort(key=lambda guess: guess.bounds[1] if guess.bounds else 2**63)
+        own.sort(key=lambda guess: guess.bounds != LENGTH_BOUNDS)
     others = [found[0] for s, found in demands.tensors.items() if found and s != slot]
     has_ids = any(guess.bounds for guess in others)
     masks = [
@@ -83,7 +84,7 @@ def _inferred(slot: Slot, demands: Demands, dtype: str) -> list[Guess]:
     anything.insert(2, Guess((BATCH, LENGTH), "int64", (0, 8)))
     anything.append(Guess((BATCH,), "int64", (0, 1)))
     is_mask = "mask" in str(slot).lower() or (has_ids and not own)
-    if is_mask and not (own and own[0].bounds):
+    if is_mask and not (own and own[0].bounds not in (None, (0, 1))):
         return masks + own + others + anything
     return own + others + anything + masks
 

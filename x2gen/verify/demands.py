@@ -11,7 +11,7 @@ from x2gen.ir.graph import LOOP, Block, Const, Function, Layer, Member, Operand,
 from x2gen.ir.program import Module, Weight
 from x2gen.ir.types import Type
 from x2gen.verify.given import arguments_of
-from x2gen.verify.guesses import BATCH, LENGTH, SIDES, Guess
+from x2gen.verify.guesses import BATCH, LENGTH, LENGTH_BOUNDS, SIDES, Guess
 from x2gen.verify.slots import Slot, required
 
 ITEM = None  # in a slot, any item of a list or of a dict
@@ -94,8 +94,7 @@ class _Walk:
         if not merged.slots:  # a weight that is cast or scaled keeps its sizes
             weight = args[0].constant if args else None
             return [_Known(weight if isinstance(weight, Weight) else None)]
-        is_consumed = self.consume(layer, args)
-        slots = {} if is_consumed else merged.slots
+        slots = _merged(self.consume(layer, args)).slots
         return [_Known(None, dict(slots)) for _ in layer.outputs]
 
     def part(self, whole: _Known, key: Any) -> _Known:
@@ -111,7 +110,8 @@ class _Walk:
                 slots[slot] = declared
         return _Known(None, slots)
 
-    def consume(self, layer: Layer, args: list[_Known]) -> bool:
+    def consume(self, layer: Layer, args: list[_Known]) -> list[_Known]:
+        """Returns the arguments whose sizes the result still has."""
         name = layer.kernel.partition("::")[2]
         if name in ("eq", "ne", "__contains__") and layer.schema.plain:
             constant = _merged(args).constant
@@ -120,15 +120,20 @@ class _Walk:
                 self.demands.values[slot] += listed
         named = {a.name: known for a, known in zip(layer.schema.arguments, args)}
         constants = {key: known.constant for key, known in named.items()}
-        is_consumed = name in _MIXING
+        is_consumed, indices = name in _MIXING, []
         for argument, known in named.items():
             slots = [_first_tensor(*pair) for pair in known.slots.items()]
             guesses = list(_guesses(name, argument, constants)) if slots else []
-            is_consumed |= bool(guesses) and "norm" not in name
+            if guesses and _is_index(name, argument):
+                indices.append(known)
+            elif guesses and "norm" not in name:
+                is_consumed = True
             for slot in slots:
                 shares = _shares(guesses, slots, slot) if argument != "hx" else []
                 self.demands.tensors[slot] += shares + guesses
-        return is_consumed
+        return (
+            [] if is_consumed else [a for a in args if all(a is not i for i in indices)]
+        )
 
 
 def _merged(items: list[_Known]) -> _Known:
@@ -155,11 +160,16 @@ def _shares(guesses: list[Guess], slots: list[Slot], slot: Slot) -> list[Guess]:
     return [Guess((BATCH, width, *rest[1:]), guesses[0].dtype)]
 
 
+def _is_index(name: str, argument: str) -> bool:
+    is_subscript = argument == "indices" and "index" in name
+    return is_subscript or argument in ("index", "lengths")
+
+
 def _guesses(name: str, argument: str, args: dict[str, Any]) -> Iterator[Guess]:
     """What the operator takes as `argument`, the likeliest first."""
     if argument == "lengths":
-        yield Guess((BATCH,), "int64", (3, 3))
-    if argument in ("index", "target") or name == "one_hot":
+        yield Guess((BATCH,), "int64", LENGTH_BOUNDS)
+    elif _is_index(name, argument) or argument == "target" or name == "one_hot":
         yield from (Guess(s, "int64", (0, 1)) for s in [(BATCH,), (BATCH, LENGTH)])
     stored = args.get("params") or [v for k, v in args.items() if "bias" not in k]
     weights = [w for w in stored if isinstance(w, Weight) and w.shape]
@@ -190,7 +200,8 @@ def _shapes(
         stack = (args["num_layers"] or 1) * (2 if args["bidirectional"] else 1)
         yield stack, BATCH, weights[1].shape[-1]
     elif name in _RECURRENT:
-        yield (BATCH, LENGTH)[:: 1 if args.get("batch_first") else -1] + (sizes[-1],)
+        order = 1 if args.get("batch_first", True) else -1  # a packed one does not say
+        yield from ((BATCH, LENGTH)[::n] + (sizes[-1],) for n in (order, -order))
         yield BATCH, sizes[-1]
     elif name.endswith("_cell"):
         yield BATCH, (weights[1].shape if argument == "hx" else sizes)[-1]

@@ -10,7 +10,6 @@ from typing import Any
 
 import torch
 
-from x2gen.errors import ConversionError
 from x2gen.verify.arguments import Call, NoInputs
 from x2gen.verify.checks import Checks
 from x2gen.verify.comparison import Finding, Tolerance, compare, has_nan
@@ -33,6 +32,7 @@ from x2gen.verify.spec import TensorSpec
 from x2gen.verify.stored import differing_weights
 from x2gen.verify.synthesis import plan_calls
 from x2gen.verify.worker.wire import Array
+from x2gen.writer.folder import replacing_file
 from x2gen.writer.manifest import edited_files, file_hash
 from x2gen.writer.package import WEIGHTS
 
@@ -63,12 +63,8 @@ def verify_file(
     if checks.page:
         progress("writing the report")
         page = render_page(path, report, session, verification.aligned())
-        try:
-            checks.page.parent.mkdir(parents=True, exist_ok=True)
-            checks.page.write_text(page, "utf-8", "backslashreplace")
-        except OSError as error:
-            cause = f"{error.strerror}; choose another --report"
-            raise ConversionError(f"cannot write {checks.page}: {cause}") from error
+        with replacing_file(checks.page) as file:
+            file.write_text(page, "utf-8", "backslashreplace")
     return report
 
 

@@ -21,6 +21,7 @@ class Free:
 BATCH, LENGTH = Free("batch"), Free("length")
 # The sides of a signal, an image and a volume.
 SIDES = {1: Free("signal"), 2: Free("image"), 3: Free("volume")}
+LENGTH_BOUNDS = (3, 3)  # for the lengths of packed sequences
 USUAL_SIZES = {
     "batch": [2, 1, 3, 4],
     "length": [8, 4, 16, 3, 2, 1, 32, 5, 6, 10, 64, 77, 128],

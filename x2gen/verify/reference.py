@@ -8,6 +8,7 @@ import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ import torch
 
 from x2gen.ir.program import Program
 from x2gen.ir.source import Source
-from x2gen.parser.archive import open_archive
+from x2gen.parser.archive import Archive, open_archive
 from x2gen.verify.arguments import Call
 from x2gen.verify.input_files import traced_inputs
 from x2gen.verify.probes import Kind, Probes, Site, module_paths
@@ -125,7 +126,7 @@ class ScriptReference(Reference):
             archive = open_archive(self.path)
         layers = (layer for f in self.program.functions() for layer in f.body.walk())
         random = {layer.kernel for layer in layers if layer.schema.random}
-        self.unit, self.watcher = archive.unit, watcher
+        self.watcher = watcher
         self.paths = module_paths(archive.module) if watcher else {}
         self.probes = Probes(archive.unit, random, bool(watcher))
         self.sites = self.probes.sites
@@ -142,12 +143,18 @@ class ScriptReference(Reference):
         with self.probes.calling(listener), torch.jit.optimized_execution(False):
             return function(*call.args.values(), **call.keywords)
 
+    @cached_property
+    def unprobed(self) -> Archive:
+        return open_archive(self.path)
+
     def script_code(self, path: str) -> str:
-        handle = dict(self.module.named_modules())[path]._c
+        handle = self.unprobed.module
+        for name in path.split(".") if path else ():
+            handle = handle.getattr(name)
         return "\n".join(handle._get_method(n).code for n in handle._method_names())
 
     def function_code(self, name: str) -> str:
-        named = (f for f in self.unit.get_functions() if f.name == name)
+        named = (f for f in self.unprobed.unit.get_functions() if f.name == name)
         return next((function.code for function in named), "")
 
 

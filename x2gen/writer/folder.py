@@ -144,6 +144,8 @@ def replacing(target: Path, force: bool) -> Iterator[Path]:
 @contextmanager
 def replacing_file(target: Path) -> Iterator[Path]:
     """Yield the path of a new file, which takes the target's place on success."""
+    if target.exists() and not target.is_file():  # a rename would replace a device
+        raise ConversionError(f"{target} is no ordinary file: choose another name")
     new = target.with_name(f".{target.name}.x2gen")
     with _write_errors(target), _parents(target), _locked(Path(f"{new}.lock")):
         try:
