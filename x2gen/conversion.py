@@ -11,6 +11,7 @@ from typing import Any
 from x2gen.errors import ConversionError
 from x2gen.ir.program import Program
 from x2gen.optimizer.pipeline import Pass, optimize
+from x2gen.parser.limits import room_to_nest
 from x2gen.parser.reading import read
 from x2gen.parser.saving import as_file
 from x2gen.plugins import loaded
@@ -41,7 +42,7 @@ def write(
     """Convert the file at `path` into the empty `folder`."""
     if options.dtype not in (None, "float32"):
         raise ConversionError(f"dtype can only be float32, not {options.dtype}")
-    with loaded(options.plugins):
+    with room_to_nest(), loaded(options.plugins):
         progress("reading")
         program = read(path)
         program.as_float32 = options.dtype is not None

@@ -147,7 +147,7 @@ def test_deep_modules_convert_up_to_the_limit():
 def test_more_nested_loops_than_python_allows():
     loop = "for i{} in range(n // 3):"
     assert converted(nested(loop, 18), "--input", "n=3")["ok"]
-    assert "loops" in refusal(nested(loop, 22))
+    assert "20 nested loops" in converted(nested(loop, 22), status=1)["error"]
 
 
 def test_the_limit_on_nodes(monkeypatch):

@@ -14,6 +14,7 @@ from x2gen.ir.graph import IF, LOOP, Function
 from x2gen.ir.printer import program_text
 from x2gen.ir.program import Module, Program, held_tensors
 from x2gen.optimizer.pipeline import optimize
+from x2gen.parser.limits import room_to_nest
 from x2gen.parser.reading import read
 from x2gen.plugins import loaded
 from x2gen.source.assembly import assemble
@@ -23,7 +24,7 @@ from x2gen.source.members import Members
 def inspect_file(
     path: Path, with_ir: bool, plugins: Sequence[Path], progress: Progress
 ) -> Result:
-    with loaded(plugins):
+    with room_to_nest(), loaded(plugins):
         return _inspected(path, with_ir, progress)
 
 

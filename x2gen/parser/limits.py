@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,6 +10,26 @@ from x2gen.errors import ConversionError
 
 MAX_DEPTH = 80  # modules, calls, branches and loops inside one another
 MAX_NODES = 250_000
+_FRAMES_FOR_A_LEVEL = 50
+
+
+@contextmanager
+def room_to_nest() -> Iterator[None]:
+    """Python's own limit on recursion is too low for a model of MAX_DEPTH."""
+    before = sys.getrecursionlimit()
+    sys.setrecursionlimit(before + MAX_DEPTH * _FRAMES_FOR_A_LEVEL)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(before)
+
+
+def check_nodes(count: int) -> None:
+    if count > MAX_NODES:
+        raise ConversionError(
+            f"the model has more than {MAX_NODES:,} nodes, which is the limit: "
+            "script its loops instead of tracing them, or convert it in parts"
+        )
 
 
 class Limits:
@@ -26,11 +47,7 @@ class Limits:
                 f"{place} is nested more than {MAX_DEPTH} levels deep, which is the "
                 "limit: flatten the model"
             )
-        if self.nodes > MAX_NODES:
-            raise ConversionError(
-                f"the model has more than {MAX_NODES:,} nodes, which is the limit: "
-                "script its loops instead of tracing them, or convert it in parts"
-            )
+        check_nodes(self.nodes)
         try:
             yield
         finally:

@@ -12,7 +12,7 @@ from x2gen.ir.types import Type
 from x2gen.parser.archive import Archive
 from x2gen.parser.graphs import read_graph
 from x2gen.parser.hooks import call_with_hooks
-from x2gen.parser.limits import Limits
+from x2gen.parser.limits import Limits, check_nodes
 from x2gen.parser.shared_state import refuse_shared_state
 from x2gen.parser.signatures import read_type, unmangled
 from x2gen.parser.state import StateReader
@@ -32,6 +32,7 @@ class _ProgramReader:
         self.classes: dict[str, ScriptClass] = {}
         self.program = Program(self.module(archive.module, ()))
         self.program.extra_files = archive.extra_files()
+        check_nodes(sum(map(_outer_nodes, self.handles.values())))
         self.read_entries()
         self.read_attributes()
         refuse_shared_state(self.handles, self.state.fields, self.every_function())
@@ -147,6 +148,12 @@ class _ProgramReader:
                 value = self.state.data(argument.default_value, argument.type)
                 function.defaults[index] = value
         return function
+
+
+def _outer_nodes(handle: Any) -> int:
+    """A quick count, to refuse a huge model before it is read."""
+    graphs = [handle._get_method(name).graph for name in handle._method_names()]
+    return sum(len(list(graph.nodes())) for graph in graphs)
 
 
 def _may_be_entry(module: Module, name: str) -> bool:

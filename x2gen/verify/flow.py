@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from x2gen.parser.limits import room_to_nest
 from x2gen.verify.arguments import Call, NoInputs
 from x2gen.verify.checks import Checks
 from x2gen.verify.comparison import Finding, Tolerance, compare, has_nan
@@ -41,6 +42,7 @@ _SENSITIVITY = 10
 _STILL_CLOSE = 1e-3
 
 
+@room_to_nest()
 def verify_file(
     path: Path,
     package: Path,
