@@ -105,7 +105,11 @@ def test_linear_systems():
         sides = [(*a.shape[:-1], 2), a.shape[:-1], (a.shape[-1], 1)]
         calls += [(a, torch.randn(side, dtype=a.dtype)) for side in sides]
     check_all(spelled(formulas), calls, "a, b", **LOOSE)
-    check_known(spelled("L.solve(a, b); L.cholesky(a @ a.mT)"), calls[:1], "a, b")
+    check_known(
+        spelled("L.cholesky(a @ a.mT); L.cholesky(a @ a.mT, upper=True)"),
+        calls[:1],
+        "a, b",
+    )
 
 
 def test_least_squares():
@@ -129,8 +133,8 @@ DIFFERENTIABLE = spelled("""
     x.inverse(); x.det(); x.slogdet()[1]; x.matrix_exp(); x.matrix_power(3); L.pinv(x)
     L.pinv(x[:, :2]); L.pinv(x[:, :, :2]); L.solve(x, x.sin()); L.cholesky(x @ x.mT)
     L.svdvals(x); L.eigvalsh(x + x.mT); L.qr(x)[1]; L.matrix_norm(x, "nuc"); L.inv_ex(x)[0]
-    L.solve(x, x.detach()); x.detach().cholesky_solve(x + 9)
-    x.cholesky_solve(x + 9); L.lstsq(x[:, :, :2], x.sin())[0]
+    L.solve(x, x.detach()); x.detach().cholesky_solve(x.tril() * 9)
+    x.cholesky_solve(x.triu() * 9, True); L.lstsq(x[:, :, :2], x.sin())[0]
     L.svd(x, False)[0] @ L.svd(x, False)[2]; L.matrix_sqrth(x @ x.mT)
     L.eigvals(x).abs().sum(-1); L.eig(x)[1].abs().sum(-1)
     L.lu(x)[2]; L.qr(x)[0]; L.eigh(x + x.mT)[1].abs()

@@ -14,15 +14,18 @@ from x2gen.runtime.promotion import with_dtype
 from x2gen.runtime.shape import adjoint
 
 
+def tied_to(a: Tensor, b: Tensor) -> Tensor:
+    """`b`. Paddle's solvers find the gradient of `a` only along with that of `b`."""
+    return b if a.stop_gradient else b + 0 * a.diagonal(0, -2, -1).sum()
+
+
 def solve_triangular(
     x: Tensor, B: Tensor, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
     """Solves from the right too."""
     if not left:
         return solve_triangular(x.mT, B.mT, not upper, True, unitriangular).mT
-    if not x.stop_gradient:  # Paddle's gradient is wrong unless `B` needs one too
-        B = B + 0 * x.diagonal(0, -2, -1).sum()
-    return paddle.linalg.triangular_solve(x, B, upper, False, unitriangular)
+    return paddle.linalg.triangular_solve(x, tied_to(x, B), upper, False, unitriangular)
 
 
 def triangular_solve(
@@ -78,9 +81,10 @@ def solve_ex(x: Tensor, B: Tensor, left: bool = True) -> tuple[Tensor, Tensor]:
 
 
 def solve(x: Tensor, B: Tensor, left: bool = True) -> Tensor:
-    """Takes complex numbers, and an empty batch of vectors."""
+    """Takes complex numbers, and has a gradient where `B` needs none."""
     if x.is_complex():
         return solve_ex(x, B, left)[0]
+    B = tied_to(x, B)
     if holds_vectors(x, B):
         return paddle.linalg.solve(x, B.unsqueeze(-1), left).squeeze(-1)
     return paddle.linalg.solve(x, B, left)

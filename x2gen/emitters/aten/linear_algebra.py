@@ -12,7 +12,6 @@ from x2gen.emitters.expression import (
     ops,
     optional,
     paddle,
-    rank_of,
     starred,
 )
 from x2gen.emitters.registry import emit, helper
@@ -23,7 +22,7 @@ linalg = paddle.linalg
 for _name in """
     cholesky_ex inv_ex solve_ex solve_triangular lstsq tensorinv tensorsolve slogdet cond
     householder_product matrix_exp matrix_power matrix_sqrth matrix_norm svdvals vander
-    qr eig eigh eigvalsh
+    solve qr eig eigh eigvalsh
     """.split():
     helper(f"linalg_{_name}", _name, ignores="check_errors")
 helper("cholesky_solve cholesky_inverse triangular_solve lu_unpack ormqr")
@@ -57,12 +56,6 @@ def _lu_solve(LU: Arg, pivots: Arg, B: Arg, left: Arg, adjoint: Arg) -> Expr:
 def _cholesky(x: Arg, upper: Arg) -> Expr:
     library = linalg if dtype_of(x) in REAL else ops
     return library.cholesky(x, upper=optional(upper, False))
-
-
-@emit("linalg_solve")
-def _solve(A: Arg, B: Arg, left: Arg) -> Expr:
-    is_stock = dtype_of(A) in REAL and rank_of(A) == 2
-    return (linalg if is_stock else ops).solve(A, B, left=optional(left, True))
 
 
 @emit("linalg_svd", ignores="driver")
