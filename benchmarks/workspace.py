@@ -16,6 +16,8 @@ Command = list[Any]
 X2GEN = [sys.executable, "-m", "x2gen"]
 # One thread, so that neither framework gains from the machine's cores.
 _ENVIRONMENT = os.environ | {"OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
+# An installed package is compiled already; a checkout is, after its first run.
+_ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 class Failed(Exception):

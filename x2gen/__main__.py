@@ -1,12 +1,19 @@
 """The entry point of `x2gen` and `python -m x2gen`."""
 
+import gc
 import runpy
 
 from x2gen.resources import resource
 
 
 def main() -> None:
-    runpy.run_path(str(resource("cli.py")))["main"](prog_name="x2gen")
+    # Importing torch makes a million objects that live to the end. Searching them
+    # for garbage, on the way and at the exit, would cost more than most conversions.
+    gc.set_threshold(200_000)
+    try:
+        runpy.run_path(str(resource("cli.py")))["main"](prog_name="x2gen")
+    finally:
+        gc.freeze()
 
 
 if __name__ == "__main__":

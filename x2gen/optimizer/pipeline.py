@@ -39,7 +39,10 @@ from x2gen.optimizer.repeated_sizes import merge_repeated_sizes
 from x2gen.optimizer.scalars import unbox_scalars
 from x2gen.optimizer.strides import keep_strides
 from x2gen.optimizer.subscripts import join_subscripts
-from x2gen.optimizer.tensor_constants import store_tensor_constants
+from x2gen.optimizer.tensor_constants import (
+    sink_tensor_constants,
+    store_tensor_constants,
+)
 from x2gen.optimizer.traced_arguments import (
     bind_tied_arguments,
     drop_returned_arguments,
@@ -53,6 +56,7 @@ Pass = Callable[[Program], None]
 
 PASSES: list[Pass] = [
     # What the model computes, without torch's own Python code.
+    sink_tensor_constants,
     bind_attributes,
     bind_tied_arguments,
     shorten_transformers,

@@ -1,4 +1,4 @@
-"""Store the tensors that a graph holds as constants in buffers of their module."""
+"""Place the tensors that a graph holds as constants: in buffers, or near their use."""
 
 from __future__ import annotations
 
@@ -8,6 +8,23 @@ from x2gen.ir.program import Module, Program, Weight
 
 # A tensor up to this size is written out in the code.
 _MAX_LITERAL_SIZE = 1
+
+
+def sink_tensor_constants(program: Program) -> None:
+    """A loaded graph makes them all first, so that all would be alive at once."""
+    for function in program.functions():
+        body = function.body
+        waiting: dict[Operand, Layer] = {}
+        layers = []
+        for layer in body.layers:
+            if layer.kernel == "prim::Constant":
+                waiting[layer.output] = layer
+                continue
+            inner = (op for block in layer.blocks for op in edit.operands(block))
+            read = (*layer.args, *inner) if waiting else ()
+            layers += [waiting.pop(op) for op in read if op in waiting]
+            layers.append(layer)
+        body.layers = [*layers, *waiting.values()]
 
 
 def store_tensor_constants(program: Program) -> None:

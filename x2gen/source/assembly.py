@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import ast
+from collections import Counter
 from collections.abc import Iterator
 
-from x2gen.emitters.expression import assign, name, node
+from x2gen.emitters.expression import Expr, assign, name, node
 from x2gen.errors import ConversionError, UnsupportedError
 from x2gen.ir.graph import Function
 from x2gen.ir.program import Module, Program, ScriptClass, Weight, held_tensors
@@ -125,10 +126,12 @@ class _Assembly:
 
     def ties(self) -> Body:
         """Weights that several layers hold are made one object again."""
-        root, owners, body = self.program.root, {}, []
+        root, body = self.program.root, []
+        owners: dict[Weight, Expr] = {}
+        holders = Counter(w for module in root.walk() for w in module.weights.values())
         for module in root.walk():
             for key, weight in module.weights.items():
-                if self.members.keys(module, key):
+                if holders[weight] > 1 and self.members.keys(module, key):
                     place = self.members.access(SELF, root, (*module.path, key))
                     if weight in owners:
                         body.append(assign(place, owners[weight]))

@@ -17,19 +17,15 @@ class Members:
     def __init__(self, program: Program) -> None:
         self.root = program.root
         self._names: dict[Module, dict[str, str]] = {}
+        self._containers: dict[Module, str | None] = {}
         for module in program.root.walk():
             _store_held_tensors(module)
 
     def container(self, module: Module) -> str | None:
         """The Paddle container that holds the children, or that its class extends."""
-        if module.stock or not module.children:
-            return None
-        if module.is_chain and (module.is_numbered or _has_plain_keys(module)):
-            return SEQUENTIAL
-        if module.is_numbered:
-            return SEQUENTIAL if module.class_name == "Sequential" else LAYER_LIST
-        is_dict = module.is_library and module.class_name == "ModuleDict"
-        return LAYER_DICT if is_dict and _has_plain_keys(module) else None
+        if module not in self._containers:
+            self._containers[module] = _container(module)
+        return self._containers[module]
 
     def inherits_forward(self, module: Module) -> bool:
         return module.is_chain and self.container(module) == SEQUENTIAL
@@ -103,6 +99,17 @@ class Members:
                 yield from visit(child, f"{prefix}{self.keys(module, name)[0]}.")
 
         return visit(self.root, "")
+
+
+def _container(module: Module) -> str | None:
+    if module.stock or not module.children:
+        return None
+    if module.is_chain and (module.is_numbered or _has_plain_keys(module)):
+        return SEQUENTIAL
+    if module.is_numbered:
+        return SEQUENTIAL if module.class_name == "Sequential" else LAYER_LIST
+    is_dict = module.is_library and module.class_name == "ModuleDict"
+    return LAYER_DICT if is_dict and _has_plain_keys(module) else None
 
 
 def _has_plain_keys(module: Module) -> bool:

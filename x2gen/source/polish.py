@@ -38,7 +38,19 @@ def polish(body: Body) -> Body:
 
 
 def expression_text(tree: ast.expr) -> str:
-    return ast.unparse(transform(tree, _constant))
+    return ast.unparse(transform(tree, _printed))
+
+
+def _printed(node: Any) -> Any:
+    """`ast.unparse` brackets a lone generator, and a `not` after `and` or `or`."""
+    if type(node) is ast.Call and [*map(type, node.args)] == [ast.GeneratorExp]:
+        node.args = [ast.Name(ast.unparse(node.args[0])[1:-1])]
+    elif type(node) is ast.BoolOp:
+        node.values = [
+            ast.Name(ast.unparse(v)) if type(v) in (ast.UnaryOp, ast.Compare) else v
+            for v in node.values
+        ]
+    return _constant(node)
 
 
 def _constant(node: Any) -> Any:

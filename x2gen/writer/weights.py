@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import hashlib
+import itertools
 import json
 import struct
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,6 +31,7 @@ _FORMATS = {
     "complex128": "F64",
 }
 TRANSPOSE = "transpose"
+_PIECE_BYTES = 1 << 20
 
 
 @dataclass
@@ -104,12 +107,17 @@ def write_safetensors(path: Path, tensors: Mapping[str, Weight]) -> str:
     text += b" " * (-len(text) % 8)
     digest = hashlib.sha256()
     with path.open("wb") as file:
-        for part in (struct.pack("<Q", len(text)), text, *order):
-            raw = part if isinstance(part, bytes) else _bytes_of(tensors[part].data)
+        pieces = (piece for key in order for piece in _pieces(tensors[key].data))
+        for raw in itertools.chain([struct.pack("<Q", len(text)), text], pieces):
             digest.update(raw)
             file.write(raw)
     return digest.hexdigest()
 
 
-def _bytes_of(data: np.ndarray) -> memoryview:
-    return np.ascontiguousarray(data).reshape(-1).view(np.uint8).data
+def _pieces(data: np.ndarray) -> Iterator[Any]:
+    """Its bytes, a few rows at a time, so that a transpose is never copied whole."""
+    data = np.atleast_1d(data)
+    rows = max(_PIECE_BYTES * len(data) // max(data.nbytes, 1), 1)
+    for start in range(0, len(data), rows):
+        piece = np.ascontiguousarray(data[start : start + rows])
+        yield piece.reshape(-1).view(np.uint8).data
