@@ -115,6 +115,13 @@ def test_a_refusal_names_the_module_and_the_line():
         api.convert(export(model, (randn(2),)), new_folder() / "package")
 
 
+def test_vmap_converts_once_it_is_decomposed():
+    model, x = Model(lambda self, x: torch.vmap(torch.dot)(x, x)), randn(2, 3)
+    with pytest.raises(api.ConversionError, match="run_decompositions"):
+        api.convert(export(model, (x,)), new_folder() / "package")
+    exported(model, (x,), decompose=True)
+
+
 def test_torchvision_operators():
     boxes = torch.tensor([[0, 0, 4, 4], [0, 1, 4, 4], [5, 5, 6, 6.0]])
     model = Model(lambda self, boxes, scores: torchvision.ops.nms(boxes, scores, 0.5))

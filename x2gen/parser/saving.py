@@ -40,8 +40,9 @@ def _save_exported(source: Any, path: Path) -> None:
         with naming_classes(source):
             torch.export.save(source, path)
     except Exception as error:  # it fails in many ways on what it cannot serialise
+        cause = str(error).partition("\n")[0][:200]
         raise ConversionError(
-            f"PyTorch cannot save the exported program: {error}"
+            f"PyTorch cannot save the exported program: {cause}"
         ) from error
 
 

@@ -149,7 +149,7 @@ class Reader(Builder):
             blocks = [Block(results=[operand]) for operand in operands[1:]]
             return self.plain(IF, operands[:1], operands[1].type, blocks=blocks)
         if target not in ON_NUMBERS:
-            raise Unreadable("x2gen does not know this function")
+            raise Unreadable("it is no operator: call run_decompositions() first")
         value = self.plain(ON_NUMBERS[target], operands, examples.type_of(example))
         self.describe(value, example)
         return value
