@@ -43,11 +43,16 @@ def losses(want, got):
     return theirs, ours
 
 
-def same_backward(converted, *args, original=None, to_inputs=True, tolerance=1e-3):
-    """Results, and the gradients of every floating input and of every parameter."""
+def same_backward(converted, *args, original=None, to_inputs=None, tolerance=1e-3):
+    """Results, and the gradients of the parameters and of the floating inputs.
+
+    `to_inputs` lists the inputs that take a gradient, if not all do.
+    """
     original = original or converted.reference
+    wanted = range(len(args)) if to_inputs is None else to_inputs
     inputs = [
-        x.clone().requires_grad_(to_inputs and x.is_floating_point()) for x in args
+        x.clone().requires_grad_(n in wanted and x.is_floating_point())
+        for n, x in enumerate(args)
     ]
     given = [to_paddle(x.detach()) for x in inputs]
     for x, reference in zip(given, inputs):

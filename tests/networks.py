@@ -62,6 +62,9 @@ def check_gradients(text, *args, parameters="x"):
             return converted.reference.f0(*inputs)
 
     same_backward(converted, *args, original=Original())
+    # Some of Paddle's kernels go wrong when only one operand takes a gradient.
+    for index in range(len(args)) if len(args) > 1 else ():
+        same_backward(converted, *args, original=Original(), to_inputs=[index])
 
 
 def settled_code(text, *args, parameters="x"):

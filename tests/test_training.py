@@ -163,7 +163,9 @@ def test_any_parameters_can_be_frozen_afterwards(convert):
         converted.model.train() if original.training else converted.model.eval()
         for _, theirs, ours, _ in pairs:
             theirs.requires_grad = ours.trainable = chance.random() < 0.5 + step / 20
-        same_backward(converted, x, original=original, to_inputs=step % 3 == 0)
+        same_backward(
+            converted, x, original=original, to_inputs=[] if step % 3 else [0]
+        )
 
 
 class Tagger(nn.Module):

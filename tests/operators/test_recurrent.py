@@ -99,7 +99,7 @@ def test_paddles_kernel_gives_the_same_results_and_gradients(convert, dtype):
         Plain().to(dtype).eval(), (x,), (x[:1, 1:],), (x.transpose(0, 1),)
     )
     same_backward(converted, x)
-    same_backward(converted, x, to_inputs=False)
+    same_backward(converted, x, to_inputs=[])
     same_weights(converted, converted.reference)
 
 

@@ -70,13 +70,16 @@ def grid_sample(
     padding_mode: str = "zeros",
     align_corners: bool = False,
 ) -> paddle.Tensor:
-    """`F.grid_sample` has no bicubic mode."""
+    """`F.grid_sample` lacks bicubic, and crashes if only the grid takes a gradient."""
     if has_no_elements(x) or has_no_elements(grid):
         return paddle.zeros([*x.shape[:2], *grid.shape[1:-1]], x.dtype)
     image, points = widen_half(x), widen_half(grid)
     if mode == "bicubic":
         out = bicubic_sample(image, points, padding_mode, align_corners)
     else:
+        if paddle.in_dynamic_mode() and image.stop_gradient and not grid.stop_gradient:
+            image = image.detach()
+            image.stop_gradient = False
         out = F.grid_sample(image, points, mode, padding_mode, align_corners)
     return with_dtype(out, x.dtype)
 

@@ -16,7 +16,7 @@ from x2gen.emitters.expression import (
     rank_of,
 )
 from x2gen.emitters.registry import Unsupported, emit, helper
-from x2gen.emitters.spatial import each_axis, is_real, setting
+from x2gen.emitters.spatial import each_axis, setting
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
 from x2gen.ir.windows import RESIZES, resizes_alike, spread
@@ -94,14 +94,14 @@ _GRID_SAMPLERS = "grid_sampler grid_sampler_2d grid_sampler_3d"
 def _grid_sample(
     x: Arg, grid: Arg, interpolation_mode: Arg, padding_mode: Arg, align_corners: Arg
 ) -> Expr:
-    return (F if is_real(x) and interpolation_mode == 0 else ops).grid_sample(
+    return ops.grid_sample(
         x,
         grid,
         mode=optional(
             ("bilinear", "nearest", "bicubic")[interpolation_mode], "bilinear"
         ),
         padding_mode=optional(("zeros", "border", "reflection")[padding_mode], "zeros"),
-        align_corners=align_corners,
+        align_corners=optional(align_corners, False),
     )
 
 
