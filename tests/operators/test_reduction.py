@@ -133,7 +133,10 @@ def test_gradients():
     with_ties = torch.tensor([[0.0, 2, 2, -1], [1, 1, 1, 1], [0, 0, 3, -2]])
     ties = "x.amax(1); x.float().amin(1); x.max(1)[0]; x.max()"
     same_gradients(
-        together("x", ties, "x.float().max(); x.cumprod(1); x.std(1)"), with_ties
+        together(
+            "x", ties, "x.float().max(); x.cumprod(1); x.std(1); x.float().prod(1)"
+        ),
+        with_ties,
     )
 
 

@@ -45,11 +45,22 @@ def reduce_sum(
     return accumulated(paddle.sum, x, dtype, dim, keepdim=keepdim)
 
 
+def product_along(x: Tensor, dim: Axes, keepdim: bool) -> Tensor:
+    """Zeros are multiplied in last, since Paddle's gradient divides by each factor."""
+    if x.stop_gradient or not x.is_floating_point():
+        return x.prod(dim, keepdim)
+    is_zero = ~x.astype("bool")
+    zeros = is_zero.sum(dim, keepdim=keepdim)
+    last = x.masked_fill(~is_zero, 0).sum(dim, keepdim=keepdim)
+    last = last.masked_fill(zeros == 0, 1).masked_fill(zeros > 1, 0)
+    return x.masked_fill(is_zero, 1).prod(dim, keepdim) * last
+
+
 def reduce_prod(
     x: Tensor, dim: Axes = None, keepdim: bool = False, dtype: Any = None
 ) -> Tensor:
-    """Paddle keeps a narrow integer's dtype; PyTorch multiplies in int64."""
-    return accumulated(paddle.prod, x, dtype, dim, keepdim=keepdim)
+    """Multiplies narrow integers in int64, and has a gradient where a factor is 0."""
+    return accumulated(product_along, x, dtype, dim, keepdim=keepdim)
 
 
 def without_nan(x: Tensor) -> Tensor:

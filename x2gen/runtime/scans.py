@@ -37,12 +37,16 @@ def cumprod(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
 
 def cummax(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     """Takes booleans and narrow dtypes too."""
+    if x.ndim == 0:
+        return x.clone(), paddle.zeros([], "int64")
     values, indices = paddle.cummax(widen(x), dim)
     return with_dtype(values, x.dtype), indices
 
 
 def cummin(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
     """Takes booleans and narrow dtypes too."""
+    if x.ndim == 0:
+        return x.clone(), paddle.zeros([], "int64")
     values, indices = paddle.cummin(widen(x), dim)
     return with_dtype(values, x.dtype), indices
 

@@ -40,7 +40,8 @@ def _method(method: str, dtypes: tuple[str, ...]) -> Callable[..., Any]:
     """Paddle's method, for a tensor known to be of one of `dtypes`."""
 
     def build(x: Arg, dim: Arg = None, keepdim: Arg = False, dtype: Arg = None) -> Any:
-        if dtype is None and dtype_of(x) in dtypes or dtype in _UNWIDENED:
+        summed = dtype_of(x) if dtype is None else dtype
+        if summed in dtypes and (dtype is None or dtype in _UNWIDENED):
             return _over(getattr(cast(x, dtype), method), dim, keepdim)
         return NotImplemented
 
@@ -57,7 +58,7 @@ def _helper(name: str) -> Callable[..., Any]:
 
 emit("sum", _method("sum", ("bool", "int32", *_UNWIDENED)))
 emit("sum", _helper("reduce_sum"))
-emit("prod", _method("prod", _UNWIDENED))
+emit("prod", _method("prod", ("int64",)))
 emit("prod", _helper("reduce_prod"))
 emit("nansum", _helper("nansum"))
 emit("nanmean", _helper("nanmean"))
