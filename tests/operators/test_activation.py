@@ -3,10 +3,11 @@
 import math
 
 import paddle
+import pytest
 import torch
 from formulas import values
 from networks import check_both, check_gradients, check_layers, settled_code, strided
-from support import from_text, scripted, to_paddle
+from support import from_text, scripted, to_paddle, traced
 from torch import nn
 
 ACTIVATIONS = """
@@ -118,3 +119,11 @@ def test_layers():
             (nn.Identity(), None),
         ],
     )
+
+
+@pytest.mark.parametrize("convert", [scripted, traced])
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_half_precision_model_that_starts_with_layers_without_weights(convert, dtype):
+    layers = nn.ReLU(), nn.Dropout(), nn.Softmax(-1), nn.Upsample(scale_factor=2)
+    model = nn.Sequential(*layers, nn.Conv2d(2, 2, 1), nn.MaxPool2d(2), nn.GELU())
+    convert(model.to(dtype).eval(), (torch.randn(1, 2, 4, 4, dtype=dtype),))

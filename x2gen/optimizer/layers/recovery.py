@@ -155,6 +155,10 @@ def _input_facts(program: Program) -> dict[Module, Facts]:
                 places[(*place, name, child.class_name)].append(child)
 
     visit(program.root, ())
+    # Paddle's layers have no CPU kernels for half precision, which such a model takes.
+    weights = (w for module in program.root.walk() for w in module.weights.values())
+    if half := next((w.dtype for w in weights if w.dtype in dtypes.HALVES), None):
+        facts.update({m: replace(f, dtype=f.dtype or half) for m, f in facts.items()})
     for peers in places.values():
         if any(facts[peer].rank is None for peer in peers):
             facts.update({peer: replace(facts[peer], rank=None) for peer in peers})
