@@ -12,6 +12,8 @@ import torchvision
 from support import convert_file, save, scripted, traced
 from torch import nn
 
+from x2gen.writer.formatting import formatted
+
 
 def assert_clean(converted):
     files = sorted(converted.folder.glob("*.py"))
@@ -114,3 +116,19 @@ def test_the_same_file_gives_the_same_bytes():
     first, second = (convert_file(path).folder for _ in range(2))
     names = [*json.loads((first / "x2gen.json").read_text())["files"], "x2gen.json"]
     assert all((first / n).read_bytes() == (second / n).read_bytes() for n in names)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "a, b = f(x, 'y', n=1e-05)[0]",
+        "a = x ** 2 + 1e+20",
+        "a = x[self.n:]",
+        "a = f((x,), '')",
+        "a = 'it\\'s' + \"_settled0\"",
+        "a = " + " + ".join(["word"] * 14),
+    ],
+)
+def test_formatting_gives_what_black_gives(line):
+    text = f"def f():\n    {line}\n    b = a\n    if b:\n        {line}\n    c = b\n"
+    assert formatted(text) == black.format_str(text, mode=black.Mode())

@@ -105,6 +105,7 @@ class Module:
     torch_keys: set[str] = field(default_factory=set)  # weights in its state_dict
     stock: Stock | None = None
     is_chain: bool = False  # forward passes one value through the children in order
+    added: dict[str, int] = field(default_factory=dict)  # the last number of each name
 
     @property
     def class_name(self) -> str:
@@ -134,11 +135,10 @@ class Module:
 
     def add_weight(self, name: str, weight: Weight) -> Member:
         """Store a tensor that had no name, under the first free form of `name`."""
-        taken = self.weights.keys() | self.children.keys() | self.attributes.keys()
-        free, number = name, 1
-        while free in taken:
-            number += 1
-            free = f"{name}_{number}"
+        free = name
+        while free in self.weights or free in self.children or free in self.attributes:
+            self.added[name] = self.added.get(name, 1) + 1
+            free = f"{name}_{self.added[name]}"
         self.weights[free] = weight
         return Member((free,), TENSOR, weight, weight.facts)
 

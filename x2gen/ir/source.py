@@ -9,6 +9,7 @@ from itertools import takewhile
 _SCRIPTED = re.compile(r'^ *File "(.*)", line (\d+)')
 _TRACED = re.compile(r"^(.*)\((\d+)\): ", re.MULTILINE)
 _MARKED = re.compile(r"^(.*)\n( *)~+(?: <--- HERE)?$", re.MULTILINE)
+_TORCH_NN = re.compile(r' *File ".*[/\\]torch[/\\]nn[/\\]')
 _INSIDE_TORCH = re.compile(r"[/\\]torch[/\\]")
 
 
@@ -21,6 +22,11 @@ class Source:
     @property
     def is_traced(self) -> bool:
         return bool(_TRACED.match(self.raw))
+
+    @property
+    def is_in_torch_nn(self) -> bool:
+        """Freezing inlines torch's own code, and only its place then tells it apart."""
+        return bool(_TORCH_NN.match(self.raw))
 
     @property
     def text(self) -> str:

@@ -18,6 +18,9 @@ class Liveness:
         self.after: dict[Layer, Live] = {}
         self.after_block: dict[Layer, Live] = {}
         self.block_of: dict[Layer, Block] = {}
+        self.position = {
+            layer: index for b in body.blocks() for index, layer in enumerate(b.layers)
+        }
         self.block(body, {})
 
     def block(self, block: Block, at_exit: dict[Exit, Live]) -> Live:

@@ -111,9 +111,11 @@ class Observers(Aliases):
         made_by = target.producer
         if self.of(target) != {target} or target.type.kind != "tensor":
             return False
-        if made_by not in layers or made_by is None:
+        position = self.liveness.position
+        start = position.get(made_by, len(layers)) if made_by else len(layers)
+        if layers[start : start + 1] != [made_by]:
             return False
-        between = layers[layers.index(made_by) + 1 : layers.index(layer)]
+        between = layers[start + 1 : position[layer]]
         for earlier in Block(layers=between).walk():
             if any(target in self.sources.get(v, ()) for v in earlier.outputs):
                 return False

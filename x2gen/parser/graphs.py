@@ -128,8 +128,8 @@ class _GraphReader:
             args,
             [self.define(value) for value in node.outputs()],
             source=Source(place) if (place := node.sourceRange()) else NOWHERE,
-            library=self.library,
         )
+        layer.library = self.library or layer.source.is_in_torch_nn
         self.function.is_traced |= known and layer.source.is_traced
         self.layers.append(layer)
         return layer

@@ -109,6 +109,8 @@ def _expression(node: Any) -> Any:
         node.value = _uncopied_shape(node.value)
     elif isinstance(node, ast.Compare) and (text := _tested_for_any(node)):
         return ast.Compare(text, [ast.NotEq()], [ast.Constant("")])
+    elif _takes_items(node, "len"):
+        node.args = [_uncopied_shape(node.args[0])]
     elif _takes_items(node, "list", "dict") and calls(node.args[0], "list"):
         node.args = node.args[0].args
     elif isinstance(node, ast.Raise) and _takes_items(node.exc, "AssertionError"):

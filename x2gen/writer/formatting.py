@@ -2,10 +2,38 @@
 
 from __future__ import annotations
 
+import re
+from itertools import groupby
+
 import black
 
 _MODE = black.Mode(target_versions={black.TargetVersion.PY310})
+_WORD = re.compile(r"'(\w*)'")
+# A short assignment with no slice, power, exponent or string but a word: black would
+# change only its quotes.
+_SETTLED = re.compile(
+    r"(?!.*(?:\*\*|\de\+|,[)\]]))"
+    r"( +)\w[\w.]*(?:, \w+)* = \w(?:[\w .,()\[\]=+*/@<>&|~-]|'\w*')*",
+    re.ASCII,
+)
 
 
 def formatted(text: str) -> str:
-    return black.format_str(text, mode=_MODE)
+    """black takes a millisecond a line, so it sees one for each run of settled lines."""
+    marker = "_settled"
+    while marker in text:
+        marker += "_"
+    runs, shown = [], []
+    for indent, lines in groupby(text.split("\n"), _settled_indent):
+        if indent:
+            shown.append(f"{indent}{marker}{len(runs)}")
+            runs.append(_WORD.sub(r'"\1"', "\n".join(lines)))
+        else:
+            shown += lines
+    result = black.format_str("\n".join(shown), mode=_MODE)
+    return re.sub(rf" +{marker}(\d+)", lambda found: runs[int(found[1])], result)
+
+
+def _settled_indent(line: str) -> str:
+    found = len(line) <= _MODE.line_length and _SETTLED.fullmatch(line)
+    return found[1] if found else ""
