@@ -247,8 +247,9 @@ def layer_norm(
         return x.clone()
     wide = widen_half(x)
     if fits_norm_kernel(wide, eps):
-        flat = [t if t is None else widen_half(t).flatten() for t in (weight, bias)]
-        out = normalise_features(wide, normalized_shape, *flat, eps)
+        weight = None if weight is None else widen_half(weight).flatten()
+        bias = None if bias is None else widen_half(bias).flatten()
+        out = normalise_features(wide, normalized_shape, weight, bias, eps)
         return with_dtype(out, x.dtype)
     mean, variance = mean_and_variance(wide, list(range(-len(normalized_shape), 0)))
     out = (wide - mean) * (variance + eps).rsqrt()

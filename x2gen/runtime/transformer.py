@@ -177,14 +177,18 @@ def encoder_layer(
     dtype, x = x.dtype, widen(x)
     shape, norms = [x.shape[-1]], [widen(tensor) for tensor in norms]
 
-    y = normalise_features(x, shape, *norms[:2], eps) if norm_first else x
-    x = x + fused_attention(y, y, y, num_heads, *attention, mask, mask_type, False)[0]
-    x = x if norm_first else normalise_features(x, shape, *norms[:2], eps)
+    y = normalise_features(x, shape, norms[0], norms[1], eps) if norm_first else x
+    w_in, b_in, w_out, b_out = attention
+    attended, _ = fused_attention(
+        y, y, y, num_heads, w_in, b_in, w_out, b_out, mask, mask_type, False
+    )
+    x = x + attended
+    x = x if norm_first else normalise_features(x, shape, norms[0], norms[1], eps)
 
-    y = normalise_features(x, shape, *norms[2:], eps) if norm_first else x
+    y = normalise_features(x, shape, norms[2], norms[3], eps) if norm_first else x
     y = affine(y, feed_forward[0], feed_forward[1])
     x = x + affine(F.gelu(y) if use_gelu else F.relu(y), *feed_forward[2:])
-    x = x if norm_first else normalise_features(x, shape, *norms[2:], eps)
+    x = x if norm_first else normalise_features(x, shape, norms[2], norms[3], eps)
 
     x = with_dtype(x, dtype)
     return Ragged(x, ~src.padding) if isinstance(src, Ragged) else x

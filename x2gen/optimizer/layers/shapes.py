@@ -64,7 +64,7 @@ def _upsample(usage: Usage) -> Stock | None:
         if any(attrs.get(f"scales{axis}") for axis in ("", "_d", "_h", "_w")):
             return None
     else:
-        mode, antialias = attrs["mode"], attrs.get("antialias")
+        mode, antialias = attrs["mode"], bool(attrs.get("antialias"))
         size, scale = attrs["size"], attrs["scale_factor"]
     if antialias or not usage.takes_floats:
         return None

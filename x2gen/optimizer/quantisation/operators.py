@@ -137,7 +137,7 @@ def lower_weightless(layer: Layer) -> list[Layer]:
     stem, has_relu = _stem(layer)
     operator, arguments = _IN_FLOATS[stem]
     is_list = x.type.kind == "list"
-    given = (
+    given: dict[str, Operand] = (
         {"tensors": _dequantise_all(steps, x)}
         if is_list
         else {"input": steps.dequantise(x)}

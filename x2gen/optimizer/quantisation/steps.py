@@ -37,7 +37,7 @@ class Steps:
         self.layers.append(layer)
         return layer.output
 
-    def apply(self, operator: str, gives: Type = TENSOR, **named: Operand) -> Value:
+    def apply(self, operator: str, gives: Type = TENSOR, /, **named: Operand) -> Value:
         """`operator` may name an overload. The keywords are its schema's arguments."""
         kernel, _, overload = operator.partition(".")
         schema = replace(made_schema(kernel, *named), overload=overload)
