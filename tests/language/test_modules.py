@@ -252,3 +252,60 @@ def test_weight_norm_is_computed_from_its_parts():
 def test_frozen_modules_keep_their_weights_as_buffers():
     source = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3), nn.ReLU()).eval()
     scripted(torch.jit.freeze(torch.jit.script(source)), *inputs(1, 2, 5, 5))
+
+
+class Unit(nn.Module):
+    def __init__(self, shared):
+        super().__init__()
+        self.own, self.shared = nn.Linear(2, 2), shared
+
+    def forward(self, x, extra=None):
+        x = self.shared(self.own(x))
+        return x if extra is None else extra(x)
+
+
+class Siblings(nn.Module):
+    def __init__(self, shared):
+        super().__init__()
+        self.units = nn.Sequential(Unit(shared), nn.Sequential(Unit(shared)))
+        self.last, self.lent = Unit(shared), nn.Linear(2, 2)
+
+    def forward(self, x):
+        return self.last(self.units(x), self.lent)
+
+
+@pytest.mark.parametrize(
+    "shared",
+    [
+        lambda: nn.LeakyReLU(0.3),
+        lambda: nn.Linear(2, 2),
+        lambda: nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2)),
+    ],
+)
+def test_a_traced_module_with_several_parents(shared):
+    source = Siblings(shared()).eval()
+    model = traced(source, *inputs(3, 2)).model
+    trainable = [p for p in model.parameters() if p.trainable]
+    assert len(trainable) == len(list(source.parameters()))
+
+
+def twice(step: Step, x):
+    return step.forward(step.forward(x))
+
+
+class Runner(nn.Module):
+    def forward(self, step: Step, x):
+        return twice(step, x) + 1
+
+
+class Delegates(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.runner, self.a, self.b = Runner(), nn.Linear(2, 2), nn.Tanh()
+
+    def forward(self, x):
+        return self.runner(self.a, x), self.runner(self.b, x), twice(self.a, x)
+
+
+def test_modules_are_passed_as_interfaces():
+    scripted(Delegates(), *inputs(3, 2))

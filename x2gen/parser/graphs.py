@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 from x2gen.ir.graph import (
@@ -23,7 +24,7 @@ from x2gen.ir.literals import literal
 from x2gen.ir.program import EnumMember, Module
 from x2gen.ir.schema import made_schema
 from x2gen.ir.source import NOWHERE, Source
-from x2gen.ir.types import Type
+from x2gen.ir.types import ANY, Type
 from x2gen.parser.limits import Limits
 from x2gen.parser.loops import lower_loop
 from x2gen.parser.names import debug_name, name_filled_list, strip_counters
@@ -47,23 +48,34 @@ class Linker(Protocol):
 
     state: StateReader
     limits: Limits
+    # For each parameter of an interface type, the calls that it is an argument of.
+    interface_uses: dict[Operand, list[Layer]]
 
     def function(self, qualified_name: str) -> Function: ...
-    def module_method(self, module: Module, name: str) -> Function: ...
+    def module_method(
+        self, module: Module, name: str, given: Mapping[int, Module] = ...
+    ) -> Function: ...
+    def argument_types(self, module: Module, name: str) -> list[Type]: ...
+
     def class_method(self, type_: Type, name: str) -> Function: ...
     def type(self, jit_type: Any) -> Type: ...
 
 
-def read_graph(graph: Any, function: Function, linker: Linker) -> None:
-    """Fill in the body of `function`."""
-    reader = _GraphReader(function, linker)
+def read_graph(
+    graph: Any, function: Function, linker: Linker, bound: Mapping[int, Member]
+) -> None:
+    """Fill in the body of `function`. `bound` stands for some of its parameters."""
+    reader = _GraphReader(function, linker, bound)
     function.body = reader.block(graph, Exit.RETURN)
     strip_counters(function)
 
 
 class _GraphReader:
-    def __init__(self, function: Function, linker: Linker) -> None:
+    def __init__(
+        self, function: Function, linker: Linker, bound: Mapping[int, Member]
+    ) -> None:
         self.function = function
+        self.bound = bound
         self.linker = linker
         self.library = function.is_library
         self.operands: dict[int, Operand] = {}
@@ -78,6 +90,7 @@ class _GraphReader:
         if exit_ is Exit.RETURN and isinstance(owner, Module):
             block.params[0].type = owner.type
             self.operands[inputs[0].unique()] = Member((), owner.type, owner)
+            self.operands.update((inputs[i].unique(), m) for i, m in self.bound.items())
         outer, self.layers = self.layers, block.layers
         nodes = list(jit_block.nodes())
         with self.linker.limits.inside(f"{self.function.name}()", len(nodes)):
@@ -112,7 +125,9 @@ class _GraphReader:
         elif kind == "prim::CallFunction":
             first, *inputs = node.inputs()
             callee = self.linker.function(self.functions[first.unique()])
-            self.add(node, self.read(inputs)).callees = [callee]
+            call = self.add(node, self.read(inputs))
+            call.callees = [callee]
+            self.pass_modules(call)
         elif kind == "prim::CallMethod":
             self.call_method(node)
         elif kind in ("prim::fork", "prim::awaitable"):
@@ -210,9 +225,43 @@ class _GraphReader:
         layer = self.add(node, args)
         layer.detail = name
         if modules := self.modules(receiver):
-            layer.callees = [self.linker.module_method(m, name) for m in modules]
+            given = self.traced_modules(layer, modules[0])
+            layer.args = [arg for index, arg in enumerate(args) if index not in given]
+            layer.callees = [self.linker.module_method(m, name, given) for m in modules]
         elif receiver.type.kind == "object" and not is_native_class(receiver.type.name):
             layer.callees = [self.linker.class_method(receiver.type, name)]
+        self.pass_modules(layer)
+
+    def traced_modules(self, call: Layer, receiver: Module) -> dict[int, Module]:
+        """A trace passes a module in where it has several parents."""
+        given = {
+            index: arg.target
+            for index, arg in enumerate(call.args)
+            if index and isinstance(arg, Member)
+        }
+        declared = self.linker.argument_types(receiver, call.detail) if given else []
+        return {
+            i: module for i, module in given.items() if declared[i].kind == "object"
+        }
+
+    def pass_modules(self, call: Layer) -> None:
+        """A call on a parameter of an interface type reaches each module passed in."""
+        for index, arg in enumerate(call.args):
+            if arg.type == ANY:
+                self.linker.interface_uses.setdefault(arg, []).append(call)
+            for module in self.modules(arg):
+                for callee in call.callees:
+                    self.receive(callee.params[index], module)
+
+    def receive(self, param: Value, module: Module) -> None:
+        for call in self.linker.interface_uses.get(param, ()):
+            if call.kernel == "prim::CallMethod" and call.args[0] is param:
+                method = self.linker.module_method(module, call.detail)
+                call.callees = list(dict.fromkeys([*call.callees, method]))
+            for callee in call.callees:
+                for inner, arg in zip(callee.params, call.args):
+                    if arg is param and inner.type == ANY:
+                        self.receive(inner, module)
 
     def fork(self, node: Any) -> None:
         """Run the forked code in place; its graph numbers values on its own."""

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 import torch
 
-from x2gen.ir.graph import Block, Function
+from x2gen.ir.graph import Block, Function, Layer, Member, Operand
 from x2gen.ir.program import Module, Program, ScriptClass
 from x2gen.ir.types import Type
 from x2gen.parser.archive import Archive
 from x2gen.parser.graphs import read_graph
 from x2gen.parser.hooks import call_with_hooks
 from x2gen.parser.limits import Limits, check_nodes
+from x2gen.parser.shared_modules import copy_under, free_name
 from x2gen.parser.shared_state import refuse_shared_state
 from x2gen.parser.signatures import read_type, unmangled
 from x2gen.parser.state import StateReader
+
+_NO_MODULES: Mapping[int, Any] = {}
 
 
 def read_program(archive: Archive) -> Program:
@@ -29,6 +33,7 @@ class _ProgramReader:
         self.limits = Limits()
         self.handles: dict[Module, Any] = {}
         self.functions: dict[str, Function] = {}
+        self.interface_uses: dict[Operand, list[Layer]] = {}
         self.classes: dict[str, ScriptClass] = {}
         self.program = Program(self.module(archive.module, ()))
         self.program.extra_files = archive.extra_files()
@@ -54,7 +59,7 @@ class _ProgramReader:
     def read_entries(self) -> None:
         """Users may call the root's public methods, and any that nothing else calls."""
         root = self.program.root
-        for module, handle in self.handles.items():
+        for module, handle in list(self.handles.items()):
             for name in handle._method_names():
                 if not (name.startswith("__") or self.is_hook(handle, name)):
                     if name in module.methods or _may_be_entry(module, name):
@@ -114,11 +119,35 @@ class _ProgramReader:
             self.functions[qualified_name] = self.read(found, None, scope)
         return self.functions[qualified_name]
 
-    def module_method(self, module: Module, name: str) -> Function:
+    def module_method(
+        self, module: Module, name: str, given: Mapping[int, Module] = _NO_MODULES
+    ) -> Function:
+        """The modules in `given` become members, and are parameters no more."""
         if name not in module.methods:
             method = self.handles[module]._get_method(name)
-            module.methods[name] = self.read(method, module, module.type.name)
+            bound = {index: self.adopt(module, m) for index, m in given.items()}
+            function = self.read(method, module, module.type.name, bound)
+            params = enumerate(function.params)
+            function.params[:] = [p for index, p in params if index not in given]
+            module.methods[name] = function
         return module.methods[name]
+
+    def adopt(self, owner: Module, traced: Module) -> Member:
+        """The owner's copy of a shared module. Only one copy has the traced methods."""
+        own = copy_under(owner, traced)
+        if own is None:
+            name = free_name(owner, traced)
+            own = self.module(self.handles[traced], (*owner.path, name))
+            owner.children[name] = own
+            for module in own.walk():
+                module.torch_keys = set()
+        for module, original in zip(own.walk(), traced.walk()):
+            self.handles[module] = self.handles[original]
+        return Member(own.path[len(owner.path) :], own.type, own)
+
+    def argument_types(self, module: Module, name: str) -> list[Type]:
+        arguments = self.handles[module]._get_method(name).schema.arguments
+        return [read_type(argument.type) for argument in arguments]
 
     def class_method(self, type_: Type, name: str) -> Function:
         owner = self.classes.setdefault(type_.name, ScriptClass(type_))
@@ -134,11 +163,17 @@ class _ProgramReader:
                 self.program.enums[part.name] = self.archive.enum_members(part.name)
         return type_
 
-    def read(self, source: Any, owner: Any, scope: str) -> Function:
+    def read(
+        self,
+        source: Any,
+        owner: Any,
+        scope: str,
+        bound: Mapping[int, Member] = _NO_MODULES,
+    ) -> Function:
         schema = source.schema
         returns = self.type(schema.returns[0].type)
         function = Function(source.name, Block(), returns, owner, scope=scope)
-        read_graph(source.graph, function, self)
+        read_graph(source.graph, function, self, bound)
         is_inner = isinstance(owner, Module) and bool(owner.path)
         for index, argument in enumerate(schema.arguments):
             function.keyword_only += argument.kwarg_only
