@@ -114,6 +114,46 @@ def test_a_statement_in_a_loop():
     assert divergence(path, package)["module"] == "cell"
 
 
+@pytest.mark.parametrize("count", ["steps - 1", "steps + 1"])
+def test_a_wrong_loop_count_is_no_fault_of_a_layer(count):
+    class Chain(Loop):
+        def forward(self, x, steps: int):
+            for _ in range(steps):
+                x = self.cell(x).tanh() * self.gain
+            return x
+
+    path = save(Chain())
+    converted(path, "--no-verify")
+    edit(path.with_name("package") / "model.py", "range(steps)", f"range({count})")
+    found = divergence(path, path.with_name("package"))
+    assert found["kind"] == "detour" and "self.cell" in found["code"]
+
+
+@pytest.mark.parametrize("example", [None, (torch.ones(2, 3),)])
+def test_a_wrong_weight_in_a_layer_with_several_inputs(example):
+    class Steps(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.start, self.cell = nn.Linear(3, 4), nn.GRUCell(3, 4)
+
+        def forward(self, x):
+            return self.cell(x, self.cell(x, self.start(x)))
+
+    path = save(Steps(), example)
+    converted(path, "--no-verify")
+    change_weight(path.with_name("package"), "cell.weight_hh")
+    found = divergence(path, path.with_name("package"))
+    assert (found["kind"], found["module"]) == ("jump", "cell")
+
+
+def test_a_layer_that_is_left_out():
+    path = save(nn.Sequential(nn.Linear(3, 3), nn.Tanh(), nn.Linear(3, 3)))
+    converted(path, "--no-verify")
+    edit(path.with_name("package") / "model.py", "nn.Tanh()", "nn.Identity()")
+    found = divergence(path, path.with_name("package"))
+    assert (found["kind"], found["module"]) == ("detour", "1")
+
+
 def test_a_wrong_weight_that_the_inputs_do_not_reach():
     path = save(nn.Sequential(nn.Embedding(5000, 2)))
     package, ids = path.with_name("package"), ("--input", "2:int64:1..3")

@@ -15,7 +15,7 @@ import numpy as np
 
 from x2gen.ir.source import Source
 from x2gen.verify.comparison import relative_error
-from x2gen.verify.reference import as_arrays
+from x2gen.verify.reference import ARGUMENT, as_arrays
 from x2gen.verify.worker.wire import Array, leaves, sketch
 
 # The relative error that one operator's rounding stays near.
@@ -62,6 +62,7 @@ class Culprit:
     input_error: float
     error: float
     counterpart: TorchValue | None
+    is_detour: bool = False  # the step is right, but PyTorch takes other ones
 
 
 class Alignment:
@@ -72,6 +73,7 @@ class Alignment:
         self.ends: list[int] = recording["ends"]
         self.layers: dict[str, dict[str, Any]] = recording["layers"]
         self.rounding = _ROUNDING[precision]
+        self.notable = 10 * _JUMP * self.rounding
         self.values: list[TorchValue] = []
         self.shapes = {step.shape for step in self.steps}
         self.room = _MAX_BYTES
@@ -117,7 +119,7 @@ class Alignment:
         """Steps that PyTorch has no value for, but that lead to one that it has."""
         found: set[int] = set()
         for index, step in reversed(list(enumerate(self.steps))):
-            agrees = step.error <= 10 * _JUMP * self.rounding
+            agrees = step.error <= self.notable
             is_telling = agrees and np.unique(step.sketch).size > min(
                 1, len(step.shape)
             )
@@ -143,18 +145,59 @@ class Alignment:
         jumps = [
             n for n in suspects if errors[n] > _JUMP * max(before[n], self.rounding)
         ]
-        notable = 10 * _JUMP * self.rounding
         ranked = [
-            [n for n in jumps if errors[n] > notable],
+            [n for n in jumps if errors[n] > self.notable],
             jumps,
-            [n for n in suspects if errors[n] > notable],
+            [n for n in suspects if errors[n] > self.notable],
             sorted(suspects, key=lambda n: -errors[n]),
         ]
         for index, *_ in filter(None, ranked):
             step = self.steps[index]
+            if detour := self.detour(step, index in jumps):
+                return detour
             error, counterpart = self.counterpart(step, index in jumps)
             return Culprit(step, index in jumps, before[index], error, counterpart)
+        return self.early_end()
+
+    def detour(self, step: Step, is_jump: bool) -> Culprit | None:
+        """A layer is not at fault if PyTorch gives it another input, or none."""
+        if step.error <= self.notable and not is_jump:
+            return self.early_end()
+        if not (step.is_layer and is_jump and len(step.inputs) == 1):
+            return None
+        given = self.steps[step.inputs[0]]
+        calls = [
+            index
+            for index, value in enumerate(self.values)
+            if value.source is ARGUMENT and value.path == step.path
+        ]
+        if given.error > self.notable or not calls:
+            return None
+        if any(self.error(given, index) <= self.notable for index in calls):
+            return None
+        is_extra = calls[-1] < given.partner
+        left_out = None if is_extra else self.left_out(given.partner)
+        return Culprit(step, False, given.error, step.error, left_out, True)
+
+    def early_end(self) -> Culprit | None:
+        """The result is one of PyTorch's values, but PyTorch goes on from it."""
+        ends = [self.steps[n] for n in self.ends if n < len(self.steps)]
+        last = max(ends, key=lambda step: step.partner, default=None)
+        if last and last.error <= self.notable and not self.is_full:
+            if left_out := self.left_out(last.partner):
+                return Culprit(last, False, last.error, last.error, left_out, True)
         return None
+
+    def left_out(self, start: int) -> TorchValue | None:
+        """PyTorch's first value after `start` that the package never computes."""
+        later = self.values[start + 1 :]
+        taken = self.taken()
+        return next((v for v in later if v.source.raw and v.digest not in taken), None)
+
+    def taken(self) -> set[int]:
+        """By content, because a call hands the same value on again."""
+        right = (step for step in self.steps if step.error <= self.notable)
+        return {self.values[step.partner].digest for step in right}
 
     def leading_to_the_end(self) -> set[int]:
         """The steps from which wrong values lead, without a break, to the result."""
@@ -173,12 +216,11 @@ class Alignment:
             return step.error, self.values[step.partner] if step.partner >= 0 else None
         sources = (self.steps[n] for n in step.inputs)
         start = max((s.partner for s in sources if s.error < _UNRELATED), default=-1)
-        right = (s for s in self.steps if s.error <= 10 * _JUMP * self.rounding)
-        # By content, because a call hands the same value on again.
-        taken = {self.values[s.partner].digest for s in right}
+        taken = self.taken()
         firsts: dict[int, int] = {}
         for index, value in enumerate(self.values[start + 1 :], start + 1):
-            if value.path == step.path and value.digest not in taken:
+            is_own = value.path == step.path and value.source is not ARGUMENT
+            if is_own and value.digest not in taken:
                 firsts.setdefault(id(value.source), index)
         if not firsts:
             return step.error, None

@@ -15,7 +15,7 @@ from x2gen.verify.arguments import Call, NoInputs
 from x2gen.verify.checks import Checks
 from x2gen.verify.comparison import Finding, Tolerance, compare, has_nan
 from x2gen.verify.coverage import unreached
-from x2gen.verify.divergence import Alignment
+from x2gen.verify.divergence import Alignment, TorchValue
 from x2gen.verify.page import render_page
 from x2gen.verify.process import Ended
 from x2gen.verify.quantised import allowances
@@ -275,6 +275,13 @@ class _Verification:
         if not alignment or not culprit:
             return None
         step, counterpart = culprit.step, culprit.counterpart
+        if culprit.is_detour:
+            caller = step.path.rpartition(".")[0] if step.is_layer else step.path
+            module = counterpart.path if counterpart else caller
+            code = self.session.code_at(step.line)
+            return Divergence(
+                "detour", module, step.line, code, source=_source(counterpart)
+            )
         built = alignment.layers[step.path]["built"] if step.is_layer else None
         found = Divergence(
             "jump" if culprit.is_jump else "drift",
@@ -283,11 +290,10 @@ class _Verification:
             self.session.code_at(step.line),
             built,
             self.session.code_at(built),
+            source=_source(counterpart),
             error=culprit.error,
             input_error=culprit.input_error,
         )
-        if counterpart:
-            found.source = f"{counterpart.source}  {counterpart.source.text}".strip()
         if counterpart and counterpart.shape != step.shape:
             found.shapes = (
                 f"has shape {list(step.shape)}, not {list(counterpart.shape)}"
@@ -295,6 +301,10 @@ class _Verification:
         elif math.isinf(culprit.error):
             found.shapes = "is like none of PyTorch's, or has NaN or infinity"
         return found
+
+
+def _source(value: TorchValue | None) -> str:
+    return f"{value.source}  {value.source.text}".strip() if value else ""
 
 
 def _compared(got: Any, want: Outcome, tolerance: Tolerance) -> list[Finding]:

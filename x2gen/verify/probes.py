@@ -6,6 +6,7 @@ A loaded module takes no hooks, but its graphs can be edited until they first ru
 from __future__ import annotations
 
 import enum
+import re
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ import torch
 from x2gen.ir.source import NOWHERE, Source
 from x2gen.parser.signatures import unmangled
 
+_TENSORS = re.compile(r"(Tensor|Tuple|List|Optional|[][, ])+")
 _listeners: list[Callable[[int, Any], None]] = []
 _library = torch.library.Library("x2gen_verify", "DEF")
 _library.define("probe(int site, Any value) -> ()", alias_analysis="CONSERVATIVE")
@@ -35,6 +37,7 @@ class Kind(enum.Enum):
     UNROUNDED = enum.auto()  # the value is about to be quantised dynamically
     # Only where values are watched:
     CALL = enum.auto()  # the value is the identity of the receiver
+    ARGUMENT = enum.auto()  # of the method that is called
     RETURN = enum.auto()
     VALUE = enum.auto()
 
@@ -106,6 +109,9 @@ class Probes:
         if is_call:
             receiver = kernel == "prim::CallMethod" and self.identity(node)
             self.plant(site(Kind.CALL), node, receiver or None)
+            for argument in list(node.inputs())[1:] if receiver else ():
+                if _TENSORS.fullmatch(argument.type().annotation_str):
+                    self.plant(site(Kind.ARGUMENT), node, argument)
             self.plant(site(Kind.RETURN), following)
         if is_call or not kernel.startswith("prim::"):
             for output in node.outputs():

@@ -25,6 +25,8 @@ from x2gen.verify.worker.wire import Array, mapped
 
 # Takes each tensor or list of them that is computed: module path, source, value.
 Watcher = Callable[[str, Source, Any], None]
+# Stands for the source where the value is an argument of a module.
+ARGUMENT = Source("")
 # Made-up inputs can send a `while` loop on for ever.
 _MAX_ITERATIONS = 200_000
 
@@ -177,6 +179,8 @@ class _Listener:
                 self.calls.append((self.paths.get(value, path), source))
             elif self.watcher:
                 self.watcher(path, source or site.source, value)
+        elif site.kind is Kind.ARGUMENT and self.watcher:
+            self.watcher(path, ARGUMENT, value)
         elif site.kind is Kind.RETURN:
             self.calls.pop()
         elif site.kind is Kind.UNROUNDED:

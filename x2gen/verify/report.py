@@ -19,8 +19,8 @@ _MAX_LISTED = 10
 
 @dataclass
 class Divergence:
-    """`kind` is "jump", "drift", "failure" where the package raised or died, or
-    "weight" where only a stored tensor differs."""
+    """`kind` is "jump", "drift", "detour", "failure" where the package raised or died,
+    or "weight" where only a stored tensor differs."""
 
     kind: str
     module: str = ""  # its path in PyTorch; empty for the root
@@ -39,6 +39,12 @@ class Divergence:
             yield "It fails at:"
         elif self.kind == "weight":
             yield f"First divergence: {place}, in a weight"
+        elif self.kind == "detour":
+            yield f"First divergence: {place}"
+            yield (
+                "  A detour: every value agrees up to here, but the package leaves out "
+                "a step or takes one more. Check the loops and conditions nearby."
+            )
         elif self.kind == "jump":
             size = self.shapes or f"is off by {self.error:.2g} of its largest value"
             yield f"First divergence: {place}"
@@ -57,7 +63,8 @@ class Divergence:
         if self.built_line:
             yield f"  built at model.py:{self.built_line}  {self.built_code}"
         if self.source:
-            yield f"  converted from {self.source}"
+            origin = "PyTorch goes on at" if self.kind == "detour" else "converted from"
+            yield f"  {origin} {self.source}"
 
 
 @dataclass
