@@ -31,6 +31,8 @@ def merge_duplicates(program: Program) -> None:
         if twin:
             merged[function] = twin
             if owner:
-                del owner.methods[function.name]
+                # A stand-in is not held under its own name.
+                held = owner.methods.items()
+                owner.methods = {k: m for k, m in held if m is not function}
         else:
             earlier.append((key, function))
