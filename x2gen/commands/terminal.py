@@ -32,6 +32,7 @@ class Result:
 
 def run(work: Callable[[Progress], Result], as_json: bool = False) -> None:
     """Do a command's work, print its result, and exit with the right status."""
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # its deprecation notices
     try:
         with _progress() as progress, _output_kept_clean(), warnings.catch_warnings():
             warnings.simplefilter("ignore")

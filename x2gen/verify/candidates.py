@@ -112,7 +112,7 @@ def _traced_shape(spec: TensorSpec, like: Guess) -> tuple[int | Free, ...]:
         isinstance(wanted, int) and wanted != size
         for wanted, size in zip(pattern, spec.shape)
     ):
-        rest = [0, *[_IMAGE] * rank] if rank > 3 else [LENGTH, 0]
+        rest: list[int | Free] = [0, *[_IMAGE] * rank] if rank > 3 else [LENGTH, 0]
         pattern = (BATCH, *rest)
     return tuple(
         Free(wanted.axis, size) if isinstance(wanted, Free) else size or 0

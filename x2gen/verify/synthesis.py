@@ -64,7 +64,8 @@ def find_call(clues: Clues, reference: Reference) -> tuple[Builder, Outcome]:
     """Try the likeliest choices first. Raises NoInputs."""
     order = itertools.count()
     queue: list[tuple[float, int, dict[Any, Any]]] = [(0, next(order), {})]
-    seen, failures = set(), []
+    seen: set[str] = set()
+    failures: list[tuple[Builder, str]] = []
     deadline = time.monotonic() + _MAX_SECONDS
     while queue and len(failures) < _MAX_TRIALS and time.monotonic() < deadline:
         cost, _, choices = heapq.heappop(queue)

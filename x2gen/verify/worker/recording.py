@@ -32,7 +32,11 @@ class Recorder:
         self.file = str(Path(folder, "model.py"))
         self.steps: list[dict[str, Any]] = []
         self.layers: dict[str, dict[str, Any]] = {}  # by their path in PyTorch
-        self.recording = {"steps": self.steps, "layers": self.layers, "ends": []}
+        self.recording: dict[str, Any] = {
+            "steps": self.steps,
+            "layers": self.layers,
+            "ends": [],
+        }
         self.paths: dict[int, str] = {}
         self.built: dict[int, int] = {}  # the line that made each layer
         self.known: dict[int, int] = {}  # the step that made each tensor
