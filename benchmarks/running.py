@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import statistics
 from collections.abc import Iterator
 
@@ -39,21 +40,14 @@ def _predictor_rows(workspace: Workspace) -> Iterator[Row]:
     for name in TIME_LIMITS:
         folder, about = workspace.model(name), workspace.about(name)
         specs = [f"--input={spec}" for spec in about["specs"]]
+        export = [*X2GEN, "export", folder / "converted", "-o", folder / "static"]
         try:
-            measure(
-                [
-                    *X2GEN,
-                    "export",
-                    folder / "converted",
-                    "-o",
-                    folder / "static",
-                    *specs,
-                ]
-            )
+            exported = json.loads(measure([*export, *specs, "--json"]).output)
         except Failed:
             yield Row(what, name, "does not export")
             continue
-        ours, theirs = answer(job("predictor", folder)), answer(job("eager", name))
+        ours = answer(job("predictor", folder, exported["onednn"]))
+        theirs = answer(job("eager", name))
         ratios.append(ours / theirs)
         yield Row(what, name, f"{ratios[-1]:.2f} ({ours * 1000:.0f} ms)")
     if ratios:
