@@ -16,8 +16,10 @@ def affine(x: Tensor, weight: Any, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias` in a wide dtype. `weight` may be a layer instead."""
     if callable(weight):
         return weight(x)
-    out = paddle.matmul(widen(x), widen(weight), transpose_y=True)
-    return out if bias is None else out + widen(bias)
+    if weight.dtype != paddle.float32:
+        x, weight, bias = widen(x), widen(weight), None if bias is None else widen(bias)
+    out = paddle.matmul(x, weight, transpose_y=True)
+    return out if bias is None else out + bias
 
 
 # From what the input and the hidden state add to the gates, and the old state.
@@ -56,7 +58,10 @@ def run_cell(
 ) -> list[Tensor]:
     """One step. The state is [h], or [h, c] for an LSTM."""
     hidden = affine(state[0], w_hh, b_hh)
-    new = step(affine(x, w_ih, b_ih), hidden, [widen(part) for part in state])
+    inputs = affine(x, w_ih, b_ih)
+    if x.dtype == paddle.float32:
+        return step(inputs, hidden, list(state))
+    new = step(inputs, hidden, [widen(part) for part in state])
     return [with_dtype(part, x.dtype) for part in new]
 
 
