@@ -1,14 +1,28 @@
 """Random programs, each run in PyTorch and in Paddle on several inputs."""
 
+import copy
+
 import pytest
 import torch
 from hypothesis import HealthCheck, Phase, assume, given, seed, settings
 from programs import cases
-from support import from_python, scripted
+from support import convert_file, from_python, save
 
 from x2gen import ConversionError
 
 BATCH = 50
+
+
+def is_defined(reference, call):
+    """Saving has a fault that can leave a carried value unset, and PyTorch then fails."""
+    try:
+        with torch.jit.optimized_execution(False):
+            reference(*copy.deepcopy(call))
+    except torch.jit.Error:  # the program's own raise or assert
+        return True
+    except RuntimeError as error:
+        return "but got None" not in str(error)
+    return True
 
 
 @pytest.mark.parametrize(
@@ -34,9 +48,13 @@ def test_generated_programs_match_or_are_rarely_refused(batch):
         except RuntimeError:  # it assigns None to a variable that a test has narrowed
             assume(False)
         try:
-            scripted(function, *calls, may_raise=True)
+            converted = convert_file(save(function))
         except ConversionError as error:
             refused.append(f"{text}\n{error}")
+            return
+        defined = [call for call in calls if is_defined(converted.reference, call)]
+        assume(defined)
+        converted.check(*defined, may_raise=True)
 
     check()
     assert len(refused) <= 0.02 * BATCH, refused
