@@ -11,6 +11,7 @@ from x2gen.ir.graph import Member
 from x2gen.ir.program import Module, Weight
 from x2gen.ir.source import NOWHERE, Source
 from x2gen.ir.types import TENSOR, Type
+from x2gen.parser.limits import Limits
 from x2gen.parser.state import WeightTable
 
 # What export calls the tensors that `forward` makes from literals.
@@ -40,6 +41,7 @@ class Tree:
         for entry in exported.module_call_graph:
             self.module(entry.fqn)
         self.read_weights(exported)
+        _check_depth(self.root, Limits())
         for name, module in self.modules.items():
             if name and name not in self.classes and module.is_numbered:
                 module.type = _MODULE_LIST
@@ -112,6 +114,12 @@ def source_of(node: Any) -> Source:
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
     text = "".join(f"{file}({line}): \n" for file, line in reversed(frames))
     return Source(text) if text else NOWHERE
+
+
+def _check_depth(module: Module, limits: Limits) -> None:
+    with limits.inside(module.class_name):
+        for child in module.children.values():
+            _check_depth(child, limits)
 
 
 def _classes(exported: Any) -> Iterator[tuple[str, str]]:
