@@ -46,6 +46,15 @@ def test_functions_of_a_square_matrix():
     check_all(spelled(formulas), zip(squares()), **LOOSE)
 
 
+def test_the_kernels_of_decomposed_graphs():
+    formulas = """
+        K.det(a)[0]; K.solve_ex(a, a + 1)[0]; K.svd(a, False, False)
+        K.svd(a)[0].abs(); K.eigh(a, "U", False); K.eigh(a)[1].abs()
+    """
+    batch = squares()[1]
+    check_all(formulas.replace("K.", "torch.ops.aten._linalg_"), [(batch,)], **LOOSE)
+
+
 def test_singular_matrices_are_reported():
     formulas = """
         a.det(); a.slogdet(); a.logdet(); L.inv_ex(a)[1]; L.lu_factor_ex(a); a.pinverse()

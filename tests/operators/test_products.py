@@ -48,6 +48,20 @@ def test_einsum():
     check_all(formulas, factors(torch.float32), "a, b", prologue=prologue)
 
 
+def test_grouped_products():
+    formulas = """
+        torch._grouped_mm(x, w.mT, ends); torch._grouped_mm(w, x.t(), ends)
+        torch._grouped_mm(x.t(), x, ends); torch._grouped_mm(w, w.mT)
+    """
+    x, w = torch.randn(24, 8), torch.randn(3, 16, 8)
+    splits = [torch.tensor(ends).int() for ends in ([8, 16, 24], [0, 24, 24])]
+    check_all(formulas, [(x, w, ends) for ends in splits], "x, w, ends")
+
+    ends = "(x[:, :1] > torch.tensor([0.5, -0.5, -9.0])).sum(0).int()"
+    experts = together("x, w", f"torch._grouped_mm(x, w[:3].view(3, 16, 8).mT, {ends})")
+    same_when_static(experts, (x, w), (x[:5], w))
+
+
 def test_large_integers_are_multiplied_exactly():
     a, b = torch.randint(-(2**30), 2**30, (2, 3, 3))
     check_all("a @ b; torch.einsum('ij,kj', [a, b]); a[0].dot(b[0])", [(a, b)], "a, b")

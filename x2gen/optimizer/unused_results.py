@@ -10,7 +10,7 @@ from x2gen.ir.program import Program
 _HAVE_SHORT_FORM = aten("""
     embedding_bag _embedding_bag _embedding_bag_forward_only adaptive_max_pool1d
     adaptive_max_pool2d adaptive_max_pool3d max_pool1d_with_indices
-    max_pool2d_with_indices max_pool3d_with_indices
+    max_pool2d_with_indices max_pool3d_with_indices _linalg_det _linalg_solve_ex
     """)
 
 

@@ -42,6 +42,25 @@ def matmul_chain(tensors: Sequence[Tensor]) -> Tensor:
     return functools.reduce(matmul, tensors) if len(tensors) > 1 else tensors[0].clone()
 
 
+def grouped_mm(x: Tensor, mat2: Tensor, offs: Tensor | None = None) -> Tensor:
+    """One product a group, as in a mixture of experts. `offs` has each group's end."""
+    if offs is None:
+        return matmul(x, mat2)
+    if x.ndim == 3:
+        return grouped_mm(mat2.mT, x.mT, offs).mT.clone()
+    ends = offs.tolist() if paddle.in_dynamic_mode() else offs.astype("int64").unbind()
+    spans = list(zip([0, *ends], ends))
+    if mat2.ndim == 2:
+        return paddle.stack([matmul(x[:, a:b], mat2[a:b]) for a, b in spans])
+    rows = [
+        matmul(x[a:b], mat2[group])
+        for group, (a, b) in enumerate(spans)
+        if not isinstance(b, int) or a < b
+    ]
+    unused = paddle.zeros([x.shape[0] - ends[-1], mat2.shape[2]], x.dtype)
+    return paddle.concat([*rows, unused])
+
+
 def scaled_sum(x: Tensor, product: Tensor, beta: Any = 1, alpha: Any = 1) -> Tensor:
     """`beta * x + alpha * product`, in which `beta=0` drops NaN too."""
     x, product = promote(x, product)

@@ -14,8 +14,9 @@ from x2gen.emitters.expression import (
     paddle,
     starred,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.registry import Unsupported, emit, helper
 from x2gen.ir.dtypes import REAL
+from x2gen.ir.graph import Layer
 
 linalg = paddle.linalg
 
@@ -63,6 +64,33 @@ def _svd(x: Arg, full_matrices: Arg) -> Expr:
     if equals(full_matrices, False):
         return linalg.svd(x)
     return ops.svd(x, optional(full_matrices, True))
+
+
+# The kernels that a decomposed graph calls.
+def _first_only(layer: Layer, result: Expr) -> Expr:
+    if len(layer.outputs) > 1:
+        raise Unsupported("its results after the first depend on PyTorch's kernel")
+    return result
+
+
+emit("_linalg_det", lambda layer, x: _first_only(layer, linalg.det(x)))
+
+
+@emit("_linalg_solve_ex", ignores="check_errors")
+def _solve_kernel(layer: Layer, A: Arg, B: Arg, left: Arg) -> Expr:
+    return _first_only(layer, ops.solve_ex(A, B, left=optional(left, True))[0])
+
+
+@emit("_linalg_svd", ignores="driver")
+def _svd_kernel(x: Arg, full_matrices: Arg, compute_uv: Arg) -> Any:
+    nothing = paddle.zeros([0], x.dtype)
+    return _svd(x, full_matrices) if compute_uv else (nothing, ops.svdvals(x), nothing)
+
+
+@emit("_linalg_eigh")
+def _eigh_kernel(x: Arg, UPLO: Arg, compute_v: Arg) -> Any:
+    side, nothing = optional(UPLO, "L"), paddle.zeros([0], x.dtype)
+    return ops.eigh(x, side) if compute_v else (ops.eigvalsh(x, side), nothing)
 
 
 @emit("nuclear_norm")
