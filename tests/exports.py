@@ -47,7 +47,7 @@ def refusal(converted, *specs, **options):
     return error
 
 
-def predicts_as_torch(converted, *calls, onednn=True):
+def predicts_as_torch(converted, *calls, onednn="all"):
     predictor = create_predictor(prefix_of(converted), onednn)
     for call in calls:
         with torch.no_grad():

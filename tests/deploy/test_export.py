@@ -31,7 +31,7 @@ def cnn():
 
 def test_free_dimensions_stay_free(cnn):
     report = export(cnn, "?x3x?x?")
-    assert report["onednn"] and report["relative_error"] < 1e-4
+    assert report["onednn"] == "all" and report["relative_error"] < 1e-4
     assert [sizes.partition("=")[2] for sizes in report["ran_on"]] == [
         "2x3x64x64",
         "1x3x96x96",
@@ -57,7 +57,7 @@ def test_the_readme_of_a_package_runs_its_export(monkeypatch):
 
     x = torch.randn(2, 4)
     converted = packaged(Reused(4, 4), (x,))
-    assert export(converted, "?x4")["onednn"]
+    assert export(converted, "?x4")["onednn"] == "all"
     readme = (converted.folder / "README.md").read_text()
     code = readme.partition("## Deploy")[2].split("```python\n")[1].partition("```")[0]
     monkeypatch.chdir(converted.path.parent)
@@ -111,6 +111,19 @@ def test_results_keep_their_order_and_numbers_become_tensors(flags):
         x = torch.randn(5, 3)
         got = create_predictor(prefix_of(converted)).run([to_paddle(x)])
         assert_same(got, [x + 1, x, torch.tensor(5), torch.tensor(1.5).double()])
+
+
+def test_resizing_needs_less_of_onednn():
+    converted = packaged(nn.Upsample(scale_factor=2, mode="bilinear"))
+    report = export(converted, "?x3x?x?")
+    assert report["onednn"] == "fused" and "onednn_placement_pass" in report["notes"][0]
+    predicts_as_torch(converted, (torch.randn(3, 3, 5, 7),), onednn="fused")
+
+
+def test_equal_results_stay_apart():
+    converted = packaged(from_text("def f(x):\n  y = x.sin()\n  return y, y, x, x"))
+    assert export(converted, "?x3")["onednn"] == "all"
+    predicts_as_torch(converted, (torch.randn(4, 3),))
 
 
 def test_an_input_that_nothing_uses_is_left_out():

@@ -12,10 +12,12 @@ from x2gen.errors import ConversionError
 from x2gen.verify.process import Ended
 from x2gen.verify.worker.wire import Array
 
-_ONEDNN_NOTE = (
-    "Call config.disable_onednn() before you create the predictor, since it fails "
-    "with oneDNN: {}"
-)
+# How much of the model oneDNN runs, fastest first: the words for it, and the setting.
+_ONEDNN = {
+    "all": ("with oneDNN", ""),
+    "fused": ("with less of oneDNN", 'config.delete_pass("onednn_placement_pass")'),
+    "none": ("without oneDNN", "config.disable_onednn()"),
+}
 
 
 @dataclass
@@ -26,21 +28,20 @@ class Made:
     ran_in: str = ""  # empty if the result was not run
     error: float | None = None  # the largest, relative to its output's largest element
     notes: list[str] = field(default_factory=list)
-    onednn: bool | None = None
+    onednn: str | None = None
 
 
 def as_inference(graph: Graph, python: str) -> Made:
-    """With oneDNN, which is several times faster, unless the model goes wrong with it."""
+    """With the fastest settings that give right answers."""
     files = [graph.prefix.with_suffix(suffix) for suffix in (".pdiparams", ".json")]
-    notes: list[str] = []
-    for onednn in (True, False):
+    for onednn, (words, setting) in _ONEDNN.items():
         ended = graph.run("predictor", python, onednn=onednn)
         fault, error = _judge(graph, ended)
         if not fault:
             inputs, outputs = ended.said("names")[0]
-            ran_in = f"Paddle's predictor {'with' if onednn else 'without'} oneDNN"
+            note = f"Add {setting} to the predictor's settings: it fails otherwise"
+            ran_in, notes = f"Paddle's predictor {words}", [note] if setting else []
             return Made(files, inputs, outputs, ran_in, error, notes, onednn)
-        notes = [_ONEDNN_NOTE.format(fault.partition("\n")[0])]
     raise _refusal(graph, ended, "Paddle's predictor", fault)
 
 

@@ -29,7 +29,7 @@ RESHAPES_IN_PLACE = aten("""
 _ACTS = aten("""
     prim::RaiseException prim::Print prim::SetAttr prim::Enter prim::Exit warn
     set_grad_enabled manual_seed backward save _assert_async _assert_scalar _print
-    x2gen::check_input
+    x2gen::check_input x2gen::require_dygraph
     """)
 # These update running statistics while the named flag is set.
 _UPDATES_STATISTICS = {

@@ -18,10 +18,11 @@ from x2gen.optimizer.layouts import refuse_uncertain_views
 from x2gen.optimizer.observers import Observers, written_tensors
 
 CAST_LIKE = made_schema("aten::type_as", "self", "other")
+_REQUIRE_DYGRAPH = made_schema("x2gen::require_dygraph")
 _STORES = effects.aten("copy_ fill_ zero_")
 _GRADIENT_NOTE = (
     "The model writes through a view that is not a plain subscript. The values are "
-    "right, but Paddle's gradients and static graphs do not see such a write."
+    "right, but Paddle's gradients do not see such a write, and nor would a static graph."
 )
 
 
@@ -101,6 +102,7 @@ class _Plan:
         self.shared_results = shared_results
         self.plain: set[Layer] = set()
         self.direct: dict[Layer, Layer | None] = {}  # each with its target's subscript
+        self.unseen_in_graphs: set[Layer] = set()  # where a view has to show the write
         layers = list(self.function.body.walk())
         self.reshapes = any(l.kernel in effects.RESHAPES_IN_PLACE for l in layers)
         for layer in layers:
@@ -132,9 +134,14 @@ class _Plan:
                 targets = [through.args[0]]
         seen = facts.showing(layer, roots, targets)
         if seen or len(targets) > 1 or facts.outlives_call(roots):
-            if self.keep_aliased(targets) and layer in self.direct:
+            is_view = self.keep_aliased(targets)
+            if is_view and layer in self.direct:
                 self.program.note(_GRADIENT_NOTE)
             self.keep_aliased(seen)
+            sharing = [value for value in seen if roots & facts.reach([value])]
+            leaves = facts.outlives_call(roots) and not self.function.is_entry
+            if (is_view and (sharing or leaves)) or self.keep_aliased(sharing):
+                self.unseen_in_graphs.add(layer)
 
     def can_be_plain(self, layer: Layer, targets: list[Operand]) -> bool:
         beyond = self.facts.liveness.after_block[layer]
@@ -178,7 +185,7 @@ class _Plan:
         self.program.refuse(self.function, layer, reason)
 
     def apply(self) -> None:
-        if self.plain or self.direct:
+        if self.plain or self.direct or self.unseen_in_graphs:
             self.rewrite(self.function.body, {})
             simplify(self.function)
 
@@ -190,6 +197,8 @@ class _Plan:
             layer.args = [renamed.get(arg, arg) for arg in layer.args]
             for inner in layer.blocks:
                 self.rewrite(inner, renamed)
+            if layer in self.unseen_in_graphs:
+                layers.append(Layer(_REQUIRE_DYGRAPH, [], source=layer.source))
             if layer in self.plain:
                 made, values = _as_values(layer)
                 layers += made

@@ -37,6 +37,7 @@ from x2gen.optimizer.quantisation.passes import (
 from x2gen.optimizer.refusals import refuse_inexpressible
 from x2gen.optimizer.repeated_sizes import merge_repeated_sizes
 from x2gen.optimizer.scalars import unbox_scalars
+from x2gen.optimizer.static_graphs import copy_shifted_results
 from x2gen.optimizer.strides import keep_strides
 from x2gen.optimizer.subscripts import join_subscripts
 from x2gen.optimizer.tensor_constants import (
@@ -95,6 +96,7 @@ PASSES: list[Pass] = [
     drop_idle_dropout,
     drop_idle_relu,
     drop_unused_results,
+    copy_shifted_results,
     widen_narrow_dtypes,
     store_tensor_constants,
     drop_unused_attributes,

@@ -9,6 +9,7 @@ from x2gen.ir.subscript import INDEX, NEW_AXIS, REST, SLICE, SUBSCRIPT, Part, pa
 from x2gen.optimizer.dead_code import remove_dead_code
 
 _NONE, _ONE = const(None), const(1)
+_STEPS = effects.aten("select slice narrow unsqueeze")
 _WHOLE: Part = (SLICE, [_NONE, _NONE, _ONE])
 
 
@@ -19,7 +20,7 @@ def join_subscripts(program: Program) -> None:
 
 def _join(function: Function) -> None:
     kernels = {layer.kernel for layer in function.body.walk()}
-    if kernels.isdisjoint(("aten::select", "aten::slice")):
+    if kernels.isdisjoint(("aten::select", "aten::slice", "aten::narrow")):
         return
     # A subscript is read from its base later than the first link of its chain was.
     may_join = kernels.isdisjoint(effects.RESHAPES_IN_PLACE)
@@ -56,11 +57,15 @@ def _join(function: Function) -> None:
 
 
 def _step(layer: Layer) -> tuple[int, Part] | None:
-    if layer.kernel not in ("aten::select", "aten::slice", "aten::unsqueeze"):
+    if layer.kernel not in _STEPS:
         return None
     axis = layer.attrs.get("dim")
     if layer.schema.plain or type(axis) is not int:
         return None
+    if layer.kernel == "aten::narrow":
+        first, length = layer.attrs.get("start", -1), layer.attrs.get("length", -1)
+        bounds = [const(first or None), const(first + length), _ONE]
+        return (axis, (SLICE, [*bounds])) if min(first, length) >= 0 else None
     if layer.kernel == "aten::unsqueeze":
         return axis, (NEW_AXIS, [])
     if layer.kernel == "aten::select":

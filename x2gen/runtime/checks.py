@@ -1,4 +1,4 @@
-"""The conditions under which a graph from `torch.export` is right."""
+"""The conditions under which generated code is right."""
 
 from typing import Any
 
@@ -22,3 +22,12 @@ def require(condition: Any) -> None:
     if condition is False:
         raise ValueError("the inputs break a condition that the model was exported for")
     assert condition  # a static graph keeps this as an operator
+
+
+def require_dygraph() -> None:
+    """The next write must show in a view or its base, as it does only in dygraph."""
+    if not paddle.in_dynamic_mode():
+        raise NotImplementedError(
+            "a static graph does not see the next write in the tensors that share its "
+            "memory: assign to the base tensor, and take views afterwards"
+        )

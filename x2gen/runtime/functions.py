@@ -65,14 +65,15 @@ def hypot(x: paddle.Tensor, other: paddle.Tensor) -> paddle.Tensor:
 
 
 def logaddexp(
-    x: paddle.Tensor, other: paddle.Tensor, base: float = math.e
+    x: paddle.Tensor, other: paddle.Tensor, base: float | None = None
 ) -> paddle.Tensor:
     """Paddle's gives NaN for two equal infinities."""
+    unit = math.log(base or math.e)
 
     def total(a: paddle.Tensor, b: paddle.Tensor) -> paddle.Tensor:
         high, low = paddle.maximum(a, b), paddle.minimum(a, b)
         gap = (low - high).masked_fill(paddle.isinf(high), -math.inf)
-        return high + paddle.log1p(paddle.exp(gap * math.log(base))) / math.log(base)
+        return high + paddle.log1p(paddle.exp(gap * unit)) / unit
 
     return fractional(total, x, other)
 

@@ -111,6 +111,8 @@ def split_views(
 def split_by_size(x: paddle.Tensor, size: int, axis: int = 0) -> list[paddle.Tensor]:
     """Views of `size` elements, the last of what is left. Paddle takes a count."""
     count = (x.shape[axis] + size - 1) // size if x.shape[axis] else 1
+    if not isinstance(count, int):
+        raise NotImplementedError("the number of pieces follows a free size")
     return split_views(x, [size] * count, axis)
 
 

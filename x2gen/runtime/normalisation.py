@@ -227,12 +227,13 @@ def normalise_features(
     eps: float,
 ) -> paddle.Tensor:
     """`F.layer_norm` needs a batch axis, and its gradient ignores a frozen weight."""
-    if x.ndim == len(shape):
-        return normalise_features(x.unsqueeze(0), shape, weight, bias, eps).squeeze(0)
+    rows = x.unsqueeze(0) if x.ndim == len(shape) else x
     if weight is None or learns(weight) or not learns(x):
-        return F.layer_norm(x, shape, weight, bias, eps)
-    out = F.layer_norm(x, shape, None, None, eps) * weight.reshape(shape)
-    return out if bias is None else out + bias.reshape(shape)
+        out = F.layer_norm(rows, shape, weight, bias, eps)
+    else:
+        out = F.layer_norm(rows, shape, None, None, eps) * weight.reshape(shape)
+        out = out if bias is None else out + bias.reshape(shape)
+    return out if rows is x else out.squeeze(0)
 
 
 def layer_norm(

@@ -156,12 +156,25 @@ def avg_pool(
     return on_real_batch(run, x, axes + 2)
 
 
+def adaptive_mean_along(x: paddle.Tensor, axis: int, count: int) -> paddle.Tensor:
+    places, windows = paddle.arange(x.shape[axis])[:, None], paddle.arange(count)
+    starts, ends = windows * x.shape[axis], (windows + 1) * x.shape[axis]
+    covers = ((places + 1) * count > starts) & (places * count < ends)
+    weights = covers.astype(x.dtype) / covers.astype(x.dtype).sum(0)
+    return paddle.matmul(x.moveaxis(axis, -1), weights).moveaxis(-1, axis)
+
+
 def adaptive_avg_pool(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:
     """Also without a batch axis."""
     axes = len(size)
     if paddle.in_dynamic_mode() and 0 in size:
         return paddle.zeros([*x.shape[:-axes], *size], x.dtype)
     pools = F.adaptive_avg_pool1d, F.adaptive_avg_pool2d, F.adaptive_avg_pool3d
+    if not all(isinstance(n, int) for n in size):
+        # The kernel takes no free size of a static graph.
+        for axis, count in zip(range(x.ndim - axes, x.ndim), size):
+            x = adaptive_mean_along(x, axis, count)
+        return x
     if x.ndim > axes + 2:
         planes = adaptive_avg_pool(x.flatten(0, -axes - 1), size)
         return planes.reshape([*x.shape[:-axes], *size])

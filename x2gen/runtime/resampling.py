@@ -58,6 +58,14 @@ def resize(
     if not antialias and fits_resize_kernel(out, size, scales, mode):
         out = F.interpolate(out, size, mode=mode, align_corners=align_corners)
         return with_dtype(out, x.dtype)
+    if not all(isinstance(n, int) for n in (*size, *x.shape[2:])):
+        if x.ndim == 3 and mode in ("nearest", "linear") and not antialias:
+            # A free length of a static graph, which only the 2-D kernel takes.
+            kind, size = mode.replace("linear", "bilinear"), [1, *size]
+            if fits_resize_kernel(out.unsqueeze(2), size, [None, *scales], kind):
+                out = F.interpolate(out.unsqueeze(2), size, None, kind, align_corners)
+                return with_dtype(out.squeeze(2), x.dtype)
+        raise NotImplementedError(f"this {mode} resizing needs sizes that are not free")
     real = np.float64 if x.dtype == paddle.float64 else np.float32
     # Picking along the last axis is slow, so it is done while the tensor is small.
     grows = size[-1] > x.shape[-1]

@@ -15,6 +15,12 @@ def squeeze_axes(x: paddle.Tensor, dims: list[int]) -> paddle.Tensor:
     return x.squeeze(dims) if dims else x
 
 
+def unflatten(x: paddle.Tensor, dim: int, sizes: Sequence[int]) -> paddle.Tensor:
+    """Paddle's takes each free size of a static graph for another -1."""
+    dim %= x.ndim
+    return x.reshape([*x.shape[:dim], *sizes, *x.shape[dim + 1 :]])
+
+
 def swap_axes(x: paddle.Tensor, first: int, second: int) -> paddle.Tensor:
     """`transpose`, also of a 0-dim tensor."""
     return x.transpose(first, second) if x.ndim else x

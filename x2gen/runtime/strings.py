@@ -7,6 +7,7 @@ import numpy as np
 import paddle
 
 
+@paddle.jit.not_to_static  # a converted function cannot call itself
 def as_text(value: Any) -> str:
     """TorchScript prints 1.0 as `1.`, and strings in containers without quotes."""
     if isinstance(value, float):

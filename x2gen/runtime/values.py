@@ -84,6 +84,8 @@ def dtype_from_code(code: int | None) -> paddle.dtype | None:
 
 def number_to_tensor(number: complex) -> paddle.Tensor:
     """TorchScript boxes a number at its full width."""
+    if paddle.is_tensor(number):  # a static graph's free size
+        return number
     widths = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
     return paddle.to_tensor(number, dtype=widths[type(number)])
 
@@ -95,7 +97,7 @@ def scalar_like(number: complex, x: paddle.Tensor) -> paddle.Tensor:
 
 def store(target: paddle.Tensor, value: Any) -> None:
     """`target[...] = value`, which Paddle rejects for a 0-dim tensor."""
-    if not isinstance(value, paddle.Tensor):
+    if not paddle.is_tensor(value):
         value = scalar_like(value, target)
     if target.ndim:
         target[...] = value

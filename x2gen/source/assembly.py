@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 from x2gen.emitters.expression import Expr, assign, name, node
 from x2gen.errors import ConversionError, UnsupportedError
-from x2gen.ir.graph import Function
+from x2gen.ir import edit, effects
+from x2gen.ir.graph import Function, Layer
 from x2gen.ir.program import Module, Program, ScriptClass, Weight, held_tensors
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.types import Type
@@ -25,6 +26,8 @@ from x2gen.source.polish import polish
 from x2gen.source.sharing import Group, Instance, group_instances, shared_drafts
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import Body
+
+_READS_ITEMS = effects.aten("__getitem__ len prim::ListUnpack")
 
 
 def assemble(program: Program, members: Members) -> ModelSource:
@@ -162,6 +165,8 @@ class _Assembly:
         if index not in function.defaults:
             return None
         value = function.defaults[index]
+        if isinstance(value, list) and _suits_tuple(function, index):
+            value = tuple(value)  # `to_static` cannot evaluate a default's name
         if isinstance(value, Weight):
             made = dotted("paddle.to_tensor")(value.values.tolist(), dtype=value.dtype)
         elif any(held_tensors(value)):
@@ -206,3 +211,20 @@ def _children_first(module: Module) -> Iterator[Module]:
     for child in module.children.values():
         yield from _children_first(child)
     yield module
+
+
+def _suits_tuple(function: Function, index: int) -> bool:
+    """Whether a list parameter's only use is that its numbers are read."""
+    param = function.params[index]
+    return str(param.type) in ("list[int]", "list[float]") and all(
+        isinstance(user, Layer)
+        and not user.blocks
+        and (user.callees or user.kernel in _READS_ITEMS or not user.schema.plain)
+        and all(
+            _suits_tuple(callee, place)
+            for callee in user.callees
+            for place, arg in enumerate(user.args)
+            if arg is param
+        )
+        for user in edit.uses(function.body).get(param, ())
+    )

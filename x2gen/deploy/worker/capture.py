@@ -18,7 +18,9 @@ def run(job: Job, say: Say) -> None:
     from ...verify.worker import packages
     from . import graphs, legacy
     from .flat import Flat
+    from .origins import Origins
 
+    origins = Origins(job["package"])
     packages.start("cpu")
     if job["is_legacy"]:
         legacy.restore_builders()
@@ -27,9 +29,9 @@ def run(job: Job, say: Say) -> None:
         flat = Flat(packages.import_package(job["package"]).load(), job["arguments"])
         if _record_calls(flat, job, say):
             say({"stage": "static"})
-            graphs.save(flat, job, say)
+            graphs.save(flat, origins, job, say)
     except Exception as error:  # the package may have been edited in any way
-        say({"raised": graphs.failure(error, job["package"])})
+        say({"raised": origins.failure(error)})
 
 
 def _record_calls(flat: Flat, job: Job, say: Say) -> bool:

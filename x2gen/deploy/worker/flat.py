@@ -31,6 +31,7 @@ class Calling:
     def __init__(self, arguments: dict[str, Any]) -> None:
         self.arguments = arguments
         self.places: list[str] = []  # where each output was in the last result
+        self.twins: list[int] = []  # how many earlier outputs equalled each
         self.numbers: dict[str, str] = {}  # the dtype of those that were no tensors
 
     @paddle.jit.not_to_static
@@ -47,9 +48,11 @@ class Calling:
         }
         if paddle.in_dynamic_mode():
             self.places = list(found)
+            data = [tensor.numpy().tobytes() for tensor in found.values()]
+            self.twins = [data[:index].count(one) for index, one in enumerate(data)]
         elif list(found) != self.places:
             raise TypeError(f"the graph gives {list(found)}, and not {self.places}")
-        return list(found.values())
+        return list(map(_copied, found.values(), self.twins))
 
     def _as_tensor(self, place: str, value: Any) -> paddle.Tensor:
         if not paddle.is_tensor(value):
@@ -58,8 +61,14 @@ class Calling:
             )
         if place in self.numbers:  # a free size, or what follows from one
             value = value.astype(self.numbers[place]).reshape([])
-        # Without a copy, `jit.save` takes a last `x + 1` for `x`.
-        return paddle.assign(value)
+        return value
+
+
+def _copied(tensor: paddle.Tensor, twins: int) -> paddle.Tensor:
+    """`jit.save` takes a last `x + 1` for `x`; the predictor loses one of two twins."""
+    for _ in range(1 + twins):
+        tensor = paddle.assign(tensor)
+    return tensor
 
 
 def _leaves(value: Any, place: str) -> Iterator[tuple[str, Any]]:

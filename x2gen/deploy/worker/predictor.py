@@ -8,19 +8,27 @@ import paddle
 
 from ...verify.worker import packages
 from . import Job, Say
-from .graphs import failure
+from .origins import Origins
+
+UNSOUND_PASSES = (
+    "inplace_pass",  # overwrites tensors that are still needed
+    "operator_scale_onednn_fuse_pass",  # loses a factor of integers, such as sizes
+    "operator_reshape_onednn_fuse_pass",  # breaks a graph that joins the result
+)
 
 
 def create_predictor(
-    prefix: str | os.PathLike[str], onednn: bool = True, threads: int = 1
+    prefix: str | os.PathLike[str], onednn: str = "all", threads: int = 1
 ) -> paddle.inference.Predictor:
     """`onednn` is what `x2gen export` reported. `.run([tensors])` gives the outputs."""
     config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
     config.disable_glog_info()
     config.set_cpu_math_library_num_threads(threads)
-    # With oneDNN, it overwrites tensors that are still needed.
-    config.delete_pass("inplace_pass")
-    if not onednn:
+    for name in UNSOUND_PASSES:
+        config.delete_pass(name)
+    if onednn == "fused":
+        config.delete_pass("onednn_placement_pass")
+    if onednn == "none":
         config.disable_onednn()
     return paddle.inference.create_predictor(config)
 
@@ -35,4 +43,4 @@ def run(job: Job, say: Say) -> None:
             tensors = packages.as_tensors([inputs[name] for name in names])
             say({"outputs": packages.as_arrays(predictor.run(tensors))})
     except Exception as error:
-        say({"raised": failure(error, job["package"])})
+        say({"raised": Origins(job["package"]).failure(error)})

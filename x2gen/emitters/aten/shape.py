@@ -33,7 +33,7 @@ def _reshape_as(layer: Layer, x: Arg, other: Arg) -> Expr:
     return _viewable(layer, x).reshape(other.shape)
 
 
-emit("unflatten", lambda x, dim, sizes: x.unflatten(dim, sizes), aliases=True)
+emit("unflatten", lambda x, dim, sizes: ops.unflatten(x, dim, sizes), aliases=True)
 emit("unsqueeze", lambda x, dim: x.unsqueeze(dim), aliases=True)
 emit("permute", lambda x, dims: x.transpose(dims), aliases=True)
 emit("t", lambda x: x.t(), aliases=True)

@@ -27,13 +27,14 @@ def start(device: str) -> None:
     paddle.set_device(device.replace("cuda", "gpu"))
 
 
-def import_package(folder: str) -> Any:
-    """Whatever the folder is called."""
+def import_package(folder: str, overlay: str | None = None) -> Any:
+    """Whatever the folder is called. Modules in `overlay` stand in for its own."""
     for name in [name for name in sys.modules if name.partition(".")[0] == NAME]:
         del sys.modules[name]
     spec = importlib.util.spec_from_file_location(NAME, Path(folder, "__init__.py"))
     assert spec and spec.loader
     package = sys.modules[NAME] = importlib.util.module_from_spec(spec)
+    package.__path__ = [overlay, folder] if overlay else [folder]
     # Cached bytecode would hide an edit that keeps a file's size and second.
     cache, sys.pycache_prefix = sys.pycache_prefix, str(Path(folder, "__init__.py"))
     try:

@@ -1,0 +1,156 @@
+"""Generated code as a static graph: through `to_static` alone, and through the export."""
+
+import math
+from typing import List
+
+import pytest
+import torch
+import torch.nn.functional as F
+from exports import export, packaged, predicts_as_torch, refusal
+from support import from_text, scripted, traced
+from tensors import same_when_static
+from torch import Tensor, nn
+
+BATCHES = (torch.randn(2, 5, 4),), (torch.randn(1, 5, 4),)
+LENGTHS = (torch.randn(3, 5, 4),), (torch.randn(1, 12, 4),), (torch.randn(2, 7, 4),)
+
+
+def function(body):
+    return from_text("def f(x):\n " + body.replace("; ", "\n "))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "return x + 1",
+        "return x.sin(), [x.float().contiguous() - 2]",
+        "x += 1; return x * 2",
+        "y = x * 2; y.narrow(2, 1, 2).zero_(); return y",
+        "return x.unflatten(-1, [2, -1])",
+        "return torch.layer_norm(x[0, 0], [4])",
+        "assert x.dim() == 3, 'got {}'.format(x.shape); return x.sin()",
+    ],
+)
+def test_a_free_batch(body):
+    converted = scripted(function(body), *BATCHES)
+    same_when_static(converted, *[(x.clone(),) for (x,) in BATCHES])
+
+
+def test_a_child_that_ends_by_adding_a_number_to_the_input():
+    class Centre(nn.Module):
+        def forward(self, x):
+            return x - 0.5
+
+    same_when_static(traced(nn.Sequential(Centre()), *BATCHES), *BATCHES)
+    assert "clone" not in traced(nn.Sequential(nn.Tanh(), Centre()), *BATCHES).code
+
+
+def test_a_list_as_a_default():
+    def cropped(x, margins: List[int] = (1, 2)):
+        return x[:, margins[0] : -margins[1]]
+
+    def f(x):
+        return cropped(x) * cropped(x, [2, 1])
+
+    same_when_static(scripted(f, *BATCHES), *BATCHES)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y = x * 2; v = y[:, 0]; y[:, 0] = 3.0; return v * 2",
+        "y = x * 2; y.view(-1)[0] = 7.0; return y",
+        "y = x * 2; a, b = y.chunk(2, -1); a.sigmoid_(); return y",
+    ],
+)
+def test_a_write_that_a_graph_would_lose_is_refused(body):
+    converted = scripted(function(body), *BATCHES)
+    assert refusal(converted, "?x5x4").endswith("ops.require_dygraph()")
+    with pytest.raises(NotImplementedError, match="does not see the next write"):
+        same_when_static(converted, *BATCHES)
+
+
+def functions_of_sizes(x):
+    length = x.size(1)
+    whole, rest = divmod(length, 3)
+    rounded = math.ceil(length / 4) + math.floor(length / 2) + round(length / 3)
+    scale = length**-0.5 * math.log(length) * math.exp(1 / x.size(0))
+    return x[:, : min(length, 6)] * max([length, 7, x.size(0)]), x * scale + (
+        whole + rest + rounded + x.numel()
+    )
+
+
+def comparisons_of_shapes(x):
+    y = x * 2 if x.shape[1:] == [5, 4] else x * 3
+    return y - 1 if x.size(1) not in [7, 8] else y
+
+
+def checks(x):
+    if x.size(1) > 100 or bool(x.isnan().any()):
+        raise ValueError(f"bad input of {x.shape}")
+    if x.shape[:1] == x[:, 0].shape[:1]:
+        y = x.sin()
+    else:
+        raise RuntimeError("never")
+    return y
+
+
+def loops_over_a_free_length(x):
+    steps: List[Tensor] = []
+    for index in range(x.size(1)):
+        steps.append(x[:, index] * index)
+    state = x[:, 0]
+    for step in x.unbind(1):
+        state = torch.tanh(state + step)
+    return torch.stack(steps, 1), state
+
+
+def limited(x, limit: float = math.inf):
+    return x.clamp(max=limit)
+
+
+def defaults_with_names(x):
+    return limited(x) + limited(x, 0.5)
+
+
+def a_helper_that_calls_itself(x):
+    return torch.matrix_power(x[:, :4], 3)
+
+
+def windows_of_free_sizes(x):
+    image = x.unsqueeze(1)
+    return (
+        F.adaptive_avg_pool2d(image, [x.size(1) // 2, 3]),
+        F.interpolate(x.transpose(1, 2), scale_factor=2.0, mode="linear"),
+        F.interpolate(x.transpose(1, 2), scale_factor=2.0),
+    )
+
+
+def scattering(x):
+    index = (x[..., :1] > 0).long()
+    return torch.zeros_like(x).scatter(2, index, 1.0).scatter_add(2, index + 1, x)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        functions_of_sizes,
+        comparisons_of_shapes,
+        checks,
+        loops_over_a_free_length,
+        defaults_with_names,
+        a_helper_that_calls_itself,
+        windows_of_free_sizes,
+        scattering,
+    ],
+)
+def test_a_free_length(source):
+    converted = packaged(source)
+    report = export(converted, "?x?x4")
+    predicts_as_torch(converted, *LENGTHS, onednn=report["onednn"])
+
+
+def test_pieces_of_a_free_length_are_refused():
+    converted = packaged(function("return x.split(4, 1)[0]"))
+    assert "follows a free size" in refusal(converted, "?x?x4")
+    assert export(converted, "?x9x4")["ran_in"]

@@ -1,0 +1,164 @@
+"""Adapt a copy of a package's code to free sizes, which are tensors in a static graph.
+
+The package itself keeps the plain Python that reads best.
+"""
+
+from __future__ import annotations
+
+import ast
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, cast
+
+from . import sizes
+
+_ON_NUMBERS = ("min", "max", "divmod", "math", "np")
+_COMPARISONS = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
+
+
+def rewrite(source: Path, target: Path, module: str) -> dict[int, int]:
+    """Returns the line of `source` for each line of `target`."""
+    tree = ast.parse(source.read_bytes())
+    # No helper has a comprehension over a free length.
+    loops = [_UseLoops()] if source.stem == "model" else []
+    for change in (_DropChecks(), _FindGlobals(module), *loops, _TakeTensors()):
+        tree = ast.fix_missing_locations(change.visit(tree))
+    text = ast.unparse(tree)
+    target.write_text(text, encoding="utf-8")
+    pairs = zip(_statements(ast.parse(text)), _statements(tree), strict=True)
+    return {new.lineno: old.lineno for new, old in pairs}
+
+
+def _statements(tree: ast.AST) -> list[ast.stmt]:
+    return [node for node in ast.walk(tree) if isinstance(node, ast.stmt)]
+
+
+def _expression(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body
+
+
+def _imported(module: str) -> str:
+    return f"__import__('sys').modules[{module!r}]"
+
+
+class _DropChecks(ast.NodeTransformer):
+    """`jit.save` drops them anyway, and `to_static` would take every `raise`."""
+
+    def visit_Assert(self, node: ast.stmt) -> ast.stmt:
+        return ast.copy_location(ast.Pass(), node)
+
+    def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
+        for raising, other in [(node.body, node.orelse), (node.orelse, node.body)]:
+            if raising and _is_check(raising[-1]):
+                kept = self.generic_visit(ast.Module(other, []))
+                return cast(ast.Module, kept).body or self.visit_Assert(node)
+        return self.generic_visit(node)
+
+
+def _is_check(node: ast.stmt) -> bool:
+    """A NotImplementedError marks what must not get into a graph."""
+    return isinstance(node, ast.Raise) and "NotImplemented" not in ast.unparse(node)
+
+
+class _FindGlobals(ast.NodeTransformer):
+    """`to_static` has no globals for defaults, nor for a function that calls itself."""
+
+    def __init__(self, module: str) -> None:
+        self.module = module
+
+    def visit_Module(self, node: ast.Module) -> ast.AST:
+        self.functions = [n for n in node.body if isinstance(n, ast.FunctionDef)]
+        names = {getattr(n, "name", "") for n in node.body} | {"math", "ops"}
+        names |= {ast.unparse(n.targets[0]) for n in node.body if type(n) is ast.Assign}
+        self.in_defaults = {n: f"{_imported(self.module)}.{n}" for n in names}
+        self.spellings: dict[str, str] = {}
+        return self.generic_visit(node)
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer, self.spellings = self.spellings, self.in_defaults
+        node.args.defaults = list(map(self.visit, node.args.defaults))
+        node.args.kw_defaults = [d and self.visit(d) for d in node.args.kw_defaults]
+        itself = {node.name: f"globals()[{node.name!r}]"}
+        self.spellings = itself if node in self.functions else outer
+        node.body = list(map(self.visit, node.body))
+        self.spellings = outer
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        # Elsewhere in a body, the function's name may be a local variable's too.
+        node.func = self._found(node.func)
+        return self.generic_visit(node)
+
+    def visit_Name(self, node: ast.Name) -> ast.expr:
+        return self._found(node) if self.spellings is self.in_defaults else node
+
+    def _found(self, node: ast.expr) -> ast.expr:
+        spelling = self.spellings.get(getattr(node, "id", ""))
+        return _expression(spelling) if spelling else node
+
+
+class _UseLoops(ast.NodeTransformer):
+    """A comprehension over a free length would never end; a `for` becomes a loop."""
+
+    def visit_Return(self, node: ast.Return | ast.Assign) -> list[ast.stmt]:
+        self.loops: list[ast.stmt] = []
+        node.value = node.value and self._without_comprehensions(node.value)
+        return [*self.loops, node]
+
+    visit_Assign = visit_Return
+
+    def _without_comprehensions(self, node: Any) -> Any:
+        if isinstance(node, ast.ListComp) and len(node.generators) == 1:
+            return self._as_loop(node, *node.generators)
+        if isinstance(node, ast.Call) and node.args:
+            node.args[0] = self._without_comprehensions(node.args[0])
+        if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+            node.func.value = self._without_comprehensions(node.func.value)
+        return node
+
+    def _as_loop(self, node: ast.ListComp, each: ast.comprehension) -> ast.expr:
+        name = f"_loop_{node.lineno}_{node.col_offset}"
+        item, target, source = map(ast.unparse, (node.elt, each.target, each.iter))
+        test = " and ".join(f"({ast.unparse(test)})" for test in each.ifs)
+        step = f"if {test}: " * bool(test) + f"_items.append({item})"
+        lines = (
+            "_items = []",
+            f"for {target} in ({source}):",
+            f" {step}",
+            "return _items",
+        )
+        (function,) = ast.parse("\n ".join([f"def {name}():", *lines])).body
+        for statement in _statements(function):
+            ast.copy_location(statement, node)
+        self.loops.append(function)
+        return _expression(f"{name}()")
+
+
+class _TakeTensors(ast.NodeTransformer):
+    """Send what Python can do only to numbers through `sizes`."""
+
+    def visit_Module(self, node: ast.Module) -> ast.AST:
+        self.generic_visit(node)
+        heads = (ast.Expr, ast.Import, ast.ImportFrom)
+        start = len(list(takewhile(lambda n: isinstance(n, heads), node.body)))
+        node.body[start:start] = ast.parse(f"_sizes = {_imported(sizes.__name__)}").body
+        return node
+
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        owner = node.func.value if isinstance(node.func, ast.Attribute) else node.func
+        if isinstance(owner, ast.Name) and owner.id in _ON_NUMBERS:
+            node.args.insert(0, node.func)
+            node.func = _expression("_sizes.call")
+        elif isinstance(node.func, ast.Attribute) and node.func.attr == "unbind":
+            node.args[:0] = [] if ast.unparse(owner) == "paddle" else [owner]
+            node.func = _expression("_sizes.unbind")
+        return node
+
+    def visit_Compare(self, node: ast.Compare) -> ast.expr:
+        self.generic_visit(node)
+        if len(node.ops) > 1 or not isinstance(node.ops[0], _COMPARISONS):
+            return node
+        kind = ast.Constant(type(node.ops[0]).__name__)
+        args = [kind, node.left, *node.comparators]
+        return ast.Call(_expression("_sizes.compare"), args, [])

@@ -1,0 +1,106 @@
+"""Python's functions of numbers, for the tensors that stand for free sizes."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any
+
+import numpy as np
+import paddle
+
+from ...verify.worker.wire import leaves
+
+_SEQUENCES = (list, tuple)
+
+
+@paddle.jit.not_to_static
+def call(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    if function in (min, max) and len(args) == 1:
+        args = (list(args[0]),)
+    if function not in _ON_TENSORS or options or not _has_tensor(args):
+        return function(*args, **options)
+    return _ON_TENSORS[function](*_alike(list(leaves(args))))
+
+
+@paddle.jit.not_to_static
+def compare(kind: str, left: Any, right: Any) -> Any:
+    """`kind` is Eq, NotEq, In or NotIn."""
+    is_search, is_negated = kind.endswith("In"), kind.startswith("Not")
+    if not (isinstance(right, _SEQUENCES) and _has_tensor([left, right])):
+        if is_search:
+            return (left in right) != is_negated
+        return left != right if is_negated else left == right
+    options = right if is_search else [right]
+    found = reduce(operator.or_, (_equal(left, each) for each in options), _as(False))
+    return ~found if is_negated else found
+
+
+@paddle.jit.not_to_static
+def unbind(x: paddle.Tensor, axis: int = 0) -> Any:
+    """Paddle aborts on a free axis. A tensor can be indexed and looped over as well."""
+    return x.moveaxis(axis, 0) if x.shape[axis] == -1 else x.unbind(axis)
+
+
+def _equal(left: Any, right: Any) -> paddle.Tensor:
+    if not (isinstance(left, _SEQUENCES) and isinstance(right, _SEQUENCES)):
+        return _as(left == right)
+    return reduce(operator.and_, map(_equal, left, right), _as(len(left) == len(right)))
+
+
+def _has_tensor(values: Any) -> bool:
+    return any(map(paddle.is_tensor, leaves(values)))
+
+
+def _as(number: Any, dtype: str = "bool") -> paddle.Tensor:
+    if paddle.is_tensor(number):
+        return number.astype(dtype)
+    return paddle.full([], number, dtype)
+
+
+def _alike(numbers: list[Any]) -> list[paddle.Tensor]:
+    """Integers stay integers; floats have Python's precision."""
+    is_float = (
+        n.is_floating_point() if paddle.is_tensor(n) else isinstance(n, float)
+        for n in numbers
+    )
+    dtype = "float64" if any(is_float) else "int64"
+    return [_as(number, dtype) for number in numbers]
+
+
+def _picking(choose: Callable[..., Any], *numbers: paddle.Tensor) -> paddle.Tensor:
+    picked = reduce(choose, numbers)
+    return _weak(picked) if picked.is_floating_point() else picked
+
+
+def _on_floats(function: Callable[..., Any], *numbers: paddle.Tensor) -> paddle.Tensor:
+    return _weak(function(*(number.astype("float64") for number in numbers)))
+
+
+def _weak(number: paddle.Tensor) -> paddle.Tensor:
+    """As `to_static` makes its own floats, which do not widen a float32 tensor."""
+    return number.astype("float32")
+
+
+def _rounding(function: Callable[..., Any], number: paddle.Tensor) -> paddle.Tensor:
+    return function(number.astype("float64")).astype("int64")
+
+
+_SAME_NAMES = "exp log log2 log10 log1p sqrt sin cos tanh".split()
+_OF_FLOATS: dict[Any, Callable[..., Any]] = {
+    **{getattr(m, n): getattr(paddle, n) for m in (math, np) for n in _SAME_NAMES},
+    math.copysign: paddle.copysign,
+    np.float_power: paddle.pow,
+    np.floor: paddle.floor,
+    np.rint: paddle.round,
+}
+_ON_TENSORS: dict[Any, Callable[..., Any]] = {
+    **{own: partial(_on_floats, other) for own, other in _OF_FLOATS.items()},
+    min: partial(_picking, paddle.minimum),
+    max: partial(_picking, paddle.maximum),
+    divmod: lambda a, b: (a // b, a % b),
+    math.ceil: partial(_rounding, paddle.ceil),
+    math.floor: partial(_rounding, paddle.floor),
+}
