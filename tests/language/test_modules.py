@@ -66,6 +66,29 @@ def test_named_tuples_enums_and_classes():
         assert line in code
 
 
+@torch.jit.script
+class Ranked:
+    def __init__(self, score: float):
+        self.score = score
+
+    def __lt__(self, other: "Ranked"):
+        return self.score > other.score
+
+    @staticmethod
+    def least():
+        return Ranked(0.0)
+
+
+def test_objects_and_tensors_are_sorted_and_found():
+    def f(a: Tensor, b: Tensor):
+        ranks = sorted([Ranked(float(a)), Ranked.least(), Ranked(float(b))])
+        items = [a, b, a]
+        items.remove(b)
+        return [r.score for r in ranks], items.count(a), sorted([a, b]), items != [a, b]
+
+    scripted(f, (torch.tensor([2.0]), torch.tensor([-1.0])))
+
+
 class Memory(nn.Module):
     previous: Optional[Tensor]
     counts: Dict[str, int]

@@ -24,6 +24,7 @@ WRITES = """
     x.index_put([i], y[0], accumulate=True); z = n + 0 -> z[0] = 2**53 + 1 -> z
     z = x + 1 -> z.add_(y.double()) -> z; z = x + 1 -> z.copy_(n[:1]) -> z
     z = torch.empty_like(x) -> torch.add(x, y, out=z) -> z; x.relu_() -> y.mul_(x) -> y
+    torch.sigmoid(y, out=x) -> x; z = x + 1 -> torch.add(y[0], 1, out=z[1]) -> z
 """
 READS = """
     x[:, -1], x[..., -2], x[-1, -1]; x[None, i], x[:, None, i], x[i[:0]], x[:, i[:0]]

@@ -157,6 +157,7 @@ class ScriptClass:
 class Program:
     root: Module
     enums: dict[str, dict[str, Any]] = field(default_factory=dict)
+    implicit: list[Function] = field(default_factory=list)  # `__lt__`, called by `sort`
     extra_files: dict[str, bytes] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the package's README
@@ -175,10 +176,14 @@ class Program:
                         visit(callee)
                 found[function] = None
 
-        for module in self.root.walk():
-            for method in module.methods.values():
-                visit(method)
+        for function in self.starts():
+            visit(function)
         return list(found)
+
+    def starts(self) -> list[Function]:
+        """The functions that are kept even if no layer calls them."""
+        methods = (m for module in self.root.walk() for m in module.methods.values())
+        return [*self.implicit, *methods]
 
     def call_sites(self) -> dict[Function, list[tuple[Function, Layer]]]:
         sites: dict[Function, list[tuple[Function, Layer]]] = {}

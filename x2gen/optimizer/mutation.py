@@ -19,6 +19,7 @@ from x2gen.optimizer.observers import Observers, written_tensors
 
 CAST_LIKE = made_schema("aten::type_as", "self", "other")
 _REQUIRE_DYGRAPH = made_schema("x2gen::require_dygraph")
+_FITTED = made_schema("x2gen::fitted", "result", "out")
 _STORES = effects.aten("copy_ fill_ zero_")
 _GRADIENT_NOTE = (
     "The model writes through a view that is not a plain subscript. The values are "
@@ -125,7 +126,7 @@ class _Plan:
             if weight.overlaps and is_own:
                 self.refuse(layer, "it writes a stored tensor that overlaps another")
         if is_own and layer.kernel not in effects.RESHAPES_IN_PLACE:
-            if _is_out_form(layer) or len(targets) > 1 or targets[0].type != TENSOR:
+            if len(targets) > 1 or targets[0].type != TENSOR:
                 self.refuse(layer, "it writes tensors that other values still show")
                 return
             through = None if self.reshapes else producer(targets[0], SUBSCRIPT.name)
@@ -253,12 +254,14 @@ def _as_assignment(layer: Layer, through: Layer | None) -> list[Layer]:
     else:
         layers.append(_compute(layer, 1))
         stored = layers[0].output
-    place = through.args if through else layer.args[:1]
+    (target,) = written_tensors(layer)
+    if _is_out_form(layer):
+        layers.append(Layer(_FITTED, [stored, target], [Value(TENSOR)]))
+        stored = layers[-1].output
+    place = through.args if through else [target]
     pattern = through.detail if through else ()
     same = producer(stored, SUBSCRIPT.name)
-    if stored is layer.args[0] or (
-        same and (same.args, same.detail) == (place, pattern)
-    ):
+    if stored is target or (same and (same.args, same.detail) == (place, pattern)):
         return []  # `x[i] += y` ends by storing x[i] into itself
     return [
         *layers,

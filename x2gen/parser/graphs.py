@@ -58,6 +58,8 @@ class Linker(Protocol):
     def argument_types(self, module: Module, name: str) -> list[Type]: ...
 
     def class_method(self, type_: Type, name: str) -> Function: ...
+    def keep(self, function: Function) -> None: ...
+
     def type(self, jit_type: Any) -> Type: ...
 
 
@@ -163,6 +165,10 @@ class _GraphReader:
         elif kind in ("aten::append", "aten::insert", "aten::extend"):
             if not self.library:
                 name_filled_list(layer)
+        elif kind in ("aten::sort", "aten::sorted") and layer.schema.plain:
+            for part in layer.args[0].type.walk():
+                if part.kind == "object":
+                    self.linker.keep(self.linker.class_method(part, "__lt__"))
         elif kind == "prim::isinstance":
             layer.detail = tuple(map(self.linker.type, node.tys("types")))
         elif kind == "prim::ModuleContainerIndex":

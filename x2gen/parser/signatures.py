@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from x2gen.ir import types
+from x2gen.ir.effects import aten
 from x2gen.ir.schema import REQUIRED, Argument, Schema
 from x2gen.ir.types import Type
 
@@ -31,6 +32,8 @@ _PLAIN = {
     "LayoutType": types.INT,
     "MemoryFormatType": types.INT,
 }
+# These have overloads for lists of tensors, which work as on any list.
+_ON_LISTS = aten("remove index count eq ne sort sorted")
 _CONTAINERS = {"ListType": "list", "DictType": "dict", "UnionType": "union"}
 
 
@@ -85,6 +88,7 @@ def read_schema(text: str) -> Schema:
     )
     kinds = [read_type(item.type) for item in (*schema.arguments, *schema.returns)]
     plain = not any(types.TENSOR in kind.walk() for kind in kinds)
+    plain |= schema.name in _ON_LISTS and kinds[0].kind == "list"
     return Schema(
         schema.name, schema.overload_name, arguments, plain, _is_random(schema)
     )

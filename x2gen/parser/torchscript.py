@@ -156,6 +156,10 @@ class _ProgramReader:
             owner.methods[name] = self.read(found, owner, unmangled(type_.name))
         return owner.methods[name]
 
+    def keep(self, function: Function) -> None:
+        function.is_entry = True
+        self.program.implicit.append(function)
+
     def type(self, jit_type: Any) -> Type:
         type_ = read_type(jit_type)
         for part in type_.walk() if type_.args else [type_]:

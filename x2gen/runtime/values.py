@@ -105,6 +105,13 @@ def store(target: paddle.Tensor, value: Any) -> None:
         target.unsqueeze(0)[...] = value
 
 
+def fitted(result: paddle.Tensor, out: paddle.Tensor) -> paddle.Tensor:
+    """PyTorch resizes an `out=` tensor, which other names for it would have to show."""
+    if result.shape != out.shape:
+        raise ValueError(f"out= has the shape {out.shape}, not {result.shape}")
+    return result
+
+
 def blank_parameter(shape: list[int], dtype: str = "float32") -> paddle.Tensor:
     """Paddle's default initialiser fails on this dtype or shape."""
     zero = paddle.nn.initializer.Constant(0)

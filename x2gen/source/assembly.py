@@ -90,9 +90,8 @@ class _Assembly:
                         visit(callee)
                 found[function] = None
 
-        for module in self.program.root.walk():
-            for method in module.methods.values():
-                visit(method)
+        for function in self.program.starts():
+            visit(function)
         return list(found)
 
     def is_ready_made(self, function: Function) -> bool:

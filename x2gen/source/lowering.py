@@ -167,7 +167,7 @@ class _Lowering:
             return [result]
         if layer.detail == "__init__" and isinstance(layer.args[0], Value):
             self.values.update(dict.fromkeys(layer.outputs, ast.Constant(None)))
-            if layer.args[0] is not self.function.params[0]:
+            if layer.args[0] not in self.function.params[:1]:
                 return [assign(ast.Name(self.define(layer.args[0])), result)]
         if not layer.outputs:
             return [statement(result)]

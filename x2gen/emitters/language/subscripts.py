@@ -16,7 +16,7 @@ from x2gen.emitters.expression import (
     statement,
 )
 from x2gen.emitters.language.collections import python_slice
-from x2gen.emitters.registry import emit
+from x2gen.emitters.registry import emit, helper
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
 from x2gen.ir.subscript import INDEX, NEW_AXIS, REST, SLICE, parts
@@ -34,6 +34,9 @@ def _key(layer: Layer, operands: list[Arg]) -> Arg:
                 given[0] if kind == INDEX else {NEW_AXIS: None, REST: ...}[kind]
             )
     return items[0] if len(items) == 1 else tuple(items) or ...
+
+
+helper("x2gen::fitted")
 
 
 @emit("x2gen::subscript", aliases=True)
