@@ -85,6 +85,8 @@ def nanmean(
 
 def sum_to_size(x: Tensor, size: Sequence[int] | None) -> Tensor:
     """Undo a broadcast by summing."""
+    if size is not None and not size:
+        return reduce_sum(x)
     if size is None or list(size) == list(x.shape):
         return x
     padded = [1] * (x.ndim - len(size)) + list(size)
