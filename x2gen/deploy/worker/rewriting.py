@@ -10,9 +10,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, cast
 
-from . import sizes
+from . import adapters
 
 _ON_NUMBERS = ("min", "max", "divmod", "math", "np")
+_METHODS = ("unbind", "masked_fill")
 _COMPARISONS = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 
 
@@ -135,13 +136,15 @@ class _UseLoops(ast.NodeTransformer):
 
 
 class _TakeTensors(ast.NodeTransformer):
-    """Send what Python can do only to numbers through `sizes`."""
+    """Send what Python can do only to numbers through `adapters`."""
 
     def visit_Module(self, node: ast.Module) -> ast.AST:
         self.generic_visit(node)
         heads = (ast.Expr, ast.Import, ast.ImportFrom)
         start = len(list(takewhile(lambda n: isinstance(n, heads), node.body)))
-        node.body[start:start] = ast.parse(f"_sizes = {_imported(sizes.__name__)}").body
+        node.body[start:start] = ast.parse(
+            f"_adapters = {_imported(adapters.__name__)}"
+        ).body
         return node
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
@@ -149,10 +152,10 @@ class _TakeTensors(ast.NodeTransformer):
         owner = node.func.value if isinstance(node.func, ast.Attribute) else node.func
         if isinstance(owner, ast.Name) and owner.id in _ON_NUMBERS:
             node.args.insert(0, node.func)
-            node.func = _expression("_sizes.call")
-        elif isinstance(node.func, ast.Attribute) and node.func.attr == "unbind":
+            node.func = _expression("_adapters.call")
+        elif isinstance(node.func, ast.Attribute) and node.func.attr in _METHODS:
             node.args[:0] = [] if ast.unparse(owner) == "paddle" else [owner]
-            node.func = _expression("_sizes.unbind")
+            node.func = _expression(f"_adapters.{node.func.attr}")
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:
@@ -161,4 +164,4 @@ class _TakeTensors(ast.NodeTransformer):
             return node
         kind = ast.Constant(type(node.ops[0]).__name__)
         args = [kind, node.left, *node.comparators]
-        return ast.Call(_expression("_sizes.compare"), args, [])
+        return ast.Call(_expression("_adapters.compare"), args, [])

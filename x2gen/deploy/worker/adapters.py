@@ -1,4 +1,4 @@
-"""Python's functions of numbers, for the tensors that stand for free sizes."""
+"""What adapted code calls: mostly Python's functions, for sizes that are tensors."""
 
 from __future__ import annotations
 
@@ -42,6 +42,14 @@ def compare(kind: str, left: Any, right: Any) -> Any:
 def unbind(x: paddle.Tensor, axis: int = 0) -> Any:
     """Paddle aborts on a free axis. A tensor can be indexed and looped over as well."""
     return x.moveaxis(axis, 0) if x.shape[axis] == -1 else x.unbind(axis)
+
+
+@paddle.jit.not_to_static
+def masked_fill(x: paddle.Tensor, mask: paddle.Tensor, value: Any) -> paddle.Tensor:
+    """paddle2onnx and Paddle Lite have only `where`."""
+    if x.is_complex():
+        return x.masked_fill(mask, value)
+    return paddle.where(mask.astype("bool"), _as(value, x.dtype), x)
 
 
 def _equal(left: Any, right: Any) -> paddle.Tensor:
