@@ -20,6 +20,7 @@ _FAILED_STAGES = {
     "resized": "the model runs at {sizes} and at no other size that was tried, so "
     "write numbers for the dimensions that are not free",
     "static": "the model cannot be made static",
+    "legacy": "the model cannot be made static in the older format of Paddle Lite",
 }
 
 

@@ -28,7 +28,7 @@ def run(job: Job, say: Say) -> None:
         say({"stage": "dygraph"})
         flat = Flat(packages.import_package(job["package"]).load(), job["arguments"])
         if _record_calls(flat, job, say):
-            say({"stage": "static"})
+            say({"stage": "legacy" if job["is_legacy"] else "static"})
             graphs.save(flat, origins, job, say)
     except Exception as error:  # the package may have been edited in any way
         say({"raised": origins.failure(error)})

@@ -94,7 +94,7 @@ def _position(kind: str, x: Any, axis: Any = None, keepdim: bool = False) -> Any
     return _operator(kind, x, result="int64", dtype=paddle.int64, **attrs)
 
 
-def _gelu(x: Any, approximate: Any = False) -> Any:
+def _gelu(x: Any, approximate: Any = False, name: Any = None) -> Any:
     return _operator("gelu", x, approximate=approximate in (True, "tanh"))
 
 
@@ -108,7 +108,7 @@ def _roll(x: Any, shifts: Any, axis: Any = None) -> Any:
     return _operator("roll", x, shifts=_listed(shifts), axis=_listed(axis))
 
 
-def _softplus(x: Any, beta: float = 1, threshold: float = 20) -> Any:
+def _softplus(x: Any, beta: float = 1, threshold: float = 20, name: Any = None) -> Any:
     return _operator("softplus", x, beta=float(beta), threshold=float(threshold))
 
 
