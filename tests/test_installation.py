@@ -25,7 +25,16 @@ def test_an_installed_command_converts(way, tmp_path):
 
     venv.create(tmp_path / "env")
     python = tmp_path / "env" / "bin" / "python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", *WAYS[way])
+    run(
+        sys.executable,
+        "-m",
+        "pip",
+        "--python",
+        python,
+        "install",
+        "--no-deps",
+        *WAYS[way],
+    )
     (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
     assert not {"cli.py", "templates"} & set(os.listdir(packages))
     # The dependencies are borrowed. A path in a .pth file brings no other x2gen along.

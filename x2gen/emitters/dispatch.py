@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import keyword
+from collections.abc import Sequence
 from typing import Any
 
 from x2gen.emitters.expression import (
@@ -47,7 +48,7 @@ def build(layer: Layer, args: list[Arg]) -> Any:
     return _first_that_fits(emitters, layer, args)
 
 
-def _first_that_fits(emitters: list[Emitter], layer: Layer, args: list[Arg]) -> Any:
+def _first_that_fits(emitters: Sequence[Emitter], layer: Layer, args: list[Arg]) -> Any:
     overload = layer.schema.overload
     failure: Exception = Unsupported(
         f"{MISSING} for the overload {overload or 'default'}" if emitters else MISSING

@@ -72,7 +72,7 @@ def _over_range(loop: Layer) -> list[Layer]:
 
 def _over_sequences(loop: Layer, private: set[Operand]) -> list[Layer] | None:
     body = loop.blocks[0]
-    reads = []
+    reads: list[Layer] = []
     for count in _counts(loop):
         length = producer(count, "aten::len")
         sequence = length.args[0] if length else _constant_of_length(loop, count)

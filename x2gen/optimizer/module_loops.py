@@ -80,14 +80,10 @@ def _as_loop(
     carried = {
         made[0].index(b): a for a, b in pairs if isinstance(b, Value) and b in made[0]
     }
-    inputs = [
-        list(carried.values()),
-        *(
-            [values[i] for i in carried]
-            for values in made[:-1]
-            if len(values) == len(made[0])
-        ),
-    ]
+    inputs: list[list[Operand]] = [list(carried.values())]
+    for values in made[:-1]:
+        if len(values) == len(made[0]):
+            inputs.append([values[i] for i in carried])
     if len(inputs) < len(rounds) or len(set(inputs[0])) < len(carried):
         return None
     receivers = [

@@ -74,7 +74,9 @@ class _Unboxer:
         elif kernel == "aten::index_put" and args[0].facts.dtype != "bool":
             self.store(layer)
         elif not layer.schema.plain:
-            return self.on_integers(layer) or self.with_tensor(layer)
+            if made := self.on_integers(layer):
+                return made
+            self.with_tensor(layer)
         return None
 
     def remember(self, layer: Layer, number: Operand) -> None:

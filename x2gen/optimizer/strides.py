@@ -98,7 +98,8 @@ def _reads_strides(function: Function, layer: Layer) -> bool:
     if layer.kernel != "aten::is_contiguous":
         return layer.kernel in _READS_STRIDES
     uses = edit.uses(function.body)
-    negated = [u for u in uses[layer.output] if _kernel(u) == "aten::__not__"]
+    readers = (user for user in uses[layer.output] if isinstance(user, Layer))
+    negated = [user for user in readers if user.kernel == "aten::__not__"]
     users = [u for value in (layer, *negated) for u in uses[value.outputs[0]]]
     return not all(user in negated or _only_packs(user) for user in users)
 

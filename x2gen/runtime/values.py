@@ -20,7 +20,8 @@ def pop_first(table: dict) -> tuple:
 
 def has_type(value: Any, kind: Any) -> bool:
     """`isinstance` that looks inside containers, and takes no bool for an int."""
-    outer, inner = getattr(kind, "__origin__", None), getattr(kind, "__args__", ())
+    outer = getattr(kind, "__origin__", None)
+    inner = list(getattr(kind, "__args__", ()))
     if outer is None and inner:
         return any(has_type(value, case) for case in inner)
     if outer is None:

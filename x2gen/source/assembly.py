@@ -63,7 +63,12 @@ class _Assembly:
         functions = [
             self.function(d) for f, d in self.drafts.items() if f.owner is None
         ]
-        definitions = [*self.placeholders(), *self.user_types(), *functions, *layers]
+        definitions: list[ClassSource | FunctionSource] = [
+            *self.placeholders(),
+            *self.user_types(),
+            *functions,
+            *layers,
+        ]
         public = {members.method(m) for m in root.methods.values() if m.is_entry}
         entries = [m for m in layers[-1].methods if m.name in public - {"__call__"}]
         self.source = ModelSource(

@@ -33,7 +33,7 @@ _PACKAGE_NAMES = ("load", "model", "Path", "load_file", "WEIGHTS", "FROZEN")
 def union(cases: Iterable[Expr]) -> Expr:
     """In an annotation, `float` stands for `int` too, and `complex` for both."""
     found = {ast.unparse(case.node): case for case in cases}
-    for narrower in [name for name in _NUMBERS if name in found][:-1]:
+    for narrower in [kind for kind in _NUMBERS if kind in found][:-1]:
         del found[narrower]
     return reduce(or_, found.values())
 

@@ -175,3 +175,7 @@ def calls(node: ast.AST | None, function: str) -> bool:
 
 def is_literal(node: ast.AST | None, value: Any) -> bool:
     return type(node) is ast.Constant and repr(node.value) == repr(value)
+
+
+def same_tree(a: ast.AST, b: ast.AST) -> bool:
+    return ast.dump(a) == ast.dump(b)

@@ -23,7 +23,8 @@ def formatted(text: str) -> str:
     marker = "_settled"
     while marker in text:
         marker += "_"
-    runs, shown = [], []
+    runs: list[str] = []
+    shown: list[str] = []
     for indent, lines in groupby(text.split("\n"), _settled_indent):
         if indent:
             shown.append(f"{indent}{marker}{len(runs)}")

@@ -6,6 +6,7 @@ import ast
 from typing import Any
 
 from x2gen.emitters.expression import (
+    OMIT,
     Arg,
     Expr,
     assign,
@@ -109,8 +110,9 @@ emit("list.t", lambda x: _list(x), plain=True)
 
 @emit("sum", plain=True)
 def _sum(layer: Layer, x: Arg) -> Expr:
-    start = {"float": [0.0], "complex": [0j]}.get(layer.output.type.kind, [])
-    return name("sum")(x, *start)
+    return name("sum")(
+        x, {"float": 0.0, "complex": 0j}.get(layer.output.type.kind, OMIT)
+    )
 
 
 @emit("sort", plain=True)

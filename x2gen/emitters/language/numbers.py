@@ -25,7 +25,7 @@ from x2gen.emitters.registry import emit
 from x2gen.ir.graph import Const, Layer, Operand, producer
 
 _float, cmath = name("float"), name("cmath")
-_OPERATORS = {
+_OPERATORS: dict[str, Callable[..., Arg]] = {
     "add": operator.add,
     "sub": operator.sub,
     "mul": operator.mul,

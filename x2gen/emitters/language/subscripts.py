@@ -25,7 +25,7 @@ _LARGEST_EXACT_FLOAT = 2**53
 
 
 def _key(layer: Layer, operands: list[Arg]) -> Arg:
-    items = []
+    items: list[Arg] = []
     for kind, given in parts(layer.detail, operands):
         if kind == SLICE:
             items.append(python_slice(*given))
