@@ -6,6 +6,7 @@ from typing import List
 import pytest
 import torch
 import torch.nn.functional as F
+from commandline import edit
 from exports import export, packaged, predicts_as_torch, refusal
 from support import from_text, scripted, traced
 from tensors import same_when_static
@@ -148,6 +149,17 @@ def test_a_free_length(source):
     converted = packaged(source)
     report = export(converted, "?x?x4")
     predicts_as_torch(converted, *LENGTHS, onednn=report["onednn"])
+
+
+def test_a_branch_that_may_return_before_it_raises_is_not_dropped():
+    converted = packaged(function("return x"))
+    body = """if x.ndim == 3:
+            if x.shape[2] == 4:
+                return x.sin()
+            raise ValueError
+        return x.cos()"""
+    edit(converted.folder / "model.py", "return x", body)
+    assert export(converted, "?x?x4")["relative_error"] < 1e-5
 
 
 def test_pieces_of_a_free_length_are_refused():

@@ -113,8 +113,8 @@ def capture(
         [*calls, calls[0]],
         [*expected, expected[0]],
         places,
-        *ended.said("operators"),
-        *ended.said("is_random"),
+        ended.said("operators")[0],
+        ended.said("is_random")[0],
         tolerance,
     )
 
@@ -122,9 +122,9 @@ def capture(
 def _refuse_state(package: Package, ended: Ended) -> None:
     for changed in ended.said("state"):
         names = ", ".join(".".join(filter(None, key)) for key in changed[:5])
-        lines = filter(None, (package.line_that_sets(name) for _, name in changed))
+        line = package.line_that_sets([name for _, name in changed])
         raise ConversionError(
             f"the model cannot be made static: each call changes {names}, and an "
             "exported model keeps nothing between calls. Make forward take that state "
-            f"as an argument and return it{package.at(min(lines, default=None))}"
+            f"as an argument and return it{package.at(line)}"
         )

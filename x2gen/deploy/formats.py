@@ -123,10 +123,9 @@ def _refusal(graph: Graph, ended: Ended, runtime: str, fault: str) -> Conversion
             f"the exported model does not run in {runtime}: {fault}{package.at(line)}"
         )
     if line := graph.lost_write():
-        return ConversionError(
-            f"the model cannot be made static: {fault}. A static graph does not see "
-            "a write in the other tensors that share its memory, so assign to the "
-            f"base tensor, and take views afterwards{package.at(line)}"
+        fault += (
+            ". The likely cause is a write, which a static graph does not see in the "
+            f"tensors that share its memory: assign to their base{package.at(line)}"
         )
     return ConversionError(f"the exported model mismatches in {runtime}: {fault}")
 

@@ -64,7 +64,7 @@ def match_inputs(
     inputs = Inputs()
 
     def value(slot: Slot, type_: Type, spec: TensorSpec | None) -> Any:
-        found = given.get(slot, spec)
+        found: Any = given.get(slot, spec)
         if slot in given and not isinstance(found, TensorSpec):
             return float(found) if type_.kind == "float" else found
         type_, name = required(type_), ".".join(map(str, slot))

@@ -56,18 +56,19 @@ class Package:
         line = next((origins[frame] for frame in frames if frame in origins), None)
         return f"the process {ended.death}{self.at(line or ended.line)}"
 
-    def line_that_sets(self, attribute: str) -> int | None:
-        """The first one outside a constructor."""
-        lines = [
-            node.lineno
+    def line_that_sets(self, attributes: list[str]) -> int | None:
+        """The first one in a `forward`, or else outside a constructor."""
+        names = "|".join(map(re.escape, attributes))
+        found = [
+            (method.name != "forward", node.lineno)
             for method in ast.walk(ast.parse(self.code))
             if isinstance(method, ast.FunctionDef) and method.name != "__init__"
             for node in ast.walk(method)
             if isinstance(getattr(node, "ctx", None), ast.Store)
             and isinstance(node, ast.Attribute | ast.Subscript)
-            and re.search(rf"\.{re.escape(attribute)}\b", ast.unparse(node))
+            and re.search(rf"\.({names})\b", ast.unparse(node))
         ]
-        return min(lines, default=None)
+        return min(found)[1] if found else None
 
 
 def require_tools(ended: Ended, python: str, requirements: str) -> None:

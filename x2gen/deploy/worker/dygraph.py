@@ -25,7 +25,7 @@ def drawn(job: Job, shapes: list[list[int]], seed: int) -> list[Array]:
             low, high = map(math.ceil, bounds or (0, 1))
             data = generator.integers(low, high, shape, endpoint=high - low < 2)
         elif bounds:
-            data = generator.uniform(*bounds, size=shape)
+            data = generator.uniform(bounds[0], bounds[1], shape)
         else:
             data = generator.standard_normal(shape)
         arrays.append(Array(np.asarray(data, stored), dtype))

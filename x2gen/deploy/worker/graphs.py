@@ -39,6 +39,7 @@ def save(flat: Flat, origins: Origins, job: Job, say: Say) -> None:
     with plain_errors, origins.reported(say):
         static = paddle.jit.to_static(flat, input_spec=[specs], full_graph=True)
         graph = static.forward.concrete_program
+    stacks: Iterator[tuple[str, list[str]]]
     if job["is_legacy"]:
         # Paddle Lite crashes without the outputs that `clip_extra` removes.
         options: dict[str, Any] = {"clip_extra": False}

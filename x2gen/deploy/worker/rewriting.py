@@ -50,15 +50,19 @@ class _DropChecks(ast.NodeTransformer):
 
     def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
         for raising, other in [(node.body, node.orelse), (node.orelse, node.body)]:
-            if raising and _is_check(raising[-1]):
+            if _always_raises(raising):
                 kept = self.generic_visit(ast.Module(other, []))
                 return cast(ast.Module, kept).body or self.visit_Assert(node)
         return self.generic_visit(node)
 
 
-def _is_check(node: ast.stmt) -> bool:
-    """A NotImplementedError marks what must not get into a graph."""
-    return isinstance(node, ast.Raise) and "NotImplemented" not in ast.unparse(node)
+def _always_raises(body: list[ast.stmt]) -> bool:
+    """Other than a NotImplementedError, which marks what must not get into a graph."""
+    if not body or not isinstance(body[-1], ast.Raise):
+        return False
+    exits = (ast.Return, ast.Break, ast.Continue)
+    can_leave = any(isinstance(n, exits) for n in _statements(ast.Module(body, [])))
+    return not can_leave and "NotImplementedError" not in ast.unparse(body[-1])
 
 
 class _FindGlobals(ast.NodeTransformer):
