@@ -31,7 +31,7 @@ def test_sums_and_products():
         a.prod(0, True); a.prod(-1, dtype=6); a.nansum([0]); a.mean(); a.mean([0, 1], True)
         a.mean(-1, dtype=7); a.nanmean(-1); a.count_nonzero(); a.count_nonzero([0, -1])
         a.all(); a.any(0); a.all([0, -1], True); a.logsumexp(0); a.logsumexp([0, 1], True)
-        a.sum_to_size([1, 1, 1]); a.sum_to_size(a.size()[:0])
+        a.sum_to_size([1, 1, 1]); a.sum_to_size(a.size()[:0]); a.logsumexp(torch.jit.annotate(List[int], []))
     """,
         others=(*NARROW, torch.complex64),
     )

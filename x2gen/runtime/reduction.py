@@ -167,7 +167,7 @@ def reduce_any(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
     return truth_along(paddle.any, x, dim, keepdim)
 
 
-def logsumexp(x: Tensor, dim: Axes, keepdim: bool = False) -> Tensor:
+def logsumexp(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
     """Paddle's gives NaN where the largest element is infinite."""
     x = floating(x)
     wide = widen(x)
