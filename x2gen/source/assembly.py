@@ -23,7 +23,8 @@ from x2gen.source.missing import placeholder
 from x2gen.source.namespace import identifier
 from x2gen.source.naming import name_variables
 from x2gen.source.polish import polish
-from x2gen.source.sharing import Group, Instance, group_instances, shared_drafts
+from x2gen.source.shared_code import shared_drafts
+from x2gen.source.sharing import Group, Instance, group_instances
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import Body
 

@@ -14,7 +14,8 @@ from x2gen.source.builds import Build, Parameter, Signature, as_code, sequence
 from x2gen.source.lowering import SELF
 from x2gen.source.members import LAYER_LIST, SEQUENTIAL, Members
 from x2gen.source.namespace import BUILTINS, IMPORTS, LAYER_NAMES, Namespace, identifier
-from x2gen.source.sharing import Group, varying_constants
+from x2gen.source.shared_code import varying_constants
+from x2gen.source.sharing import Group
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import Body
 

@@ -35,11 +35,6 @@ class Usage:
         return self.layer.attrs
 
     @property
-    def is_shared(self) -> bool:
-        """Whether other code uses its weights too, so that they keep their layout."""
-        return not self.shared.isdisjoint(self.module.weights)
-
-    @property
     def takes_floats(self) -> bool:
         """Paddle raises on other dtypes, so an unknown one is never silently wrong."""
         return self.facts.dtype in (None, *dtypes.REAL)

@@ -1,0 +1,47 @@
+"""A package as format 1 was released. Its files are never generated again."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+from commandline import x2gen
+from support import assert_same, import_package, save, to_paddle
+from torch import nn
+
+
+def network(seed):
+    """Its weights are transposed, renamed, dropped and tied."""
+    layers = nn.Linear(3, 2), nn.BatchNorm1d(2), nn.Linear(2, 2), nn.Linear(2, 2)
+    layers[3].weight = layers[2].weight
+    model = nn.Sequential(*layers).eval()
+    for index, tensor in enumerate(model.state_dict().values()):
+        steps = torch.arange(tensor.numel()).view(tensor.shape)
+        tensor.copy_((steps + index + seed) % 5 / 4 + 0.25)
+    return model
+
+
+@pytest.fixture
+def package(tmp_path):
+    return shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "package")
+
+
+def assert_computes(package, model):
+    x = torch.randn(4, 3)
+    assert_same(import_package(package).load()(to_paddle(x)), model(x))
+
+
+def test_it_loads_and_verifies(package):
+    assert_computes(package, network(0))
+    assert "Verified" in x2gen("verify", save(network(0)), package).stdout
+
+
+def test_it_takes_new_weights(package, tmp_path):
+    torch.save(network(1).state_dict(), tmp_path / "newer.pth")
+    x2gen("weights", tmp_path / "newer.pth", package)
+    assert_computes(package, network(1))
+
+
+def test_it_is_replaced_without_force(package):
+    x2gen("convert", save(network(1)), "-o", package, "--no-verify")
+    assert_computes(package, network(1))
