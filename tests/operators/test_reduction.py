@@ -96,6 +96,7 @@ def test_nan_and_infinities():
     rows = [[1, nan, 3, 0], [-inf] * 4, [inf, 1, inf, 2], [-inf, 2, 1e-9, 5], [nan] * 4]
     check_all(formulas, [(torch.tensor(rows),)])
     known = "a.max(); a.amin(2); a.max(2)[0]; a.amax(1); a.any(2); a.all(2)"
+    known += "; a.argmax(); a.argmin(2)"
     check_known(known, [(torch.tensor(rows),)])
 
 

@@ -30,7 +30,6 @@ REFUSALS = {
     "sparse and complex32 tensors are not supported": r"to_sparse|chalf",
     "a stored tensor's layout may differ in Paddle": r"as_strided(_copy|_scatter)?",
 }
-DIFFERENCES = {"Paddle's argmax skips NaN": r"float32-masked\.arg(max|min)"}
 # A sign or an order is free. The operators' own tests compare what the factors give.
 NOT_UNIQUE = "svd linalg.svd linalg.eig linalg.eigvals linalg.eigh".split()
 
@@ -108,14 +107,10 @@ def check(info, dtype):
     converted.check(tuple(map(with_gaps, inputs)), tolerance=TOLERANCE)
 
 
-def expected_failures(label, name):
-    for table, text, error in (
-        (REFUSALS, name, ConversionError),
-        (DIFFERENCES, label, AssertionError),
-    ):
-        for reason, pattern in table.items():
-            if re.fullmatch(pattern, text):
-                yield pytest.mark.xfail(reason=reason, raises=error, strict=True)
+def expected_failures(name):
+    for reason, pattern in REFUSALS.items():
+        if re.fullmatch(pattern, name):
+            yield pytest.mark.xfail(reason=reason, raises=ConversionError, strict=True)
 
 
 def cases():
@@ -125,7 +120,7 @@ def cases():
         for index, info in enumerate(op_db):
             if dtype in info.supported_dtypes("cpu"):
                 label = f"{name}-{info.full_name}"
-                marks = list(expected_failures(label, info.full_name))
+                marks = list(expected_failures(info.full_name))
                 if index % QUICK_STEP != turn:
                     marks.append(pytest.mark.sweep)
                 yield pytest.param(info, dtype, id=label, marks=marks)

@@ -110,7 +110,8 @@ def first_place(
     """Where `x` first is extreme or NaN."""
     if x.ndim == 0:
         return paddle.zeros([], "int64")
-    hits = is_extreme | paddle.isnan(x)
+    # Only NaN fails `x >= x`. Paddle Lite has neither `isnan` nor `|`.
+    hits = paddle.logical_or(is_extreme, paddle.logical_not(x >= x))
     return hits.astype("int32").argmax(dim, keepdim)
 
 

@@ -100,9 +100,9 @@ def _extreme(kind: str) -> Callable[..., Expr]:
     return build
 
 
-def _place(kind: str) -> Callable[..., Expr]:
+def _place(kind: str, plain: tuple[str, ...] = WIDE) -> Callable[..., Expr]:
     def build(x: Arg, dim: Arg, keepdim: Arg) -> Expr:
-        if dtype_of(x) in WIDE and (has_axes(x) or equals(keepdim, False)):
+        if dtype_of(x) in plain and (has_axes(x) or equals(keepdim, False)):
             return _over(getattr(x, f"arg{kind}"), dim, keepdim)
         return _helper(f"arg{kind}")(x, dim, keepdim)
 
@@ -120,8 +120,9 @@ def _extreme_and_place(kind: str) -> Callable[..., Any]:
 
 emit("amax max.", _extreme("max"))
 emit("amin min.", _extreme("min"))
-emit("argmax", _place("max"))
-emit("argmin", _place("min"))
+# Paddle's own skip NaN, which only integers are sure not to hold.
+emit("argmax", _place("max", ("int32", "int64")))
+emit("argmin", _place("min", ("int32", "int64")))
 emit("max", _extreme_and_place("max"))
 emit("min", _extreme_and_place("min"))
 helper("max", "max_along")
