@@ -19,7 +19,7 @@ from x2gen.optimizer.observers import Observers, written_tensors
 
 CAST_LIKE = made_schema("aten::type_as", "self", "other")
 _REQUIRE_DYGRAPH = made_schema("x2gen::require_dygraph")
-_FITTED = made_schema("x2gen::fitted", "result", "out")
+_FITTED = made_schema("x2gen::fitting_out", "result", "out")
 _STORES = effects.aten("copy_ fill_ zero_")
 _GRADIENT_NOTE = (
     "The model writes through a view that is not a plain subscript. The values are "

@@ -106,7 +106,7 @@ def store(target: paddle.Tensor, value: Any) -> None:
         target.unsqueeze(0)[...] = value
 
 
-def fitted(result: paddle.Tensor, out: paddle.Tensor) -> paddle.Tensor:
+def fitting_out(result: paddle.Tensor, out: paddle.Tensor) -> paddle.Tensor:
     """PyTorch resizes an `out=` tensor, which other names for it would have to show."""
     if result.shape != out.shape:
         raise ValueError(f"out= has the shape {out.shape}, not {result.shape}")

@@ -36,7 +36,7 @@ def _key(layer: Layer, operands: list[Arg]) -> Arg:
     return items[0] if len(items) == 1 else tuple(items) or ...
 
 
-helper("x2gen::fitted")
+helper("x2gen::fitting_out")
 
 
 @emit("x2gen::subscript", aliases=True)
