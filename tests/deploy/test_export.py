@@ -120,6 +120,14 @@ def test_resizing_needs_less_of_onednn():
     predicts_as_torch(converted, (torch.randn(3, 3, 5, 7),), onednn="fused")
 
 
+def test_a_mask_can_be_expanded():
+    text = "def f(x, mask):\n  return x.masked_fill(mask[:, None].expand(x.shape), 5)"
+    converted = packaged(from_text(text))
+    for flags in [ONNX, ()]:
+        export(converted, "?x3", "?:bool", flags=flags)
+    predicts_as_torch(converted, (torch.randn(4, 3), torch.arange(4) > 1))
+
+
 def test_equal_results_stay_apart():
     converted = packaged(from_text("def f(x):\n  y = x.sin()\n  return y, y, x, x"))
     assert export(converted, "?x3")["onednn"] == "all"

@@ -31,8 +31,9 @@ def load_adapted(origins: Origins, scratch: Path) -> paddle.nn.Layer:
 
 def save(flat: Flat, origins: Origins, job: Job, say: Say) -> None:
     flat.model = load_adapted(origins, Path(f"{job['prefix']}.code"))
+    # Without `stop_gradient`, a mask that comes from an input cannot be expanded.
     specs = [
-        paddle.static.InputSpec(list(shape), dtype, name)
+        paddle.static.InputSpec(list(shape), dtype, name, stop_gradient=True)
         for name, shape, dtype, _ in job["inputs"]
     ]
     plain_errors = mock.patch.dict(os.environ, TRANSLATOR_DISABLE_NEW_ERROR="1")
