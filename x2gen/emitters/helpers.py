@@ -36,7 +36,7 @@ class Helper:
 
 def global_names(table: symtable.SymbolTable) -> Iterator[str]:
     for symbol in table.get_symbols():
-        if symbol.is_global() and symbol.is_referenced():
+        if symbol.is_global() and symbol.is_referenced() and not symbol.is_assigned():
             yield symbol.get_name()
     for inner in table.get_children():
         yield from global_names(inner)

@@ -111,7 +111,7 @@ def first_place(
     if x.ndim == 0:
         return paddle.zeros([], "int64")
     # Only NaN fails `x >= x`. Paddle Lite has neither `isnan` nor `|`.
-    hits = paddle.logical_or(is_extreme, paddle.logical_not(x >= x))
+    hits = paddle.logical_or(is_extreme, paddle.logical_not(x >= x))  # noqa: PLR0124
     return hits.astype("int32").argmax(dim, keepdim)
 
 
