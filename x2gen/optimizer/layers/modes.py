@@ -19,14 +19,14 @@ _FLAGS = {
     ),
 }
 _TRACED_IN_EVAL = (
-    "The file is a trace, which holds only what ran. Dropout and BatchNorm layers follow "
-    "`train()` and `eval()` again, but stochastic depth, attention dropout, calls of "
-    "`F.dropout` and training-only branches are absent from a trace made in `eval()`. "
+    "The file was traced or exported in `eval()`, and holds only what ran. Dropout and "
+    "BatchNorm layers follow `train()` again, but stochastic depth, attention dropout, "
+    "calls of `F.dropout` and training-only branches are absent. "
     "To fine-tune with them, script the model (`torch.jit.script`) and convert that."
 )
 _TRACED_IN_TRAINING = (
-    "The file is a trace made in `train()`. Dropout and BatchNorm layers follow `eval()`, "
-    "but stochastic depth, attention dropout, calls of `F.dropout` and training-only "
+    "The file was traced or exported in `train()`. Dropout and BatchNorm layers follow "
+    "`eval()`, but stochastic depth, attention dropout, calls of `F.dropout` and training-only "
     "branches stay on. To switch them, script the model (`torch.jit.script`) and convert "
     "that."
 )
