@@ -50,10 +50,8 @@ def result_dtype(*operands: Any) -> paddle.dtype:
 
 def with_dtype(operand: Any, dtype: paddle.dtype) -> paddle.Tensor:
     """A tensor or a number as a tensor of `dtype`; the same tensor if it is one."""
-    if isinstance(operand, complex):  # a static graph's `to_tensor` drops one part
-        operand = paddle.to_tensor([operand.real, operand.imag], "float64").as_complex()
-    elif not hasattr(operand, "dtype"):
-        exact = {bool: "bool", int: "int64", float: "float64"}
+    if not hasattr(operand, "dtype"):
+        exact = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
         operand = paddle.to_tensor(operand, dtype=exact[type(operand)])
     return operand if operand.dtype == dtype else operand.astype(dtype)
 

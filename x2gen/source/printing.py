@@ -36,6 +36,10 @@ def spelled_number(node: Any) -> Any:
         parts = [
             spelled_number(ast.Constant(part)) for part in (value.real, value.imag)
         ]
+        # A static graph drops the second argument of `complex`; a sum loses -0.0.
+        if 0 < abs(value.imag) < float("inf") and repr(value.real) != "-0.0":
+            sign = ast.Add() if value.imag > 0 else ast.Sub()
+            return ast.BinOp(parts[0], sign, ast.Constant(abs(value.imag) * 1j))
         return ast.Call(ast.Name("complex"), parts, [])
     if not (type(value) is int or type(value) is float):
         return node
