@@ -76,7 +76,8 @@ for _name, _numpy_name in _IN_NUMPY.items():
 
 _plain("prim::abs", name("abs"))
 _plain("Bool", name("bool"))
-_plain("Complex", name("complex"))
+# Paddle's static conversion drops the second argument of a bare `complex(a, b)`.
+_plain("Complex", name("builtins").complex)
 _plain("bin", name("bin"))
 _plain("hex", name("hex"))
 _plain("oct", name("oct"))

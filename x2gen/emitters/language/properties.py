@@ -39,7 +39,7 @@ emit("prim::grad", lambda x: x.grad)
 emit("prim::is_quantized", lambda x: False)
 emit("item ScalarImplicit _local_scalar_dense", lambda x: x.item())
 emit("Bool is_nonzero", lambda x: name("bool")(x))
-emit("Complex.Tensor_Tensor", lambda a, b: name("complex")(a.item(), b.item()))
+emit("Complex.Tensor_Tensor", lambda a, b: name("builtins").complex(a.item(), b.item()))
 emit("ComplexImplicit", lambda x: name("complex")(x.item()))
 emit("prim::tolist", lambda args: args[0].tolist(), plain=True)
 
