@@ -6,6 +6,8 @@ import paddle
 import torch
 from support import assert_same, from_text, scripted, to_paddle
 
+from x2gen.deploy.worker.predictor import UNSOUND_PASSES
+
 DTYPES = [
     torch.bool,
     torch.uint8,
@@ -80,9 +82,12 @@ def same_when_static(converted, *calls):
     _same_results(paddle.jit.load(_saved_static(converted, calls[0])), converted, calls)
 
 
-def same_in_the_predictor(converted, *calls):
+def same_in_the_predictor(converted, *calls, as_documented=False):
+    """Only the documented settings stop it from writing into an input that is read later."""
     prefix = _saved_static(converted, calls[0])
     config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
     config.disable_glog_info()
+    for name in UNSOUND_PASSES if as_documented else ():
+        config.delete_pass(name)
     predictor = paddle.inference.create_predictor(config)
     _same_results(lambda *args: predictor.run(list(args)), converted, calls)

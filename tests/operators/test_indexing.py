@@ -179,11 +179,11 @@ def test_a_static_graph_keeps_the_batch_free():
     same_when_static(model, *calls)
 
 
-def test_the_default_predictor_keeps_the_untouched_rows():
+def test_the_predictor_keeps_the_untouched_rows():
     model = together(
         "x, rows",
         "x.index_put([rows], torch.tensor(9.0)); x.index_put([rows], x[0], True)",
         "x.scatter(1, rows[:, None], 9.0)",
     )
     calls = [(numbered(n, 4), torch.tensor([1])) for n in (2, 5, 3)]
-    same_in_the_predictor(model, *calls)
+    same_in_the_predictor(model, *calls, as_documented=True)

@@ -133,6 +133,9 @@ def _replaced_target(target: ast.expr, old: Local, new: ast.expr) -> ast.expr:
 
 def _comprehension(loop: ast.For, before: Body, counts: Counts) -> ast.stmt | None:
     """A loop that only fills a new list or dict."""
+    # Paddle makes a loop over a free size static, but never ends such a comprehension.
+    if marked(loop, "is_statement") and marked(loop, "is_counted"):
+        return None
     parts = [s for s in loop.body if not isinstance(s, ast.Continue)]
     step = parts[0] if len(parts) == 1 else None
     tests = []

@@ -32,6 +32,7 @@ from x2gen.ir.graph import (
     Operand,
     Value,
     fixed_items,
+    producer,
 )
 from x2gen.ir.program import Program
 from x2gen.ir.types import BOOL, DTYPE
@@ -151,6 +152,7 @@ class _Lowering:
         item.role = "i" if item.kind == "int" else "item"
         is_statement = loop.source.marked.startswith("for ") or not loop.source.text
         made = mark(ast.For(ast.Name(item), items, body, []), is_statement=is_statement)
+        mark(made, is_counted=bool(producer(loop.args[0], "x2gen::range")))
         return [*_copies(carried, initial), made]
 
     def operation(self, layer: Layer) -> Body:

@@ -42,7 +42,7 @@ emit("mT", lambda x: x.mT if has_axes(x) else ops.matrix_transpose(x), aliases=T
 emit("mH adjoint matrix_H", lambda x: ops.adjoint(x))
 emit("mH adjoint matrix_H", lambda x: ops.adjoint_view(x), aliases=True)
 emit("alias", lambda x: x, aliases=True)
-emit("_shape_as_tensor", lambda x: paddle.shape(x))
+emit("_shape_as_tensor", lambda x: paddle.shape(ops.widen(x)))
 
 # Paddle's operators take any layout, and its `contiguous` unties a view from its base.
 emit("contiguous", lambda x: x)
