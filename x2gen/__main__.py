@@ -8,11 +8,12 @@ from x2gen.resources import resource
 
 def main() -> None:
     # Importing torch makes a million objects that live to the end. Searching them
-    # for garbage, on the way and at the exit, would cost more than most conversions.
+    # for garbage again and again would cost more than most conversions.
     gc.set_threshold(200_000)
     try:
         runpy.run_path(str(resource("cli.py")))["main"](prog_name="x2gen")
     finally:
+        gc.collect()  # frees the weights, before torch's own exit takes more memory
         gc.freeze()
 
 
