@@ -106,7 +106,7 @@ INTEGER_FORMULAS = """
 
 
 @pytest.mark.parametrize(
-    "code, dtype", enumerate([torch.uint8, torch.int8, torch.int16])
+    "code, dtype", list(enumerate([torch.uint8, torch.int8, torch.int16]))
 )
 @pytest.mark.parametrize("is_known", [False, True])
 def test_narrow_integers(is_known, code, dtype):

@@ -60,7 +60,10 @@ def test_windows():
 def test_one_hot():
     indices = torch.tensor([[0, 2], [3, 1]])
     calls = [(indices.t(),), (indices[0, 1],), (indices[:0],)]
-    check_all("torch.nn.functional.one_hot(a); torch.nn.functional.one_hot(a, 5); torch.nn.functional.one_hot(a, a.dim() + 4)", calls)
+    check_all(
+        "torch.nn.functional.one_hot(a); torch.nn.functional.one_hot(a, 5); torch.nn.functional.one_hot(a, a.dim() + 4)",
+        calls,
+    )
 
 
 def test_spelling():
