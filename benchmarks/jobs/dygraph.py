@@ -32,8 +32,8 @@ def build_and_read() -> None:
 
 def share_of_helpers() -> float:
     """Their own time. It includes the profiler's, and tensor operators such as `+`."""
-    profile, end = cProfile.Profile(), time.perf_counter() + 3
     model(*args)
+    profile, end = cProfile.Profile(), time.perf_counter() + 3
     while time.perf_counter() < end:
         profile.runcall(model, *args)
     entries = profile.getstats()
