@@ -65,5 +65,5 @@ def divergence(path, package, *flags):
 
 
 def contents(folder):
-    files = (file for file in folder.rglob("*") if file.is_file())
+    files = (f for f in folder.rglob("*") if f.is_file() and f.suffix != ".pyc")
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
