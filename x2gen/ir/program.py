@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -165,25 +165,23 @@ class Program:
     allows_missing: bool = False  # the user will write what cannot be converted
     missing: list[str] = field(default_factory=list)  # the operators left to the user
 
-    def functions(self) -> list[Function]:
-        """Every method and all that they call, callees first."""
+    def functions(
+        self, skip: Callable[[Function], bool] | None = None
+    ) -> list[Function]:
+        """Every method and all that they call, callees first. `skip` is not entered."""
         found: dict[Function, None] = {}
 
         def visit(function: Function) -> None:
-            if function not in found:
+            if function not in found and not (skip and skip(function)):
                 for layer in function.body.walk():
                     for callee in layer.callees:
                         visit(callee)
                 found[function] = None
 
-        for function in self.starts():
+        methods = (m for module in self.root.walk() for m in module.methods.values())
+        for function in (*self.implicit, *methods):
             visit(function)
         return list(found)
-
-    def starts(self) -> list[Function]:
-        """The functions that are kept even if no layer calls them."""
-        methods = (m for module in self.root.walk() for m in module.methods.values())
-        return [*self.implicit, *methods]
 
     def call_sites(self) -> dict[Function, list[tuple[Function, Layer]]]:
         sites: dict[Function, list[tuple[Function, Layer]]] = {}

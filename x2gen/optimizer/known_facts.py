@@ -9,7 +9,7 @@ from x2gen.ir.program import Program
 from x2gen.optimizer.folding import simplify
 
 _CASTS = aten("to type_as")
-_DROPOUTS = aten("dropout feature_dropout alpha_dropout feature_alpha_dropout")
+DROPOUTS = aten("dropout feature_dropout alpha_dropout feature_alpha_dropout")
 
 
 def apply_known_facts(program: Program) -> None:
@@ -47,7 +47,7 @@ def drop_idle_dropout(program: Program) -> None:
     """After layers are recovered: one that can never be on is not written at all."""
 
     def rule(layer: Layer) -> Operand | None:
-        idle = layer.kernel in _DROPOUTS and (
+        idle = layer.kernel in DROPOUTS and (
             layer.attrs.get("train") is False or layer.attrs.get("p") == 0
         )
         return layer.args[0] if idle else None

@@ -23,9 +23,10 @@ from x2gen.ir.program import Module, Program, Weight
 from x2gen.ir.types import TENSOR, Type
 
 
-def _inner_methods(program: Program) -> dict[Function, list[Layer]]:
+def _inner_methods(
+    sites: dict[Function, list[tuple[Function, Layer]]],
+) -> dict[Function, list[Layer]]:
     """The traced methods whose every call is known, callers first."""
-    sites = program.call_sites()
     found = {f: [layer for _, layer in sites[f]] for f in reversed(sites)}
     return {
         function: calls
@@ -37,7 +38,7 @@ def _inner_methods(program: Program) -> dict[Function, list[Layer]]:
 
 
 def bind_tied_arguments(program: Program) -> None:
-    for function, calls in _inner_methods(program).items():
+    for function, calls in _inner_methods(program.call_sites()).items():
         bound: edit.Substitution = {}
         for index in reversed(range(1, len(function.params))):
             first, *others = (getattr(c.args[index], "target", None) for c in calls)
@@ -61,7 +62,7 @@ def _held(owner: Module, weight: Weight) -> Member | None:
 def restore_list_arguments(program: Program) -> None:
     """Where the instances of a class only put ever more arguments into one list."""
     peers: dict[tuple[str, str], list[Function]] = defaultdict(list)
-    for function in _inner_methods(program):
+    for function in _inner_methods(program.call_sites()):
         if function.is_traced:
             peers[function.owner.type.name, function.name].append(function)
     packed = set()
@@ -97,8 +98,9 @@ def _list_of_params(function: Function) -> Layer | None:
 
 def drop_returned_arguments(program: Program) -> None:
     """After `x.to(dtype)` gave `x` itself, the trace hands it back to the caller."""
-    methods = _inner_methods(program)
-    callers = {call: f for s in program.call_sites().values() for f, call in s}
+    sites = program.call_sites()
+    methods = _inner_methods(sites)
+    callers = {call: f for s in sites.values() for f, call in s}
     for function in reversed(methods):
         body, calls = function.body, methods[function]
         built = body.results and producer(body.results[0], "prim::TupleConstruct")

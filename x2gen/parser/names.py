@@ -30,12 +30,11 @@ def strip_counters(function: Function) -> None:
         values += block.params if block is not function.body else []
     names = {value.name for value in values}
     numbered = [value for value in values if value.name[-1:].isdigit()]
-    written = _written_names(function) if numbered else set()
+    written = _written_names(function) if numbered and not function.is_traced else set()
     for value in numbered:
-        stems = [stem for stem in _stems(value.name) if stem in written]
         if function.is_traced:  # its counters run through the whole model
             value.name = _stems(value.name)[-1]
-        elif stems:
+        elif stems := [stem for stem in _stems(value.name) if stem in written]:
             value.name = stems[0]
         else:
             value.name = _without_counter(value.name, names)

@@ -46,7 +46,8 @@ class _Assembly:
             "Model" if is_function else root.class_name, "Model"
         )
         self.drafts = {
-            f: lower(f, program, members, self.symbols) for f in self.needed()
+            f: lower(f, program, members, self.symbols)
+            for f in program.functions(skip=self.is_ready_made)
         }
         if program.problems:
             raise UnsupportedError(program.problems)
@@ -84,21 +85,6 @@ class _Assembly:
                 f"`{operator}`, and raises until you write it."
             )
             yield placeholder(function_name, layer, self.symbols)
-
-    def needed(self) -> list[Function]:
-        """The functions that are written out, callees first."""
-        found: dict[Function, None] = {}
-
-        def visit(function: Function) -> None:
-            if function not in found and not self.is_ready_made(function):
-                for layer in function.body.walk():
-                    for callee in layer.callees:
-                        visit(callee)
-                found[function] = None
-
-        for function in self.program.starts():
-            visit(function)
-        return list(found)
 
     def is_ready_made(self, function: Function) -> bool:
         owner = function.owner

@@ -7,6 +7,7 @@ from x2gen.ir.graph import Layer, Member
 from x2gen.ir.program import Module, Program
 from x2gen.ir.types import BOOL
 from x2gen.optimizer.attributes import TRAINING
+from x2gen.optimizer.known_facts import DROPOUTS
 from x2gen.optimizer.layers.recovery import BATCH_COUNT
 
 # The argument that says which mode an operator runs in.
@@ -14,9 +15,7 @@ _FLAGS = {
     **dict.fromkeys(aten("batch_norm rrelu"), "training"),
     **dict.fromkeys(aten("instance_norm"), "use_input_stats"),
     **dict.fromkeys(aten("lstm gru rnn_tanh rnn_relu"), "train"),
-    **dict.fromkeys(
-        aten("dropout feature_dropout alpha_dropout feature_alpha_dropout"), "train"
-    ),
+    **dict.fromkeys(DROPOUTS, "train"),
 }
 _TRACED_IN_EVAL = (
     "The file was traced or exported in `eval()`, and holds only what ran. Dropout and "
