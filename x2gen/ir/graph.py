@@ -197,3 +197,9 @@ def fixed_items(operand: Operand) -> list[Operand] | None:
     """The items of a list that is built in one go and never changes."""
     built = producer(operand, "prim::ListConstruct")
     return built.args if built and built.detail == FIXED else None
+
+
+def item_facts(tensors: Operand) -> list[Facts]:
+    """Those of each item of a fixed list; else what holds for all its items."""
+    items = fixed_items(tensors)
+    return [item.facts for item in items] if items else [tensors.facts]

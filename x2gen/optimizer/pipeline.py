@@ -11,9 +11,9 @@ from x2gen.optimizer.displays import build_displays
 from x2gen.optimizer.dtype_values import type_dtype_values
 from x2gen.optimizer.duplicates import merge_duplicates
 from x2gen.optimizer.exits import restore_early_exits, thread_exits
+from x2gen.optimizer.facts.inference import infer_facts
 from x2gen.optimizer.folding import fold_constants
 from x2gen.optimizer.idle_relu import drop_idle_relu
-from x2gen.optimizer.inference import infer_facts
 from x2gen.optimizer.inlining import inline_library
 from x2gen.optimizer.iteration import restore_iteration
 from x2gen.optimizer.known_facts import apply_known_facts, drop_idle_dropout

@@ -6,12 +6,12 @@ Most of their code picks a fused kernel or prepares masks, which the runtime's
 
 from __future__ import annotations
 
-from x2gen.ir import dtypes, edit
+from x2gen.ir import edit
 from x2gen.ir.effects import aten
 from x2gen.ir.graph import IF, Function, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import Argument, Schema, made_schema
-from x2gen.ir.types import BOOL, UNKNOWN, Facts
+from x2gen.ir.types import BOOL
 from x2gen.optimizer.attributes import TRAINING
 from x2gen.optimizer.folding import simplify
 from x2gen.optimizer.origins import Origins
@@ -59,9 +59,6 @@ def _make_operator(call: Layer) -> None:
     if named.pop("static_k") == named.pop("static_v") == const(None):
         call.callees = []
         _set_arguments(call, named)
-        dtype = named["out_proj_weight"].facts.dtype
-        result = Facts(dtype if dtype in dtypes.REAL else None, min_rank=2)
-        call.detail = Facts(items=(result, UNKNOWN))
 
 
 def _set_arguments(attention: Layer, named: dict[str, Operand]) -> None:

@@ -20,7 +20,8 @@ from x2gen.ir.graph import (
 )
 from x2gen.ir.program import Program
 from x2gen.ir.types import UNKNOWN, Facts
-from x2gen.optimizer.rules import demands, output_facts
+from x2gen.optimizer.facts.demands import demands
+from x2gen.optimizer.facts.rules import output_facts
 
 # None stands for no value yet: an empty list, `None`, a path that was not reached.
 _Maybe = Facts | None

@@ -1,0 +1,1 @@
+"""What is certain of each tensor's dtype and rank."""
