@@ -6,7 +6,7 @@ import paddle
 import torch
 from support import assert_same, from_text, scripted, to_paddle
 
-from x2gen.deploy.worker.predictor import UNSOUND_PASSES
+from x2gen.predictor_passes import UNSOUND_PASSES
 
 DTYPES = [
     torch.bool,

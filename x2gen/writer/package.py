@@ -12,6 +12,7 @@ from x2gen.emitters.expression import name
 from x2gen.emitters.helpers import with_dependencies
 from x2gen.emitters.registry import current
 from x2gen.ir.program import Module, Program
+from x2gen.predictor_passes import UNSOUND_PASSES
 from x2gen.source.definitions import ClassSource, ModelSource
 from x2gen.source.members import Members
 from x2gen.writer.formatting import formatted
@@ -40,6 +41,7 @@ def write_package(
         notes=program.notes,
         training=bool(program.root.training),
         oldest_paddle=OLDEST_PADDLE,
+        unsound_passes=UNSOUND_PASSES,
         has_helpers="_ops.py" in texts,
         has_extra=bool(program.extra_files),
     )

@@ -6,15 +6,10 @@ import os
 
 import paddle
 
+from ...predictor_passes import UNSOUND_PASSES
 from ...verify.worker import packages
 from . import Job, Say
 from .origins import Origins
-
-UNSOUND_PASSES = (
-    "inplace_pass",  # overwrites tensors that are still needed
-    "operator_scale_onednn_fuse_pass",  # loses a factor of integers, such as sizes
-    "operator_reshape_onednn_fuse_pass",  # breaks a graph that joins the result
-)
 
 
 def create_predictor(
