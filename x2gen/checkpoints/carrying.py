@@ -49,7 +49,9 @@ def carry(match: Match, entries: Entries, earlier: Tensors) -> Carried:
                 untied.append(" = ".join(faults))
             carried.stored[stored_as] = first
             carried.replaced += 1
-            found = {_dtype(given[key]) for key in faults} - {entry["dtype"]}
+            found = {dtypes.name_of(given[key].dtype) for key in faults} - {
+                entry["dtype"]
+            }
             carried.casts |= {f"{dtype} to {entry['dtype']}" for dtype in found}
         elif entry["kind"] == "parameter" or stored_as not in earlier:
             missing += keys
@@ -71,17 +73,13 @@ def _tied_groups(entries: Entries) -> list[tuple[str | None, list[str]]]:
     return list(groups.items())
 
 
-def _dtype(tensor: torch.Tensor) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
-
-
 def _misfit(tensor: torch.Tensor, entry: dict[str, Any]) -> str:
     if tensor.is_meta:
         return "has no values"
     if list(tensor.shape) != entry["shape"]:
         return f"is {list(tensor.shape)}, not {entry['shape']}"
     # Narrower floats than these come with scales, which a cast would leave out.
-    dtype, wanted = _dtype(tensor), entry["dtype"]
+    dtype, wanted = dtypes.name_of(tensor.dtype), entry["dtype"]
     if dtype not in dtypes.CODES or dtypes.category(dtype) != dtypes.category(wanted):
         return f"is {dtype}, not {wanted}"
     return ""

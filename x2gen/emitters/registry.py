@@ -10,12 +10,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from x2gen.emitters.expression import Arg, is_constant, ops
+from x2gen.emitters.expression import Arg, Expr, is_constant, ops
 from x2gen.emitters.helpers import Helper, built_in_helpers
+from x2gen.ir.graph import Layer
 
 
 class Unsupported(Exception):
     """Raised by an emitter to refuse a layer. The message is the cause."""
+
+
+def first_only(layer: Layer, result: Expr) -> Expr:
+    """For a kernel whose further results are its own workspace."""
+    if len(layer.outputs) > 1:
+        raise Unsupported("its results after the first depend on PyTorch's kernel")
+    return result
 
 
 @dataclass(eq=False)

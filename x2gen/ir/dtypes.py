@@ -46,6 +46,10 @@ _WIDER_THAN_BOTH = {
 }
 
 
+def name_of(torch_dtype: object) -> str:
+    return str(torch_dtype).removeprefix("torch.")
+
+
 def category(dtype: str) -> int:
     """0 for bool, 1 for integers, 2 for floats, 3 for complex numbers."""
     return (dtype in INTEGERS) + 2 * (dtype in FLOATS) + 3 * (dtype in COMPLEXES)

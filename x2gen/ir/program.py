@@ -133,6 +133,15 @@ class Module:
     def descend(self, path: tuple[str, ...]) -> Module:
         return self.children[path[0]].descend(path[1:]) if path else self
 
+    def member_for(self, weight: Weight, nested: bool = True) -> Member | None:
+        """The weight by its first name under `self`. A tied one has several."""
+        for holder in self.walk() if nested else [self]:
+            for name, candidate in holder.weights.items():
+                if candidate is weight:
+                    path = (*holder.path[len(self.path) :], name)
+                    return Member(path, TENSOR, weight, weight.facts)
+        return None
+
     def add_weight(self, name: str, weight: Weight) -> Member:
         """Store a tensor that had no name, under the first free form of `name`."""
         free = name

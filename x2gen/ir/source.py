@@ -10,7 +10,6 @@ _SCRIPTED = re.compile(r'^ *File "(.*)", line (\d+)')
 _TRACED = re.compile(r"^(.*)\((\d+)\): ", re.MULTILINE)
 _MARKED = re.compile(r"^(.*)\n( *)~+(?: <--- HERE)?$", re.MULTILINE)
 _TORCH_NN = re.compile(r' *File ".*[/\\]torch[/\\]nn[/\\]')
-_INSIDE_TORCH = re.compile(r"[/\\]torch[/\\]")
 
 
 @dataclass(frozen=True)
@@ -72,10 +71,14 @@ class Source:
         frames = _SCRIPTED.findall(self.raw) or _TRACED.findall(self.raw)
         if not frames:
             return ""
-        own = (frame for frame in frames if not _INSIDE_TORCH.search(frame[0]))
+        own = (frame for frame in frames if not is_inside_torch(frame[0]))
         file, line = next(own, frames[0])
         name = re.split(r"[/\\]", file)[-1]
         return f"{name}:{line}"
+
+
+def is_inside_torch(file: str) -> bool:
+    return bool(re.search(r"[/\\]torch[/\\]", file))
 
 
 def _indent(line: str) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 
 from x2gen.ir import edit
@@ -64,10 +65,8 @@ def _attribute(holder: Member, layer: Layer, layers: list[Layer]) -> Operand:
 
 
 def _own_weight(holder: Member, weight: Weight) -> Member | None:
-    for name, candidate in holder.target.weights.items():
-        if candidate is weight:
-            return Member((*holder.path, name), TENSOR, weight, weight.facts)
-    return None
+    own = holder.target.member_for(weight, nested=False)
+    return own and replace(own, path=holder.path + own.path)
 
 
 def is_training_flag(operand: Operand) -> bool:

@@ -13,14 +13,13 @@ from x2gen.ir.graph import (
     FIXED,
     Function,
     Layer,
-    Member,
     Operand,
     Value,
     prim,
     producer,
 )
 from x2gen.ir.program import Module, Program, Weight
-from x2gen.ir.types import TENSOR, Type
+from x2gen.ir.types import Type
 
 
 def _inner_methods(
@@ -43,20 +42,11 @@ def bind_tied_arguments(program: Program) -> None:
         for index in reversed(range(1, len(function.params))):
             first, *others = (getattr(c.args[index], "target", None) for c in calls)
             if isinstance(first, Weight) and all(other is first for other in others):
-                if member := _held(function.owner, first):
+                if member := function.owner.member_for(first):
                     bound[function.params.pop(index)] = member
                     for call in calls:
                         del call.args[index]
         edit.substitute(function.body, bound)
-
-
-def _held(owner: Module, weight: Weight) -> Member | None:
-    for module in owner.walk():
-        for name, candidate in module.weights.items():
-            if candidate is weight:
-                path = (*module.path[len(owner.path) :], name)
-                return Member(path, TENSOR, weight, weight.facts)
-    return None
 
 
 def restore_list_arguments(program: Program) -> None:

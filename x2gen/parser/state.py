@@ -22,7 +22,7 @@ class WeightTable:
         self._alive: list[Any] = []  # a freed storage's address could be used again
 
     def read(self, tensor: Any, is_parameter: bool = False) -> Weight:
-        dtype = str(tensor.dtype).removeprefix("torch.")
+        dtype = dtypes.name_of(tensor.dtype)
         if tensor.layout != torch.strided or dtype not in dtypes.BY_CODE.values():
             kind = dtype if tensor.layout == torch.strided else tensor.layout
             raise ConversionError(f"the model holds a {kind} tensor: Paddle has none")

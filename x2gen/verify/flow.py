@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from x2gen.ir import dtypes
 from x2gen.parser.limits import room_to_nest
 from x2gen.verify.arguments import Call, NoInputs
 from x2gen.verify.checks import Checks
@@ -321,7 +322,7 @@ def _compared(got: Any, want: Outcome, tolerance: Tolerance) -> list[Finding]:
 def _described(call: Call) -> str:
     def shown(value: Any) -> str:
         if isinstance(value, torch.Tensor):
-            dtype = str(value.dtype).removeprefix("torch.")
+            dtype = dtypes.name_of(value.dtype)
             return str(TensorSpec(tuple(value.shape), dtype))
         if isinstance(value, dict):
             return f"{{{', '.join(f'{k!r}: {shown(v)}' for k, v in value.items())}}}"

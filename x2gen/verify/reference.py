@@ -14,6 +14,7 @@ from typing import Any
 
 import torch
 
+from x2gen.ir import dtypes
 from x2gen.ir.program import Program
 from x2gen.ir.source import Source
 from x2gen.parser.archive import Archive, open_archive
@@ -210,7 +211,9 @@ class ExportedReference(Reference):
 
         def example(value: Any) -> Any:
             if isinstance(value, torch.Tensor):
-                return TensorSpec(tuple(map(example, value.shape)), _dtype(value))
+                return TensorSpec(
+                    tuple(map(example, value.shape)), dtypes.name_of(value.dtype)
+                )
             return value.node.hint if isinstance(value, torch.SymInt) else value
 
         # The graph has them even if the file was saved without its example inputs.
@@ -257,13 +260,9 @@ def as_arrays(value: Any) -> Any:
             return str(item) if isinstance(item, torch.device) else item
         item = item.dequantize() if item.is_quantized else item.to_dense()
         data = item.float() if item.dtype == torch.bfloat16 else item
-        return Array(data.numpy(force=True).copy(), _dtype(item))
+        return Array(data.numpy(force=True).copy(), dtypes.name_of(item.dtype))
 
     return mapped(value, leaf)
-
-
-def _dtype(tensor: Any) -> str:
-    return str(tensor.dtype).removeprefix("torch.")
 
 
 def _cloned(value: Any) -> Any:

@@ -14,7 +14,7 @@ from x2gen.emitters.expression import (
     ops,
     optional,
 )
-from x2gen.emitters.registry import Unsupported, emit, helper
+from x2gen.emitters.registry import emit, first_only, helper
 from x2gen.emitters.spatial import is_real
 from x2gen.ir.graph import Layer
 
@@ -42,12 +42,10 @@ def _embedding_bag(
     include_last_offset: Arg,
     padding_idx: Arg = None,
 ) -> Expr:
-    if len(layer.outputs) > 1:
-        raise Unsupported("its results after the first depend on PyTorch's kernel")
     if layer.kernel != "aten::embedding_bag" and padding_idx == -1:
         padding_idx = None
     modes = ("sum", "mean", "max")
-    return ops.embedding_bag(
+    bags = ops.embedding_bag(
         weight,
         indices,
         offsets,
@@ -57,3 +55,4 @@ def _embedding_bag(
         padding_idx=optional(padding_idx),
         scale_grad_by_freq=optional(scale_grad_by_freq, False),
     )
+    return first_only(layer, bags)

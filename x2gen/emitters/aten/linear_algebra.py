@@ -14,7 +14,7 @@ from x2gen.emitters.expression import (
     paddle,
     starred,
 )
-from x2gen.emitters.registry import Unsupported, emit, helper
+from x2gen.emitters.registry import emit, first_only, helper
 from x2gen.ir.dtypes import REAL
 from x2gen.ir.graph import Layer
 
@@ -67,18 +67,12 @@ def _svd(x: Arg, full_matrices: Arg) -> Expr:
 
 
 # The kernels that a decomposed graph calls.
-def _first_only(layer: Layer, result: Expr) -> Expr:
-    if len(layer.outputs) > 1:
-        raise Unsupported("its results after the first depend on PyTorch's kernel")
-    return result
-
-
-emit("_linalg_det", lambda layer, x: _first_only(layer, linalg.det(x)))
+emit("_linalg_det", lambda layer, x: first_only(layer, linalg.det(x)))
 
 
 @emit("_linalg_solve_ex", ignores="check_errors")
 def _solve_kernel(layer: Layer, A: Arg, B: Arg, left: Arg) -> Expr:
-    return _first_only(layer, ops.solve_ex(A, B, left=optional(left, True))[0])
+    return first_only(layer, ops.solve_ex(A, B, left=optional(left, True))[0])
 
 
 @emit("_linalg_svd", ignores="driver")

@@ -39,10 +39,6 @@ def aten_schema(name: str) -> Schema:
     return read_schema(str(torch._C._get_schema(f"aten::{kernel}", overload)))
 
 
-def dtype_name(dtype: Any) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
 class Builder:
     def __init__(self) -> None:
         self.layers: list[Layer] = []
@@ -113,8 +109,8 @@ class Builder:
 
 
 def _plain_constant(value: Any) -> Any:
-    if isinstance(value, torch.dtype) and dtype_name(value) in dtypes.CODES:
-        return dtypes.CODES[dtype_name(value)]
+    if isinstance(value, torch.dtype) and dtypes.name_of(value) in dtypes.CODES:
+        return dtypes.CODES[dtypes.name_of(value)]
     if isinstance(value, torch.memory_format):
         return _MEMORY_FORMATS.index(value)
     if value is torch.strided:

@@ -8,7 +8,7 @@ import torch
 
 from x2gen.ir import dtypes, types
 from x2gen.ir.types import Facts, Type
-from x2gen.parser.exported.builder import Shape, dtype_name
+from x2gen.parser.exported.builder import Shape
 
 _TYPES = {
     torch.Tensor: types.TENSOR,
@@ -32,7 +32,7 @@ def shape_of(tensor: Any) -> Shape:
 
 def facts_of(tensor: Any) -> Facts:
     """Half precision is left to inference, since the user may ask for float32."""
-    dtype = dtype_name(tensor.dtype)
+    dtype = dtypes.name_of(tensor.dtype)
     is_firm = dtype in dtypes.CODES and dtype not in dtypes.HALVES
     return Facts(dtype if is_firm else None, tensor.ndim)
 

@@ -15,7 +15,7 @@ from x2gen.ir import dtypes, edit, types
 from x2gen.ir.graph import Block, Const, Operand, const
 from x2gen.ir.schema import Argument, Schema
 from x2gen.parser.exported import examples
-from x2gen.parser.exported.builder import Builder, Unreadable, aten_schema, dtype_name
+from x2gen.parser.exported.builder import Builder, Unreadable, aten_schema
 from x2gen.parser.exported.structures import Part
 
 _CHECK_INPUT = Schema(
@@ -69,7 +69,7 @@ def check_part(builder: Builder, part: Part) -> None:
     """A tensor's dtype and fixed sizes, a constant's value, or a dict's length."""
     value, example = part.value, part.example
     if isinstance(example, torch.Tensor):
-        dtype = dtype_name(example.dtype)
+        dtype = dtypes.name_of(example.dtype)
         if dtype not in dtypes.CODES or example.layout != torch.strided:
             kind = dtype if example.layout == torch.strided else example.layout
             raise ConversionError(f"{part.text} is a {kind} tensor: Paddle has none")

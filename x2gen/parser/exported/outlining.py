@@ -148,12 +148,8 @@ def _within(module: Module, member: Member) -> Member | None:
     is_held = holds(module, member.path)
     path = member.path[len(module.path) :] if is_held else None
     if is_weight and not (path and len(path) == 1):
-        for holder in [module] if is_held else module.walk():
-            for name, weight in holder.weights.items():
-                if weight is member.target:
-                    return replace(
-                        member, path=(*holder.path[len(module.path) :], name)
-                    )
+        if named := module.member_for(member.target, nested=not is_held):
+            return replace(member, path=named.path)
     return replace(member, path=path) if path else None
 
 

@@ -6,9 +6,10 @@ import re
 from itertools import pairwise
 from typing import Any
 
+from x2gen.ir.source import is_inside_torch
+
 _FRAME = re.compile(r'File "(.*)", line (\d+).*\n *(.*)')
 _ASSIGNMENT = re.compile(r"(\w+) [-+*/]?= ")
-_INSIDE_TORCH = re.compile(r"[/\\]torch[/\\]")
 
 
 def assigned_names(nodes: list[Any]) -> dict[Any, list[str]]:
@@ -29,4 +30,4 @@ def assigned_names(nodes: list[Any]) -> dict[Any, list[str]]:
 
 def _target(file: str, line: str) -> str:
     found = _ASSIGNMENT.match(line)
-    return found[1] if found and not _INSIDE_TORCH.search(file) else ""
+    return found[1] if found and not is_inside_torch(file) else ""
