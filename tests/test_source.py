@@ -125,6 +125,8 @@ def test_the_same_file_gives_the_same_bytes():
         "a = x ** 2 + 1e+20",
         "a = x[self.n:]",
         "a = f((x,), '')",
+        "self.register_buffer('w_2', paddle.zeros([1, 8]))",
+        "self.f('a', (1,), x[1:], 2 ** y)",
         "a = 'it\\'s' + \"_settled0\"",
         "a = " + " + ".join(["word"] * 14),
     ],

@@ -9,11 +9,12 @@ import black
 
 _MODE = black.Mode(target_versions={black.TargetVersion.PY310})
 _WORD = re.compile(r"'(\w*)'")
-# A short assignment with no slice, power, exponent or string but a word: black would
-# change only its quotes.
+# A short assignment or call of a method, with no slice, power, exponent or string but
+# a word: black would change only its quotes.
 _SETTLED = re.compile(
     r"(?!.*(?:\*\*|\de\+|,[)\]]))"
-    r"( +)\w[\w.]*(?:, \w+)* = \w(?:[\w .,()\[\]=+*/@<>&|~-]|'\w*')*",
+    r"( +)(?:\w[\w.]*(?:, \w+)* = \w|self\.\w+\()"
+    r"(?:[\w .,()\[\]=+*/@<>&|~-]|'\w*')*",
     re.ASCII,
 )
 
