@@ -6,6 +6,7 @@ import paddle
 import torch
 from support import assert_same, from_text, scripted, to_paddle
 
+from x2gen.deploy.worker.loops import safe_loops
 from x2gen.predictor_passes import UNSOUND_PASSES
 
 DTYPES = [
@@ -68,7 +69,8 @@ def _saved_static(converted, example):
     ]
     prefix = str(converted.folder / "static")
     static = paddle.jit.to_static(converted.model, input_spec=spec, full_graph=True)
-    paddle.jit.save(static, prefix)
+    with safe_loops():
+        paddle.jit.save(static, prefix)
     return prefix
 
 

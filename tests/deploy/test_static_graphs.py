@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from commandline import edit
 from exports import export, packaged, predicts_as_torch, refusal
+from paddle.base.libpaddle import pir
 from support import from_text, scripted, traced
 from tensors import same_when_static
 from torch import Tensor, nn
@@ -166,3 +167,25 @@ def test_pieces_of_a_free_length_are_refused():
     converted = packaged(function("return x.split(4, 1)[0]"))
     assert "follows a free size" in refusal(converted, "?x?x4")
     assert export(converted, "?x9x4")["ran_in"]
+
+
+def test_a_loop_is_built_without_pointers_into_its_block(monkeypatch):
+    """With them Paddle crashes, but only where an address happens to be used again."""
+    finish, shared = pir.WhileOp.optimize_update, []
+
+    def watched(loop):
+        pairs = zip(loop.body().args(), loop.body().args())
+        shared.append(any(one is other for one, other in pairs))
+        return finish(loop)
+
+    def f(x):
+        rows = []
+        for i in range(x.size(0)):
+            rows.append(x[i] * 2)
+        return torch.stack(rows, 1), torch.cat(rows)
+
+    monkeypatch.setattr(pir.WhileOp, "optimize_update", watched)
+    converted = packaged(f)
+    export(converted, "?x4")
+    assert shared and not any(shared)
+    predicts_as_torch(converted, (torch.randn(2, 4),), (torch.randn(3, 4),))

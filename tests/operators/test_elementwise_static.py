@@ -5,6 +5,8 @@ import torch
 from formulas import methods
 from support import assert_same, to_paddle
 
+from x2gen.deploy.worker.loops import safe_loops
+
 FORMULAS = """
     a + i, i / a, a / a.size(0), i // 2, a ** 3, a.abs() ** 1.5, 2.0 ** a, i ** 2,
     a.clamp(min=0), i.clamp(0, a.size(0)), torch.max(a, i), a == 0, i < a.size(0), i & 1,
@@ -23,4 +25,5 @@ def test_a_free_batch_size():
     static = paddle.jit.to_static(converted.model.f0, input_spec=spec, full_graph=True)
     for batch in (2, 5):
         args = torch.randn(batch, 3), torch.randint(1, 4, (batch, 3))
-        assert_same(tuple(static(*to_paddle(args))), converted.reference.f0(*args))
+        with safe_loops():
+            assert_same(tuple(static(*to_paddle(args))), converted.reference.f0(*args))

@@ -7,6 +7,8 @@ from tensors import same_in_the_predictor
 from torch import nn
 from torch.nn.utils import rnn
 
+from x2gen.deploy.worker.loops import safe_loops
+
 both = pytest.mark.parametrize("convert", [scripted, traced])
 
 
@@ -71,7 +73,8 @@ def test_static_graph(length):
     converted, x = convert_file(save(Stacks().eval())), torch.randn(4, 2, 3)
     spec = [paddle.static.InputSpec([length, None, 3])]
     static = paddle.jit.to_static(converted.model, input_spec=spec, full_graph=True)
-    assert_same(static(to_paddle(x)), converted.reference(x))
+    with safe_loops():
+        assert_same(static(to_paddle(x)), converted.reference(x))
 
 
 class Plain(nn.Module):

@@ -14,6 +14,7 @@ from paddle.static.pir_io import pir_prune_with_input
 from ...verify.worker import packages
 from . import Job, Say
 from .flat import Flat
+from .loops import safe_loops
 from .origins import Origins
 from .rewriting import rewrite
 
@@ -37,7 +38,7 @@ def save(flat: Flat, origins: Origins, job: Job, say: Say) -> None:
         for name, shape, dtype, _ in job["inputs"]
     ]
     plain_errors = mock.patch.dict(os.environ, TRANSLATOR_DISABLE_NEW_ERROR="1")
-    with plain_errors, origins.reported(say):
+    with plain_errors, safe_loops(), origins.reported(say):
         static = paddle.jit.to_static(flat, input_spec=[specs], full_graph=True)
         graph = static.forward.concrete_program
     stacks: Iterator[tuple[str, list[str]]]
