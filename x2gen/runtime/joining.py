@@ -18,7 +18,10 @@ from x2gen.runtime.shape import (
 
 def of_one_dtype(tensors: Sequence[paddle.Tensor]) -> list[paddle.Tensor]:
     """Each tensor in the dtype that holds them all, whatever their ranks."""
-    dtype = functools.reduce(common_dtype, {x.dtype for x in tensors})
+    found = {x.dtype for x in tensors}
+    if len(found) == 1:
+        return list(tensors)
+    dtype = functools.reduce(common_dtype, found)
     return [with_dtype(x, dtype) for x in tensors]
 
 

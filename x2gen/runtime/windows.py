@@ -23,6 +23,8 @@ def has_no_elements(x: paddle.Tensor) -> bool:
 
 def as_real(x: paddle.Tensor) -> paddle.Tensor:
     """The same values in a dtype that Paddle's window kernels take."""
+    if x.dtype == paddle.float32:
+        return x
     is_exact = not (x.is_floating_point() or x.is_complex())
     return x.astype("float64") if is_exact else widen_half(x)
 
