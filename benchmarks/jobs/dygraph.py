@@ -8,11 +8,15 @@ import json
 import pickle
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import paddle
 from safetensors.paddle import load_file
 from timing import fastest
+
+OPERATORS = ("__add__", "__sub__", "__mul__", "__truediv__", "__getitem__")
 
 folder = Path(sys.argv[1])
 sys.path.insert(0, str(folder))
@@ -30,8 +34,15 @@ def build_and_read() -> None:
     load_file(package.WEIGHTS)
 
 
+def as_function(operator: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *operands: operator(*operands)
+
+
 def share_of_helpers() -> float:
-    """Their own time. It includes the profiler's, and tensor operators such as `+`."""
+    """Their own time, the profiler's included, without the Paddle calls they make."""
+    # The profiler sees no call in `a + b`, and would charge the sum to its caller.
+    for name in OPERATORS:
+        setattr(paddle.Tensor, name, as_function(getattr(paddle.Tensor, name)))
     model(*args)
     profile, end = cProfile.Profile(), time.perf_counter() + 3
     while time.perf_counter() < end:
