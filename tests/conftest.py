@@ -6,4 +6,7 @@ torch.set_num_threads(1)
 
 @pytest.fixture(autouse=True)
 def seeded():
+    import paddle
+
     torch.manual_seed(0)
+    paddle.seed(0)
