@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -42,9 +43,10 @@ def write(
     """Convert the file at `path` into the empty `folder`."""
     if options.dtype not in (None, "float32"):
         raise ConversionError(f"dtype can only be float32, not {options.dtype}")
-    with room_to_nest(), loaded(options.plugins):
+    with room_to_nest(), loaded(options.plugins), ThreadPoolExecutor(1) as hasher:
         progress("reading")
         program = read(path)
+        source_hash = hasher.submit(file_hash, path)
         program.as_float32 = options.dtype is not None
         program.allows_missing = options.allow_missing
         progress("optimizing")
@@ -52,7 +54,7 @@ def write(
         progress("writing")
         members = Members(program)
         source = assemble(program, members)
-        write_package(folder, program, members, source, file_hash(path))
+        write_package(folder, program, members, source, source_hash)
     return program
 
 

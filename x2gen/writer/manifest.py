@@ -20,7 +20,8 @@ FORMAT_VERSION = 1
 def file_hash(path: Path) -> str:
     digest = hashlib.sha256()
     with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
+        # Large pieces: beside a busy thread, each one waits for Python's lock.
+        while chunk := file.read(1 << 23):
             digest.update(chunk)
     return digest.hexdigest()
 

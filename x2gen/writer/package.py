@@ -6,6 +6,7 @@ import ast
 import hashlib
 import re
 from collections.abc import Iterator
+from concurrent.futures import Future
 from pathlib import Path
 
 from x2gen.emitters.expression import name
@@ -29,7 +30,7 @@ def write_package(
     program: Program,
     members: Members,
     source: ModelSource,
-    source_hash: str,
+    source_hash: Future[str],
 ) -> None:
     layout = lay_out(members)
     texts = _code(source)
@@ -51,7 +52,7 @@ def write_package(
     hashes = {WEIGHTS: write_safetensors(folder / WEIGHTS, layout.stored)}
     hashes |= {file: hashlib.sha256(data).hexdigest() for file, data in files.items()}
     files[MANIFEST] = manifest_text(
-        source_hash, hashes, layout, members, program.as_float32
+        source_hash.result(), hashes, layout, members, program.as_float32
     ).encode()
     for file, data in files.items():
         (folder / file).parent.mkdir(exist_ok=True)

@@ -7,6 +7,7 @@ import itertools
 import json
 import struct
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -106,11 +107,15 @@ def write_safetensors(path: Path, tensors: Mapping[str, Weight]) -> str:
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
     digest = hashlib.sha256()
-    with path.open("wb") as file:
+    # Hashing costs as much as writing, so it runs one piece behind, on another thread.
+    with path.open("wb") as file, ThreadPoolExecutor(1) as hasher:
+        hashing = hasher.submit(digest.update, b"")
         pieces = (piece for key in order for piece in _pieces(tensors[key].data))
         for raw in itertools.chain([struct.pack("<Q", len(text)), text], pieces):
-            digest.update(raw)
+            hashing.result()
+            hashing = hasher.submit(digest.update, raw)
             file.write(raw)
+        hashing.result()
     return digest.hexdigest()
 
 
