@@ -19,7 +19,7 @@ PARTS = {
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(list(PARTS)))
-@click.option("--repeats", default=3, type=click.IntRange(1), show_default=True)
+@click.option("--repeats", default=5, type=click.IntRange(1), show_default=True)
 @click.option(
     "--keep",
     type=click.Path(path_type=Path, file_okay=False),
