@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from benchmarks.workspace import X2GEN, Command, Row, Workspace, answer, at_most, job
+from benchmarks.workspace import (
+    X2GEN,
+    Command,
+    Cost,
+    Row,
+    Workspace,
+    answer,
+    at_most,
+    job,
+)
 
 KINDS = ("nodes", "modules", "weights", "frozen")
 LIMIT = 11
@@ -18,16 +27,20 @@ def rows(workspace: Workspace) -> Iterator[Row]:
             load + workspace.conversion(name)[len(X2GEN) :]
             for load, name in zip(loads, names)
         ]
-        small, large, *loaded = _fastest(conversions + loads, workspace.repeats)
-        for what, unit, a, b in zip(("time", "memory"), ("s", "MB"), small, large):
+        small, large, *loaded = workspace.side_by_side(
+            *conversions, *loads, meter=_own_report
+        )
+        for what, unit, a, b in (
+            ("time", "s", small.seconds, large.seconds),
+            ("memory", "MB", small.megabytes, large.megabytes),
+        ):
             note = f"{b:.1f} {unit}, {a:.1f} {unit}"
             yield at_most(f"10 times the model: {what}", kind, b / a, LIMIT, note)
-        (a, _), (b, _) = loaded
+        a, b = (cost.seconds for cost in loaded)
         measured = f"{b / a:.2f} ({b:.2f} s, {a:.2f} s)"
         yield Row("10 times the model: `torch.jit.load` alone", kind, measured)
 
 
-def _fastest(commands: list[Command], repeats: int) -> list[list[float]]:
-    """Seconds and megabytes of each one's fastest run. They take turns."""
-    rounds = [[answer(command) for command in commands] for _ in range(repeats)]
-    return [min(runs) for runs in zip(*rounds)]
+def _own_report(command: Command) -> Cost:
+    seconds, megabytes = answer(command)
+    return Cost(seconds, megabytes, output="")

@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -100,7 +101,9 @@ class Workspace:
         options = ["-o", folder / "converted", "--no-verify", "--force"]
         return [*X2GEN, "convert", folder / "model.pt", *options]
 
-    def side_by_side(self, *commands: Command) -> list[Cost]:
+    def side_by_side(
+        self, *commands: Command, meter: Callable[[Command], Cost] = measure
+    ) -> list[Cost]:
         """They take turns; each one's fastest run counts."""
-        rounds = [[measure(c) for c in commands] for _ in range(self.repeats)]
+        rounds = [[meter(c) for c in commands] for _ in range(self.repeats)]
         return [min(runs, key=lambda cost: cost.seconds) for runs in zip(*rounds)]

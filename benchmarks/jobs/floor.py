@@ -1,4 +1,4 @@
-"""floor.py [FILE [MODULE...]]: import torch, and load a file."""
+"""floor.py FILE [MODULE...]: import torch, and load a file."""
 
 import importlib
 import sys
@@ -7,5 +7,4 @@ import torch
 
 for module in sys.argv[2:]:
     importlib.import_module(module)
-for path in sys.argv[1:2]:
-    torch.jit.load(path)
+torch.jit.load(sys.argv[1])
