@@ -7,7 +7,7 @@ import torch
 from support import assert_same, from_text, scripted, to_paddle
 
 from x2gen.deploy.worker.loops import safe_loops
-from x2gen.predictor_passes import UNSOUND_PASSES
+from x2gen.deploy.worker.predictor import create_predictor
 
 DTYPES = [
     torch.bool,
@@ -87,9 +87,10 @@ def same_when_static(converted, *calls):
 def same_in_the_predictor(converted, *calls, as_documented=False):
     """Only the documented settings stop it from writing into an input that is read later."""
     prefix = _saved_static(converted, calls[0])
-    config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
-    config.disable_glog_info()
-    for name in UNSOUND_PASSES if as_documented else ():
-        config.delete_pass(name)
-    predictor = paddle.inference.create_predictor(config)
+    if as_documented:
+        predictor = create_predictor(prefix)
+    else:
+        config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
+        config.disable_glog_info()
+        predictor = paddle.inference.create_predictor(config)
     _same_results(lambda *args: predictor.run(list(args)), converted, calls)

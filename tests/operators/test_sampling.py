@@ -41,8 +41,6 @@ def distance(first, second):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
 @pytest.mark.parametrize("index", range(len(SAMPLERS)), ids=SAMPLERS)
 def test_shape_dtype_and_distribution(converted, index, dtype):
-    torch.manual_seed(0)
-    paddle.seed(0)
     a = torch.tensor([0.1, 0.2, 0.4, 0.9], dtype=dtype).repeat(2500, 1)
     with torch.jit.optimized_execution(False):
         want = getattr(converted.reference, f"f{index}")(a).numpy()
