@@ -6,11 +6,7 @@ from collections.abc import Iterator
 
 from x2gen.ir import dtypes
 from x2gen.ir.effects import aten
-from x2gen.ir.graph import (
-    Layer,
-    Member,
-    Operand,
-)
+from x2gen.ir.graph import Layer, Member, Operand
 from x2gen.ir.program import Module
 from x2gen.ir.types import Facts
 

@@ -5,12 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from x2gen.ir import dtypes
-from x2gen.ir.graph import (
-    Const,
-    Layer,
-    item_facts,
-    producer,
-)
+from x2gen.ir.graph import Const, Layer, item_facts, producer
 from x2gen.ir.types import TENSOR, Facts, list_of
 
 Rule = Callable[[Layer], "str | None"]

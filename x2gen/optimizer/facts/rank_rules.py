@@ -4,13 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from x2gen.ir.graph import (
-    Const,
-    Layer,
-    Operand,
-    fixed_items,
-    item_facts,
-)
+from x2gen.ir.graph import Const, Layer, Operand, fixed_items, item_facts
 from x2gen.ir.subscript import INDEX, NEW_AXIS, SLICE
 from x2gen.ir.types import UNKNOWN, Facts
 

@@ -9,9 +9,7 @@ from collections.abc import Callable
 
 from x2gen.ir import dtypes
 from x2gen.ir.effects import aten
-from x2gen.ir.graph import (
-    Layer,
-)
+from x2gen.ir.graph import Layer
 from x2gen.ir.types import UNKNOWN, Facts
 from x2gen.optimizer.facts import dtype_rules as dtype
 from x2gen.optimizer.facts import rank_rules as rank
