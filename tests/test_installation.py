@@ -8,7 +8,7 @@ import venv
 from pathlib import Path
 
 import pytest
-from support import save
+from support.conversions import save
 from torch import nn
 
 ROOT = Path(__file__).parents[1]

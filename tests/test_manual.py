@@ -5,7 +5,7 @@ import runpy
 import shlex
 from pathlib import Path
 
-from commandline import x2gen
+from support.command_line import x2gen
 
 ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")

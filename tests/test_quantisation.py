@@ -4,8 +4,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
-from commandline import x2gen
-from support import (
+from support.command_line import x2gen
+from support.conversions import (
     assert_same,
     convert_file,
     new_folder,

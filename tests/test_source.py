@@ -9,7 +9,7 @@ import black
 import pytest
 import torch
 import torchvision
-from support import convert_file, save, scripted, traced
+from support.conversions import convert_file, save, scripted, traced
 from torch import nn
 
 from x2gen.writer.formatting import formatted

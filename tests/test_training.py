@@ -11,9 +11,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
-from learning import counterparts, losses, same_backward, same_weights
-from networks import with_random_state
-from support import (
+from support.conversions import (
     assert_same,
     convert_file,
     import_package,
@@ -22,6 +20,8 @@ from support import (
     to_paddle,
     traced,
 )
+from support.gradients import counterparts, losses, same_backward, same_weights
+from support.network_layers import with_random_state
 from torch import nn
 
 WAYS = ("scripted", "traced in eval", "traced in train")

@@ -7,8 +7,8 @@ from collections import OrderedDict
 import pytest
 import safetensors.torch
 import torch
-from commandline import converted, x2gen
-from support import from_text, save
+from support.command_line import converted, x2gen
+from support.conversions import from_text, save
 from torch import nn
 
 from x2gen.optimizer.evaluation import MAX_FOLDED_LENGTH

@@ -3,8 +3,8 @@ import sys
 
 import pytest
 from click.testing import CliRunner
-from commandline import as_json, converted, main, x2gen
-from support import save
+from support.command_line import as_json, converted, main, x2gen
+from support.conversions import save
 from torch import nn
 
 from x2gen.commands import converting, terminal

@@ -5,9 +5,16 @@ import copy
 import pytest
 import torch
 import torch.nn.functional as F
-from commandline import converted, x2gen
-from formulas import check_all, check_formulas
-from support import assert_same, import_package, save, scripted, to_paddle, traced
+from support.command_line import converted, x2gen
+from support.conversions import (
+    assert_same,
+    import_package,
+    save,
+    scripted,
+    to_paddle,
+    traced,
+)
+from support.tensor_formulas import check_all, check_formulas
 from torch import nn
 
 halves = pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16], ids=str)

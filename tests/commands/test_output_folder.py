@@ -8,8 +8,8 @@ import threading
 from pathlib import Path
 
 import pytest
-from commandline import contents, edit, x2gen
-from support import save
+from support.command_line import contents, edit, x2gen
+from support.conversions import save
 from torch import nn
 
 from x2gen import conversion

@@ -10,8 +10,8 @@ import textwrap
 import pytest
 import torch
 import torch.utils.cpp_extension
-from commandline import as_json, converted, edit, in_this_process, x2gen
-from support import import_package, save, to_paddle
+from support.command_line import as_json, converted, edit, in_this_process, x2gen
+from support.conversions import import_package, save, to_paddle
 from torch import nn
 
 import x2gen as api

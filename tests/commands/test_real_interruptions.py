@@ -8,8 +8,8 @@ import time
 
 import pytest
 import torch
-from commandline import contents, x2gen
-from support import save
+from support.command_line import contents, x2gen
+from support.conversions import save
 from torch import nn
 
 pytestmark = pytest.mark.sweep

@@ -9,8 +9,8 @@ import shutil
 import pytest
 import safetensors.torch
 import torch
-from commandline import contents, converted, edit, x2gen
-from support import assert_same, import_package, save, to_paddle
+from support.command_line import contents, converted, edit, x2gen
+from support.conversions import assert_same, import_package, save, to_paddle
 from torch import nn
 
 from x2gen.commands import weights

@@ -9,9 +9,9 @@ import onnxruntime
 import paddle
 import pytest
 import torch
-from commandline import edit
-from exports import export, packaged, predicts_as_torch, prefix_of
-from support import assert_same, from_text, to_paddle
+from support.command_line import edit
+from support.conversions import assert_same, from_text, to_paddle
+from support.deployment import export, packaged, predicts_as_torch, prefix_of
 from torch import Tensor, nn
 
 from x2gen.deploy.worker.predictor import create_predictor

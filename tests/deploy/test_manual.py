@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import torch
 import torchvision
-from commandline import x2gen
-from exports import export, packaged, refusal
-from support import assert_same, from_text, to_paddle
+from support.command_line import x2gen
+from support.conversions import assert_same, from_text, to_paddle
+from support.deployment import export, packaged, refusal
 from torch import nn
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()

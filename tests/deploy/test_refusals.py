@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 import torch
-from commandline import contents, edit, x2gen
-from exports import export, packaged, prefix_of, refusal
-from support import from_text
+from support.command_line import contents, edit, x2gen
+from support.conversions import from_text
+from support.deployment import export, packaged, prefix_of, refusal
 from torch import nn
 
 from x2gen.deploy import destination

@@ -6,11 +6,11 @@ from typing import List
 import pytest
 import torch
 import torch.nn.functional as F
-from commandline import edit
-from exports import export, packaged, predicts_as_torch, refusal
 from paddle.base.libpaddle import pir
-from support import from_text, scripted, traced
-from tensors import same_when_static
+from support.command_line import edit
+from support.conversions import from_text, scripted, traced
+from support.deployment import export, packaged, predicts_as_torch, refusal
+from support.moved_elements import same_when_static
 from torch import Tensor, nn
 
 BATCHES = (torch.randn(2, 5, 4),), (torch.randn(1, 5, 4),)

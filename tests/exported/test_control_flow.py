@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from exporting import FREE, Model, exported
-from support import to_paddle
+from support.conversions import to_paddle
+from support.torch_export import FREE, Model, exported
 from torch import nn, randn
 from torch._higher_order_ops import map as map_rows
 from torch._higher_order_ops import scan, while_loop

@@ -7,10 +7,10 @@ import zipfile
 import pytest
 import torch
 import torchvision
-from commandline import as_json, contents, converted, edit, x2gen
-from exporting import FREE, Model, export, exported, save
-from support import new_folder
-from support import save as save_script
+from support.command_line import as_json, contents, converted, edit, x2gen
+from support.conversions import new_folder
+from support.conversions import save as save_script
+from support.torch_export import FREE, Model, export, exported, save
 from torch import nn, randn
 
 import x2gen as api

@@ -6,8 +6,8 @@ import paddle
 import pytest
 import torch
 import torchvision
-from exporting import FREE, Model, convert_file, export, exported, save
-from support import assert_same, to_paddle
+from support.conversions import assert_same, to_paddle
+from support.torch_export import FREE, Model, convert_file, export, exported, save
 from torch import nn, randn
 
 

@@ -6,9 +6,17 @@ from collections import OrderedDict, namedtuple
 
 import pytest
 import torch
-from commandline import in_this_process
-from exporting import FREE, Model, assert_rejects, convert_file, export, exported, save
-from support import assert_same, import_package, new_folder, to_paddle
+from support.command_line import in_this_process
+from support.conversions import assert_same, import_package, new_folder, to_paddle
+from support.torch_export import (
+    FREE,
+    Model,
+    assert_rejects,
+    convert_file,
+    export,
+    exported,
+    save,
+)
 from torch import nn, randn
 from torch.export import Dim
 from torch.utils import _pytree as pytree

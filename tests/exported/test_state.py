@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from exporting import Model, exported
+from support.torch_export import Model, exported
 from torch import nn, randn
 
 pytestmark = pytest.mark.parametrize("decompose", [False, True])

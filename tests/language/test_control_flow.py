@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 import torch
-from support import from_python, scripted
+from support.conversions import from_python, scripted
 
 from x2gen import ConversionError
 

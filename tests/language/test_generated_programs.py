@@ -5,8 +5,8 @@ import copy
 import pytest
 import torch
 from hypothesis import HealthCheck, Phase, assume, given, seed, settings
-from programs import cases
-from support import convert_file, from_python, save
+from support.conversions import convert_file, from_python, save
+from support.random_programs import cases
 
 from x2gen import ConversionError
 

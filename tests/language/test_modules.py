@@ -5,7 +5,7 @@ from typing import Any, Dict, List, NamedTuple, Optional
 
 import pytest
 import torch
-from support import Method, convert_file, save, scripted, traced
+from support.conversions import Method, convert_file, save, scripted, traced
 from torch import Tensor, nn
 
 from x2gen import ConversionError

@@ -1,7 +1,7 @@
 import math
 
 import pytest
-from expressions import check_expression, split
+from support.plain_expressions import check_expression, split
 
 INTS = [-7, -1, 0, 2, 5]
 FLOATS = [-2.5, -0.0, 0.1, 0.5, 1.0, 3.5, 800.0, math.inf, math.nan]

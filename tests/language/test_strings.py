@@ -1,5 +1,5 @@
 import pytest
-from expressions import check_expression, split
+from support.plain_expressions import check_expression, split
 
 VALUES = {
     "s": (

@@ -5,8 +5,8 @@ Many are the patterns on which users of model converters have reported wrong res
 
 import pytest
 import torch
-from expressions import split
-from support import from_python, scripted, traced
+from support.conversions import from_python, scripted, traced
+from support.plain_expressions import split
 
 from x2gen import ConversionError
 

@@ -5,9 +5,15 @@ import math
 import paddle
 import pytest
 import torch
-from formulas import values
-from networks import check_both, check_gradients, check_layers, settled_code, strided
-from support import from_text, scripted, to_paddle, traced
+from support.conversions import from_text, scripted, to_paddle, traced
+from support.network_layers import (
+    check_both,
+    check_gradients,
+    check_layers,
+    settled_code,
+    strided,
+)
+from support.tensor_formulas import values
 from torch import nn
 
 ACTIVATIONS = """

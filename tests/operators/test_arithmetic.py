@@ -1,6 +1,7 @@
 import pytest
 import torch
-from formulas import (
+from support.conversions import scripted, traced
+from support.tensor_formulas import (
     DTYPES,
     check_all,
     check_known,
@@ -9,7 +10,6 @@ from formulas import (
     pairings,
     values,
 )
-from support import scripted, traced
 
 WITH_NUMBERS = """
     a + 2; a + 0.1; a + True; 3 - a; a - 0.5; a * 3; 0.1 * a; a * True; a / 3; a / 0.3

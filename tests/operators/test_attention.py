@@ -2,7 +2,7 @@ import paddle
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_same, scripted, to_paddle, traced
+from support.conversions import assert_same, scripted, to_paddle, traced
 
 
 class Attention(torch.nn.Module):

@@ -1,7 +1,7 @@
 import pytest
 import torch
-from formulas import DTYPES, check_all, methods, split
-from support import Method, traced
+from support.conversions import Method, traced
+from support.tensor_formulas import DTYPES, check_all, methods, split
 
 from x2gen import ConversionError
 

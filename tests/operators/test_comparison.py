@@ -1,6 +1,14 @@
 import pytest
 import torch
-from formulas import DTYPES, check_all, check_known, code_of, layouts, pairings, values
+from support.tensor_formulas import (
+    DTYPES,
+    check_all,
+    check_known,
+    code_of,
+    layouts,
+    pairings,
+    values,
+)
 
 UNARY = """
     a > 0; a <= 0.1; 2 >= a; a == 0; a == 1; a != 0.5; a == 0.1; a == True; a < True

@@ -1,7 +1,7 @@
 import pytest
 import torch
-from formulas import DTYPES, check_all, check_known, layouts, methods
-from support import Method
+from support.conversions import Method
+from support.tensor_formulas import DTYPES, check_all, check_known, layouts, methods
 
 from x2gen import ConversionError
 

@@ -3,8 +3,8 @@
 import math
 
 import torch
-from formulas import DTYPES, check_all
-from tensors import same_when_static, together
+from support.moved_elements import same_when_static, together
+from support.tensor_formulas import DTYPES, check_all
 
 
 def repeating(dtype):

@@ -1,5 +1,5 @@
 import torch
-from formulas import DTYPES, check_all, code_of, layouts
+from support.tensor_formulas import DTYPES, check_all, code_of, layouts
 
 
 def test_constant_tensors():

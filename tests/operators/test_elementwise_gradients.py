@@ -3,8 +3,8 @@
 import paddle
 import pytest
 import torch
-from formulas import methods, split
-from support import assert_same, to_paddle
+from support.conversions import assert_same, to_paddle
+from support.tensor_formulas import methods, split
 
 FORMULAS = split("""
     a * b; a / 3; 2 / b; a - b.double(); a ** 2; a ** 3; b ** 1.7; b ** a; 2.0 ** a

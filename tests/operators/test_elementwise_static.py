@@ -2,8 +2,8 @@
 
 import paddle
 import torch
-from formulas import methods
-from support import assert_same, to_paddle
+from support.conversions import assert_same, to_paddle
+from support.tensor_formulas import methods
 
 from x2gen.deploy.worker.loops import safe_loops
 

@@ -2,9 +2,14 @@
 
 import pytest
 import torch
-from learning import same_backward, same_weights
-from networks import check_both, check_gradients, strided, with_random_state
-from support import scripted, traced
+from support.conversions import scripted, traced
+from support.gradients import same_backward, same_weights
+from support.network_layers import (
+    check_both,
+    check_gradients,
+    strided,
+    with_random_state,
+)
 from torch import nn
 
 from x2gen import ConversionError

@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from formulas import check_all
-from tensors import same_gradients, same_when_static, together
+from support.moved_elements import same_gradients, same_when_static, together
+from support.tensor_formulas import check_all
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 

@@ -1,5 +1,12 @@
 import torch
-from formulas import DTYPES, check_all, check_known, layouts, pairings, values
+from support.tensor_formulas import (
+    DTYPES,
+    check_all,
+    check_known,
+    layouts,
+    pairings,
+    values,
+)
 
 NAMES = """
     exp exp2 expm1 log log2 log10 log1p sqrt rsqrt sin cos tan asin acos atan sinh cosh

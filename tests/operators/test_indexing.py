@@ -7,8 +7,8 @@ import pytest
 import torch
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from support import from_text, scripted, traced
-from tensors import (
+from support.conversions import from_text, scripted, traced
+from support.moved_elements import (
     DTYPES,
     layouts,
     numbered,

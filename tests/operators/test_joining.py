@@ -1,8 +1,8 @@
 """Joining, splitting and rearranging."""
 
 import torch
-from support import scripted, traced
-from tensors import (
+from support.conversions import scripted, traced
+from support.moved_elements import (
     DTYPES,
     layouts,
     numbered,

@@ -1,7 +1,7 @@
 """Fully connected layers."""
 
 import torch
-from networks import check_both, check_gradients, check_layers, strided
+from support.network_layers import check_both, check_gradients, check_layers, strided
 from torch import nn
 
 LINEAR = "F.linear(x, w); F.linear(x, w, b); F.linear(x, w[0]); F.linear(x, w, b[0])"

@@ -5,8 +5,8 @@ Where a sign or an order is free, the factors are compared through their product
 
 import pytest
 import torch
-from formulas import check_all, check_known
-from tensors import same_gradients, same_when_static, together
+from support.moved_elements import same_gradients, same_when_static, together
+from support.tensor_formulas import check_all, check_known
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 LOOSE = {"tolerance": 3e-4}

@@ -1,7 +1,7 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support import assert_same, scripted, to_paddle, traced
+from support.conversions import assert_same, scripted, to_paddle, traced
 
 REDUCTIONS = ("none", "mean", "sum")
 

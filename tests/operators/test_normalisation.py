@@ -2,8 +2,8 @@
 
 import pytest
 import torch
-from networks import check_both, check_gradients, check_layers, strided
-from support import scripted, traced
+from support.conversions import scripted, traced
+from support.network_layers import check_both, check_gradients, check_layers, strided
 from torch import nn
 
 BY_CHANNEL = """

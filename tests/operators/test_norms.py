@@ -1,8 +1,8 @@
 """Vector norms and distances."""
 
 import torch
-from formulas import check_all
-from tensors import layouts, same_gradients, same_when_static, together
+from support.moved_elements import layouts, same_gradients, same_when_static, together
+from support.tensor_formulas import check_all
 
 ORDERS = ["0.0", "1.0", "2.0", "3.5", "float('inf')"]
 

@@ -4,8 +4,8 @@ import itertools
 from typing import List
 
 import torch.nn.functional as F
-from support import scripted
-from tensors import (
+from support.conversions import scripted
+from support.moved_elements import (
     DTYPES,
     layouts,
     numbered,

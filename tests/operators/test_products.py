@@ -3,8 +3,8 @@
 import math
 
 import torch
-from formulas import check_all, check_known, code_of
-from tensors import same_gradients, same_when_static, together
+from support.moved_elements import same_gradients, same_when_static, together
+from support.tensor_formulas import check_all, check_known, code_of
 
 KINDS = (torch.float32, torch.float64, torch.int64, torch.int32, torch.complex64)
 

@@ -1,9 +1,16 @@
 import paddle
 import pytest
 import torch
-from learning import same_backward, same_weights
-from support import assert_same, convert_file, save, scripted, to_paddle, traced
-from tensors import same_in_the_predictor
+from support.conversions import (
+    assert_same,
+    convert_file,
+    save,
+    scripted,
+    to_paddle,
+    traced,
+)
+from support.gradients import same_backward, same_weights
+from support.moved_elements import same_in_the_predictor
 from torch import nn
 from torch.nn.utils import rnn
 

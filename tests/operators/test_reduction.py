@@ -4,8 +4,8 @@ import math
 
 import pytest
 import torch
-from formulas import DTYPES, check_all, check_known, code_of
-from tensors import same_gradients, same_when_static, together
+from support.moved_elements import same_gradients, same_when_static, together
+from support.tensor_formulas import DTYPES, check_all, check_known, code_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 NARROW = (torch.uint8, torch.int8)

@@ -6,8 +6,14 @@ from typing import List, Optional
 import pytest
 import torch
 import torch.nn.functional as F
-from networks import check_both, check_gradients, check_layers, settled_code, strided
-from support import scripted, traced
+from support.conversions import scripted, traced
+from support.network_layers import (
+    check_both,
+    check_gradients,
+    check_layers,
+    settled_code,
+    strided,
+)
 from torch import nn
 
 from x2gen import ConversionError

@@ -2,8 +2,8 @@ import numpy as np
 import paddle
 import pytest
 import torch
-from formulas import check_all, methods, split
-from support import to_paddle
+from support.conversions import to_paddle
+from support.tensor_formulas import check_all, methods, split
 
 SAMPLERS = split("""
     torch.rand(a.shape); torch.randn(a.shape, dtype=torch.double); torch.rand_like(a)

@@ -3,8 +3,8 @@
 import paddle
 import pytest
 import torch
-from support import from_text, scripted, to_paddle, traced
-from tensors import DTYPES, layouts, numbered, same_gradients, together
+from support.conversions import from_text, scripted, to_paddle, traced
+from support.moved_elements import DTYPES, layouts, numbered, same_gradients, together
 
 from x2gen import ConversionError
 

@@ -3,8 +3,14 @@
 import math
 
 import torch
-from formulas import DTYPES, check_all, check_known, pairings
-from tensors import layouts, numbered, same_gradients, same_when_static, together
+from support.moved_elements import (
+    layouts,
+    numbered,
+    same_gradients,
+    same_when_static,
+    together,
+)
+from support.tensor_formulas import DTYPES, check_all, check_known, pairings
 
 SELECTIONS = """
     a.sort(); a.sort(0, True); a.argsort(); a.argsort(0, True); a.msort(); a.topk(2)

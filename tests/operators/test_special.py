@@ -1,5 +1,5 @@
 import torch
-from formulas import DTYPES, check_all, layouts, pairings
+from support.tensor_formulas import DTYPES, check_all, layouts, pairings
 
 NAMES = """
     erf erfc erfcx erfinv gammaln digamma i0 i0e i1 i1e logit sinc entr ndtr log_ndtr

@@ -1,7 +1,14 @@
 import paddle
 import pytest
 import torch
-from support import assert_same, convert_file, save, scripted, to_paddle, traced
+from support.conversions import (
+    assert_same,
+    convert_file,
+    save,
+    scripted,
+    to_paddle,
+    traced,
+)
 from torch import nn
 
 from x2gen.optimizer import inlining

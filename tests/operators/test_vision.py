@@ -3,8 +3,8 @@
 import pytest
 import torch
 import torchvision
-from support import scripted
-from tensors import layouts, same_gradients, together
+from support.conversions import scripted
+from support.moved_elements import layouts, same_gradients, together
 
 
 def boxes(count, side=12.0):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from commandline import x2gen
-from support import assert_same, import_package, save, to_paddle
+from support.command_line import x2gen
+from support.conversions import assert_same, import_package, save, to_paddle
 from torch import nn
 
 

@@ -10,8 +10,8 @@ import inspect
 
 import pytest
 import torch
-from learning import same_backward, same_weights
-from support import convert_file, save
+from support.conversions import convert_file, save
+from support.gradients import same_backward, same_weights
 from torch import nn
 from torch.testing._internal.common_modules import module_db
 from torch.utils import _pytree as pytree

@@ -11,7 +11,7 @@ import re
 import paddle
 import pytest
 import torch
-from support import assert_same, convert_file, save, to_paddle
+from support.conversions import assert_same, convert_file, save, to_paddle
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 

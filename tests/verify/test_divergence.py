@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 import torch
-from commandline import change_weight, converted, divergence, edit, x2gen
-from support import from_text, save
+from support.command_line import change_weight, converted, divergence, edit, x2gen
+from support.conversions import from_text, save
 from torch import nn
 
 

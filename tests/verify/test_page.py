@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 import torch
-from commandline import converted, edit, x2gen
-from support import save
+from support.command_line import converted, edit, x2gen
+from support.conversions import save
 from torch import nn
 
 NASTY = "</pre><script>document.title='owned'</script>{{ 7 * 7 }}\"'\n"

@@ -5,8 +5,8 @@ import shutil
 import pytest
 import torch
 import torchvision
-from commandline import change_weight, converted, divergence, edit, x2gen
-from support import save
+from support.command_line import change_weight, converted, divergence, edit, x2gen
+from support.conversions import save
 from torch import nn
 from torch.ao import quantization
 

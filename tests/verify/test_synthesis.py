@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 import safetensors.torch
 import torch
-from commandline import converted, x2gen
-from support import from_text, new_folder, save
+from support.command_line import converted, x2gen
+from support.conversions import from_text, new_folder, save
 from torch import Tensor, nn
 
 

@@ -4,8 +4,8 @@ import sys
 
 import pytest
 import torch
-from commandline import as_json, converted, edit, in_this_process, x2gen
-from support import from_text, save
+from support.command_line import as_json, converted, edit, in_this_process, x2gen
+from support.conversions import from_text, save
 from torch import nn
 
 import x2gen as api

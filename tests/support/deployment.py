@@ -8,9 +8,9 @@ from unittest import mock
 
 import paddle
 import torch
-from commandline import x2gen
-from support import assert_same, convert_file, save, to_paddle
 
+from support.command_line import x2gen
+from support.conversions import assert_same, convert_file, save, to_paddle
 from x2gen.deploy import package
 from x2gen.deploy.worker.predictor import create_predictor
 from x2gen.verify.process import Ended

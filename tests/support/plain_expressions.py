@@ -4,7 +4,7 @@ import ast
 import itertools
 import re
 
-from support import from_python, scripted
+from support.conversions import from_python, scripted
 
 
 def split(table):

@@ -4,8 +4,9 @@ import json
 
 import paddle
 import torch
-from support import assert_same, to_paddle
 from torch.utils import _pytree as pytree
+
+from support.conversions import assert_same, to_paddle
 
 
 def counterparts(converted, original):

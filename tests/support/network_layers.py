@@ -8,11 +8,11 @@ import copy
 from typing import Final, List
 
 import torch
-from formulas import check_all, check_formulas, methods, split
-from learning import same_backward
-from support import convert_file, save
 from torch import nn
 
+from support.conversions import convert_file, save
+from support.gradients import same_backward
+from support.tensor_formulas import check_all, check_formulas, methods, split
 from x2gen.ir.dtypes import CODES
 
 

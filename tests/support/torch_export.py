@@ -4,8 +4,8 @@ import copy
 
 import pytest
 import torch
-from support import Converted, import_package, new_folder, to_paddle
 
+from support.conversions import Converted, import_package, new_folder, to_paddle
 from x2gen import conversion
 from x2gen.ir.checker import check as check_ir
 

@@ -4,8 +4,8 @@ import math
 
 import paddle
 import torch
-from support import assert_same, from_text, scripted, to_paddle
 
+from support.conversions import assert_same, from_text, scripted, to_paddle
 from x2gen.deploy.worker.loops import safe_loops
 from x2gen.deploy.worker.predictor import create_predictor
 

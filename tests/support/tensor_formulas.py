@@ -4,7 +4,8 @@ import math
 
 import paddle
 import torch
-from support import assert_same, convert_file, save, to_paddle
+
+from support.conversions import assert_same, convert_file, save, to_paddle
 
 DTYPES = (torch.float32, torch.float64, torch.int64, torch.int32, torch.bool)
 FLOATS = [
