@@ -19,9 +19,9 @@ from x2gen.source.members import Members
 from x2gen.writer.formatting import formatted
 from x2gen.writer.manifest import MANIFEST, manifest_text
 from x2gen.writer.rendering import python_module, render
-from x2gen.writer.weights import Layout, lay_out, write_safetensors
+from x2gen.writer.weights import FORMATS, Layout, lay_out, write_safetensors
 
-OLDEST_PADDLE = (3, 3)
+OLDEST_PADDLE = (3, 2)
 WEIGHTS = "model.safetensors"
 
 
@@ -99,7 +99,7 @@ def _loader(source: ModelSource, layout: Layout, members: Members) -> str:
         frozen=frozen,
         all_frozen=bool(frozen) and len(frozen) == len(parameters),
         modes=list(_mode_calls(members, members.root, None)),
-        has_complex=any("complex" in weight.dtype for weight in kept),
+        dtypes=FORMATS,
         has_empty=any(not weight.data.size for weight in kept),
     )
     return formatted(text)

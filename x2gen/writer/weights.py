@@ -17,7 +17,7 @@ import numpy as np
 from x2gen.ir.program import Weight
 from x2gen.source.members import Members
 
-_FORMATS = {
+FORMATS = {
     "bool": "BOOL",
     "uint8": "U8",
     "int8": "I8",
@@ -100,7 +100,7 @@ def write_safetensors(path: Path, tensors: Mapping[str, Weight]) -> str:
         shape = [*weight.shape, 2] if "complex" in weight.dtype else weight.shape
         offsets = [end, end := end + weight.data.nbytes]
         header[key] = {
-            "dtype": _FORMATS[weight.dtype],
+            "dtype": FORMATS[weight.dtype],
             "shape": shape,
             "data_offsets": offsets,
         }
