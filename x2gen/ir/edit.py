@@ -91,16 +91,12 @@ def rewrite(body: Block, rule: Callable[[Layer], list[Layer] | Operand | None]) 
 
 def clone_layer(layer: Layer, mapping: Substitution) -> Layer:
     """Copy a layer, and record its new outputs in `mapping`."""
-    return Layer(
-        layer.schema,
-        [_mapped(arg, mapping) for arg in layer.args],
-        _fresh(layer.outputs, mapping),
-        [clone_block(block, mapping) for block in layer.blocks],
-        layer.detail,
-        list(layer.callees),
-        layer.source,
-        layer.library,
-        layer.must_alias,
+    return replace(
+        layer,
+        args=[_mapped(arg, mapping) for arg in layer.args],
+        outputs=_fresh(layer.outputs, mapping),
+        blocks=[clone_block(block, mapping) for block in layer.blocks],
+        callees=list(layer.callees),
     )
 
 
@@ -182,7 +178,7 @@ def structure(layers: Iterable[Layer], numbers: dict[Operand, object]) -> list[o
 
     key: list[object] = []
     for layer in layers:
-        key += [layer.kernel, keys(layer.args), layer.detail, layer.must_alias]
+        key += [layer.kernel, keys(layer.args), layer.settings, layer.must_alias]
         key.append([callee for callee in layer.callees if callee.owner is None])
         for block in layer.blocks:
             key += [define(block.params), structure(block.layers, numbers)]

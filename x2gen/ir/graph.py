@@ -15,18 +15,17 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from x2gen.ir.schema import Schema, made_schema
 from x2gen.ir.source import NOWHERE, Source
 from x2gen.ir.types import ANY, UNKNOWN, Facts, Type, type_of
 
+if TYPE_CHECKING:
+    from x2gen.ir.weights import Weight
+
 IF = "prim::If"
 LOOP = "prim::Loop"
-# The details of the `if` layers that test whether a loop goes on.
-LOOP_TESTS = ("while", "for")
-# The detail of a `prim::ListConstruct` whose list is only read.
-FIXED = "fixed"
 
 
 @dataclass(eq=False, slots=True)
@@ -82,6 +81,20 @@ class Exit(enum.Enum):
     NEVER = "never"  # the last layer raises, or leaves on every path
 
 
+class Form(enum.Enum):
+    """How the source wrote a branch or a loop."""
+
+    PLAIN = "plain"  # a conditional expression, or a `for` statement
+    STATEMENT = "if"
+    OPERAND = "and"  # one side of an `and` or an `or`, outside any test
+    COMPREHENSION = "comprehension"
+    WHILE_TEST = "while"  # the `if` that tests whether a loop goes on
+    FOR_TEST = "for"
+
+
+LOOP_TESTS = (Form.WHILE_TEST, Form.FOR_TEST)
+
+
 @dataclass(eq=False, slots=True)
 class Block:
     params: list[Value] = field(default_factory=list)
@@ -106,21 +119,24 @@ class Block:
 
 @dataclass(eq=False, slots=True)
 class Layer:
-    """One operation. `args` follow the order of `schema.arguments`.
-
-    `detail` is what the kernel needs besides: the attribute or method name, the
-    pattern of a subscript, the types of an `isinstance`, a constant tensor.
-    """
+    """One operation. `args` follow the order of `schema.arguments`."""
 
     schema: Schema
     args: list[Operand]
     outputs: list[Value] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
-    detail: Any = None
     callees: list[Function] = field(default_factory=list)
     source: Source = NOWHERE
     library: bool = False  # part of torch's own Python code, not the user's
     must_alias: bool = False  # a view that a later write can tell from a copy
+    name: str = ""  # of the attribute or the method
+    pattern: tuple[str, ...] = ()  # of a subscript
+    types: tuple[Type, ...] = ()  # that an `isinstance` tests for
+    weight: Weight | None = None  # that a `prim::Constant` gives
+    declared: Facts | None = None  # of the result, where its maker knew them
+    is_fixed: bool = False  # it builds a list that is only read
+    form: Form = Form.PLAIN
+    written_exit: Exit | None = None  # that ends an `if`'s first branch in the source
 
     def __post_init__(self) -> None:
         for output in self.outputs:
@@ -129,6 +145,11 @@ class Layer:
     @property
     def kernel(self) -> str:
         return self.schema.name
+
+    @property
+    def settings(self) -> tuple[object, ...]:
+        """All that decides its result, besides its schema, operands and code."""
+        return self.name, self.pattern, self.types, self.weight, self.declared
 
     @property
     def output(self) -> Value:
@@ -193,10 +214,16 @@ def producer(operand: Operand, *kernels: str) -> Layer | None:
     return made_by if made_by and made_by.schema.name in kernels else None
 
 
+def constant_weight(operand: Operand) -> Weight | None:
+    """The tensor that the graph itself holds for `operand`, if it does."""
+    made_by = operand.producer if isinstance(operand, Value) else None
+    return made_by.weight if made_by else None
+
+
 def fixed_items(operand: Operand) -> list[Operand] | None:
     """The items of a list that is built in one go and never changes."""
     built = producer(operand, "prim::ListConstruct")
-    return built.args if built and built.detail == FIXED else None
+    return built.args if built and built.is_fixed else None
 
 
 def item_facts(tensors: Operand) -> list[Facts]:

@@ -7,8 +7,9 @@ from typing import Any
 
 from x2gen.ir import types
 from x2gen.ir.graph import Const, Layer, Operand, Value, prim
-from x2gen.ir.program import Record, Weight
+from x2gen.ir.program import Record
 from x2gen.ir.types import Type
+from x2gen.ir.weights import Weight
 
 
 def literal(
@@ -43,5 +44,5 @@ def literal(
 
 def tensor_constant(weight: Weight, layers: list[Layer]) -> Value:
     output = Value(types.TENSOR, facts=weight.facts)
-    layers.append(prim("prim::Constant", [], output, detail=weight))
+    layers.append(prim("prim::Constant", [], output, weight=weight))
     return output

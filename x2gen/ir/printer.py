@@ -5,8 +5,17 @@ from __future__ import annotations
 from itertools import zip_longest
 
 from x2gen.ir.edit import uses
-from x2gen.ir.graph import Block, Const, Function, Layer, Member, Operand, Value
-from x2gen.ir.program import Program, Weight
+from x2gen.ir.graph import (
+    LOOP_TESTS,
+    Block,
+    Const,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+)
+from x2gen.ir.program import Program
 
 
 def program_text(program: Program) -> str:
@@ -46,10 +55,7 @@ class _Printer:
             for argument, arg in zip_longest(layer.schema.arguments, layer.args)
             if arg is not None
         ]
-        detail = layer.detail
-        detail = f"{detail.dtype}{detail.shape}" if type(detail) is Weight else detail
-        detail = detail or ",".join(callee.name for callee in layer.callees)
-        call = f"{layer.schema}{f'[{detail}]' if detail else ''}({', '.join(args)})"
+        call = f"{layer.schema}{_settings(layer)}({', '.join(args)})"
         outputs = [self.declare(v) if v in self.uses else "_" for v in layer.outputs]
         assigned = f"{', '.join(outputs)} = " if outputs else ""
         self.lines.append(indent + assigned + call)
@@ -68,3 +74,15 @@ class _Printer:
         if isinstance(operand, Member):
             return ".".join(["self", *operand.path])
         return self.names.setdefault(operand, f"%{operand.name}{len(self.names)}")
+
+
+def _settings(layer: Layer) -> str:
+    weight = layer.weight
+    shown = [
+        *([layer.name] if layer.name else (c.name for c in layer.callees)),
+        *layer.pattern,
+        *map(str, layer.types),
+        *([f"{weight.dtype}{weight.shape}"] if weight else []),
+        *([layer.form.value] if layer.form in LOOP_TESTS else []),
+    ]
+    return f"[{', '.join(shown)}]" if shown else ""

@@ -4,42 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from x2gen.errors import Problem
 from x2gen.ir.graph import Function, Layer, Member
 from x2gen.ir.schema import REQUIRED
-from x2gen.ir.types import TENSOR, Facts, Type
-
-if TYPE_CHECKING:
-    import numpy as np
-
-
-@dataclass(eq=False)
-class Weight:
-    """A stored tensor; tied ones are one object. bfloat16 data is held as int16."""
-
-    data: np.ndarray
-    dtype: str
-    is_parameter: bool = False
-    trainable: bool = False
-    overlaps: bool = False  # another weight views the same memory
-    is_written: bool = False
-
-    @property
-    def shape(self) -> list[int]:
-        return list(self.data.shape)
-
-    @property
-    def values(self) -> np.ndarray:
-        """The data as numbers."""
-        if self.dtype != "bfloat16":
-            return self.data
-        return (self.data.astype("int32") * (1 << 16)).view("float32")
-
-    @property
-    def facts(self) -> Facts:
-        return Facts(self.dtype, self.data.ndim)
+from x2gen.ir.types import TENSOR, Type
+from x2gen.ir.weights import Weight
 
 
 @dataclass(frozen=True)

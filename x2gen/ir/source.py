@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from itertools import takewhile
 
 _SCRIPTED = re.compile(r'^ *File "(.*)", line (\d+)')
 _TRACED = re.compile(r"^(.*)\((\d+)\): ", re.MULTILINE)
@@ -45,23 +44,9 @@ class Source:
         return "" if self.is_traced else self._original.partition("\n")[2]
 
     @property
-    def is_statement(self) -> bool:
-        """Whether a branch was written as a statement, not as an expression."""
-        return bool(re.match(r"(el)?if\b", self.marked))
-
-    def branch_ends_in(self, keyword: str) -> bool:
-        """Whether the first branch of an `if` statement ends in this statement."""
-        if not self.is_statement:
-            return False
-        head, *rest = (line for line, _ in _MARKED.findall(self._original))
-        code = [line for line in rest if not line.lstrip().startswith((")", "#"))]
-        suite = list(takewhile(lambda line: _indent(line) > _indent(head), code))
-        if not suite:
-            return bool(re.search(rf": *{keyword}\b", head))
-        depth = min(map(_indent, suite))
-        last = [line.strip() for line in suite if _indent(line) == depth][-1]
-        last = suite[-1].strip() if last == "else:" else last
-        return bool(re.match(rf"{keyword}\b", last))
+    def lines(self) -> list[str]:
+        """Each source line that the layer covers, where the file kept them."""
+        return [line for line, _ in _MARKED.findall(self._original)]
 
     @property
     def _original(self) -> str:
@@ -79,10 +64,6 @@ class Source:
 
 def is_inside_torch(file: str) -> bool:
     return bool(re.search(r"[/\\]torch[/\\]", file))
-
-
-def _indent(line: str) -> int:
-    return len(line) - len(line.lstrip())
 
 
 NOWHERE = Source()

@@ -11,8 +11,8 @@ from collections.abc import Iterable, Mapping
 
 from x2gen.ir import edit, effects
 from x2gen.ir.graph import IF, LOOP, Exit, Function, Layer, Member, Operand, Value
-from x2gen.ir.program import Weight
 from x2gen.ir.types import Type
+from x2gen.ir.weights import Weight
 
 STATE = "state"
 Root = Value | Weight | str
@@ -52,8 +52,8 @@ class Aliases:
             self.record_merge(layer)
         elif layer.callees:
             self.record_call(layer, outputs)
-        elif layer.kernel == "prim::Constant":
-            self.roots[layer.output] = {layer.detail}
+        elif layer.weight:
+            self.roots[layer.output] = {layer.weight}
         elif layer.kernel in ("prim::GetAttr", "prim::SetAttr") and _on_module(layer):
             self.stores += [(STATE, arg) for arg in args]
             self.roots.update({output: {STATE} for output in outputs})

@@ -8,8 +8,9 @@ from functools import partial
 from x2gen.ir import edit
 from x2gen.ir.graph import Function, Layer, Member, Operand, const
 from x2gen.ir.literals import literal
-from x2gen.ir.program import Module, Program, Weight
+from x2gen.ir.program import Module, Program
 from x2gen.ir.types import BOOL, NONE, TENSOR
+from x2gen.ir.weights import Weight
 
 TRAINING = "training"
 
@@ -22,7 +23,7 @@ def bind_attributes(program: Program) -> None:
             if layer.kernel == "prim::SetAttr":
                 holder = layer.args[0]
                 module = holder.target if isinstance(holder, Member) else None
-                rebound.add((module, layer.detail))
+                rebound.add((module, layer.name))
     for module in program.root.walk():
         for name, value in list(module.attributes.items()):
             # One that is set later stays an attribute: it may become None.
@@ -39,7 +40,7 @@ def _bind(function: Function, rebound: set[tuple[Module | None, str]]) -> None:
         holder = layer.args[0] if layer.kernel == "prim::GetAttr" else None
         if not isinstance(holder, Member) or not isinstance(holder.target, Module):
             return None
-        if (holder.target, layer.detail) in rebound:
+        if (holder.target, layer.name) in rebound:
             return None
         layers: list[Layer] = []
         bound[layer.output] = _attribute(holder, layer, layers)
@@ -50,7 +51,7 @@ def _bind(function: Function, rebound: set[tuple[Module | None, str]]) -> None:
 
 
 def _attribute(holder: Member, layer: Layer, layers: list[Layer]) -> Operand:
-    module, name, type_ = holder.target, layer.detail, layer.output.type
+    module, name, type_ = holder.target, layer.name, layer.output.type
     path = (*holder.path, name)
     if name == TRAINING:
         return Member(path, BOOL, None)
@@ -86,7 +87,7 @@ def drop_unused_attributes(program: Program) -> None:
             if layer.kernel in ("prim::GetAttr", "prim::SetAttr"):
                 if isinstance(layer.args[0], Member):
                     if isinstance(layer.args[0].target, Module):
-                        used.add((layer.args[0].target, layer.detail))
+                        used.add((layer.args[0].target, layer.name))
     for module in program.root.walk():
         kept = module.attributes.items()
         module.attributes = {k: v for k, v in kept if (module, k) in used}

@@ -64,7 +64,7 @@ def _is_chain(module: Module) -> bool:
         return False
     for name, layer in zip(expected, forward.body.layers):
         child = module.children[name]
-        if layer.detail != "forward" or layer.args != [
+        if layer.name != "forward" or layer.args != [
             Member((name,), child.type, child),
             value,
         ]:

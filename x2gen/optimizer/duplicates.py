@@ -17,7 +17,7 @@ def merge_duplicates(program: Program) -> None:
         for layer in function.body.walk():
             layer.callees = [merged.get(callee, callee) for callee in layer.callees]
             if layer.kernel == "prim::CallMethod" and layer.callees:
-                layer.detail = layer.callees[0].name
+                layer.name = layer.callees[0].name
         owner = function.owner
         if isinstance(owner, Module) and len(owner.methods) == 1:
             continue

@@ -129,7 +129,7 @@ def _is_instance(layer: Layer, operand: Operand) -> Operand | None:
     if operand is UNDEFINED or operand.type.kind in ("any", "number"):
         return None
     cases = operand.type.args if operand.type.kind == "union" else (operand.type,)
-    answers = {any(_fits(case, wanted) for wanted in layer.detail) for case in cases}
+    answers = {any(_fits(case, wanted) for wanted in layer.types) for case in cases}
     return const(answers.pop()) if len(answers) == 1 else None
 
 

@@ -7,7 +7,6 @@ without doing anything, it takes that exit at once, and folding removes the flag
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -20,6 +19,7 @@ from x2gen.ir.graph import (
     Block,
     Const,
     Exit,
+    Form,
     Function,
     Layer,
     Operand,
@@ -58,9 +58,7 @@ def _is_operand(block: Block, stack: _Stack) -> bool:
     layer = parent.layers[position]
     if layer.kernel != IF or len(layer.outputs) != 1 or block.exit is not Exit.YIELD:
         return False
-    return bool(re.search(r"\b(and|or)\b", layer.source.text)) and not (
-        layer.source.is_statement or layer.source.marked.startswith("while")
-    )
+    return layer.form is Form.OPERAND
 
 
 def _ends(block: Block, stack: _Stack) -> Iterator[tuple[Block, _Stack]]:
@@ -117,7 +115,7 @@ class _Path:
                 if getattr(layer.args[0], "name", "") or args[0] is UNDEFINED:
                     return None  # a flag that the user wrote stays
                 taken = bool(args[0].value)
-                self.saw_flag |= taken and layer.detail not in LOOP_TESTS
+                self.saw_flag |= taken and layer.form not in LOOP_TESTS
                 stack.append((block, index))
                 return self.run(layer.blocks[not taken], 0, stack)
             if effects.has_effect(layer) or effects.can_leave(layer):
@@ -139,7 +137,7 @@ class _Path:
 def _stops(loop: Layer, results: list[Operand | None]) -> bool:
     """Whether the test at the head of a `while` fails for these carried values."""
     body = loop.blocks[0]
-    if not body.layers or body.layers[0].detail != "while":
+    if not body.layers or body.layers[0].form is not Form.WHILE_TEST:
         return False
     carried = dict(zip(body.params[1:], results))
     return carried.get(body.layers[0].args[0]) == const(False)  # type: ignore[arg-type]
@@ -158,7 +156,7 @@ def _split_tail(block: Block) -> bool:
         return False
     if last.library or last.blocks[0].exit is not Exit.YIELD:
         return False
-    if not last.source.branch_ends_in(block.exit.value):
+    if last.written_exit is not block.exit:
         return False
     push_exit_into_branches(block)
     return True

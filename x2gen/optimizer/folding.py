@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from x2gen.ir import edit
 from x2gen.ir.graph import (
-    FIXED,
     IF,
     LOOP,
     UNDEFINED,
@@ -99,8 +98,8 @@ class _Folder:
         output = layer.output
         is_list = layer.kernel == "prim::ListConstruct"
         if is_list:
-            layer.detail = FIXED if edit.is_read_only(output, self.uses) else None
-            if not layer.detail:
+            layer.is_fixed = edit.is_read_only(output, self.uses)
+            if not layer.is_fixed:
                 return None
         values = [arg.value for arg in layer.args if isinstance(arg, Const)]
         if len(values) < len(layer.args) or output.type.name or ... in values:

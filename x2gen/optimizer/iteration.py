@@ -129,7 +129,7 @@ def _item_read(loop: Layer, sequence: Operand, taken: list[Layer]) -> Layer | No
     body = loop.blocks[0]
     for layer in body.layers:
         reads = layer.kernel == "aten::__getitem__" and sequence.type.kind == "list"
-        reads |= layer.schema is SUBSCRIPT and layer.detail == (INDEX,)
+        reads |= layer.schema is SUBSCRIPT and layer.pattern == (INDEX,)
         if reads and layer.args == [sequence, body.params[0]] and layer not in taken:
             return layer
         if effects.has_effect(layer):

@@ -9,10 +9,11 @@ from __future__ import annotations
 
 from x2gen.ir import edit, effects
 from x2gen.ir.graph import Block, Function, Layer, Operand, Value, const, producer
-from x2gen.ir.program import Program, Weight
+from x2gen.ir.program import Program
 from x2gen.ir.schema import functional, made_schema
 from x2gen.ir.subscript import ASSIGN, SUBSCRIPT
 from x2gen.ir.types import TENSOR
+from x2gen.ir.weights import Weight
 from x2gen.optimizer.folding import simplify
 from x2gen.optimizer.layouts import refuse_uncertain_views
 from x2gen.optimizer.observers import Observers, written_tensors
@@ -259,11 +260,11 @@ def _as_assignment(layer: Layer, through: Layer | None) -> list[Layer]:
         layers.append(Layer(_FITTED, [stored, target], [Value(TENSOR)]))
         stored = layers[-1].output
     place = through.args if through else [target]
-    pattern = through.detail if through else ()
+    pattern = through.pattern if through else ()
     same = producer(stored, SUBSCRIPT.name)
-    if stored is target or (same and (same.args, same.detail) == (place, pattern)):
+    if stored is target or (same and (same.args, same.pattern) == (place, pattern)):
         return []  # `x[i] += y` ends by storing x[i] into itself
     return [
         *layers,
-        Layer(ASSIGN, [*place, stored], detail=pattern, source=layer.source),
+        Layer(ASSIGN, [*place, stored], pattern=pattern, source=layer.source),
     ]

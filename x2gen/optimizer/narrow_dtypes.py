@@ -7,7 +7,7 @@ tensor widens the doubtful ones at run time.
 from __future__ import annotations
 
 from x2gen.ir import dtypes, edit, effects
-from x2gen.ir.graph import FIXED, Const, Layer, Operand, Value, fixed_items, prim
+from x2gen.ir.graph import Const, Layer, Operand, Value, fixed_items, prim
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
 from x2gen.ir.types import DTYPE, TENSOR, Facts, list_of
@@ -88,7 +88,7 @@ def _replace_tensors(layer: Layer, wide: dict[Operand, Operand]) -> list[Layer]:
         if wide.keys() & set(items):
             args = [wide.get(item, item) for item in items]
             lists.append(
-                prim("prim::ListConstruct", args, Value(arg.type), detail=FIXED)
+                prim("prim::ListConstruct", args, Value(arg.type), is_fixed=True)
             )
             layer.args[index] = lists[-1].output
         else:
@@ -128,7 +128,7 @@ def _with_run_time_casts(layer: Layer, tensors: list[Operand]) -> list[Layer]:
     # A norm keeps its input's dtype, whatever that of its weights.
     deciding = tensors[:1] if layer.kernel.endswith("_norm") else tensors
     operands = prim(
-        "prim::ListConstruct", deciding, Value(list_of(TENSOR)), detail=FIXED
+        "prim::ListConstruct", deciding, Value(list_of(TENSOR)), is_fixed=True
     )
     after = [operands]
     for index, output in enumerate(layer.outputs):

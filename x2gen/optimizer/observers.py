@@ -7,7 +7,7 @@ from functools import cached_property
 
 from x2gen.ir import effects
 from x2gen.ir.graph import Block, Function, Layer, Operand, Value
-from x2gen.ir.program import Weight
+from x2gen.ir.weights import Weight
 from x2gen.optimizer.aliases import STATE, Aliases, Roots, holds_tensors
 from x2gen.optimizer.liveness import Liveness
 

@@ -82,8 +82,8 @@ class Origins:
                 self._pair(args, callee.params)
                 self._connect([callee], outputs)
         elif layer.kernel in _ATTRIBUTES:
-            self._connect(args[1:], [layer.detail])
-            self._connect([layer.detail], outputs)
+            self._connect(args[1:], [layer.name])
+            self._connect([layer.name], outputs)
             self._start(outputs, None)
         elif layer.schema.plain and layer.kernel != "prim::Constant":
             self._connect(args, [*outputs, *effects.written(layer)])

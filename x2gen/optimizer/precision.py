@@ -8,8 +8,9 @@ import numpy as np
 
 from x2gen.ir import dtypes, edit
 from x2gen.ir.graph import Const, Member, Operand, const
-from x2gen.ir.program import Program, Weight, held_tensors
+from x2gen.ir.program import Program, held_tensors
 from x2gen.ir.types import DTYPE
+from x2gen.ir.weights import Weight
 
 _HALF_CODES = [code for code, name in dtypes.BY_CODE.items() if name in dtypes.HALVES]
 _FLOAT32 = const(dtypes.CODES["float32"])
@@ -24,8 +25,8 @@ def convert_to_float32(program: Program) -> None:
     for function in program.functions():
         edit.map_operands(function.body, _with_current_facts)
         for layer in function.body.walk():
-            if layer.kernel == "prim::Constant":
-                _widen(layer.detail)
+            if layer.weight:
+                _widen(layer.weight)
             for index, (argument, arg) in enumerate(
                 zip(layer.schema.arguments, layer.args)
             ):

@@ -8,7 +8,16 @@ from __future__ import annotations
 
 from x2gen.ir import dtypes, edit, types
 from x2gen.ir.effects import aten
-from x2gen.ir.graph import Const, Function, Layer, Operand, Value, const, producer
+from x2gen.ir.graph import (
+    Const,
+    Function,
+    Layer,
+    Operand,
+    Value,
+    const,
+    constant_weight,
+    producer,
+)
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
 from x2gen.ir.subscript import ASSIGN
@@ -57,12 +66,12 @@ class _Unboxer:
             self.sizes.add(layer.output)
         elif kernel == BOX.name:
             self.remember(layer, args[0])
-        elif kernel == "prim::Constant" and layer.detail.data.ndim == 0:
+        elif layer.weight and layer.weight.data.ndim == 0:
             if (
-                layer.detail.dtype in ("int64", "float64")
-                and not layer.detail.is_written
+                layer.weight.dtype in ("int64", "float64")
+                and not layer.weight.is_written
             ):
-                self.remember(layer, const(layer.detail.data.item()))
+                self.remember(layer, const(layer.weight.data.item()))
         elif kernel in _UNBOXES and args[0] in self.numbers:
             number = self.numbers[args[0]]
             if layer.output.type in (number.type, types.NUMBER):
@@ -140,9 +149,9 @@ class _Unboxer:
 
     def filler(self, operand: Operand) -> Operand | None:
         """The number for a value that takes its target's dtype, whatever its own."""
-        made = producer(operand, "prim::Constant")
-        if made and not made.detail.data.ndim and not made.detail.is_written:
-            return const(made.detail.values.item())
+        weight = constant_weight(operand)
+        if weight and not weight.data.ndim and not weight.is_written:
+            return const(weight.values.item())
         return self.numbers.get(operand)
 
 

@@ -18,6 +18,7 @@ from x2gen.ir.graph import (
     Member,
     Operand,
     Value,
+    constant_weight,
     fixed_items,
     producer,
 )
@@ -125,9 +126,9 @@ def _kernel(user: Layer | Block) -> str:
 
 def _is_stored_matrix(operand: Operand) -> bool:
     """A weight is stored dense, and may be stored transposed."""
-    constant = producer(operand, "prim::Constant")
+    constant = constant_weight(operand)
     is_stored = constant or isinstance(operand, Member)
-    facts = constant.detail.facts if constant else operand.facts
+    facts = constant.facts if constant else operand.facts
     return bool(is_stored) and facts.rank not in (0, 1)
 
 

@@ -34,19 +34,19 @@ def _join(function: Function) -> None:
         inner = producer(base, SUBSCRIPT.name) if may_join else None
         joined = None
         if inner and len(uses[base]) == 1 and not inner.output.name:
-            joined = _extend(list(parts(inner.detail, inner.args[1:])), axis, part)
+            joined = _extend(list(parts(inner.pattern, inner.args[1:])), axis, part)
         if inner and joined:
             base = inner.args[0]
         elif part[0] == NEW_AXIS:
             return None
         pattern = joined or _extend([], axis, part) or []
-        layer.schema, layer.detail = SUBSCRIPT, tuple(kind for kind, _ in pattern)
+        layer.schema, layer.pattern = SUBSCRIPT, tuple(kind for kind, _ in pattern)
         layer.args = [base, *(op for _, operands in pattern for op in operands)]
         return None
 
     def drop_whole(layer: Layer) -> Operand | None:
         if layer.schema is SUBSCRIPT and may_join:
-            found = parts(layer.detail, layer.args[1:])
+            found = parts(layer.pattern, layer.args[1:])
             if all(part == _WHOLE or part[0] == REST for part in found):
                 return layer.args[0]
         return None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from x2gen.ir import edit
 from x2gen.ir.graph import Function, Layer, Member, Operand
-from x2gen.ir.program import Module, Program, Weight
+from x2gen.ir.program import Module, Program
+from x2gen.ir.weights import Weight
 
 # A tensor up to this size is written out in the code.
 _MAX_LITERAL_SIZE = 1
@@ -40,9 +41,9 @@ def _store(
     uses = edit.uses(function.body)
 
     def rule(layer: Layer) -> Operand | None:
-        if layer.kernel != "prim::Constant":
+        weight = layer.weight
+        if not weight:
             return None
-        weight = layer.detail
         if weight.data.size <= _MAX_LITERAL_SIZE and not weight.is_written:
             return None
         if (module, weight) not in stored:

@@ -10,7 +10,6 @@ from collections import defaultdict
 
 from x2gen.ir import edit
 from x2gen.ir.graph import (
-    FIXED,
     Function,
     Layer,
     Operand,
@@ -18,8 +17,9 @@ from x2gen.ir.graph import (
     prim,
     producer,
 )
-from x2gen.ir.program import Module, Program, Weight
+from x2gen.ir.program import Module, Program
 from x2gen.ir.types import Type
+from x2gen.ir.weights import Weight
 
 
 def _inner_methods(
@@ -81,7 +81,7 @@ def restore_list_arguments(program: Program) -> None:
 def _list_of_params(function: Function) -> Layer | None:
     uses, params = edit.uses(function.body), function.params[1:]
     built = next((l for l in function.body.layers if l.args == params), None)
-    if built and built.detail == FIXED and all(uses[p] == [built] for p in params):
+    if built and built.is_fixed and all(uses[p] == [built] for p in params):
         return built
     return None
 

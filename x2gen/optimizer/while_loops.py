@@ -12,6 +12,7 @@ from x2gen.ir.graph import (
     LOOP,
     Block,
     Exit,
+    Form,
     Function,
     Layer,
     Operand,
@@ -33,7 +34,7 @@ def restore_while_conditions(program: Program) -> None:
 def _flag_of(loop: Layer) -> int | None:
     """Which carried value the head of a `while` tests."""
     body = loop.blocks[0] if loop.kernel == LOOP else Block()
-    if body.layers and body.layers[0].detail == "while":
+    if body.layers and body.layers[0].form is Form.WHILE_TEST:
         if body.layers[0].args[0] in body.params[1:]:
             return body.params[1:].index(body.layers[0].args[0])  # type: ignore[arg-type]
     return None
@@ -65,7 +66,7 @@ def _split_sites(loop: Layer, flag: int) -> bool:
         if site.exit is Exit.CONTINUE and site.layers:
             last = producer(site.results[flag], IF)
             if last is site.layers[-1]:
-                if len(last.outputs) > 1 or last.source.is_statement:
+                if len(last.outputs) > 1 or last.form is Form.STATEMENT:
                     push_exit_into_branches(site)
                     return True
     return False
@@ -124,7 +125,7 @@ def _same(ours: Operand, theirs: Operand, own: set[Layer], fresh: set[Layer]) ->
         for layer in (a, b)
     )
     return (
-        (a.schema, a.detail, a.callees) == (b.schema, b.detail, b.callees)
+        (a.schema, a.settings, a.callees) == (b.schema, b.settings, b.callees)
         and a.outputs.index(ours) == b.outputs.index(theirs)  # type: ignore[arg-type]
         and len(left) == len(right)
         and all(_same(x, y, own, fresh) for x, y in zip(left, right))

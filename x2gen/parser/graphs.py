@@ -25,6 +25,7 @@ from x2gen.ir.program import EnumMember, Module
 from x2gen.ir.schema import made_schema
 from x2gen.ir.source import NOWHERE, Source
 from x2gen.ir.types import ANY, Type
+from x2gen.parser.forms import read_form
 from x2gen.parser.limits import Limits
 from x2gen.parser.loops import lower_loop
 from x2gen.parser.names import debug_name, name_filled_list, strip_counters
@@ -155,6 +156,8 @@ class _GraphReader:
         layer = self.add(node, self.read(node.inputs()))
         layer.blocks = [self.block(block, Exit.YIELD) for block in node.blocks()]
         kind = layer.kernel
+        if layer.blocks:
+            read_form(layer)
         if kind == LOOP:
             lower_loop(layer)
         elif kind == IF:
@@ -170,7 +173,7 @@ class _GraphReader:
                 if part.kind == "object":
                     self.linker.keep(self.linker.class_method(part, "__lt__"))
         elif kind == "prim::isinstance":
-            layer.detail = tuple(map(self.linker.type, node.tys("types")))
+            layer.types = tuple(map(self.linker.type, node.tys("types")))
         elif kind == "prim::ModuleContainerIndex":
             containers = self.modules(layer.args[0])
             children = [c for m in containers for c in m.children.values()]
@@ -213,7 +216,7 @@ class _GraphReader:
             self.bind(node, Member((*holder.path, name), child.type, child))
             return
         layer = self.add(node, args)
-        layer.detail = name
+        layer.name = name
         holder_type, *stored = (value.type() for value in node.inputs())
         fields = self.linker.state.fields[holder_type.annotation_str]
         if stored:
@@ -229,7 +232,7 @@ class _GraphReader:
             self.bind(node, const(None))
             return
         layer = self.add(node, args)
-        layer.detail = name
+        layer.name = name
         if modules := self.modules(receiver):
             given = self.traced_modules(layer, modules[0])
             layer.args = [arg for index, arg in enumerate(args) if index not in given]
@@ -245,7 +248,7 @@ class _GraphReader:
             for index, arg in enumerate(call.args)
             if index and isinstance(arg, Member)
         }
-        declared = self.linker.argument_types(receiver, call.detail) if given else []
+        declared = self.linker.argument_types(receiver, call.name) if given else []
         return {
             i: module for i, module in given.items() if declared[i].kind == "object"
         }
@@ -262,7 +265,7 @@ class _GraphReader:
     def receive(self, param: Value, module: Module) -> None:
         for call in self.linker.interface_uses.get(param, ()):
             if call.kernel == "prim::CallMethod" and call.args[0] is param:
-                method = self.linker.module_method(module, call.detail)
+                method = self.linker.module_method(module, call.name)
                 call.callees = list(dict.fromkeys([*call.callees, method]))
             for callee in call.callees:
                 for inner, arg in zip(callee.params, call.args):

@@ -48,7 +48,7 @@ def call_with_hooks(
             ]
         elif changed.type != NONE:
             args = [changed]
-    call = {"detail": "forward", "callees": [forward]}
+    call = {"name": "forward", "callees": [forward]}
     result = add("prim::CallMethod", [this, *args], forward.returns, **call)
     for hook in after:
         changed = run(hook, result)

@@ -9,6 +9,7 @@ from x2gen.ir.graph import (
     IF,
     Block,
     Exit,
+    Form,
     Layer,
     Operand,
     Value,
@@ -35,7 +36,7 @@ def lower_loop(loop: Layer) -> None:
         raise NotImplementedError("a counted loop with a start condition")
     loop.args = [count, *initial]
     if again != _TRUE:
-        body.layers.append(_break_unless(again, body.results, "for"))
+        body.layers.append(_break_unless(again, body.results, Form.FOR_TEST))
 
 
 def _lower_while(loop: Layer) -> None:
@@ -45,12 +46,14 @@ def _lower_while(loop: Layer) -> None:
     body.params.insert(1, running)
     loop.outputs.insert(0, Value(BOOL, producer=loop))
     loop.args[0] = const(None)
-    body.layers.insert(0, _break_unless(running, list(body.params[1:]), "while"))
+    body.layers.insert(
+        0, _break_unless(running, list(body.params[1:]), Form.WHILE_TEST)
+    )
 
 
-def _break_unless(condition: Operand, results: list[Operand], kind: str) -> Layer:
+def _break_unless(condition: Operand, results: list[Operand], form: Form) -> Layer:
     leave = Block(results=list(results), exit=Exit.BREAK)
-    return prim(IF, [condition], blocks=[Block(), leave], detail=kind)
+    return prim(IF, [condition], blocks=[Block(), leave], form=form)
 
 
 def _restore_range(loop: Layer) -> bool:

@@ -9,7 +9,8 @@ import torch
 
 from x2gen.errors import ConversionError
 from x2gen.ir import dtypes
-from x2gen.ir.program import EnumMember, Record, Weight
+from x2gen.ir.program import EnumMember, Record
+from x2gen.ir.weights import Weight
 from x2gen.parser.quantised import read_packed
 from x2gen.parser.signatures import read_type
 

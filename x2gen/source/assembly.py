@@ -10,9 +10,10 @@ from x2gen.emitters.expression import Expr, assign, name, node
 from x2gen.errors import ConversionError, UnsupportedError
 from x2gen.ir import edit, effects
 from x2gen.ir.graph import Function, Layer
-from x2gen.ir.program import Module, Program, ScriptClass, Weight, held_tensors
+from x2gen.ir.program import Module, Program, ScriptClass, held_tensors
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.types import Type
+from x2gen.ir.weights import Weight
 from x2gen.source.builds import as_code, dotted
 from x2gen.source.constructors import Constructors
 from x2gen.source.definitions import Argument, ClassSource, FunctionSource, ModelSource

@@ -8,7 +8,8 @@ from typing import Any
 
 from x2gen.emitters.expression import Expr, assign, compare, name, statement
 from x2gen.errors import ConversionError
-from x2gen.ir.program import EnumMember, Module, Record, Setting, Weight
+from x2gen.ir.program import EnumMember, Module, Record, Setting
+from x2gen.ir.weights import Weight
 from x2gen.source import builds
 from x2gen.source.builds import Build, Parameter, Signature, as_code, sequence
 from x2gen.source.lowering import SELF

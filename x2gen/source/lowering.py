@@ -22,10 +22,12 @@ from x2gen.ir import effects
 from x2gen.ir.graph import (
     IF,
     LOOP,
+    LOOP_TESTS,
     UNDEFINED,
     Block,
     Const,
     Exit,
+    Form,
     Function,
     Layer,
     Member,
@@ -134,9 +136,10 @@ class _Lowering:
         outputs = [self.define(output) for output in layer.outputs]
         then, otherwise = (self.block(b, outputs, carried) for b in layer.blocks)
         test = node(self.arg(layer.args[0]))
-        is_statement = layer.source.is_statement and not layer.library
+        is_statement = layer.form is Form.STATEMENT and not layer.library
         is_statement &= not _is_short_circuit(layer)
-        style = layer.detail or ("statement" if is_statement else "expression")
+        style = "statement" if is_statement else "expression"
+        style = layer.form.value if layer.form in LOOP_TESTS else style
         return mark(ast.If(test, then, otherwise), style=style)
 
     def loop(self, loop: Layer) -> Body:
@@ -150,7 +153,7 @@ class _Lowering:
         if loop.args[0].type.kind == "none":
             return [*_copies(carried, initial), ast.While(ast.Constant(True), body, [])]
         item.role = "i" if item.kind == "int" else "item"
-        is_statement = loop.source.marked.startswith("for ") or not loop.source.text
+        is_statement = loop.form is not Form.COMPREHENSION
         made = mark(ast.For(ast.Name(item), items, body, []), is_statement=is_statement)
         mark(made, is_counted=bool(producer(loop.args[0], "x2gen::range")))
         return [*_copies(carried, initial), made]
@@ -167,7 +170,7 @@ class _Lowering:
             for output in layer.outputs:
                 self.values[output] = node(self.arg(layer.args[0]))
             return [result]
-        if layer.detail == "__init__" and isinstance(layer.args[0], Value):
+        if layer.name == "__init__" and isinstance(layer.args[0], Value):
             self.values.update(dict.fromkeys(layer.outputs, ast.Constant(None)))
             if layer.args[0] not in self.function.params[:1]:
                 return [assign(ast.Name(self.define(layer.args[0])), result)]

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from x2gen.emitters.expression import Expr
 from x2gen.ir.graph import Function
-from x2gen.ir.program import Module, Program, Weight, held_tensors
+from x2gen.ir.program import Module, Program, held_tensors
+from x2gen.ir.weights import Weight
 from x2gen.source.namespace import LAYER_NAMES, Namespace, identifier
 
 SEQUENTIAL, LAYER_LIST, LAYER_DICT = "nn.Sequential", "nn.LayerList", "nn.LayerDict"

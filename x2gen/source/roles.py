@@ -56,7 +56,7 @@ def role_of(value: Value) -> str:
     if len(layer.outputs) > 1 and _WITH_INDICES.match(layer.kernel):
         return "indices" if layer.outputs.index(value) else "values"
     if layer.kernel == "prim::GetAttr":
-        return layer.detail.strip("_")
+        return layer.name.strip("_")
     receiver = layer.args[0] if layer.kernel == "prim::CallMethod" else None
     if isinstance(receiver, Member) and receiver.path and kind == "tensor":
         return "" if _STEP.search(receiver.path[-1].lower()) else receiver.path[-1]

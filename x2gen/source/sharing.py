@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from x2gen.ir.program import Module, Record, Weight, held_tensors
+from x2gen.ir.program import Module, Record, held_tensors
+from x2gen.ir.weights import Weight
 from x2gen.source.lowering import Draft
 from x2gen.source.members import Members
 from x2gen.source.trees import (

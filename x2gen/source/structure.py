@@ -82,13 +82,13 @@ def _call_method(scope: Scope, layer: Layer, receiver: Arg, *args: Arg) -> Expr:
 def _get_attribute(scope: Scope, layer: Layer, holder: Arg) -> Expr:
     owner = layer.args[0]
     if isinstance(owner, Member) and isinstance(owner.target, Module):
-        return scope.members.step(holder, owner.target, layer.detail)
-    return _attribute(holder, identifier(layer.detail))
+        return scope.members.step(holder, owner.target, layer.name)
+    return _attribute(holder, identifier(layer.name))
 
 
 def _set_attribute(scope: Scope, layer: Layer, holder: Arg, value: Arg) -> ast.stmt:
     owner = getattr(layer.args[0], "target", None)
-    weight = owner.weights.get(layer.detail) if isinstance(owner, Module) else None
+    weight = owner.weights.get(layer.name) if isinstance(owner, Module) else None
     if weight and weight.is_parameter:
         raise Unsupported("Paddle cannot bind a parameter's name to another tensor")
     return assign(_get_attribute(scope, layer, holder), value)
@@ -139,10 +139,10 @@ def _pattern(scope: Scope, type_: Type) -> Arg:
 def _is_instance(scope: Scope, layer: Layer, value: Arg) -> Expr:
     given = layer.args[0].type
     cases = given.args if given.kind == "union" else (given,)
-    kinds = {type_.kind for type_ in layer.detail}
+    kinds = {type_.kind for type_ in layer.types}
     # Python takes a bool for an int, and does not look inside containers.
     unclear = any(
-        case not in layer.detail
+        case not in layer.types
         and (
             case.kind == "any"
             or (case.kind == "bool" and "int" in kinds)
@@ -150,12 +150,12 @@ def _is_instance(scope: Scope, layer: Layer, value: Arg) -> Expr:
         )
         for case in cases
     )
-    deep = "int" in kinds or any(type_.args for type_ in layer.detail)
+    deep = "int" in kinds or any(type_.args for type_ in layer.types)
     if "union" in kinds or (unclear and deep):
         return ops.has_type(
-            value, reduce(or_, (_pattern(scope, t) for t in layer.detail))
+            value, reduce(or_, (_pattern(scope, t) for t in layer.types))
         )
-    classes = tuple(_python_type(scope, type_) for type_ in layer.detail)
+    classes = tuple(_python_type(scope, type_) for type_ in layer.types)
     return name("isinstance")(value, classes[0] if len(classes) == 1 else classes)
 
 

@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from x2gen.ir.graph import LOOP, Block, Const, Function, Layer, Member, Operand, Value
-from x2gen.ir.program import Module, Weight
+from x2gen.ir.program import Module
 from x2gen.ir.types import Type
+from x2gen.ir.weights import Weight
 from x2gen.verify.given import arguments_of
 from x2gen.verify.guesses import BATCH, LENGTH, LENGTH_BOUNDS, SIDES, Guess
 from x2gen.verify.slots import Slot, required
@@ -80,9 +81,9 @@ class _Walk:
         if layer.callees:
             return [self.call(layer.callees[0], args) if merged.slots else _Known()]
         if kernel == "prim::Constant":
-            return [_Known(layer.detail)]
+            return [_Known(layer.weight)]
         if kernel == "prim::GetAttr" and isinstance(held := args[0].constant, Module):
-            return [_Known((held.attributes | held.weights).get(layer.detail))]
+            return [_Known((held.attributes | held.weights).get(layer.name))]
         if kernel == "prim::ListConstruct":
             return [_Known([arg.constant for arg in args], merged.slots)]
         if kernel in ("prim::TupleUnpack", "prim::ListUnpack"):

@@ -9,8 +9,9 @@ from typing import Any
 
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Function
-from x2gen.ir.program import Program, Weight, held_tensors
+from x2gen.ir.program import Program, held_tensors
 from x2gen.ir.source import NOWHERE
+from x2gen.ir.weights import Weight
 from x2gen.parser.reading import read
 from x2gen.verify.arguments import Clues
 from x2gen.verify.checks import Checks
@@ -119,5 +120,5 @@ def _weights(program: Program) -> Iterator[Weight]:
     for function in program.functions():
         for layer in function.body.walk():
             # A trace holds Python's numbers as float64 tensors without axes.
-            if isinstance(layer.detail, Weight) and layer.detail.shape:
-                yield layer.detail
+            if layer.weight and layer.weight.shape:
+                yield layer.weight

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from x2gen.ir.program import Weight
+from x2gen.ir.weights import Weight
 from x2gen.source.members import Members
 
 FORMATS = {

@@ -15,7 +15,7 @@ from x2gen.emitters.expression import (
 from x2gen.emitters.registry import emit, helper
 from x2gen.emitters.spatial import is_real
 from x2gen.ir.graph import Const, Layer, Member, Operand
-from x2gen.ir.program import Weight
+from x2gen.ir.weights import Weight
 from x2gen.ir.windows import LARGEST_EPSILON
 
 

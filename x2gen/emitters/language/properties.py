@@ -74,7 +74,8 @@ def _boxed(layer: Layer, x: Arg) -> Expr:
 
 @emit("prim::Constant", plain=True)
 def _constant(layer: Layer) -> Any:
-    weight = layer.detail
+    weight = layer.weight
+    assert weight
     if not weight.data.size:
         return paddle.zeros(weight.shape, weight.dtype)
     return paddle.to_tensor(weight.values.tolist(), dtype=weight.dtype)

@@ -26,7 +26,7 @@ _LARGEST_EXACT_FLOAT = 2**53
 
 def _key(layer: Layer, operands: list[Arg]) -> Arg:
     items: list[Arg] = []
-    for kind, given in parts(layer.detail, operands):
+    for kind, given in parts(layer.pattern, operands):
         if kind == SLICE:
             items.append(python_slice(*given))
         else:
@@ -48,8 +48,8 @@ def _read(layer: Layer, args: list[Arg]) -> Expr:
 def _write(layer: Layer, args: list[Arg]) -> ast.stmt:
     base, *operands, value = args
     key = _key(layer, operands)
-    if NEW_AXIS in layer.detail or not (layer.detail or has_axes(base)):
-        return statement(ops.store(base[key] if layer.detail else base, value))
+    if NEW_AXIS in layer.pattern or not (layer.pattern or has_axes(base)):
+        return statement(ops.store(base[key] if layer.pattern else base, value))
     if not is_tensor(value) and not _is_exact(value, dtype_of(base)):
         value = ops.scalar_like(value, base)
     return assign(base[key], value)

@@ -116,7 +116,7 @@ def stacked(layer: Layer) -> Facts:
 
 
 def subscripted(layer: Layer) -> Facts:
-    facts, pattern = layer.args[0].facts, layer.detail
+    facts, pattern = layer.args[0].facts, layer.pattern
     least = max(facts.min_rank, pattern.count(INDEX) + pattern.count(SLICE))
     change = pattern.count(NEW_AXIS) - pattern.count(INDEX)
     return _shifted(change, Facts(None, facts.rank, least))

@@ -19,10 +19,12 @@ _RULES: dict[str, tuple[dtype.Rule, rank.Rule]] = {}
 
 
 def output_facts(layer: Layer) -> list[Facts]:
+    if layer.weight:
+        return [layer.weight.facts]
     if whole := _WHOLE_RULES.get(layer.kernel):
         return [whole(layer)]
-    if isinstance(layer.detail, Facts):  # the pass that made the layer knew
-        return [layer.detail]
+    if layer.declared:
+        return [layer.declared]
     rule = _RULES.get(layer.kernel)
     if rule is None or layer.schema.plain:
         return [UNKNOWN] * len(layer.outputs)
@@ -41,7 +43,6 @@ def _attended(layer: Layer) -> Facts:
 
 # For a result that a dtype and a rank do not describe.
 _WHOLE_RULES: dict[str, Callable[[Layer], Facts]] = {
-    "prim::Constant": lambda layer: layer.detail.facts,
     "x2gen::multi_head_attention": _attended,
 }
 

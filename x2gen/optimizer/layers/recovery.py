@@ -11,8 +11,9 @@ from typing import Any
 from x2gen.ir import dtypes, edit
 from x2gen.ir.effects import aten
 from x2gen.ir.graph import Const, Function, Layer, Member, Value, const, producer
-from x2gen.ir.program import Module, Program, Setting, Stock, Weight
+from x2gen.ir.program import Module, Program, Setting, Stock
 from x2gen.ir.types import Facts
+from x2gen.ir.weights import Weight
 from x2gen.optimizer.attributes import is_training_flag
 from x2gen.optimizer.folding import simplify
 
@@ -124,7 +125,7 @@ def _shared_members(program: Program) -> dict[Module, set[str]]:
             if layer.kernel in ("prim::GetAttr", "prim::SetAttr"):
                 holder = getattr(layer.args[0], "target", None)
                 if isinstance(holder, Module):
-                    shared[holder].add(layer.detail)
+                    shared[holder].add(layer.name)
     return shared
 
 

@@ -16,7 +16,7 @@ def stand_in(
     """A `forward` that is never written out. It tells later passes what it gives."""
     values = [Value(type_) for type_ in (module.type, *params)]
     layer = Layer(
-        made_schema(READY_MADE), [*values[1:]], [Value(returns)], detail=facts
+        made_schema(READY_MADE), [*values[1:]], [Value(returns)], declared=facts
     )
     body = Block(values, [layer], [layer.output], Exit.RETURN)
     return Function("forward", body, returns, module, scope=module.type.name)
@@ -30,6 +30,6 @@ def call_of(forward: Function, path: tuple[str, ...], args: list[Operand]) -> La
         "prim::CallMethod",
         [receiver, *args],
         output,
-        detail="forward",
+        name="forward",
         callees=[forward],
     )

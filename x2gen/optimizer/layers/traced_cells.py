@@ -6,7 +6,7 @@ That arithmetic writes into slices of its gates, which Paddle cannot differentia
 from __future__ import annotations
 
 from x2gen.ir import edit
-from x2gen.ir.graph import FIXED, Block, Layer, Operand, Value, const, prim
+from x2gen.ir.graph import Block, Layer, Operand, Value, const, prim
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
 from x2gen.ir.types import TENSOR, list_of
@@ -97,7 +97,7 @@ def _cell(
     state, layers = names["h"], []
     if "c" in names:
         parts, state = [state, names["c"]], Value(list_of(TENSOR))
-        layers.append(prim("prim::ListConstruct", parts, state, detail=FIXED))
+        layers.append(prim("prim::ListConstruct", parts, state, is_fixed=True))
     schema = made_schema(f"aten::{operator}", "input", "hx", *_WEIGHTS)
     args = [names["x"], state, *(names[weight] for weight in _WEIGHTS)]
     return [*layers, Layer(schema, args, results, source=first.source, library=True)]

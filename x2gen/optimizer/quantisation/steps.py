@@ -6,18 +6,18 @@ from dataclasses import replace
 
 from x2gen.ir.effects import aten
 from x2gen.ir.graph import (
-    FIXED,
     Const,
     Layer,
     Member,
     Operand,
     Value,
+    constant_weight,
     prim,
     producer,
 )
-from x2gen.ir.program import Weight
 from x2gen.ir.schema import made_schema
 from x2gen.ir.types import TENSOR, Facts, Type, list_of
+from x2gen.ir.weights import Weight
 
 FLOATS = Facts("float32")
 _UNBOXES = aten("Float Int FloatImplicit IntImplicit item")
@@ -45,7 +45,7 @@ class Steps:
 
     def floats(self, operator: str, x: Operand, gives: Type = TENSOR) -> Value:
         output = self.apply(operator, gives, x=x)
-        self.layers[-1].detail = FLOATS
+        self.layers[-1].declared = FLOATS
         return output
 
     def dequantise(self, x: Operand) -> Value:
@@ -57,7 +57,7 @@ class Steps:
 
     def list_of(self, items: list[Operand]) -> Value:
         output = Value(list_of(items[0].type))
-        return self.add(prim("prim::ListConstruct", items, output, detail=FIXED))
+        return self.add(prim("prim::ListConstruct", items, output, is_fixed=True))
 
     def again(self, args: list[Operand]) -> Value:
         """The original operator on other arguments. Gives its new first output."""
@@ -89,8 +89,8 @@ def _boxed(number: Operand) -> Operand:
 def stored(operand: Operand) -> object:
     """What a constant or a member holds, or None if it is not known to stay so."""
     operand = _boxed(operand)
-    if constant := producer(operand, "prim::Constant"):
-        held = constant.detail
+    if constant := constant_weight(operand):
+        held: object = constant
     elif isinstance(operand, Member):
         held = operand.target
     else:

@@ -10,8 +10,9 @@ import numpy as np
 from x2gen.ir import edit
 from x2gen.ir.graph import Const, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.packed import Packed, PackedCell
-from x2gen.ir.program import Module, Setting, Stock, Weight
+from x2gen.ir.program import Module, Setting, Stock
 from x2gen.ir.types import ANY, TENSOR, UNKNOWN, Type
+from x2gen.ir.weights import Weight
 from x2gen.optimizer.layers.stand_ins import call_of, stand_in
 from x2gen.optimizer.quantisation.operators import output_grid
 from x2gen.optimizer.quantisation.steps import FLOATS, Refusal, Steps, stored

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 
 from x2gen.ir import dtypes, types
-from x2gen.ir.graph import FIXED, Block, Const, Layer, Member, Operand, Value, const
-from x2gen.ir.program import Weight
+from x2gen.ir.graph import Block, Const, Layer, Member, Operand, Value, const
 from x2gen.ir.schema import REQUIRED, Schema, made_schema
 from x2gen.ir.source import NOWHERE
 from x2gen.ir.types import TENSOR, Type
+from x2gen.ir.weights import Weight
 from x2gen.parser.exported.modules import Stack
 from x2gen.parser.signatures import read_schema
 
@@ -86,7 +86,7 @@ class Builder:
         if isinstance(value, Value | Const | Member):
             return value
         if isinstance(value, Weight):
-            made = self.plain("prim::Constant", [], TENSOR, detail=value)
+            made = self.plain("prim::Constant", [], TENSOR, weight=value)
             made.facts = value.facts
             return made
         wanted = wanted.args[0] if wanted.kind == "union" else wanted
@@ -105,7 +105,7 @@ class Builder:
         constants = [item.value for item in items if isinstance(item, Const)]
         if len(constants) == len(items):
             return Const(constants, wanted)
-        return self.plain("prim::ListConstruct", items, wanted, detail=FIXED)
+        return self.plain("prim::ListConstruct", items, wanted, is_fixed=True)
 
 
 def _plain_constant(value: Any) -> Any:

@@ -8,7 +8,18 @@ from typing import TYPE_CHECKING, Any
 import torch
 
 from x2gen.ir import edit, types
-from x2gen.ir.graph import IF, LOOP, Block, Exit, Layer, Operand, Value, const, prim
+from x2gen.ir.graph import (
+    IF,
+    LOOP,
+    Block,
+    Exit,
+    Form,
+    Layer,
+    Operand,
+    Value,
+    const,
+    prim,
+)
 from x2gen.ir.schema import made_schema
 from x2gen.parser.exported.modules import common_stack
 
@@ -60,7 +71,7 @@ def _while_loop(
     with reader.inside(Block([Value(types.INT), *carried], exit=Exit.CONTINUE)) as body:
         goes_on = _truth(reader, *_run(reader, test, *carried, *others))
         leave = Block(results=list(carried), exit=Exit.BREAK)
-        reader.add(_IF, [goes_on], blocks=[Block(), leave], detail="while")
+        reader.add(_IF, [goes_on], blocks=[Block(), leave], form=Form.WHILE_TEST)
         body.results = _run(reader, step, *carried, *others)
     return reader.add(
         _LOOP, [const(None), *starts], *_like(starts), blocks=[body]
@@ -113,7 +124,7 @@ def _grad_mode(
     for output, result in zip(outputs, block.results):
         if result in reader.shapes:
             reader.shapes[output] = reader.shapes[result]
-    return reader.add(_WITH, [], *outputs, blocks=[block], detail=context).outputs
+    return reader.add(_WITH, [], *outputs, blocks=[block], name=context).outputs
 
 
 def _autocast(
@@ -155,7 +166,7 @@ def open_contexts(body: Block) -> None:
         (block,), context = layer.blocks, Value(types.Type("object"))
         results.update(zip(layer.outputs, block.results))
         return [
-            prim(layer.detail, [], context),
+            prim(layer.name, [], context),
             prim("prim::Enter", [context], Value(types.NONE)),
             *block.layers,
             prim("prim::Exit", [context], Value(types.NONE)),

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from x2gen.ir import edit, effects
 from x2gen.ir.graph import Block, Layer, Member, Operand, Value, const, producer
-from x2gen.ir.program import Weight
 from x2gen.ir.schema import REQUIRED
+from x2gen.ir.weights import Weight
 from x2gen.parser.exported.builder import aten_schema
 from x2gen.parser.exported.nodes import Reader
 

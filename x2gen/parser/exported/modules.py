@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from x2gen.ir.graph import Member
-from x2gen.ir.program import Module, Weight
+from x2gen.ir.program import Module
 from x2gen.ir.source import NOWHERE, Source
 from x2gen.ir.types import TENSOR, Type
+from x2gen.ir.weights import Weight
 from x2gen.parser.limits import Limits
 from x2gen.parser.state import WeightTable
 

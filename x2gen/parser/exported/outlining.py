@@ -19,7 +19,8 @@ from x2gen.ir.graph import (
     const,
     prim,
 )
-from x2gen.ir.program import Module, Weight
+from x2gen.ir.program import Module
+from x2gen.ir.weights import Weight
 from x2gen.parser.exported.control import open_contexts
 from x2gen.parser.exported.modules import holds
 from x2gen.parser.exported.nodes import Reader
@@ -95,7 +96,7 @@ class _Outliner:
             "prim::CallMethod",
             [Member(module.path, module.type, module), *args],
             outputs[0] if len(outputs) == 1 else Value(type_),
-            detail=name,
+            name=name,
             callees=[module.methods[name]],
             source=body.layers[-1].source,
         )

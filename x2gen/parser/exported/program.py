@@ -131,4 +131,4 @@ def _declare_facts(module: Module) -> None:
         for layer in module.methods["forward"].body.walk():
             is_one_tensor = [output.type for output in layer.outputs] == [TENSOR]
             if is_one_tensor and not layer.schema.plain and layer.output.facts.dtype:
-                layer.detail = layer.output.facts
+                layer.declared = layer.output.facts
