@@ -11,7 +11,7 @@ from support.conversions import (
 )
 from torch import nn
 
-from x2gen.optimizer import inlining
+from x2gen.optimizer.library import inlining
 
 PADDING = torch.tensor([[0, 0, 0, 1], [0, 0, 1, 1]]).bool()
 CAUSAL = torch.ones(4, 4).triu(1).bool()

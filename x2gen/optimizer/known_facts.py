@@ -6,7 +6,7 @@ from x2gen.ir import dtypes, edit
 from x2gen.ir.effects import aten
 from x2gen.ir.graph import Layer, Operand, const
 from x2gen.ir.program import Program
-from x2gen.optimizer.folding import simplify
+from x2gen.optimizer.simplify import simplify
 
 _CASTS = aten("to type_as")
 DROPOUTS = aten("dropout feature_dropout alpha_dropout feature_alpha_dropout")

@@ -4,54 +4,54 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from x2gen.analysis.types import infer_facts
 from x2gen.ir.program import Program
-from x2gen.optimizer.attributes import bind_attributes, drop_unused_attributes
-from x2gen.optimizer.containers import recover_containers
-from x2gen.optimizer.displays import build_displays
-from x2gen.optimizer.dtype_values import type_dtype_values
-from x2gen.optimizer.duplicates import merge_duplicates
-from x2gen.optimizer.exits import restore_early_exits, thread_exits
-from x2gen.optimizer.facts.inference import infer_facts
-from x2gen.optimizer.folding import fold_constants
+from x2gen.optimizer.control.displays import build_displays
+from x2gen.optimizer.control.exits import restore_early_exits, thread_exits
+from x2gen.optimizer.control.refusals import refuse_inexpressible
+from x2gen.optimizer.control.while_loops import restore_while_conditions
 from x2gen.optimizer.idle_relu import drop_idle_relu
-from x2gen.optimizer.inlining import inline_library
-from x2gen.optimizer.iteration import restore_iteration
 from x2gen.optimizer.known_facts import apply_known_facts, drop_idle_dropout
 from x2gen.optimizer.layers.linear import recover_uncalled_linears
-from x2gen.optimizer.layers.modes import restore_modes
-from x2gen.optimizer.layers.recovery import recover_layers
-from x2gen.optimizer.layers.recurrent import recover_recurrent_layers
-from x2gen.optimizer.layers.traced_cells import fuse_traced_cells
-from x2gen.optimizer.library_checks import (
+from x2gen.optimizer.library.attributes import bind_attributes, drop_unused_attributes
+from x2gen.optimizer.library.checks import (
     drop_library_checks,
     specialise_library_methods,
 )
-from x2gen.optimizer.module_loops import roll_module_loops
-from x2gen.optimizer.mutation import resolve_mutation
-from x2gen.optimizer.narrow_dtypes import widen_narrow_dtypes
-from x2gen.optimizer.precision import convert_to_float32
+from x2gen.optimizer.library.inlining import inline_library
+from x2gen.optimizer.library.precision import convert_to_float32
+from x2gen.optimizer.library.recurrent import recover_recurrent_layers
+from x2gen.optimizer.library.traced_cells import fuse_traced_cells
+from x2gen.optimizer.library.transformers import shorten_transformers
+from x2gen.optimizer.memory.mutation import resolve_mutation
+from x2gen.optimizer.memory.strides import keep_strides
+from x2gen.optimizer.memory.subscripts import join_subscripts
+from x2gen.optimizer.modules.layers import recover_layers
+from x2gen.optimizer.modules.modes import restore_modes
+from x2gen.optimizer.paddle.dtype_values import type_dtype_values
+from x2gen.optimizer.paddle.narrow_dtypes import widen_narrow_dtypes
+from x2gen.optimizer.paddle.static_graphs import copy_shifted_results
 from x2gen.optimizer.quantisation.passes import (
     lower_quantised_tensors,
     prepare_quantised_modules,
 )
-from x2gen.optimizer.refusals import refuse_inexpressible
-from x2gen.optimizer.repeated_sizes import merge_repeated_sizes
-from x2gen.optimizer.scalars import unbox_scalars
-from x2gen.optimizer.static_graphs import copy_shifted_results
-from x2gen.optimizer.strides import keep_strides
-from x2gen.optimizer.subscripts import join_subscripts
-from x2gen.optimizer.tensor_constants import (
+from x2gen.optimizer.simplify import fold_constants
+from x2gen.optimizer.structure.containers import recover_containers
+from x2gen.optimizer.structure.iteration import restore_iteration
+from x2gen.optimizer.structure.module_loops import roll_module_loops
+from x2gen.optimizer.structure.tensor_constants import (
     sink_tensor_constants,
     store_tensor_constants,
 )
-from x2gen.optimizer.traced_arguments import (
+from x2gen.optimizer.tracing.arguments import (
     bind_tied_arguments,
     drop_returned_arguments,
     restore_list_arguments,
 )
-from x2gen.optimizer.transformers import shorten_transformers
+from x2gen.optimizer.tracing.duplicates import merge_duplicates
+from x2gen.optimizer.tracing.repeated_sizes import merge_repeated_sizes
+from x2gen.optimizer.tracing.scalars import unbox_scalars
 from x2gen.optimizer.unused_results import drop_unused_results
-from x2gen.optimizer.while_loops import restore_while_conditions
 
 Pass = Callable[[Program], None]
 

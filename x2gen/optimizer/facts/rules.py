@@ -7,12 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from x2gen.emitters.rules import dtype, rank
 from x2gen.ir import dtypes
 from x2gen.ir.effects import aten
 from x2gen.ir.graph import Layer
 from x2gen.ir.types import UNKNOWN, Facts
-from x2gen.optimizer.facts import dtype_rules as dtype
-from x2gen.optimizer.facts import rank_rules as rank
 from x2gen.optimizer.facts.demands import WEIGHTED
 
 _RULES: dict[str, tuple[dtype.Rule, rank.Rule]] = {}

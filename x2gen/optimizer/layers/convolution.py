@@ -6,7 +6,7 @@ from typing import Any
 
 from x2gen.ir.program import Setting, Stock
 from x2gen.ir.windows import compact, spread
-from x2gen.optimizer.layers.recovery import Usage, recognise
+from x2gen.optimizer.modules.layers import Usage, recognise
 
 
 @recognise(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from x2gen.ir.program import Setting, Stock
-from x2gen.optimizer.layers.recovery import Usage, recognise
+from x2gen.optimizer.modules.layers import Usage, recognise
 
 _LAYERS = {
     "aten::dropout": "nn.Dropout",

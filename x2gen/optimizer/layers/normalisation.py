@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from x2gen.ir.program import Setting, Stock
 from x2gen.ir.windows import LARGEST_EPSILON
-from x2gen.optimizer.layers.recovery import BATCH_COUNT, Usage, recognise
+from x2gen.optimizer.modules.layers import BATCH_COUNT, Usage, recognise
 
 
 def _common(usage: Usage) -> list[Setting]:

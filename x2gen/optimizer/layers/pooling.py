@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from x2gen.ir.program import Setting, Stock
 from x2gen.ir.windows import compact, keeps_last_window, spread
-from x2gen.optimizer.layers.recovery import Usage, recognise
+from x2gen.optimizer.modules.layers import Usage, recognise
 
 
 def _axes(usage: Usage) -> int:

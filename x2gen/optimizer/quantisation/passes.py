@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
+from x2gen.analysis.origins import Origins
 from x2gen.ir import edit
 from x2gen.ir.graph import Function, Layer, Member, Operand, const
 from x2gen.ir.packed import PackedCell
 from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import made_schema
 from x2gen.ir.types import TENSOR, Type
-from x2gen.optimizer.folding import simplify
-from x2gen.optimizer.origins import Origins
 from x2gen.optimizer.quantisation import operators
 from x2gen.optimizer.quantisation.steps import Refusal, stored
 from x2gen.optimizer.quantisation.weighted import Unpacker, has_weights, takes_floats
+from x2gen.optimizer.simplify import simplify
 
 _QUANTISED = Type("quantised")
 _PLACES = ("torch.ao.", "torch.nn.quantized.", "torch.nn.intrinsic.quantized.")

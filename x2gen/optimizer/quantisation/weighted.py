@@ -13,9 +13,9 @@ from x2gen.ir.packed import Packed, PackedCell
 from x2gen.ir.program import Module, Setting, Stock
 from x2gen.ir.types import ANY, TENSOR, UNKNOWN, Type
 from x2gen.ir.weights import Weight
-from x2gen.optimizer.layers.stand_ins import call_of, stand_in
 from x2gen.optimizer.quantisation.operators import output_grid
 from x2gen.optimizer.quantisation.steps import FLOATS, Refusal, Steps, stored
+from x2gen.optimizer.stand_ins import call_of, stand_in
 
 _STATIC = re.compile(r"quantized::(linear|conv(?:_transpose)?(\d)d)(_relu)?")
 _DYNAMIC = re.compile(r"quantized::linear(_relu)?_dynamic(_fp16)?")

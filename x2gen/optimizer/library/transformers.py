@@ -6,15 +6,15 @@ Most of their code picks a fused kernel or prepares masks, which the runtime's
 
 from __future__ import annotations
 
+from x2gen.analysis.origins import Origins
 from x2gen.ir import edit
 from x2gen.ir.effects import aten
 from x2gen.ir.graph import IF, Function, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import Argument, Schema, made_schema
 from x2gen.ir.types import BOOL
-from x2gen.optimizer.attributes import TRAINING
-from x2gen.optimizer.folding import simplify
-from x2gen.optimizer.origins import Origins
+from x2gen.optimizer.library.attributes import TRAINING
+from x2gen.optimizer.simplify import simplify
 
 _ATTENTION = "x2gen::multi_head_attention"
 _NEST = "aten::_nested_tensor_from_mask"

@@ -22,7 +22,7 @@ from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
 from x2gen.ir.subscript import ASSIGN
 from x2gen.ir.types import Facts
-from x2gen.optimizer.folding import simplify
+from x2gen.optimizer.simplify import simplify
 
 BOX = made_schema("prim::NumToTensor", "a")
 _ON_INTEGERS = {

@@ -1,4 +1,4 @@
-"""Fold constants: expressions, containers that are only read, branches and loops."""
+"""Fold constants and drop dead code: the clean-up that any pass may call."""
 
 from __future__ import annotations
 

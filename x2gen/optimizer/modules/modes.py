@@ -6,9 +6,9 @@ from x2gen.ir.effects import aten
 from x2gen.ir.graph import Layer, Member
 from x2gen.ir.program import Module, Program
 from x2gen.ir.types import BOOL
-from x2gen.optimizer.attributes import TRAINING
 from x2gen.optimizer.known_facts import DROPOUTS
-from x2gen.optimizer.layers.recovery import BATCH_COUNT
+from x2gen.optimizer.library.attributes import TRAINING
+from x2gen.optimizer.modules.layers import BATCH_COUNT
 
 # The argument that says which mode an operator runs in.
 _FLAGS = {

@@ -5,7 +5,7 @@ from __future__ import annotations
 from x2gen.ir import edit
 from x2gen.ir.graph import IF, UNDEFINED, Const, Exit, Function, Layer, Operand, const
 from x2gen.ir.program import Program
-from x2gen.optimizer.folding import simplify
+from x2gen.optimizer.simplify import simplify
 
 
 def specialise_library_methods(program: Program) -> None:

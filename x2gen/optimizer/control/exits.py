@@ -28,7 +28,7 @@ from x2gen.ir.graph import (
 )
 from x2gen.ir.program import Program
 from x2gen.optimizer.evaluation import evaluate
-from x2gen.optimizer.folding import simplify
+from x2gen.optimizer.simplify import simplify
 
 # Where control is: each enclosing block, and the position of the layer it is inside.
 _Stack = list[tuple[Block, int]]

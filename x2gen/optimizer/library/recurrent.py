@@ -22,8 +22,8 @@ from x2gen.ir.graph import (
 )
 from x2gen.ir.program import Module, Program, Setting, Stock
 from x2gen.ir.types import ANY, TENSOR, UNKNOWN, Facts, Type
-from x2gen.optimizer.folding import simplify
-from x2gen.optimizer.layers.stand_ins import call_of, stand_in
+from x2gen.optimizer.simplify import simplify
+from x2gen.optimizer.stand_ins import call_of, stand_in
 
 _CLASSES = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "RNN", "rnn_relu": "ReluRNN"}
 _OPERATORS = aten(" ".join(f"{kind} {kind}_cell" for kind in _CLASSES))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from x2gen.ir import edit
 from x2gen.ir.graph import Block, Layer, Operand
 from x2gen.ir.program import Program
-from x2gen.optimizer.folding import simplify
+from x2gen.optimizer.simplify import simplify
 
 _FILLS = {
     "prim::ListConstruct": "aten::append",

@@ -14,8 +14,8 @@ from x2gen.ir.graph import Const, Function, Layer, Member, Value, const, produce
 from x2gen.ir.program import Module, Program, Setting, Stock
 from x2gen.ir.types import Facts
 from x2gen.ir.weights import Weight
-from x2gen.optimizer.attributes import is_training_flag
-from x2gen.optimizer.folding import simplify
+from x2gen.optimizer.library.attributes import is_training_flag
+from x2gen.optimizer.simplify import simplify
 
 BATCH_COUNT = "num_batches_tracked"
 

@@ -9,6 +9,9 @@ from __future__ import annotations
 
 import math
 
+from x2gen.analysis.aliases import Aliases
+from x2gen.analysis.layouts import uncertain_layouts
+from x2gen.analysis.observers import written_tensors
 from x2gen.ir import edit, effects
 from x2gen.ir.graph import (
     IF,
@@ -24,9 +27,6 @@ from x2gen.ir.graph import (
 )
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
-from x2gen.optimizer.aliases import Aliases
-from x2gen.optimizer.layouts import uncertain_layouts
-from x2gen.optimizer.observers import written_tensors
 
 _NEW_VIEW = made_schema("x2gen::new_view", "self&")
 _EXPAND_CONTIGUOUS = made_schema("x2gen::expand_contiguous", "self&", "size")

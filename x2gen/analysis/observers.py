@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cached_property
 
+from x2gen.analysis.aliases import STATE, Aliases, Roots, holds_tensors
+from x2gen.analysis.liveness import Liveness
 from x2gen.ir import effects
 from x2gen.ir.graph import Block, Function, Layer, Operand, Value
 from x2gen.ir.weights import Weight
-from x2gen.optimizer.aliases import STATE, Aliases, Roots, holds_tensors
-from x2gen.optimizer.liveness import Liveness
 
 
 def written_tensors(layer: Layer) -> list[Operand]:

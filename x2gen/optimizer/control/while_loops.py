@@ -20,8 +20,8 @@ from x2gen.ir.graph import (
     producer,
 )
 from x2gen.ir.program import Program
-from x2gen.optimizer.exits import push_exit_into_branches
-from x2gen.optimizer.folding import fold, simplify
+from x2gen.optimizer.control.exits import push_exit_into_branches
+from x2gen.optimizer.simplify import fold, simplify
 
 
 def restore_while_conditions(program: Program) -> None:

@@ -7,6 +7,8 @@
 
 from __future__ import annotations
 
+from x2gen.analysis.layouts import refuse_uncertain_views
+from x2gen.analysis.observers import Observers, written_tensors
 from x2gen.ir import edit, effects
 from x2gen.ir.graph import Block, Function, Layer, Operand, Value, const, producer
 from x2gen.ir.program import Program
@@ -14,9 +16,7 @@ from x2gen.ir.schema import functional, made_schema
 from x2gen.ir.subscript import ASSIGN, SUBSCRIPT
 from x2gen.ir.types import TENSOR
 from x2gen.ir.weights import Weight
-from x2gen.optimizer.folding import simplify
-from x2gen.optimizer.layouts import refuse_uncertain_views
-from x2gen.optimizer.observers import Observers, written_tensors
+from x2gen.optimizer.simplify import simplify
 
 CAST_LIKE = made_schema("aten::type_as", "self", "other")
 _REQUIRE_DYGRAPH = made_schema("x2gen::require_dygraph")

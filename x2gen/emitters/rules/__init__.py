@@ -1,0 +1,1 @@
+"""The parts that operators' records are made of."""

@@ -1,0 +1,1 @@
+"""What the model computes, without torch's own Python code."""

@@ -1,0 +1,1 @@
+"""Writes in place, and the views that can show them."""

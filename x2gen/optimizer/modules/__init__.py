@@ -1,0 +1,1 @@
+"""Ready-made layers in place of torch.nn's."""

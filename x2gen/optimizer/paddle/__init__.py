@@ -1,0 +1,1 @@
+"""Work around what Paddle lacks."""

@@ -1,0 +1,1 @@
+"""Buffers, containers and loops, as a person would write them."""

@@ -1,0 +1,1 @@
+"""Undo what tracing and saving did to the source."""
