@@ -8,7 +8,7 @@ from functools import cached_property
 from x2gen.analysis.aliases import STATE, Aliases, Roots, holds_tensors
 from x2gen.analysis.liveness import Liveness
 from x2gen.ir import effects
-from x2gen.ir.graph import Block, Function, Layer, Operand, Value
+from x2gen.ir.graph import Function, Layer, Operand, Value
 from x2gen.ir.weights import Weight
 
 
@@ -116,7 +116,7 @@ class Observers(Aliases):
         if layers[start : start + 1] != [made_by]:
             return False
         between = layers[start + 1 : position[layer]]
-        for earlier in Block(layers=between).walk():
+        for earlier in (inner for outer in between for inner in outer.walk()):
             if any(target in self.sources.get(v, ()) for v in earlier.outputs):
                 return False
             keeps = earlier.callees or earlier.schema.plain or earlier.blocks

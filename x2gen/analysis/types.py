@@ -77,7 +77,6 @@ class _Frame:
         self, inference: _Inference, function: Function, args: list[_Maybe]
     ) -> None:
         self.inference = inference
-        self.uses = edit.uses(function.body)
         self.empty: set[Operand] = set()
         self.grown: dict[Operand, _Maybe] = {}  # what was added to each list
         self.demanded = inference.demanded[function]
@@ -111,16 +110,14 @@ class _Frame:
             or "list" in kinds[1:]
         ):
             return False
-        if kinds[0] != "list" or edit.is_read_only(value, self.uses):
+        if kinds[0] != "list" or edit.is_read_only(value):
             return True
         if not value.producer or value.producer.kernel != "prim::ListConstruct":
             return False
-        grows = [
-            u for u in self.uses[value] if isinstance(u, Layer) and u.kernel in _GROWS
-        ]
-        others = [u for u in self.uses[value] if u not in grows]
-        return all(u.args[0] is value for u in grows) and edit.is_read_only(
-            value, {value: others}
+        grows = [u for u in value.uses if isinstance(u, Layer) and u.kernel in _GROWS]
+        others = [u for u in value.uses if u not in grows]
+        return all(u.args[0] is value for u in grows) and all(
+            edit.only_reads(u, value) for u in others
         )
 
     def block(self, block: Block) -> None:

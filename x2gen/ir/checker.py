@@ -28,9 +28,10 @@ class _Checker:
         own = list(block.params)
         self.define(block.params)
         for layer in block.layers:
+            _require(layer.parent is block, f"{layer.kernel} lies in two blocks")
             self.layer(layer, loop)
             own += layer.outputs
-        self.read(block.results)
+        self.read(block, block.results)
         if block.exit is Exit.RETURN:
             expected = 1
         elif block.exit is Exit.NEVER:
@@ -44,7 +45,7 @@ class _Checker:
         self.visible.difference_update(own)
 
     def layer(self, layer: Layer, loop: Layer | None) -> None:
-        self.read(layer.args)
+        self.read(layer, layer.args)
         if layer.kernel == IF:
             _require(len(layer.blocks) == 2, "an if needs two blocks")
         if layer.kernel == LOOP:
@@ -53,6 +54,7 @@ class _Checker:
         for callee in layer.callees:
             _require(_fits(layer, callee), f"a call does not fit {callee.name}")
         for block in layer.blocks:
+            _require(block.parent is layer, "a block lies in two layers")
             self.block(block, layer, layer if layer.kernel == LOOP else loop)
         for output in layer.outputs:
             _require(output.producer is layer, f"{layer.kernel} disowns an output")
@@ -63,9 +65,10 @@ class _Checker:
         self.defined.update(values)
         self.visible.update(values)
 
-    def read(self, operands: list[Operand]) -> None:
-        values = (operand for operand in operands if isinstance(operand, Value))
+    def read(self, reader: Layer | Block, operands: list[Operand]) -> None:
+        values = [operand for operand in operands if isinstance(operand, Value)]
         _require(self.visible.issuperset(values), "a value is read out of scope")
+        _require(all(reader in v.readers for v in values), "a value misses a use")
 
 
 def _fits(call: Layer, callee: Function) -> bool:

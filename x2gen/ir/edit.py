@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from x2gen.ir import effects
@@ -13,27 +12,11 @@ from x2gen.ir.graph import (
     Exit,
     Function,
     Layer,
-    Member,
     Operand,
     Value,
 )
 
 Substitution = dict[Operand, Operand]
-Uses = Mapping[Operand, list[Layer | Block]]
-
-
-def uses(body: Block) -> Uses:
-    """The layers, and the ends of blocks, that read each value or member."""
-    found: dict[Operand, list[Layer | Block]] = defaultdict(list)
-    for block in body.blocks():
-        for layer in block.layers:
-            for arg in layer.args:
-                if isinstance(arg, Value | Member):
-                    found[arg].append(layer)
-        for result in block.results:
-            if isinstance(result, Value | Member):
-                found[result].append(block)
-    return found
 
 
 def operands(body: Block) -> Iterator[Operand]:
@@ -41,6 +24,13 @@ def operands(body: Block) -> Iterator[Operand]:
         for layer in block.layers:
             yield from layer.args
         yield from block.results
+
+
+def read_by(layer: Layer) -> Iterator[Operand]:
+    """Its arguments, and all that is read inside it."""
+    yield from layer.args
+    for block in layer.blocks:
+        yield from operands(block)
 
 
 def resolve(operand: Operand, mapping: Substitution) -> Operand:
@@ -61,32 +51,31 @@ def substitute(body: Block, mapping: Substitution) -> None:
         map_operands(body, lambda operand: resolve(operand, mapping))
 
 
+def replace_uses(value: Value, operand: Operand) -> None:
+    """Costs as much as the value has uses, where `substitute` walks a whole body."""
+    for user in list(value.readers):
+        read = user.args if isinstance(user, Layer) else user.results
+        read[:] = [operand if item is value else item for item in read]
+
+
 def rewrite(body: Block, rule: Callable[[Layer], list[Layer] | Operand | None]) -> None:
     """Apply `rule` to each layer in order.
 
     It returns the layers to stand in its place, the operand that its one output
     equals, or None to keep it.
     """
-    mapping: Substitution = {}
-
-    def visit(block: Block) -> None:
-        layers = []
-        for layer in block.layers:
-            if mapping:
-                layer.args = [resolve(arg, mapping) for arg in layer.args]
-            for inner in layer.blocks:
-                visit(inner)
-            outcome = rule(layer)
-            if outcome is None:
-                layers.append(layer)
-            elif isinstance(outcome, list):
-                layers += outcome
-            else:
-                mapping[layer.output] = outcome
-        block.layers = layers
-        block.results = [resolve(result, mapping) for result in block.results]
-
-    visit(body)
+    layers = []
+    for layer in body.layers:
+        for inner in layer.blocks:
+            rewrite(inner, rule)
+        outcome = rule(layer)
+        if outcome is None:
+            layers.append(layer)
+        elif isinstance(outcome, list):
+            layers += outcome
+        else:
+            replace_uses(layer.output, outcome)
+    body.layers = layers
 
 
 def clone_layer(layer: Layer, mapping: Substitution) -> Layer:
@@ -136,12 +125,12 @@ def loop_exits(loop: Layer) -> list[Block]:
     return list(visit(loop.blocks[0]))
 
 
-def is_read_only(value: Operand, all_uses: Uses) -> bool:
+def is_read_only(value: Value) -> bool:
     """Whether a list or dict is only read, and never handed to other code."""
-    return all(_only_reads(user, value) for user in all_uses.get(value, ()))
+    return all(only_reads(user, value) for user in value.uses)
 
 
-def _only_reads(user: Layer | Block, value: Operand) -> bool:
+def only_reads(user: Layer | Block, value: Operand) -> bool:
     if isinstance(user, Block) or user.callees or user.blocks:
         return False
     if user.kernel in _READS_CONTAINER:

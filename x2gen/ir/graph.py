@@ -15,8 +15,9 @@ from __future__ import annotations
 import enum
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from x2gen.ir.links import Children, LinkedField, Reads
 from x2gen.ir.schema import Schema, made_schema
 from x2gen.ir.source import NOWHERE, Source
 from x2gen.ir.types import ANY, UNKNOWN, Facts, Type, type_of
@@ -36,6 +37,19 @@ class Value:
     name: str = ""
     producer: Layer | None = field(default=None, repr=False)
     facts: Facts = UNKNOWN
+    readers: dict[Layer | Block, int] = field(
+        default_factory=dict, init=False, repr=False
+    )
+
+    @property
+    def uses(self) -> list[Layer | Block]:
+        """The layers, and the ends of blocks, that read it: one entry for each read.
+
+        Code that is no part of a function, since it was dropped or is being built,
+        does not count.
+        """
+        placed = (pair for pair in self.readers.items() if function_of(pair[0]))
+        return [reader for reader, count in placed for _ in range(count)]
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -45,6 +59,7 @@ class Const:
     value: Any
     type: Type
     facts: Facts = UNKNOWN
+    readers: ClassVar[None] = None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and repr(self.value) == repr(other.value)
@@ -61,6 +76,7 @@ class Member:
     type: Type = field(compare=False)
     target: Any = field(compare=False, repr=False)
     facts: Facts = field(default=UNKNOWN, compare=False)
+    readers: ClassVar[None] = None
 
 
 Operand = Value | Const | Member
@@ -95,12 +111,13 @@ class Form(enum.Enum):
 LOOP_TESTS = (Form.WHILE_TEST, Form.FOR_TEST)
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Block:
     params: list[Value] = field(default_factory=list)
     layers: list[Layer] = field(default_factory=list)
     results: list[Operand] = field(default_factory=list)
     exit: Exit = Exit.YIELD
+    parent: Layer | Function | None = field(default=None, init=False, repr=False)
 
     def walk(self) -> Iterator[Layer]:
         """Every layer in source order, nested ones too."""
@@ -117,7 +134,7 @@ class Block:
         yield self
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Layer:
     """One operation. `args` follow the order of `schema.arguments`."""
 
@@ -137,10 +154,17 @@ class Layer:
     is_fixed: bool = False  # it builds a list that is only read
     form: Form = Form.PLAIN
     written_exit: Exit | None = None  # that ends an `if`'s first branch in the source
+    parent: Block | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:
         for output in self.outputs:
             output.producer = self
+
+    def walk(self) -> Iterator[Layer]:
+        """Itself, and every layer inside it."""
+        yield self
+        for block in self.blocks:
+            yield from block.walk()
 
     @property
     def kernel(self) -> str:
@@ -176,6 +200,15 @@ class Layer:
         return {k: v.value for k, v in self.named.items() if isinstance(v, Const)}
 
 
+for _holder, _field, _kind in (
+    (Block, "layers", Children),
+    (Block, "results", Reads),
+    (Layer, "args", Reads),
+    (Layer, "blocks", Children),
+):
+    setattr(_holder, _field, LinkedField(_field, _kind))
+
+
 def prim(kernel: str, args: list[Operand], *outputs: Value, **fields: Any) -> Layer:
     """A layer whose arguments have no names."""
     return Layer(made_schema(kernel, plain=True), args, list(outputs), **fields)
@@ -199,6 +232,11 @@ class Function:
     is_traced: bool = False
     acts: bool = True  # calling it may have a side effect
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "body":
+            value.parent = self
+
     @property
     def params(self) -> list[Value]:
         return self.body.params
@@ -206,6 +244,18 @@ class Function:
     @property
     def is_library(self) -> bool:
         return self.scope.partition(".")[0] == "torch"
+
+
+def function_of(part: Layer | Block) -> Function | None:
+    holder = part.parent
+    while holder is not None and not isinstance(holder, Function):
+        holder = holder.parent
+    return holder
+
+
+def uses_of(operand: Operand) -> list[Layer | Block]:
+    """Constants and members keep no count."""
+    return operand.uses if isinstance(operand, Value) else []
 
 
 def producer(operand: Operand, *kernels: str) -> Layer | None:

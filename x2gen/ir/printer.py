@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from itertools import zip_longest
 
-from x2gen.ir.edit import uses
 from x2gen.ir.graph import (
     LOOP_TESTS,
     Block,
@@ -35,7 +34,6 @@ def function_text(function: Function) -> str:
 class _Printer:
     def __init__(self, function: Function) -> None:
         self.names: dict[Value, str] = {}
-        self.uses = uses(function.body)
         self.lines: list[str] = []
         owner = f"{function.owner.label}." if function.owner else ""
         self.block(f"def {owner}{function.name}", function.body, "")
@@ -56,7 +54,7 @@ class _Printer:
             if arg is not None
         ]
         call = f"{layer.schema}{_settings(layer)}({', '.join(args)})"
-        outputs = [self.declare(v) if v in self.uses else "_" for v in layer.outputs]
+        outputs = [self.declare(v) if v.uses else "_" for v in layer.outputs]
         assigned = f"{', '.join(outputs)} = " if outputs else ""
         self.lines.append(indent + assigned + call)
         for block in layer.blocks:

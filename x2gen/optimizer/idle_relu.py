@@ -14,13 +14,11 @@ def drop_idle_relu(program: Program) -> None:
 
 
 def _drop(function: Function) -> None:
-    uses = edit.uses(function.body)
-    blocks = {layer: b for b in function.body.blocks() for layer in b.layers}
 
     def rule(layer: Layer) -> Operand | None:
         made = layer.kernel == "aten::relu" and producer(layer.args[0], "aten::abs")
         # Otherwise a write to the result could be seen in the input.
-        if made and blocks[made] is blocks[layer] and len(uses[made.output]) == 1:
+        if made and made.parent is layer.parent and len(made.output.uses) == 1:
             return made.output
         return None
 

@@ -37,14 +37,13 @@ def simplify(function: Function) -> None:
 
 def fold(body: Block) -> bool:
     """One sweep. Returns whether another might find more."""
-    folder = _Folder(body)
+    folder = _Folder()
     folder.block(body)
     return folder.changed
 
 
 class _Folder:
-    def __init__(self, body: Block) -> None:
-        self.uses = edit.uses(body)
+    def __init__(self) -> None:
         self.mapping: edit.Substitution = {}
         self.changed = False
 
@@ -98,7 +97,7 @@ class _Folder:
         output = layer.output
         is_list = layer.kernel == "prim::ListConstruct"
         if is_list:
-            layer.is_fixed = edit.is_read_only(output, self.uses)
+            layer.is_fixed = edit.is_read_only(output)
             if not layer.is_fixed:
                 return None
         values = [arg.value for arg in layer.args if isinstance(arg, Const)]
@@ -128,10 +127,9 @@ class _Folder:
         self.block(then)
         if then.exit is not Exit.YIELD:
             # The other branch needs no nesting.
-            layer.blocks = [then, Block()]
             out.append(layer)
             end = self.splice(layer, otherwise, out)
-            layer.outputs = []
+            layer.blocks, layer.outputs = [then, Block()], []
             return end
         self.block(otherwise)
         yielding = [block for block in layer.blocks if block.exit is Exit.YIELD]
@@ -173,12 +171,12 @@ class _Folder:
             changes = [r for r in again if r not in (param, start, UNDEFINED)]
             if changes:
                 continue
-            if param in self.uses:
+            if param.uses:
                 self.changed = True
-                edit.substitute(body, {param: start})
+                edit.replace_uses(param, start)
             last = [block.results[index] for block in breaks]
             same = _sole(last if count == const(None) else [*last, start], inside)
-            if same is not None and loop.outputs[index] in self.uses:
+            if same is not None and loop.outputs[index].uses:
                 self.bind([loop.outputs[index]], [same])
         return None
 

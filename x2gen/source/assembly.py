@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from x2gen.emitters.expression import Expr, assign, name, node
 from x2gen.errors import ConversionError, UnsupportedError
-from x2gen.ir import edit, effects
+from x2gen.ir import effects
 from x2gen.ir.graph import Function, Layer
 from x2gen.ir.program import Module, Program, ScriptClass, held_tensors
 from x2gen.ir.schema import REQUIRED
@@ -218,5 +218,5 @@ def _suits_tuple(function: Function, index: int) -> bool:
             for place, arg in enumerate(user.args)
             if arg is param
         )
-        for user in edit.uses(function.body).get(param, ())
+        for user in param.uses
     )

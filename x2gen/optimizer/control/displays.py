@@ -17,19 +17,18 @@ def build_displays(program: Program) -> None:
     """Scripting unrolls a comprehension over a tuple or over modules into such steps."""
     for function in program.functions():
         if any(layer.kernel in _FILLS.values() for layer in function.body.walk()):
-            uses = edit.uses(function.body)
-            if sum(_build(block, uses) for block in list(function.body.blocks())):
+            if sum(_build(block) for block in list(function.body.blocks())):
                 simplify(function)
 
 
-def _build(block: Block, uses: edit.Uses) -> bool:
+def _build(block: Block) -> bool:
     unread: dict[Operand, Layer] = {}
     last_step: dict[Layer, Layer] = {}
     steps = set()
     for layer in block.layers:
         built = unread.get(layer.args[0]) if layer.args else None
         is_step = built and layer.kernel == _FILLS[built.kernel]
-        is_step = is_step and uses.keys().isdisjoint(layer.outputs)
+        is_step = is_step and not any(output.uses for output in layer.outputs)
         inner = (operand for b in layer.blocks for operand in edit.operands(b))
         for operand in (*layer.args[bool(is_step) :], *inner):
             unread.pop(operand, None)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from x2gen.ir import edit
 from x2gen.ir.effects import aten
 from x2gen.ir.graph import LOOP, Block, Function, Layer, Operand, Value
 from x2gen.ir.program import Program
@@ -18,7 +17,7 @@ def refuse_inexpressible(program: Program) -> None:
         _refuse_deep_loops(program, function, function.body, 0)
         for layer in function.body.walk():
             if layer.kernel in _FORMATS and any(map(_has_tensor, layer.args)):
-                if not _is_only_shown(layer.output, edit.uses(function.body)):
+                if not _is_only_shown(layer.output):
                     reason = "a tensor's text differs in Paddle, and this text is used"
                     program.refuse(function, layer, reason)
 
@@ -27,16 +26,16 @@ def _has_tensor(operand: Operand) -> bool:
     return any(part.kind == "tensor" for part in operand.type.walk())
 
 
-def _is_only_shown(text: Value, uses: edit.Uses) -> bool:
+def _is_only_shown(text: Value) -> bool:
     """Whether it only goes into a message for people."""
     return all(
         isinstance(user, Layer)
         and (
             user.kernel in _SHOWS
             or user.kernel in {*_FORMATS, "aten::add"}
-            and _is_only_shown(user.output, uses)
+            and _is_only_shown(user.output)
         )
-        for user in uses.get(text, ())
+        for user in text.uses
     )
 
 

@@ -97,11 +97,9 @@ def _generalise(
     for layer in reversed(_quiet_tail(layers)):
         if not needed.isdisjoint(layer.outputs):
             cone.append(layer)
-            inner = (op for block in layer.blocks for op in edit.operands(block))
-            needed |= {*layer.args, *inner} - mapping.keys()
-    test = edit.clone_block(Block([], cone[::-1], [carried[flag]]), mapping)
-    test.params = slots
-    return test
+            needed |= set(edit.read_by(layer)) - mapping.keys()
+    copies = [edit.clone_layer(layer, mapping) for layer in reversed(cone)]
+    return Block(slots, copies, [mapping.get(carried[flag], carried[flag])])
 
 
 def _gives(test: Block, layers: list[Layer], carried: list[Operand], flag: int) -> bool:
@@ -109,7 +107,7 @@ def _gives(test: Block, layers: list[Layer], carried: list[Operand], flag: int) 
     instance = edit.clone_block(test, dict(zip(test.params, carried)))
     while fold(instance):
         pass
-    fresh = set(Block(layers=_quiet_tail(layers)).walk())
+    fresh = {inner for layer in _quiet_tail(layers) for inner in layer.walk()}
     return _same(instance.results[0], carried[flag], set(instance.walk()), fresh)
 
 

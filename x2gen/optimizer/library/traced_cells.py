@@ -5,7 +5,6 @@ That arithmetic writes into slices of its gates, which Paddle cannot differentia
 
 from __future__ import annotations
 
-from x2gen.ir import edit
 from x2gen.ir.graph import Block, Layer, Operand, Value, const, prim
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
@@ -70,8 +69,7 @@ def _fuse(body: Block, operator: str, lines: list[str]) -> None:
                 v for n in ("new_h", "new_c") if isinstance(v := names.get(n), Value)
             ]
             steps = {v for layer in run for v in layer.outputs} - set(results)
-            uses = edit.uses(body)
-            if all(user in run for step in steps for user in uses[step]):
+            if all(user in run for step in steps for user in step.uses):
                 cell = _cell(operator, names, results, run[0])
                 body.layers[start : start + len(lines)] = cell
             return

@@ -98,10 +98,9 @@ def _may_overlap(view: Layer) -> bool:
 def _reads_strides(function: Function, layer: Layer) -> bool:
     if layer.kernel != "aten::is_contiguous":
         return layer.kernel in _READS_STRIDES
-    uses = edit.uses(function.body)
-    readers = (user for user in uses[layer.output] if isinstance(user, Layer))
+    readers = (user for user in layer.output.uses if isinstance(user, Layer))
     negated = [user for user in readers if user.kernel == "aten::__not__"]
-    users = [u for value in (layer, *negated) for u in uses[value.outputs[0]]]
+    users = [u for value in (layer, *negated) for u in value.output.uses]
     return not all(user in negated or _only_packs(user) for user in users)
 
 
@@ -174,10 +173,10 @@ class _Sources:
 
 def _join_expansions(function: Function) -> None:
     """Paddle's `expand` copies, which is right if only `contiguous` reads it."""
-    for value, users in edit.uses(function.body).items():
-        layer = producer(value, "aten::expand", "aten::broadcast_to")
-        if layer and layer.must_alias:
-            if all(_kernel(user) == "aten::contiguous" for user in users):
+    for layer in function.body.walk():
+        if layer.must_alias and layer.kernel in ("aten::expand", "aten::broadcast_to"):
+            users = layer.output.uses
+            if users and all(_kernel(user) == "aten::contiguous" for user in users):
                 layer.schema, layer.args = _EXPAND_CONTIGUOUS, layer.args[:2]
 
 

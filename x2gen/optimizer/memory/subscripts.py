@@ -24,7 +24,7 @@ def _join(function: Function) -> None:
         return
     # A subscript is read from its base later than the first link of its chain was.
     may_join = kernels.isdisjoint(effects.RESHAPES_IN_PLACE)
-    uses = edit.uses(function.body)
+    shared = {v for l in function.body.walk() for v in l.outputs if len(v.uses) > 1}
 
     def rule(layer: Layer) -> Operand | None:
         step = _step(layer)
@@ -33,7 +33,7 @@ def _join(function: Function) -> None:
         base, (axis, part) = layer.args[0], step
         inner = producer(base, SUBSCRIPT.name) if may_join else None
         joined = None
-        if inner and len(uses[base]) == 1 and not inner.output.name:
+        if inner and base not in shared and not inner.output.name:
             joined = _extend(list(parts(inner.pattern, inner.args[1:])), axis, part)
         if inner and joined:
             base = inner.args[0]

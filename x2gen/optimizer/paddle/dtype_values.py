@@ -15,11 +15,10 @@ _TESTS = aten("eq ne __contains__")
 
 def type_dtype_values(program: Program) -> None:
     for function in program.functions():
-        uses = edit.uses(function.body)
         reads = [l.output for l in function.body.walk() if l.kernel == "prim::dtype"]
         named = set(reads)
         while stays := {
-            v for v in named if not all(_takes(u, v, named) for u in uses[v])
+            v for v in named if not all(_takes(u, v, named) for u in v.uses)
         }:
             named -= stays
         for value in named:

@@ -99,11 +99,9 @@ class _Lowering:
         self.unpackers: dict[Module, Unpacker] = {}
 
     def function(self, function: Function) -> None:
-        uses = edit.uses(function.body)
-
         def rule(layer: Layer) -> list[Layer] | Operand | None:
             try:
-                return self.layer(layer, function, uses)
+                return self.layer(layer, function)
             except Refusal as refusal:
                 self.program.refuse(function, layer, str(refusal))
                 layer.schema, layer.args = made_schema("x2gen::refused"), []
@@ -121,9 +119,7 @@ class _Lowering:
                 cause = "the model returns a quantised tensor: dequantise it first"
                 self.program.refuse(function, maker, cause)
 
-    def layer(
-        self, layer: Layer, function: Function, uses: edit.Uses
-    ) -> list[Layer] | Operand | None:
+    def layer(self, layer: Layer, function: Function) -> list[Layer] | Operand | None:
         if layer.kernel == "aten::append" and type(stored(layer.args[1])) is PackedCell:
             return layer.args[0] if layer.library else None
         given = [arg for arg in layer.args if self.origins.makers(arg)]
@@ -131,7 +127,7 @@ class _Lowering:
         if meets and any(map(self.origins.may_be_ordinary, given)):
             raise Refusal("it is given quantised and ordinary tensors in turn")
         if is_quantised(layer):
-            return self.quantised(layer, function, uses, given)
+            return self.quantised(layer, function, given)
         if meets and layer.kernel == "x2gen::assign":
             raise Refusal("it writes into a quantised tensor that is read elsewhere")
         if meets and given != layer.args[:1]:
@@ -143,7 +139,7 @@ class _Lowering:
         return None
 
     def quantised(
-        self, layer: Layer, function: Function, uses: edit.Uses, given: list[Operand]
+        self, layer: Layer, function: Function, given: list[Operand]
     ) -> list[Layer]:
         if not (has_weights(layer) or operators.is_weightless(layer)):
             raise Refusal("this quantised operator is not supported")
@@ -158,7 +154,7 @@ class _Lowering:
         module = function.owner
         if not isinstance(module, Module):
             raise Refusal("packed weights can only be used in a module's method")
-        return self.unpackers.setdefault(module, Unpacker(module)).lower(layer, uses)
+        return self.unpackers.setdefault(module, Unpacker(module)).lower(layer)
 
 
 def _as_quantised(type_: Type) -> Type:

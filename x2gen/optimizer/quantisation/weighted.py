@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from x2gen.ir import edit
 from x2gen.ir.graph import Const, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.packed import Packed, PackedCell
 from x2gen.ir.program import Module, Setting, Stock
@@ -42,7 +41,7 @@ class Unpacker:
         self.module = module
         self.made: dict[tuple[Any, ...], Member] = {}
 
-    def lower(self, layer: Layer, uses: edit.Uses) -> list[Layer]:
+    def lower(self, layer: Layer) -> list[Layer]:
         steps, kernel = Steps(layer), layer.kernel
         if match := _STATIC.fullmatch(kernel):
             self.static(steps, match[1], int(match[2] or 0), bool(match[3]))
@@ -55,7 +54,7 @@ class Unpacker:
         elif match := _CELL.fullmatch(kernel):
             self.cell(steps, match[1])
         elif match := _SEQUENCE.fullmatch(kernel):
-            self.sequence(steps, match[1], uses)
+            self.sequence(steps, match[1])
         else:
             self.embedding(steps)
         return steps.finished()
@@ -116,14 +115,14 @@ class Unpacker:
         steps.apply(f"aten::{operator}", **given)
         steps.adopt_other_outputs()
 
-    def sequence(self, steps: Steps, operator: str, uses: edit.Uses) -> None:
+    def sequence(self, steps: Steps, operator: str) -> None:
         named = steps.original.named
         if operator == "lstm" and stored(named.pop("use_dynamic")) is not True:
             raise Refusal("only dynamic quantisation is supported")
         named.pop("dtype", None)
         sides = ["", "_reverse"][: 2 if stored(named["bidirectional"]) else 1]
         layers: list[Operand] = []
-        for index, cell in enumerate(_cells(named["params"], steps.original, uses)):
+        for index, cell in enumerate(_cells(named["params"], steps.original)):
             suffix = f"_l{index // len(sides)}{sides[index % len(sides)]}"
             ih = self.dynamic(f"ih{suffix}", cell.from_input, cell.reduce_range)
             hh = self.dynamic(f"hh{suffix}", cell.from_hidden, cell.reduce_range)
@@ -168,11 +167,11 @@ def _packed(operand: Operand) -> Packed:
     return packed
 
 
-def _cells(params: Operand, user: Layer, uses: edit.Uses) -> list[PackedCell]:
+def _cells(params: Operand, user: Layer) -> list[PackedCell]:
     """A scripted layer collects them by appending, and those appends are dropped."""
     cells = params.value if isinstance(params, Const) else []
     if user.library and (built := producer(params, "prim::ListConstruct")):
-        users = [other for other in uses[params] if isinstance(other, Layer)]
+        users = [other for other in built.output.uses if isinstance(other, Layer)]
         added = [other.args[1] for other in users if other.kernel == "aten::append"]
         cells = [stored(cell) for cell in (*built.args, *added)]
     if not cells or not all(isinstance(cell, PackedCell) for cell in cells):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from x2gen.ir import edit, effects, types
 from x2gen.ir.graph import (
     LOOP,
-    Block,
     Const,
     Function,
     Layer,
@@ -56,7 +55,7 @@ def _over_range(loop: Layer) -> list[Layer]:
     counts, body = _counts(loop), loop.blocks[0]
     count = counts[0] if len(counts) == 1 else loop.args[0]
     bounds = [count]
-    users = edit.uses(body).get(body.params[0], [])
+    users = body.params[0].uses
     derived = users[0] if len(users) == 1 and isinstance(users[0], Layer) else None
     if derived and derived.kernel == "aten::__derive_index" and derived in body.layers:
         start, step = derived.args[1:]
@@ -84,7 +83,7 @@ def _over_sequences(loop: Layer, private: set[Operand]) -> list[Layer] | None:
         return None
     sequences = [read.args[0] for read in reads]
     index = body.params[0]
-    counted = any(user not in reads for user in edit.uses(body)[index])
+    counted = any(user not in reads for user in index.uses)
     if not counted and len(reads) == 1:
         _take_as_item(loop, reads[0])
         loop.args[0] = sequences[0]
@@ -158,7 +157,7 @@ def _private_lists(function: Function, loop: Layer) -> set[Operand]:
     found: set[Operand] = set()
     block = next(block for block in function.body.blocks() if loop in block.layers)
     for outer in block.layers[: block.layers.index(loop) + 1]:
-        for layer in Block(layers=[outer]).walk():
+        for layer in outer.walk():
             found.difference_update(layer.args[layer.kernel in _ADDS :])
             for inner in layer.blocks:
                 found.difference_update(inner.results)

@@ -97,10 +97,9 @@ def _as_loop(
     if any(key != keys[0] for key in keys):
         return None
     inside = {layer for layers in rounds for layer in layers}
-    uses = edit.uses(function.body)
     results = [made[-1][index] for index in carried]
     escaping = (v for values in made for v in values if v not in results)
-    if any(user not in inside for value in escaping for user in uses.get(value, ())):
+    if any(user not in inside for value in escaping for user in value.uses):
         return None
     return _build(rounds, made, receivers[0], inputs, list(carried), results)
 

@@ -21,8 +21,7 @@ def sink_tensor_constants(program: Program) -> None:
             if layer.kernel == "prim::Constant":
                 waiting[layer.output] = layer
                 continue
-            inner = (op for block in layer.blocks for op in edit.operands(block))
-            read = (*layer.args, *inner) if waiting else ()
+            read = edit.read_by(layer) if waiting else ()
             layers += [waiting.pop(op) for op in read if op in waiting]
             layers.append(layer)
         body.layers = [*layers, *waiting.values()]
@@ -38,8 +37,6 @@ def store_tensor_constants(program: Program) -> None:
 def _store(
     function: Function, module: Module, stored: dict[tuple[Module, Weight], Member]
 ) -> None:
-    uses = edit.uses(function.body)
-
     def rule(layer: Layer) -> Operand | None:
         weight = layer.weight
         if not weight:
@@ -47,7 +44,7 @@ def _store(
         if weight.data.size <= _MAX_LITERAL_SIZE and not weight.is_written:
             return None
         if (module, weight) not in stored:
-            name = _role(layer, uses[layer.output][0])
+            name = _role(layer, layer.output.uses[0])
             stored[module, weight] = module.add_weight(name, weight)
         return stored[module, weight]
 

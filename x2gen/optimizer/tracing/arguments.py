@@ -79,9 +79,9 @@ def restore_list_arguments(program: Program) -> None:
 
 
 def _list_of_params(function: Function) -> Layer | None:
-    uses, params = edit.uses(function.body), function.params[1:]
+    params = function.params[1:]
     built = next((l for l in function.body.layers if l.args == params), None)
-    if built and built.is_fixed and all(uses[p] == [built] for p in params):
+    if built and built.is_fixed and all(p.uses == [built] for p in params):
         return built
     return None
 
@@ -106,10 +106,10 @@ def drop_returned_arguments(program: Program) -> None:
 
 
 def _sole_unpack(caller: Function, call: Layer) -> Layer | None:
-    users = edit.uses(caller.body).get(call.output, [])
+    users = call.output.uses
     user = users[0] if len(users) == 1 else None
     if isinstance(user, Layer) and user.kernel == "prim::TupleUnpack":
-        return user if user in caller.body.layers else None
+        return user if user.parent is caller.body else None
     return None
 
 

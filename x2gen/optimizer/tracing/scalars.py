@@ -57,7 +57,6 @@ class _Unboxer:
         self.is_written = any(
             layer.schema is ASSIGN or layer.must_alias for layer in layers
         )
-        self.uses = edit.uses(function.body)
         edit.rewrite(function.body, self.rule)
 
     def rule(self, layer: Layer) -> list[Layer] | Operand | None:
@@ -89,7 +88,7 @@ class _Unboxer:
         return None
 
     def remember(self, layer: Layer, number: Operand) -> None:
-        users = [u for u in self.uses.get(layer.output, ()) if isinstance(u, Layer)]
+        users = [u for u in layer.output.uses if isinstance(u, Layer)]
         written = any(u.schema is ASSIGN and u.args[0] is layer.output for u in users)
         shared = self.is_written and any(u.callees or u.must_alias for u in users)
         if not (written or shared):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from x2gen.ir import edit, effects
-from x2gen.ir.graph import Block, Layer, Member, Operand, Value, const, producer
+from x2gen.ir.graph import Block, Const, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.weights import Weight
 from x2gen.parser.exported.builder import aten_schema
@@ -37,7 +39,8 @@ def restore_idioms(reader: Reader, body: Block) -> None:
 
 class _Idioms:
     def __init__(self, reader: Reader, body: Block) -> None:
-        self.reader, self.uses = reader, edit.uses(body)
+        self.reader = reader
+        self.reads = Counter(op for op in edit.operands(body) if type(op) is not Const)
         self.renamed: edit.Substitution = {}
         self.absorbed: set[object] = set()
 
@@ -60,7 +63,7 @@ class _Idioms:
         return None
 
     def is_unused(self, values: list[Value]) -> bool:
-        return not any(self.uses.get(value) for value in values)
+        return not any(value.uses for value in values)
 
     def is_idle_copy(self, copy: Layer) -> bool:
         """Of a literal, or the one that is all that is left of dropout in `eval()`."""
@@ -74,7 +77,7 @@ class _Idioms:
             isinstance(user, Layer)
             and not user.schema.plain
             and copy.output not in (*effects.aliased(user), *effects.written(user))
-            for user in self.uses.get(copy.output, ())
+            for user in copy.output.uses
         )
 
     def training_batch_norm(self, layer: Layer) -> list[Layer]:
@@ -83,9 +86,9 @@ class _Idioms:
         with reader.inside(Block()) as before:
             reader.stack, reader.source = reader.stacks[layer], layer.source
             for name, new in zip(_STATISTICS, layer.outputs[3:]):
-                match self.uses.get(new):
+                match new.uses:
                     case [Layer(kernel="aten::copy_") as copy] if (
-                        copy.args[0] == named[name] and len(self.uses[named[name]]) == 2
+                        copy.args[0] == named[name] and self.reads[named[name]] == 2
                     ):
                         self.absorbed.add(copy)
                     case _:
@@ -108,7 +111,7 @@ class _Idioms:
         """Decomposing flattens the leading axes before the product."""
         linear = producer(view.args[0], "aten::linear")
         flattening = linear and producer(linear.args[0], "aten::view")
-        if not (linear and flattening and self.uses[linear.output] == [view]):
+        if not (linear and flattening and linear.output.uses == [view]):
             return None
         shapes, source = self.reader.shapes, flattening.args[0]
         x, flat, product, y = (

@@ -48,13 +48,14 @@ class _Outliner:
             runs = groupby(block.layers, lambda layer: stacks[layer][depth : depth + 1])
             layers: list[Layer] = []
             for calls, group in runs:
-                run = Block(layers=list(group), exit=Exit.RETURN)
                 if calls:
+                    run = Block(layers=list(group), exit=Exit.RETURN)
                     layers += self.call(calls[0].module, run, depth + 1, uses, returned)
                 else:
-                    layers += run.layers
-                    for inner in (b for layer in run.layers for b in layer.blocks):
-                        visit(inner)
+                    for layer in group:
+                        layers.append(layer)
+                        for inner in layer.blocks:
+                            visit(inner)
             block.layers = layers
 
         visit(body)

@@ -50,12 +50,7 @@ def _forward(exported: Any, reader: Reader) -> Function:
         results = _store_writes(exported, reader, outputs, given)
         spec = exported.call_spec.out_spec
         body.results = [structures.result(reader, spec, iter(results))]
-    restore_idioms(reader, body)
-    name_calls(reader, body)
-    outline(reader, body, values)
-    body.layers[:0] = checks.layers
-    body.params = [Value(root.type, "self"), *(p.value for p in arguments.values())]
-    return Function(
+    forward = Function(
         "forward",
         body,
         body.results[0].type,
@@ -65,6 +60,12 @@ def _forward(exported: Any, reader: Reader) -> Function:
         is_entry=True,
         is_traced=True,
     )
+    restore_idioms(reader, body)
+    name_calls(reader, body)
+    outline(reader, body, values)
+    body.layers[:0] = checks.layers
+    body.params = [Value(root.type, "self"), *(p.value for p in arguments.values())]
+    return forward
 
 
 def _graph_inputs(exported: Any, reader: Reader) -> tuple[dict[str, Any], list[Any]]:

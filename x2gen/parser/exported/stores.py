@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from x2gen.ir import edit, effects
-from x2gen.ir.graph import Block, Layer, Member, Operand
+from x2gen.ir.graph import Layer, Member, Operand
 from x2gen.parser.exported.builder import Builder
 from x2gen.parser.exported.modules import holds
 
@@ -20,7 +20,7 @@ def store(
     views: set[object] = {target.target}
     last = -1
     for index, layer in enumerate(layers[:-1]):
-        if any(_identity(op) in views for op in edit.operands(Block(layers=[layer]))):
+        if any(_identity(op) in views for op in edit.read_by(layer)):
             last = index
             if _may_alias(layer):
                 views.update(layer.outputs)
