@@ -80,7 +80,8 @@ def main() -> None:
 @click.option(
     "--force",
     is_flag=True,
-    help="Replace DIR even if it was edited, or the new package mismatches.",
+    help="Replace DIR even if it was edited, or the new package mismatches. "
+    "Edited files are kept, as NAME.orig.",
 )
 @click.option(
     "--dtype",
@@ -179,7 +180,14 @@ def ops(pattern: str, as_json: bool) -> None:
     type=click.Path(path_type=Path, dir_okay=False),
     help="Write this file, and leave the package's own weights as they are.",
 )
-def weights(checkpoint: Path, package: Path, output: Path | None) -> None:
+@click.option(
+    "--layout",
+    type=click.Choice(["torch", "paddle"]),
+    help="Whose keys and transposes CHECKPOINT has, where it fits both.",
+)
+def weights(
+    checkpoint: Path, package: Path, output: Path | None, layout: str | None
+) -> None:
     """Put CHECKPOINT's weights into the package in DIR.
 
     CHECKPOINT is a state_dict, safetensors or TorchScript file. The code is untouched.
@@ -188,7 +196,7 @@ def weights(checkpoint: Path, package: Path, output: Path | None) -> None:
     def work(progress: Progress) -> Result:
         from x2gen.commands.weights import carry_checkpoint
 
-        return carry_checkpoint(checkpoint, package, output, progress)
+        return carry_checkpoint(checkpoint, package, output, layout, progress)
 
     run(work)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from x2gen.errors import ConversionError
+from x2gen.files.seals import file_hash
 from x2gen.ir.program import Program
 from x2gen.optimizer.pipeline import Pass, optimize
 from x2gen.parser.limits import room_to_nest
@@ -18,8 +20,7 @@ from x2gen.parser.saving import as_file
 from x2gen.plugins import loaded
 from x2gen.source.assembly import assemble
 from x2gen.source.members import Members
-from x2gen.writer.folder import replacing
-from x2gen.writer.manifest import file_hash
+from x2gen.writer.folder import staging
 from x2gen.writer.package import write_package
 
 PathLike = str | os.PathLike[str]
@@ -71,11 +72,15 @@ def convert(
     """Write `source` as a Paddle package, or raise `ConversionError`.
 
     `source` is a path, a TorchScript module or function, an `ExportedProgram`, or an
-    `nn.Module`, which is traced on `example_inputs` or else scripted.
+    `nn.Module`, which is traced on `example_inputs` or else scripted. A warning
+    names each file that had to make way and is kept under another name.
     """
     options = Options(plugins, allow_missing, dtype)
     with (
         as_file(source, example_inputs) as path,
-        replacing(Path(out_dir), force) as folder,
+        staging(Path(out_dir), force, [path, *map(Path, plugins)]) as stage,
     ):
-        write(path, folder, options)
+        write(path, stage.folder, options)
+        kept = stage.commit()
+    for file in kept:
+        warnings.warn(str(file), stacklevel=2)

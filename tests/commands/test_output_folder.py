@@ -137,7 +137,7 @@ def test_an_unwritable_folder(models, out, monkeypatch):
     ],
 )
 def test_a_full_disk_and_ctrl_c(models, out, monkeypatch, error, message):
-    def failing(path, tensors):
+    def failing(path, *contents):
         path.write_bytes(b"half")
         raise error
 
@@ -169,11 +169,12 @@ def test_a_stop_around_each_rename(models, out, monkeypatch, step, is_kill):
 
 def test_two_conversions_into_one_folder_do_not_mix(models, out):
     second = threading.Thread(target=conversion.convert, args=(models[1], out))
-    with folder.replacing(out, force=False) as staged:
+    with folder.staging(out, force=False) as stage:
         second.start()
         second.join(0.3)
         assert second.is_alive()
-        conversion.write(models[0], staged, conversion.Options())
+        conversion.write(models[0], stage.folder, conversion.Options())
+        stage.commit()
     second.join()
     convert(models[1], out.with_name("alone"))
     assert contents(out.with_name("alone")).items() <= contents(out).items()

@@ -234,7 +234,7 @@ def test_wrong_paths_and_contents(package, state, tmp_path):
 
 
 def test_a_full_disk(package, state, monkeypatch):
-    def failing(path, tensors):
+    def failing(path, *contents):
         path.write_bytes(b"half")
         raise OSError(errno.ENOSPC, "No space left on device")
 

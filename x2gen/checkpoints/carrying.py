@@ -9,7 +9,6 @@ from typing import Any
 import torch
 
 from x2gen.checkpoints.matching import Match
-from x2gen.errors import ConversionError
 from x2gen.ir import dtypes
 from x2gen.writer.weights import TRANSPOSE
 
@@ -20,6 +19,8 @@ Tensors = dict[str, torch.Tensor]
 @dataclass
 class Carried:
     stored: Tensors  # the contents of the new weights file
+    read: str  # how the checkpoint was understood, if that is worth saying
+    problems: list[str] = field(default_factory=list)
     replaced: int = 0
     kept_buffers: list[str] = field(default_factory=list)
     kept_constants: list[str] = field(default_factory=list)  # no state_dict has them
@@ -36,7 +37,7 @@ def carry(match: Match, entries: Entries, earlier: Tensors) -> Carried:
         "tied in the package, but different here": [],
     }
     missing, _, misshapen, untied = problems.values()
-    carried = Carried({})
+    carried = Carried({}, str(match))
     for stored_as, keys in _tied_groups(entries):
         entry = entries[keys[0]]
         faults = {k: _misfit(given[k], entries[k]) for k in keys if k in given}
@@ -56,12 +57,16 @@ def carry(match: Match, entries: Entries, earlier: Tensors) -> Carried:
         elif entry["kind"] == "parameter" or stored_as not in earlier:
             missing += keys
         else:
-            carried.stored[stored_as] = earlier[stored_as]
+            carried.stored[stored_as] = earlier[stored_as].clone()
             is_buffer = entry["in_checkpoint"]
             (carried.kept_buffers if is_buffer else carried.kept_constants).extend(keys)
-    if any(problems.values()):
-        raise ConversionError(_listed(problems, match))
-    carried.stored |= {k: v for k, v in earlier.items() if k not in carried.stored}
+    carried.problems = [
+        f"{k}: {item}" for k, items in problems.items() for item in items
+    ]
+    # Copies, since Windows replaces no file that a tensor is mapped to.
+    carried.stored |= {
+        k: v.clone() for k, v in earlier.items() if k not in carried.stored
+    }
     return carried
 
 
@@ -93,12 +98,3 @@ def _as_stored(tensor: torch.Tensor, entry: dict[str, Any]) -> torch.Tensor:
 
 def _are_equal(one: torch.Tensor, other: torch.Tensor) -> bool:
     return bool(torch.allclose(one, other, rtol=0, atol=0, equal_nan=True))
-
-
-def _listed(problems: dict[str, list[str]], match: Match) -> str:
-    read = f" (read {match})" if str(match) else ""
-    lines = [f"the checkpoint{read} does not fit the package, so nothing was written:"]
-    for title, items in problems.items():
-        lines += [f"  {title}: {item}" for item in items]
-    lines.append("If the architecture has changed, convert the model anew.")
-    return "\n".join(lines)

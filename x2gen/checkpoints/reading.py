@@ -30,6 +30,7 @@ class Table:
     tensors: dict[str, torch.Tensor]
     # A TorchScript file also has the tensors that are neither parameter nor buffer.
     attributes: dict[str, torch.Tensor] = field(default_factory=dict)
+    metadata: dict[str, str] | None = None  # None unless the file is safetensors
 
 
 def read_tables(path: Path) -> list[Table]:
@@ -47,6 +48,9 @@ def read_tables(path: Path) -> list[Table]:
         tables = list(_tables(_loaded(path, head), ()))
     if not any(table.tensors for table in tables):
         raise ConversionError(f"{path} holds no tensors by name: {_RESAVE}")
+    if is_safetensors(head):
+        with safetensors.safe_open(path, "pt") as opened:
+            tables[0].metadata = opened.metadata() or {}
     if any(key.endswith("_packed_params") for t in tables for key in t.tensors) or any(
         tensor.is_quantized for table in tables for tensor in table.tensors.values()
     ):

@@ -9,6 +9,7 @@ from x2gen.commands.terminal import Progress, Result
 from x2gen.plugins import loaded
 from x2gen.verify.checks import Checks
 from x2gen.verify.flow import verify_file
+from x2gen.writer.reports import check_page
 
 
 def verify_package(
@@ -19,6 +20,8 @@ def verify_package(
     progress: Progress,
 ) -> Result:
     """A model that draws random numbers has passed all the checks that it can."""
+    if checks.page:
+        check_page(checks.page, package, [path, *plugins, *checks.files])
     with loaded(plugins):
         report = verify_file(path, package, checks, progress)
     return Result(str(report), report.as_json(), not (report.ok or report.is_random))

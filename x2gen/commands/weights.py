@@ -4,52 +4,71 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 
-from x2gen.checkpoints.carrying import Carried, Entries, Tensors, carry
-from x2gen.checkpoints.matching import Match, best_match
-from x2gen.checkpoints.reading import read_tables
+from x2gen.checkpoints.carrying import Carried, Entries, Tensors
+from x2gen.checkpoints.layouts import carry_in_its_layout
 from x2gen.commands.terminal import Progress, Result
-from x2gen.errors import ConversionError, UsageError
+from x2gen.errors import ConversionError
+from x2gen.files.replacing import check_not_input, check_output, replacing_files
+from x2gen.files.seals import is_sealed
 from x2gen.parser.diagnosis import is_safetensors
 from x2gen.parser.state import WeightTable
 from x2gen.verify.report import NOT_VERIFIED, Report
-from x2gen.writer.folder import VERIFICATION, replacing_file
-from x2gen.writer.manifest import read_manifest
-from x2gen.writer.package import WEIGHTS
-from x2gen.writer.weights import write_safetensors
+from x2gen.writer.manifest import VERIFICATION, WEIGHTS, is_as_generated, read_manifest
+from x2gen.writer.weights import TRANSPOSE, write_safetensors
 
 _MAX_LISTED = 10
 
 
 def carry_checkpoint(
-    checkpoint: Path, package: Path, output: Path | None, progress: Progress
+    checkpoint: Path,
+    package: Path,
+    output: Path | None,
+    layout: str | None,
+    progress: Progress,
 ) -> Result:
-    own = package / WEIGHTS
+    manifest, own = read_manifest(package), package / WEIGHTS
+    entries = _entries(package, manifest)
     target = output or own
-    entries = _entries(package)
+    is_in_place = (
+        target.name == WEIGHTS and target.parent.resolve() == package.resolve()
+    )
+    if not is_in_place:
+        check_output(target, "weights file", is_safetensors, [checkpoint, own])
+    elif checkpoint.name == WEIGHTS:  # a kept copy may be a second name of that file
+        check_not_input(own, [checkpoint])
     progress("reading")
-    tables = read_tables(checkpoint)
-    _check_files(checkpoint, own, target)
-    match = best_match(tables, {k for k, e in entries.items() if e["in_checkpoint"]})
-    carried = carry(match, entries, _stored(own))
+    carried = carry_in_its_layout(checkpoint, entries, _stored(own), layout)
     progress("writing")
-    table = WeightTable()
-    with replacing_file(target) as file:
-        write_safetensors(file, {k: table.read(t) for k, t in carried.stored.items()})
-    is_own = target.resolve() == own.resolve()
-    if is_own and (package / VERIFICATION).exists():
-        reason = f"the weights were replaced by those of {checkpoint.name}"
-        Report(NOT_VERIFIED, reason).record(package)
-    lines = list(_lines(carried, match, target))
-    if not is_own:
+
+    def is_own(file: Path) -> bool:
+        return is_sealed(file) or is_as_generated(file, WEIGHTS, manifest["files"])
+
+    reason = f"the weights were replaced by those of {checkpoint.name}"
+    report = Report(NOT_VERIFIED, reason)
+    with replacing_files(target, is_own=is_own) as replacement:
+        _write(replacement.new[0], carried.stored, entries)
+        # First, so that no interruption leaves the earlier verdict on new weights.
+        if is_in_place and (package / VERIFICATION).exists():
+            report.record(package)
+    lines = [*_lines(carried, target), *(f"{kept}." for kept in replacement.kept)]
+    if not is_in_place:
         lines.append(f"Use it with: load({str(target)!r})")
-    return Result("\n".join(lines), None)
+    return Result("\n".join(lines + report.notes), None)
 
 
-def _entries(package: Path) -> Entries:
-    entries = read_manifest(package).get("weights", {})
+def _write(file: Path, tensors: Tensors, entries: Entries) -> None:
+    table = WeightTable()
+    turned = [entry for entry in entries.values() if entry["transform"] == TRANSPOSE]
+    transposed = [key for entry in turned for key in entry["paddle_keys"]]
+    write_safetensors(file, {k: table.read(t) for k, t in tensors.items()}, transposed)
+
+
+def _entries(package: Path, manifest: dict[str, Any]) -> Entries:
+    entries = manifest.get("weights", {})
     if not any(entry["in_checkpoint"] for entry in entries.values()):
         raise ConversionError(
             f"{package} has no weights that a checkpoint names, as when its model was "
@@ -58,28 +77,16 @@ def _entries(package: Path) -> Entries:
     return entries
 
 
-def _check_files(checkpoint: Path, own: Path, target: Path) -> None:
-    if own.exists() and checkpoint.samefile(own):
-        raise UsageError(f"{checkpoint} is the package's own: pass PyTorch's weights")
-    if target.exists() and checkpoint.samefile(target):
-        raise UsageError(f"{target} is the checkpoint itself: choose another -o")
-    if target != own and target.is_file():
-        with target.open("rb") as file:
-            head = file.read(16)
-        if head and not is_safetensors(head):
-            raise ConversionError(f"{target} is no weights file: choose another -o")
-
-
 def _stored(file: Path) -> Tensors:
     """Nothing if the file was left out of version control, or is a pointer to it."""
     try:
         return safetensors.torch.load_file(file)
-    except (FileNotFoundError, safetensors.SafetensorError):
+    except (OSError, safetensors.SafetensorError):
         return {}
 
 
-def _lines(carried: Carried, match: Match, target: Path) -> Iterator[str]:
-    read = f", read {match}" if str(match) else ""
+def _lines(carried: Carried, target: Path) -> Iterator[str]:
+    read = f", read {carried.read}" if carried.read else ""
     yield f"Wrote {target}: {carried.replaced} tensors{read}."
     if carried.casts:
         yield f"Cast {', '.join(sorted(carried.casts))}."

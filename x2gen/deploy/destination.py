@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import json
 import os
 import shutil
-import tempfile
 from collections.abc import Sequence
+from operator import methodcaller
 from pathlib import Path
 
 from x2gen.errors import ConversionError, UsageError
+from x2gen.files.replacing import Kept, check_output, replacing_files
+from x2gen.files.seals import BLANK_SEAL, SEAL_KEY, file_hash, is_sealed, seal
 
 # The file that holds the graph comes last.
 SUFFIXES = {"inference": (".pdiparams", ".json"), "onnx": (".onnx",), "lite": (".nb",)}
 _PADDLE_GRAPH = b'{"base_code"'
+_WEIGHTS_KEY = "x2gen_weights_sha256"
 
 
 def format_of(prefix: str) -> str:
@@ -33,42 +37,48 @@ def targets(prefix: str, format_: str) -> list[Path]:
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise ConversionError(f"cannot write in {folder}: choose another prefix")
     for file in files:
-        if file.exists() and not _is_earlier_result(file):
-            raise ConversionError(
-                f"{file} is there, and is no exported model: choose another prefix"
-            )
+        start = _PADDLE_GRAPH if file.suffix == ".json" else b""
+        check_output(file, "exported model", methodcaller("startswith", start))
     return files
 
 
-def _is_earlier_result(file: Path) -> bool:
-    if not file.is_file():
-        return False
-    with file.open("rb") as opened:
-        return file.suffix != ".json" or opened.read(99).startswith(_PADDLE_GRAPH)
-
-
-def put(files: Sequence[Path], places: Sequence[Path]) -> list[Path]:
+def put(files: Sequence[Path], places: Sequence[Path]) -> tuple[list[Path], list[Kept]]:
     """Returns the places that hold a file: a model without weights has no .pdiparams."""
-    folder = places[0].parent
-    folder.mkdir(parents=True, exist_ok=True)
-    # Beside their places, so that the files arrive by renames.
-    with tempfile.TemporaryDirectory(prefix=".x2gen-", dir=folder) as name:
-        pairs = [pair for pair in zip(files, places) if pair[0].exists()]
-        new = [(Path(shutil.copy(file, name)), place) for file, place in pairs]
-        # The earlier graph leaves first, so that it never meets the new weights.
-        earlier = [place for place in places[::-1] if places[1:] and place.exists()]
-        old = [(place, Path(name, f"old{place.suffix}")) for place in earlier]
-        _rename_all(old + new)
-    return [place for _, place in new]
+    with replacing_files(*places, is_own=_is_own) as replacement:
+        for file, new in zip(files, replacement.new):
+            if file.exists():
+                shutil.copy(file, new)
+        _mark(replacement.new, places[-1].suffix)
+    return [place for place in places if place.exists()], replacement.kept
 
 
-def _rename_all(moves: list[tuple[Path, Path]]) -> None:
-    done = []
-    try:
-        for source, target in moves:
-            source.replace(target)
-            done.append((source, target))
-    except BaseException:
-        for source, target in reversed(done):
-            target.replace(source)
-        raise
+def _mark(files: Sequence[Path], suffix: str) -> None:
+    """Add a seal where the format's readers pass over it."""
+    graph = files[-1]
+    with graph.open("r+b") as file:
+        if suffix == ".json":
+            # A .pdiparams has no room for one, so its graph vouches for it.
+            weights = file_hash(files[0]) if files[0].exists() else ""
+            marks = {_WEIGHTS_KEY: weights, SEAL_KEY: BLANK_SEAL}
+            file.truncate(len(file.read().rstrip()) - 1)  # its closing brace
+            mark = b"," + json.dumps(marks).encode()[1:]
+        elif suffix == ".onnx":  # an entry of metadata_props
+            entry = _field(1, SEAL_KEY.encode()) + _field(2, BLANK_SEAL.encode())
+            mark = _field(14, entry)
+        else:  # Paddle Lite stops reading after the last weight
+            mark = BLANK_SEAL.encode()
+        file.seek(0, os.SEEK_END)
+        file.write(mark)
+    seal(graph)
+
+
+def _field(number: int, value: bytes) -> bytes:
+    """In protobuf's encoding, for fewer than 128 bytes."""
+    return bytes([number << 3 | 2, len(value)]) + value
+
+
+def _is_own(file: Path) -> bool:
+    if file.suffix != ".pdiparams":
+        return is_sealed(file)
+    graph = file.with_suffix(".json")
+    return graph.is_file() and file_hash(file).encode() in graph.read_bytes()

@@ -61,7 +61,8 @@ def export(request: Request, progress: Callable[[str], None]) -> Exported:
             progress("running the result")
             made = FORMATS[format_](graph, python)
             made.notes += notes
-            files = destination.put(made.files, files)
+            files, kept = destination.put(made.files, files)
+            made.notes += map(str, kept)
     except OSError as error:
         cause = error.strerror or error
         raise ConversionError(f"cannot write {request.prefix}: {cause}") from error

@@ -19,5 +19,9 @@ class Checks:
     page: Path | None = None
 
     @property
+    def files(self) -> list[Path]:
+        return [self.inputs] if isinstance(self.inputs, Path) else []
+
+    @property
     def has_tolerances(self) -> bool:
         return (self.rtol, self.atol) != (None, None)

@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 
+from x2gen.files.seals import file_hash
 from x2gen.ir import dtypes
 from x2gen.parser.limits import room_to_nest
 from x2gen.verify.arguments import Call, NoInputs
@@ -34,9 +35,8 @@ from x2gen.verify.spec import TensorSpec
 from x2gen.verify.stored import differing_weights
 from x2gen.verify.synthesis import plan_calls
 from x2gen.verify.worker.wire import Array
-from x2gen.writer.folder import replacing_file
-from x2gen.writer.manifest import edited_files, file_hash
-from x2gen.writer.package import WEIGHTS
+from x2gen.writer.manifest import WEIGHTS, edited_files
+from x2gen.writer.reports import write_page
 
 # A difference is put down to rounding if PyTorch's own is within this factor of it.
 _SENSITIVITY = 10
@@ -66,8 +66,7 @@ def verify_file(
     if checks.page:
         progress("writing the report")
         page = render_page(path, report, session, verification.aligned())
-        with replacing_file(checks.page) as file:
-            file.write_text(page, "utf-8", "backslashreplace")
+        report.notes += (f"{kept}." for kept in write_page(checks.page, page))
     return report
 
 

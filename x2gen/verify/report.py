@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from x2gen.errors import ConversionError
 from x2gen.verify.worker.wire import mapped
-from x2gen.writer.folder import VERIFICATION
+from x2gen.writer.reports import write_verdict
 
 VERIFIED, MISMATCHED, NOT_VERIFIED = "verified", "mismatched", "not verified"
 RANDOM = "the model draws random numbers"
@@ -109,10 +109,11 @@ class Report:
 
     def record(self, package: Path) -> None:
         try:
-            text = json.dumps(self.as_json(), indent=1) + "\n"
-            (package / VERIFICATION).write_text(text, encoding="utf-8")
-        except OSError as error:
-            self.notes.append(f"{VERIFICATION} was not written: {error.strerror}.")
+            self.notes += (
+                f"{kept}." for kept in write_verdict(package, self.as_json())
+            )
+        except ConversionError as error:
+            self.notes.append(f"the verdict was not stored: {error}.")
 
     def __str__(self) -> str:
         lines = [f"{self.verdict.capitalize()}: {self.summary}"]

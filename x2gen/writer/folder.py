@@ -10,18 +10,31 @@ from __future__ import annotations
 import errno
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from filelock import FileLock
-
 from x2gen.errors import ConversionError
-from x2gen.writer.manifest import MANIFEST, edited_files, read_manifest
+from x2gen.files.holding import holding, scratch_for, write_errors
+from x2gen.files.replacing import (
+    Kept,
+    check_not_input,
+    is_replaceable,
+    kept_names,
+    link,
+)
+from x2gen.writer.import_names import check_not_taken
+from x2gen.writer.manifest import (
+    edited_files,
+    generated_files,
+    is_as_generated,
+    read_manifest,
+)
 
-VERIFICATION = "verification.json"
 _BYTECODE = "__pycache__"
+_SHARED_FOLDERS = ("extra", _BYTECODE)  # the user's files may lie among generated ones
 
 
 @dataclass
@@ -34,7 +47,7 @@ class Stage:
 
     @property
     def work(self) -> Path:
-        return self.target.with_name(f".{self.target.name}.x2gen")
+        return scratch_for(self.target)
 
     @property
     def folder(self) -> Path:
@@ -51,7 +64,7 @@ class Stage:
     def check_replaceable(self) -> None:
         if self.force or not self.is_occupied:
             return
-        way_out = "choose another folder, or pass --force to replace it"
+        way_out = "choose another folder, or pass --force, which keeps your files"
         try:
             manifest = read_manifest(self.shown)
         except ConversionError as error:
@@ -62,13 +75,15 @@ class Stage:
                 f"({', '.join(edited)}): {way_out}"
             )
 
-    def commit(self) -> None:
+    def commit(self) -> list[Kept]:
         self.check_replaceable()  # again, since converting takes a while
+        kept = []
         if self.target.exists():
-            self._carry_over(Path(), self._generated())
+            kept = self._carry_over()
             shutil.copymode(self.target, self.folder)
             self.target.rename(self.backup)
         self.folder.rename(self.target)
+        return kept
 
     def recover(self) -> None:
         """Undo a swap that is half done, and remove what a run left."""
@@ -81,50 +96,69 @@ class Stage:
             self.backup.replace(self.target)
         shutil.rmtree(self.work, ignore_errors=True)
 
-    def _generated(self) -> set[str]:
-        try:
-            files = read_manifest(self.target)["files"]
-        except ConversionError:
-            return set()
-        return {*files, MANIFEST, VERIFICATION, _BYTECODE}
+    def generated(self) -> tuple[list[str], dict[str, str]]:
+        """The names of the earlier package's files, and the hashes that it records."""
+        with suppress(ConversionError):
+            manifest = read_manifest(self.target)
+            return generated_files(manifest), manifest["files"]
+        return [], {}
 
-    def _carry_over(self, inside: Path, generated: set[str]) -> None:
+    def _carry_over(self) -> list[Kept]:
         """Link the user's files into the new package, so that both hold them."""
-        for entry in sorted((self.target / inside).iterdir()):
-            name = inside / entry.name
-            is_folder = entry.is_dir() and not entry.is_symlink()
-            if name.as_posix() in generated:
-                continue
-            if is_folder and name == Path("extra"):
-                self._carry_over(name, generated)
-                continue
-            place = self._free_place(name)
-            place.parent.mkdir(exist_ok=True)
-            if is_folder:
-                shutil.copytree(entry, place, symlinks=True, copy_function=_link)
+        generated, hashes = self.generated()
+        in_the_way = []
+        for name in self._entries():
+            if name in generated:
+                is_own = partial(is_as_generated, name=name, hashes=hashes)
+                if not is_replaceable(self.target / name, is_own):
+                    in_the_way.append(name)
+            elif not os.path.lexists(self.folder / name):
+                self._carry(name, self.folder / name)
+            elif self.force:
+                in_the_way.append(name)
             else:
-                _link(entry, place)
+                raise ConversionError(
+                    f"{self.shown / name} is yours, and the package needs that name: "
+                    "move it, or pass --force to keep it under another"
+                )
+        kept = []
+        # Last, so that the copies which earlier runs kept have their names already.
+        places = kept_names([self.folder / name for name in in_the_way])
+        for name, place in zip(in_the_way, places):
+            self._carry(name, place)
+            copy = self.shown / place.relative_to(self.folder)
+            kept.append(Kept(self.shown / name, copy))
+        return kept
 
-    def _free_place(self, name: Path) -> Path:
-        place = self.folder / name
-        if os.path.lexists(place) and not self.force:
-            raise ConversionError(
-                f"{self.shown / name} is yours, and the package needs that name: "
-                f"move it, or pass --force to keep it as {name.name}.orig"
-            )
-        while os.path.lexists(place):
-            place = place.with_name(f"{place.name}.orig")
-        return place
+    def _entries(self) -> Iterator[str]:
+        for entry in sorted(self.target.iterdir()):
+            if entry.name not in _SHARED_FOLDERS or not _is_folder(entry):
+                yield entry.name
+                continue
+            for inner in sorted(entry.iterdir()):
+                if (entry.name, inner.suffix) != (_BYTECODE, ".pyc"):
+                    yield f"{entry.name}/{inner.name}"
+
+    def _carry(self, name: str, place: Path) -> None:
+        entry = self.target / name
+        place.parent.mkdir(exist_ok=True)
+        if _is_folder(entry):
+            shutil.copytree(entry, place, symlinks=True, copy_function=link)
+        else:
+            link(entry, place)
 
 
 @contextmanager
-def staging(target: Path, force: bool) -> Iterator[Stage]:
+def staging(target: Path, force: bool, inputs: Sequence[Path] = ()) -> Iterator[Stage]:
     """Hold the target for this run; another run into it waits."""
     stage = Stage(target, Path(os.path.realpath(target)), force)
-    with _write_errors(target):
+    check_not_taken(target)
+    with write_errors(target):
         _check_swappable(stage)
-        with _parents(stage.target), _locked(Path(f"{stage.work}.lock")):
+        with holding(stage.target):
             stage.recover()
+            for name in stage.generated()[0]:
+                check_not_input(target / name, inputs)
             stage.check_replaceable()
             try:
                 stage.folder.mkdir(parents=True)
@@ -133,39 +167,8 @@ def staging(target: Path, force: bool) -> Iterator[Stage]:
                 stage.recover()
 
 
-@contextmanager
-def replacing(target: Path, force: bool) -> Iterator[Path]:
-    """Yield an empty folder, which takes the target's place on success."""
-    with staging(target, force) as stage:
-        yield stage.folder
-        stage.commit()
-
-
-@contextmanager
-def replacing_file(target: Path) -> Iterator[Path]:
-    """Yield the path of a new file, which takes the target's place on success."""
-    if target.exists() and not target.is_file():  # a rename would replace a device
-        raise ConversionError(f"{target} is no ordinary file: choose another name")
-    new = target.with_name(f".{target.name}.x2gen")
-    with _write_errors(target), _parents(target), _locked(Path(f"{new}.lock")):
-        try:
-            yield new
-            if target.exists():
-                shutil.copymode(target, new)
-            new.replace(target)
-        finally:
-            new.unlink(missing_ok=True)
-
-
-@contextmanager
-def _write_errors(target: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
-        way_out = "free some space" if is_full else "choose a folder that you can write"
-        cause = error.strerror or error
-        raise ConversionError(f"cannot write {target}: {cause}; {way_out}") from error
+def _is_folder(path: Path) -> bool:
+    return path.is_dir() and not path.is_symlink()
 
 
 def _check_swappable(stage: Stage) -> None:
@@ -181,38 +184,3 @@ def _check_swappable(stage: Stage) -> None:
         )
     if not os.access(target, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-
-
-@contextmanager
-def _parents(target: Path) -> Iterator[None]:
-    """Make the folders above the target, and remove them if they stay empty."""
-    made = [parent for parent in target.parents if not parent.exists()]
-    try:
-        if made:
-            target.parent.mkdir(parents=True, exist_ok=True)
-        yield
-    finally:
-        with suppress(OSError):
-            for parent in made:
-                parent.rmdir()
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """The holder removes the file, so whoever waited on it locks a new one."""
-    while True:
-        with path.open("a") as waited_on, FileLock(path):
-            if os.fstat(waited_on.fileno()).st_nlink:
-                try:
-                    yield
-                finally:
-                    with suppress(OSError):
-                        path.unlink()
-                return
-
-
-def _link(source: str | Path, place: str | Path) -> None:
-    try:
-        os.link(source, place, follow_symlinks=False)
-    except (OSError, NotImplementedError):  # some file systems have no links
-        shutil.copy2(source, place, follow_symlinks=False)

@@ -2,37 +2,36 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 from x2gen.errors import ConversionError
+from x2gen.files.seals import has_hash, is_own_json, write_json
 from x2gen.source.members import Members
 from x2gen.version import __version__
 from x2gen.writer.weights import Layout, Placement
 
-MANIFEST = "x2gen.json"
+MANIFEST, VERIFICATION = "x2gen.json", "verification.json"
+WEIGHTS = "model.safetensors"
 FORMAT_VERSION = 1
+# The keys of the files that the first release wrote, which have no seal.
+_FIRST_KEYS = {
+    MANIFEST: "format_version tools source_sha256 dtype files weights renamed_layers",
+    VERIFICATION: "ok verdict reason inputs absolute_error relative_error divergence "
+    "unreached random stateful notes settings",
+}
 
 
-def file_hash(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        # Large pieces: beside a busy thread, each one waits for Python's lock.
-        while chunk := file.read(1 << 23):
-            digest.update(chunk)
-    return digest.hexdigest()
-
-
-def manifest_text(
+def write_manifest(
+    package: Path,
     source_hash: str,
     hashes: dict[str, str],
     layout: Layout,
     members: Members,
     as_float32: bool,
-) -> str:
+) -> None:
     manifest = {
         "format_version": FORMAT_VERSION,
         "tools": {
@@ -49,7 +48,7 @@ def manifest_text(
             if ".".join(module.path) != prefix[:-1]
         },
     }
-    return json.dumps(manifest, indent=1) + "\n"
+    write_json(package / MANIFEST, manifest)
 
 
 def _entry(place: Placement) -> dict[str, Any]:
@@ -79,9 +78,22 @@ def read_manifest(package: Path) -> dict[str, Any]:
     return manifest
 
 
+def generated_files(manifest: dict[str, Any]) -> list[str]:
+    return [*manifest["files"], MANIFEST, VERIFICATION]
+
+
+def is_as_generated(file: Path, name: str, hashes: dict[str, str]) -> bool:
+    """`name` is its path in the package, and `hashes` are the manifest's `files`."""
+    if name in _FIRST_KEYS:
+        return is_own_json(file, _FIRST_KEYS[name].split())
+    return name in hashes and has_hash(file, hashes[name])
+
+
 def edited_files(package: Path, manifest: dict[str, Any]) -> list[str]:
+    hashes = manifest["files"]
     return [
         name
-        for name, digest in manifest["files"].items()
-        if (package / name).is_file() and file_hash(package / name) != digest
+        for name in [*hashes, MANIFEST]
+        if (package / name).is_file()
+        and not is_as_generated(package / name, name, hashes)
     ]

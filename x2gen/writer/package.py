@@ -6,23 +6,23 @@ import ast
 import hashlib
 import re
 from collections.abc import Iterator
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from x2gen.emitters.expression import name
 from x2gen.emitters.helpers import with_dependencies
 from x2gen.emitters.registry import current
+from x2gen.files.seals import file_hash
 from x2gen.ir.program import Module, Program
 from x2gen.predictor_passes import UNSOUND_PASSES
 from x2gen.source.definitions import ClassSource, ModelSource
 from x2gen.source.members import Members
 from x2gen.writer.formatting import formatted
-from x2gen.writer.manifest import MANIFEST, manifest_text
+from x2gen.writer.manifest import WEIGHTS, write_manifest
 from x2gen.writer.rendering import python_module, render
 from x2gen.writer.weights import FORMATS, Layout, lay_out, write_safetensors
 
 OLDEST_PADDLE = (3, 2)
-WEIGHTS = "model.safetensors"
 
 
 def write_package(
@@ -33,6 +33,28 @@ def write_package(
     source_hash: Future[str],
 ) -> None:
     layout = lay_out(members)
+    # Writing and hashing the weights needs little of Python, and formatting much.
+    with ThreadPoolExecutor(1) as thread:
+        weights_hash = thread.submit(_write_weights, folder / WEIGHTS, layout)
+        files = _files(program, members, source, layout)
+        hashes = {WEIGHTS: weights_hash.result()}
+    for file, data in files.items():
+        (folder / file).parent.mkdir(exist_ok=True)
+        (folder / file).write_bytes(data)
+        hashes[file] = hashlib.sha256(data).hexdigest()
+    write_manifest(
+        folder, source_hash.result(), hashes, layout, members, program.as_float32
+    )
+
+
+def _write_weights(path: Path, layout: Layout) -> str:
+    write_safetensors(path, layout.stored, layout.transposed)
+    return file_hash(path)
+
+
+def _files(
+    program: Program, members: Members, source: ModelSource, layout: Layout
+) -> dict[str, bytes]:
     texts = _code(source)
     texts["__init__.py"] = _loader(source, layout, members)
     texts["README.md"] = render(
@@ -46,17 +68,7 @@ def write_package(
         has_helpers="_ops.py" in texts,
         has_extra=bool(program.extra_files),
     )
-    files = {file: text.encode() for file, text in texts.items()} | _extra_files(
-        program
-    )
-    hashes = {WEIGHTS: write_safetensors(folder / WEIGHTS, layout.stored)}
-    hashes |= {file: hashlib.sha256(data).hexdigest() for file, data in files.items()}
-    files[MANIFEST] = manifest_text(
-        source_hash.result(), hashes, layout, members, program.as_float32
-    ).encode()
-    for file, data in files.items():
-        (folder / file).parent.mkdir(exist_ok=True)
-        (folder / file).write_bytes(data)
+    return {file: text.encode() for file, text in texts.items()} | _extra_files(program)
 
 
 def _code(source: ModelSource) -> dict[str, str]:

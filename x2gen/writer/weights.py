@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import hashlib
-import itertools
 import json
 import struct
-from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from x2gen.files.seals import BLANK_SEAL, SEAL_KEY, seal
 from x2gen.ir.weights import Weight
 from x2gen.source.members import Members
 
@@ -32,7 +30,9 @@ FORMATS = {
     "complex128": "F64",
 }
 TRANSPOSE = "transpose"
-_PIECE_BYTES = 1 << 20
+TRANSPOSED_KEY = "x2gen_transposed"  # in the metadata of a weights file
+# Large pieces: beside a busy thread, each one waits for Python's lock.
+_PIECE_BYTES = 1 << 23
 
 
 @dataclass
@@ -62,6 +62,11 @@ class Layout:
         return found
 
     @property
+    def transposed(self) -> list[str]:
+        places = [p for p in self.placements.values() if p.transform == TRANSPOSE]
+        return [key for place in places for key in place.paddle_keys]
+
+    @property
     def parameters(self) -> dict[str, Weight]:
         places = self.placements.values()
         return {
@@ -87,14 +92,18 @@ def lay_out(members: Members) -> Layout:
     return layout
 
 
-def write_safetensors(path: Path, tensors: Mapping[str, Weight]) -> str:
-    """Write one tensor at a time, where the library would copy all. Returns the hash.
+def write_safetensors(
+    path: Path, tensors: Mapping[str, Weight], transposed: Iterable[str]
+) -> None:
+    """Write one tensor at a time, where the library would copy all.
 
     A complex tensor gets a last axis for its two parts.
     """
     # Widest first, so that each tensor is aligned.
     order = sorted(tensors, key=lambda key: -tensors[key].data.real.itemsize)
-    header, end = {}, 0
+    marks = {SEAL_KEY: BLANK_SEAL, TRANSPOSED_KEY: json.dumps(sorted(transposed))}
+    header: dict[str, Any] = {"__metadata__": marks}
+    end = 0
     for key in order:
         weight = tensors[key]
         shape = [*weight.shape, 2] if "complex" in weight.dtype else weight.shape
@@ -106,17 +115,11 @@ def write_safetensors(path: Path, tensors: Mapping[str, Weight]) -> str:
         }
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
-    digest = hashlib.sha256()
-    # Hashing costs as much as writing, so it runs one piece behind, on another thread.
-    with path.open("wb") as file, ThreadPoolExecutor(1) as hasher:
-        hashing = hasher.submit(digest.update, b"")
-        pieces = (piece for key in order for piece in _pieces(tensors[key].data))
-        for raw in itertools.chain([struct.pack("<Q", len(text)), text], pieces):
-            hashing.result()
-            hashing = hasher.submit(digest.update, raw)
-            file.write(raw)
-        hashing.result()
-    return digest.hexdigest()
+    with path.open("wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        for key in order:
+            file.writelines(_pieces(tensors[key].data))
+    seal(path)
 
 
 def _pieces(data: np.ndarray) -> Iterator[Any]:
