@@ -15,7 +15,7 @@ from x2gen.files.seals import file_hash
 from x2gen.ir.program import Program
 from x2gen.optimizer.pipeline import Pass, optimize
 from x2gen.parser.limits import room_to_nest
-from x2gen.parser.reading import read
+from x2gen.parser.reading import reading
 from x2gen.parser.saving import as_file
 from x2gen.plugins import loaded
 from x2gen.source.assembly import assemble
@@ -44,9 +44,13 @@ def write(
     """Convert the file at `path` into the empty `folder`."""
     if options.dtype not in (None, "float32"):
         raise ConversionError(f"dtype can only be float32, not {options.dtype}")
-    with room_to_nest(), loaded(options.plugins), ThreadPoolExecutor(1) as hasher:
-        progress("reading")
-        program = read(path)
+    progress("reading")
+    with (
+        room_to_nest(),
+        loaded(options.plugins),
+        reading(path) as program,
+        ThreadPoolExecutor(1) as hasher,
+    ):
         source_hash = hasher.submit(file_hash, path)
         program.as_float32 = options.dtype is not None
         program.allows_missing = options.allow_missing

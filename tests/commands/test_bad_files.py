@@ -3,16 +3,18 @@
 import io
 import zipfile
 from collections import OrderedDict
+from pathlib import Path
 
+import paddle
 import pytest
 import safetensors.torch
 import torch
 from support.command_line import converted, x2gen
-from support.conversions import from_text, save
+from support.conversions import from_text, new_folder, save
 from torch import nn
 
 from x2gen.optimizer.evaluation import MAX_FOLDED_LENGTH
-from x2gen.parser import limits
+from x2gen.parser import archive, limits
 
 # A ModelProto with ir_version 8, producer "pytorch" and an empty graph.
 ONNX = b"\x08\x08\x12\x07pytorch\x1a\x032.1:\x00"
@@ -37,6 +39,20 @@ def rewritten(path, ending, old, new):
             copy.writestr(name, data)
     assert changes
     return file.getvalue()
+
+
+def packaged():
+    file = io.BytesIO()
+    with torch.package.PackageExporter(file) as exporter:
+        exporter.extern("**")
+        exporter.save_pickle("model", "model.pkl", nn.Linear(3, 2))
+    return file.getvalue()
+
+
+def paddle_weights():
+    path = new_folder() / "model.pdparams"
+    paddle.save(paddle.nn.Linear(3, 2).state_dict(), str(path))
+    return path.read_bytes()
 
 
 def linear():
@@ -66,6 +82,8 @@ FILES = {
     ),
     "pickled nn.Module": lambda: saved(nn.Linear(3, 2)),
     "with torch.load": lambda: saved(nn.ReLU(), _use_new_zipfile_serialization=False),
+    "torch.package archive": packaged,
+    ".pdparams file": paddle_weights,
     "ONNX": lambda: ONNX,
     "safetensors": lambda: safetensors.torch.save({"w": torch.ones(1)}),
     "web page": lambda: b"<!DOCTYPE html><html>",
@@ -91,6 +109,81 @@ def test_a_wrong_file(cause, tmp_path):
     path.write_bytes(FILES[cause]())
     assert cause in refusal(path)
     assert cause in x2gen("inspect", path, status=1).stderr
+
+
+def in_form(form, model, path):
+    if form == "exported":
+        with path.open("wb") as file:
+            torch.export.save(torch.export.export(model, (torch.ones(2, 3),)), file)
+    elif form == "checkpoint":
+        torch.save(model.state_dict(), path)
+    else:
+        script = torch.jit.script(model.eval())
+        (torch.jit.freeze(script) if form == "frozen" else script).save(str(path))
+    return path
+
+
+def flip_a_bit(path, part):
+    data = bytearray(path.read_bytes())
+    data[data.index(part)] ^= 1
+    path.write_bytes(data)
+
+
+@pytest.mark.parametrize("form", ["scripted", "frozen", "exported"])
+def test_a_changed_bit_in_a_weight(form, tmp_path):
+    model = nn.Linear(3, 2)
+    path = in_form(form, model, tmp_path / "model.pt")
+    converted(path, "--no-verify")
+    flip_a_bit(path, model.bias.detach().numpy().tobytes())
+    assert "checksum" in refusal(path)
+    assert "checksum" in x2gen("inspect", path, status=1).stderr
+    assert "checksum" in x2gen("verify", path, tmp_path / "package", status=1).stderr
+
+
+def test_a_changed_bit_in_a_pickle():
+    path = linear()
+    flip_a_bit(path, b"weight")
+    assert "checksum" in refusal(path)
+
+
+@pytest.mark.parametrize("form", ["scripted", "checkpoint"])
+def test_a_changed_bit_in_new_weights(form, tmp_path):
+    package = converted(linear(), "--no-verify")["package"]
+    model = nn.Linear(3, 2)
+    path = in_form(form, model, tmp_path / "newer.pt")
+    flip_a_bit(path, model.bias.detach().numpy().tobytes())
+    assert "checksum" in x2gen("weights", path, package, status=1).stderr
+
+
+def test_a_file_that_was_saved_without_checksums(tmp_path):
+    path = tmp_path / "newer.pt"
+    with torch.utils.serialization.config.patch({"save.compute_crc32": False}):
+        torch.save(nn.Linear(3, 2).state_dict(), path)
+    assert zipfile.ZipFile(path).testzip()
+    x2gen("weights", path, converted(linear(), "--no-verify")["package"])
+
+
+def test_a_torch_that_cannot_read_torchscript(monkeypatch):
+    path = linear()
+    monkeypatch.delattr(torch._C, "import_ir_module")
+    message = refusal(path)
+    assert "no torch._C.import_ir_module" in message and "again" not in message
+
+
+@pytest.mark.parametrize("form", ["scripted", "exported"])
+def test_windows_never_hands_torch_a_path_beyond_ascii(form, tmp_path, monkeypatch):
+    def as_on_windows(function):
+        def checked(*args):
+            assert all(str(a).isascii() for a in args if isinstance(a, str | Path))
+            return function(*args)
+
+        return checked
+
+    path = in_form(form, nn.Linear(3, 2), tmp_path / "模型.pt")
+    monkeypatch.setattr(archive, "_IS_WINDOWS", True)
+    for owner, name in (torch._C, "import_ir_module"), (torch.export, "load"):
+        monkeypatch.setattr(owner, name, as_on_windows(getattr(owner, name)))
+    assert converted(path)["ok"]
 
 
 def test_a_missing_file_and_a_folder(tmp_path):

@@ -15,6 +15,7 @@ import torch
 
 from x2gen.errors import ConversionError
 from x2gen.parser.archive import open_archive
+from x2gen.parser.checksums import checking_sums
 from x2gen.parser.diagnosis import is_lfs_pointer, is_safetensors
 
 _MAX_WRAPPINGS = 3
@@ -42,10 +43,11 @@ def read_tables(path: Path) -> list[Table]:
         raise ConversionError(f"cannot read {path}: {error.strerror}") from None
     if is_lfs_pointer(head):
         raise ConversionError(f"{path} is a Git LFS pointer: run `git lfs pull`")
-    if _is_torchscript(path):
-        tables = [_script_table(path)]
-    else:
-        tables = list(_tables(_loaded(path, head), ()))
+    with checking_sums(path):
+        if _is_torchscript(path):
+            tables = [_script_table(path)]
+        else:
+            tables = list(_tables(_loaded(path, head), ()))
     if not any(table.tensors for table in tables):
         raise ConversionError(f"{path} holds no tensors by name: {_RESAVE}")
     if is_safetensors(head):

@@ -16,6 +16,11 @@ import torch
 from x2gen.errors import ConversionError
 from x2gen.parser.diagnosis import load_failure, wrong_file
 
+_IS_WINDOWS = sys.platform == "win32"
+# What the parser needs of `torch._C`. It has outlived `torch.jit.load`.
+_BINDINGS = """CompilationUnit import_ir_module import_ir_module_from_buffer Graph
+ParameterDict BufferDict ModuleDict""".split()
+
 
 @dataclass
 class Archive:
@@ -47,6 +52,11 @@ class Archive:
 def open_archive(path: Path) -> Archive:
     if problem := wrong_file(path):
         raise ConversionError(f"{path} {problem}")
+    if missing := [name for name in _BINDINGS if not hasattr(torch._C, name)]:
+        raise ConversionError(
+            f"{path} is TorchScript, which torch {torch.__version__} cannot read (it "
+            f"has no torch._C.{missing[0]}): run x2gen with torch 2.13 to 2.16"
+        )
     try:
         return _load(path)
     except Exception as error:  # the file's own code runs here, and damage is varied
@@ -56,10 +66,20 @@ def open_archive(path: Path) -> Archive:
     return open_archive(path)
 
 
+def torch_can_open(path: Path) -> bool:
+    """Whether torch's own code for archives finds a file by this path."""
+    return not _IS_WINDOWS or str(path).isascii()
+
+
 def _load(path: Path) -> Archive:
     unit = torch._C.CompilationUnit()
-    # A path, because torch takes four times the memory to read a file object.
-    module = torch._C.import_ir_module(unit, str(path), torch.device("cpu"), {}, False)
+    options: Any = torch.device("cpu"), {}, False
+    if torch_can_open(path):  # from bytes, torch takes four times the memory
+        module = torch._C.import_ir_module(unit, str(path), *options)
+    else:
+        module = torch._C.import_ir_module_from_buffer(
+            unit, path.read_bytes(), *options
+        )
     return Archive(path, unit, module)
 
 

@@ -12,10 +12,18 @@ from itertools import islice
 from pathlib import Path
 from typing import IO
 
-_SAVE = "torch.jit.trace(model.eval(), example).save('model.pt')"
+import torch
+
+CAN_SCRIPT = hasattr(getattr(torch, "jit", None), "trace")
+_SAVE = (
+    "torch.jit.trace(model.eval(), example).save('model.pt')"
+    if CAN_SCRIPT
+    else "torch.export.save(torch.export.export(model.eval(), (example,)), 'model.pt2')"
+)
 _FROM_WEIGHTS = f"build the model in Python, load the weights into it, then run {_SAVE}"
 _AGAIN = "download or save it again"
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
+_PADDLE_MARK = "StructuredToParameterName@@"  # a key of each saved state_dict
 _MAX_OPCODES = 100_000
 
 _UNKNOWN_OPERATOR = re.compile(r"Unknown builtin op: (\w+::\w+)")
@@ -80,6 +88,11 @@ def _archive(file: IO[bytes]) -> str | None:
             names = {name.partition("/")[2]: name for name in archive.namelist()}
             if "constants.pkl" in names:
                 return None
+            if ".data/extern_modules" in names:
+                return (
+                    "is a torch.package archive, not TorchScript: load the model with "
+                    f"torch.package.PackageImporter, then run {_SAVE}"
+                )
             if "data.pkl" in names:
                 with archive.open(names["data.pkl"]) as data:
                     return _saved_object(_pickled_words(data))
@@ -95,6 +108,11 @@ def _pickle(file: IO[bytes], head: bytes) -> str:
     for _ in range(3 if _LEGACY_MAGIC in head else 0):
         _pickled_words(file)
     words = _pickled_words(file)
+    if _PADDLE_MARK in words or file.name.endswith(".pdparams"):
+        return (
+            "is a .pdparams file, which holds weights that are Paddle's already: read "
+            "it with paddle.load. x2gen takes PyTorch's files"
+        )
     return _saved_object(words) if any("torch" in w for w in words) else _other(head)
 
 

@@ -13,32 +13,37 @@ from typing import Any
 import torch
 
 from x2gen.errors import ConversionError
+from x2gen.parser.archive import torch_can_open
+from x2gen.parser.borrowing import Loan, keeping_random_state
+from x2gen.parser.diagnosis import CAN_SCRIPT
 
 
 @contextmanager
 def as_file(source: Any, example_inputs: Any = None) -> Iterator[Path]:
-    if isinstance(source, str | os.PathLike):
-        yield Path(source)
-        return
-    with tempfile.TemporaryDirectory(prefix="x2gen-") as folder:
-        is_exported = isinstance(source, torch.export.ExportedProgram)
-        path = Path(folder) / ("model.pt2" if is_exported else "model.pt")
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore", FutureWarning)
-            warnings.simplefilter("ignore", DeprecationWarning)
-            if is_exported:
-                _save_exported(source, path)
-            else:
-                _save(source, example_inputs, path)
-        yield path
+    """Neither this nor the block changes the source, the example or a generator."""
+    with keeping_random_state():
+        if isinstance(source, str | os.PathLike):
+            yield Path(source)
+            return
+        with tempfile.TemporaryDirectory(prefix="x2gen-") as folder:
+            is_exported = isinstance(source, torch.export.ExportedProgram)
+            path = Path(folder) / ("model.pt2" if is_exported else "model.pt")
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore", FutureWarning)
+                warnings.simplefilter("ignore", DeprecationWarning)
+                if is_exported:
+                    _save_exported(source, path)
+                else:
+                    _save(source, example_inputs, path)
+            yield path
 
 
 def _save_exported(source: Any, path: Path) -> None:
     from x2gen.parser.exported.stand_ins import naming_classes
 
     try:
-        with naming_classes(source):
-            torch.export.save(source, path)
+        with naming_classes(source), path.open("wb") as file:
+            torch.export.save(source, file)
     except Exception as error:  # it fails in many ways on what it cannot serialise
         cause = str(error).partition("\n")[0][:200]
         raise ConversionError(
@@ -47,22 +52,38 @@ def _save_exported(source: Any, path: Path) -> None:
 
 
 def _save(source: Any, example_inputs: Any, path: Path) -> None:
-    if not isinstance(source, torch.nn.Module | torch.jit.ScriptFunction):
+    is_compiled = hasattr(source, "save_to_buffer")
+    if not is_compiled and not isinstance(source, torch.nn.Module):
         raise ConversionError(
             f"cannot convert a {type(source).__name__}: pass a path, a TorchScript "
             "module or function, an ExportedProgram, or a torch.nn.Module"
         )
+    if not is_compiled and not CAN_SCRIPT:
+        raise ConversionError(
+            f"torch {torch.__version__} can neither script nor trace a module: pass "
+            "torch.export.export(module, example_inputs) instead, or install "
+            "'torch<2.16'"
+        )
     try:
-        _compiled(source, example_inputs).save(str(path))
+        with Loan() as loan:
+            compiled = (
+                source if is_compiled else _compiled(source, example_inputs, loan)
+            )
+            if torch_can_open(path):
+                compiled.save(str(path))
+            else:
+                path.write_bytes(compiled.save_to_buffer())
     except Exception as error:  # the user's own code runs here, and may raise anything
         raise ConversionError(
             f"PyTorch cannot save the model as TorchScript: {error}"
         ) from error
 
 
-def _compiled(source: Any, example_inputs: Any) -> Any:
-    if isinstance(source, torch.jit.ScriptModule | torch.jit.ScriptFunction):
-        return source
+def _compiled(module: Any, example_inputs: Any, loan: Loan) -> Any:
+    loan.borrow(module)
     if example_inputs is None:
-        return torch.jit.script(source)
-    return torch.jit.trace(source, example_inputs, strict=False, check_trace=False)
+        return torch.jit.script(module)
+    example = loan.copy(example_inputs)
+    traced = torch.jit.trace(module, example, strict=False, check_trace=False)
+    loan.rewind(traced)
+    return traced

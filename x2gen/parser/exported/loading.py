@@ -16,7 +16,7 @@ from typing import Any
 import torch
 
 from x2gen.errors import ConversionError
-from x2gen.parser.archive import import_torchvision
+from x2gen.parser.archive import import_torchvision, torch_can_open
 from x2gen.parser.diagnosis import load_failure
 from x2gen.parser.exported.stand_ins import standing_in
 
@@ -33,7 +33,10 @@ def load_exported(path: Path) -> Any:
     _register_operators(path, text)
     try:
         with standing_in(json.loads(text)["graph_module"]), _quietly():
-            return torch.export.load(path)
+            if torch_can_open(path):
+                return torch.export.load(path)
+            with path.open("rb") as file:
+                return torch.export.load(file)
     except Exception as error:  # the file's pickles run here, and damage is varied
         raise ConversionError(f"{path} {_failure(error, text)}") from error
 

@@ -1,0 +1,138 @@
+"""Run the caller's module on copies of all that it holds, so that nothing changes.
+
+The modules themselves stay, since hooks and lambdas refer to them, and some cannot be
+copied. Each is given other attributes for a while.
+"""
+
+from __future__ import annotations
+
+import copy
+import random
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+
+@contextmanager
+def keeping_random_state() -> Iterator[None]:
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    with torch.random.fork_rng(gpus), ExitStack() as stack:
+        stack.callback(random.setstate, random.getstate())
+        stack.callback(np.random.set_state, np.random.get_state(legacy=False))
+        yield
+
+
+class Loan(ExitStack):
+    """Leaving it gives the modules their own attributes back."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.memo: dict[Any, Any] = {}
+        self.tensors: list[tuple[Any, Any, int]] = []  # original, copy, its version
+        self.slots: list[tuple[Any, str, Any]] = []  # of scripted modules, with copies
+
+    def borrow(self, root: Any) -> None:
+        modules = list(root.modules())
+        self.memo |= {id(module): module for module in modules}
+        for parameter in root.parameters():  # their own deepcopy shares no memory
+            if not torch.nn.parameter.is_lazy(parameter):
+                self.tensor(parameter)
+        for module in modules:
+            if isinstance(module, torch.jit.ScriptModule):
+                self.borrow_scripted(module._c)
+            else:
+                own = vars(module)
+                # A lazy module changes its class as well.
+                self.callback(object.__setattr__, module, "__class__", type(module))
+                self.callback(object.__setattr__, module, "__dict__", own)
+                object.__setattr__(module, "__dict__", self.copy(own))
+
+    def borrow_scripted(self, handle: Any) -> None:
+        slots = torch._C._jit_debug_module_iterators(handle)["named_attributes"]
+        for name, value in slots:
+            if isinstance(
+                value, torch.Tensor | list | tuple | dict | str | int | float
+            ):
+                self.callback(handle.setattr, name, value)
+                self.slots.append((handle, name, lent := self.copy(value)))
+                handle.setattr(name, lent)
+
+    def copy(self, value: Any) -> Any:
+        """A deep copy, in which what cannot be copied, such as a lock, is shared."""
+        known = len(self.memo)
+        try:
+            with _CopyingTensors(self.tensor):
+                return copy.deepcopy(value, self.memo)
+        except Exception:  # each class refuses in its own way
+            for key in list(self.memo)[known:]:  # some of these are half made
+                if not isinstance(self.memo[key], torch.Tensor) and key != "torch":
+                    del self.memo[key]
+        if type(value) is tuple:
+            return tuple(map(self.copy, value))
+        if not isinstance(value, dict | list):
+            return value
+        self.memo[id(value)] = made = copy.copy(value)
+        for key in value if isinstance(value, dict) else range(len(value)):
+            made[key] = self.copy(value[key])
+        return made
+
+    def tensor(self, original: Any) -> Any:
+        """With the same strides, and sharing memory as the originals do."""
+        if id(original) not in self.memo:
+            with torch.inference_mode(False):
+                made = copy.deepcopy(original.detach(), self.memo)
+                if isinstance(original, torch.nn.Parameter):
+                    made = torch.nn.Parameter(made, requires_grad=False)
+                    made.__class__ = type(original)
+                made.requires_grad_(original.requires_grad and original.is_leaf)
+            vars(made).update(vars(original))
+            self.memo[id(original)] = made
+            self.tensors.append((original, made, made._version))
+        return self.memo[id(original)]
+
+    def rewind(self, traced: Any) -> None:
+        """Undo the writes that the trace recorded, since it will make them again.
+
+        One through `.data` is neither recorded nor counted in the version, so it stays.
+        Nor is the update of a norm's statistics counted, though it is recorded.
+        """
+        statistics = {id(tensor) for tensor in _statistics(traced)}
+        for original, made, version in self.tensors:
+            is_written = made._version != version or id(made) in statistics
+            if is_written and made.shape == original.shape:
+                made.data.copy_(original.data)
+        for handle, name, value in self.slots:
+            handle.setattr(name, value)
+
+
+class _CopyingTensors(TorchFunctionMode):
+    """torch refuses to copy a computed tensor, such as the weight of `weight_norm`."""
+
+    def __init__(self, copier: Callable[[Any], Any]) -> None:
+        super().__init__()
+        self.copier = copier
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Any = (), keywords: Any = None
+    ) -> Any:
+        if function is torch.Tensor.__deepcopy__:
+            return self.copier(args[0])
+        return function(*args, **keywords or {})
+
+
+def _statistics(traced: Any) -> Iterator[Any]:
+    graph = traced.inlined_graph
+    for kind in ("aten::batch_norm", "aten::instance_norm"):
+        for node in graph.findAllNodes(kind):
+            yield from (_held(traced, node.inputsAt(index)) for index in (3, 4))
+
+
+def _held(root: Any, value: Any) -> Any:
+    node = value.node()
+    if node.kind() == "prim::GetAttr":
+        return getattr(_held(root, node.input()), node.s("name"), None)
+    return root if node.kind() == "prim::Param" else value.toIValue()
