@@ -1,4 +1,7 @@
-"""Save a small scripted model, with a loop that ends on its data, as ponder.pt."""
+"""Save a small scripted model, with a loop that ends on its data, as ponder.pt.
+
+It needs a torch before 2.16. The ponder.pt beside it is its output.
+"""
 
 import torch
 from torch import nn
