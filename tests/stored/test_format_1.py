@@ -9,6 +9,8 @@ from support.command_line import x2gen
 from support.conversions import assert_same, import_package, save, to_paddle
 from torch import nn
 
+STORED = Path(__file__).parent
+
 
 def network(seed):
     """Its weights are transposed, renamed, dropped and tied."""
@@ -23,7 +25,7 @@ def network(seed):
 
 @pytest.fixture
 def package(tmp_path):
-    return shutil.copytree(Path(__file__).with_name("format_1"), tmp_path / "package")
+    return shutil.copytree(STORED / "format_1", tmp_path / "package")
 
 
 def assert_computes(package, model):
@@ -38,10 +40,18 @@ def test_it_loads_and_verifies(package):
 
 def test_it_takes_new_weights(package, tmp_path):
     torch.save(network(1).state_dict(), tmp_path / "newer.pth")
-    x2gen("weights", tmp_path / "newer.pth", package)
+    assert "kept" not in x2gen("weights", tmp_path / "newer.pth", package).stdout
     assert_computes(package, network(1))
 
 
 def test_it_is_replaced_without_force(package):
+    shutil.copy(STORED / "format_1_verification.json", package / "verification.json")
     x2gen("convert", save(network(1)), "-o", package, "--no-verify")
     assert_computes(package, network(1))
+    assert not list(package.glob("*.orig"))
+
+
+def test_its_weights_go_into_a_new_package(package, tmp_path):
+    x2gen("convert", save(network(1)), "-o", tmp_path / "new", "--no-verify")
+    x2gen("weights", package / "model.safetensors", tmp_path / "new")
+    assert_computes(tmp_path / "new", network(0))
