@@ -9,6 +9,7 @@ from pathlib import Path
 
 from x2gen.deploy.capturing import Graph
 from x2gen.errors import ConversionError
+from x2gen.files.seals import BLANK_SEAL
 from x2gen.verify.process import Ended
 from x2gen.verify.worker.wire import Array
 
@@ -72,7 +73,7 @@ def as_lite(graph: Graph, python: str) -> Made:
         raise ConversionError(f"Paddle Lite cannot convert the model: {fault}")
     count = len(graph.places)
     made = Made([file], list(graph.inputs.tensors), list(map(str, range(count))))
-    ended = graph.run("to_lite", python, target="x86", count=count)
+    ended = graph.run("to_lite", python, target="x86", count=count, seal=BLANK_SEAL)
     if ended.death:
         made.notes = [
             "The file is for ARM, so it was not run. Nor could Paddle Lite run the "

@@ -26,6 +26,8 @@ def run(job: Job, say: Say) -> None:
     optimiser.set_optimize_out(f"{prefix}.{target}")
     optimiser.run()
     if job["calls"]:
+        with open(f"{prefix}.{target}.nb", "ab") as file:  # as the result will have
+            file.write(job["seal"].encode())
         config = lite.MobileConfig()
         config.set_model_from_file(f"{prefix}.{target}.nb")
         predictor = lite.create_paddle_predictor(config)
