@@ -1,28 +1,29 @@
 """Run the commands in this process, which saves importing torch and Paddle again."""
 
+import io
 import json
 import runpy
-from contextlib import nullcontext
+from contextlib import nullcontext, redirect_stderr
 from unittest import mock
 
 import safetensors.numpy
 from click.testing import CliRunner
 
+from x2gen.harness import package, process, wire
 from x2gen.resources import resource
-from x2gen.verify import process, session
-from x2gen.verify.worker import replay
 
 main = runpy.run_path(str(resource("cli.py")))["main"]
 
 
-def _replay_here(task, job, python, seconds):
+def _run_here(job, python, seconds):
     messages = []
-    replay.run(job, messages.append)
-    return process.Ended(messages)
+    with redirect_stderr(io.StringIO()):
+        wire.serve(job, messages.append)
+    return process.Ended(job, messages)
 
 
 def in_this_process():
-    return mock.patch.object(session, "run_worker", _replay_here)
+    return mock.patch.object(package, "run_worker", _run_here)
 
 
 def x2gen(*args, status=0, real_worker=False):

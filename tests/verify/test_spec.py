@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from x2gen.errors import UsageError
+from x2gen.harness.spec import TensorSpec, parse_spec, parse_tensor, split_name
 from x2gen.ir import dtypes
 from x2gen.ir.types import BOOL, FLOAT, INT, NONE, STR, TENSOR, Type, list_of, type_of
-from x2gen.verify.spec import TensorSpec, parse_spec, parse_tensor, split_name
 
 quick = settings(max_examples=100, deadline=None, derandomize=True, database=None)
 shapes = st.lists(st.none() | st.integers(0, 70), max_size=5).map(tuple)

@@ -9,7 +9,8 @@ from support.conversions import from_text, save
 from torch import nn
 
 import x2gen as api
-from x2gen.verify.worker import wire
+from x2gen.harness import wire
+from x2gen.harness.values import Array, named_tuple
 
 DOUBLE = "def f(x):\n  return x.float() * 2.0"
 DOUBLED = 'x.astype("float32") * 2.0'
@@ -171,7 +172,7 @@ def test_a_hang_is_a_result(monkeypatch):
 
 def test_a_message_that_is_cut_short_is_dropped(tmp_path):
     file = tmp_path / "messages"
-    wire.append(file, wire.named_tuple(["a"], [wire.Array(torch.ones(2).numpy(), "x")]))
+    wire.append(file, named_tuple(["a"], [Array(torch.ones(2).numpy(), "x")]))
     wire.append(file, "second" * 9)
     file.write_bytes(file.read_bytes()[:-9])
     (first,) = wire.read(file)

@@ -7,26 +7,29 @@ from dataclasses import replace
 from typing import Any
 
 from x2gen.commands.terminal import Progress, Result
-from x2gen.deploy.capturing import sizes
-from x2gen.deploy.flow import Exported, Request, export
+from x2gen.deploy.capturing import Graph
+from x2gen.deploy.flow import Request, export
+from x2gen.deploy.formats import Made
+from x2gen.deploy.inputs import sizes
 
 
 def export_package(request: Request, progress: Progress) -> Result:
-    exported = export(request, progress)
-    data = _as_json(exported)
-    return Result("\n".join(_lines(data, exported.graph.is_random)), data)
+    format_, graph, made = export(request, progress)
+    data = _as_json(format_, graph, made)
+    return Result("\n".join(_lines(data, graph.is_random)), data)
 
 
-def _as_json(exported: Exported) -> dict[str, Any]:
-    graph, made = exported.graph, exported.made
+def _as_json(format_: str, graph: Graph, made: Made) -> dict[str, Any]:
     tensors = graph.inputs.tensors
     unused = [name for name in tensors if name not in made.inputs]
     notes = [f"No output depends on {name}, so it is no input" for name in unused]
+    if graph.is_training:
+        notes += ["The package loads in training mode, and was exported in eval mode"]
     return {
-        "format": exported.format,
-        "files": sorted(map(str, exported.files)),
+        "format": format_,
+        "files": sorted(map(str, made.files)),
         "inputs": {n: str(replace(tensors[n], bounds=None)) for n in made.inputs},
-        "outputs": dict(zip(made.outputs, graph.places)),
+        "outputs": dict(zip(made.outputs, graph.expected[0])),
         "ran_in": made.ran_in or None,
         "ran_on": list(dict.fromkeys(map(sizes, graph.calls))) if made.ran_in else [],
         "relative_error": None if graph.is_random else made.error,

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from x2gen.deploy.capturing import Graph
+from x2gen.deploy.messages import Predict, Ran, RunLite, RunOnnx, Supported
 from x2gen.errors import ConversionError
 from x2gen.files.seals import BLANK_SEAL
-from x2gen.verify.process import Ended
-from x2gen.verify.worker.wire import Array
+from x2gen.harness.process import Ended
+from x2gen.harness.values import Array
 
 # How much of the model oneDNN runs, fastest first: the words for it, and the setting.
 _ONEDNN = {
@@ -36,68 +36,58 @@ def as_inference(graph: Graph, python: str) -> Made:
     """With the fastest settings that give right answers."""
     files = [graph.prefix.with_suffix(suffix) for suffix in (".pdiparams", ".json")]
     for onednn, (words, setting) in _ONEDNN.items():
-        ended = graph.run("predictor", python, onednn=onednn)
+        ended = graph.run(Predict, python, onednn)
         fault, error = _judge(graph, ended)
         if not fault:
-            inputs, outputs = ended.said("names")[0]
+            (ran,) = ended.said(Ran)
             note = f"Add {setting} to the predictor's settings: it fails otherwise"
             ran_in, notes = f"Paddle's predictor {words}", [note] if setting else []
-            return Made(files, inputs, outputs, ran_in, error, notes, onednn)
+            return Made(files, ran.inputs, ran.outputs, ran_in, error, notes, onednn)
     raise _refusal(graph, ended, "Paddle's predictor", fault)
 
 
 def as_onnx(graph: Graph, python: str) -> Made:
-    ended = graph.run("to_onnx", python)
+    ended = graph.run(RunOnnx, python)
     if "Due to the unsupported operators" in ended.output:
-        (supported,) = ended.said("supported")
-        lacking = [name for name in graph.operators if name not in supported]
+        (supported,) = ended.said(Supported)
+        lacking = [name for name in graph.operators if name not in supported.operators]
         _refuse_operators(graph, "paddle2onnx", [n for n in lacking if "." not in n])
     fault, error = _judge(graph, ended)
-    if fault and "running" not in ended.said("stage"):
-        raise ConversionError(f"paddle2onnx cannot convert the model: {fault}")
+    if ended.failure and ended.stage:
+        raise ConversionError(f"{ended.stage}: {fault}")
     if fault:
         raise _refusal(graph, ended, "onnxruntime", fault)
-    inputs, outputs = ended.said("names")[0]
+    (ran,) = ended.said(Ran)
     files = [graph.prefix.with_suffix(".onnx")]
-    return Made(files, inputs, outputs, "onnxruntime", error)
+    return Made(files, ran.inputs, ran.outputs, "onnxruntime", error)
 
 
 def as_lite(graph: Graph, python: str) -> Made:
     """A file for ARM does not run here. One for x86, from the same graph, stands in."""
     file = graph.prefix.with_suffix(".arm.nb")
-    ended = graph.run("to_lite", python, target="arm", calls=[])
+    ended = replace(graph, calls=[]).run(RunLite, python, "arm")
     if found := re.search("unsupported ops are:(.*)", ended.output):
         _refuse_operators(graph, "Paddle Lite", re.findall(r"\w+", found[1]))
-    if ended.death or not file.is_file():
+    if ended.failure or not file.is_file():
         fault = graph.package.fault(ended) or "it wrote no file"
         raise ConversionError(f"Paddle Lite cannot convert the model: {fault}")
-    count = len(graph.places)
+    count = len(graph.expected[0])
     made = Made([file], list(graph.inputs.tensors), list(map(str, range(count))))
-    ended = graph.run("to_lite", python, target="x86", count=count, seal=BLANK_SEAL)
-    if ended.death:
-        made.notes = [
-            "The file is for ARM, so it was not run. Nor could Paddle Lite run the "
-            f"graph on x86: the process {ended.death}. Check it on the device"
-        ]
-        return made
-    for outputs, expected in zip(ended.said("outputs"), graph.expected):
-        outputs[:] = map(_without_added_axis, outputs, expected)
+    ended = graph.run(RunLite, python, "x86", count, BLANK_SEAL)
+    note = "The file is for ARM, so it was not run{}. Check it on the device"
+    if ended.failure:
+        more = f". Nor could Paddle Lite run the graph on x86: {ended.failure}"
+        return replace(made, notes=[note.format(more)])
+    for got, want in zip(ended.said(Ran)[0].results, graph.expected):
+        got[:] = map(_without_added_axis, got, want.values())
     fault, made.error = _judge(graph, ended)
     if fault:
         raise _refusal(graph, ended, "Paddle Lite on x86", fault)
-    made.ran_in = "Paddle Lite on x86"
-    made.notes = [
-        "The file is for ARM, so it was not run: what ran is the same graph, "
-        "optimised for x86. Check it on the device"
-    ]
-    return made
+    more = ": what ran is the same graph, optimised for x86"
+    return replace(made, ran_in="Paddle Lite on x86", notes=[note.format(more)])
 
 
-FORMATS: dict[str, Callable[[Graph, str], Made]] = {
-    "inference": as_inference,
-    "onnx": as_onnx,
-    "lite": as_lite,
-}
+FORMATS = {"inference": as_inference, "onnx": as_onnx, "lite": as_lite}
 
 
 def _without_added_axis(got: Array, want: Array) -> Array:
@@ -110,7 +100,7 @@ def _judge(graph: Graph, ended: Ended) -> tuple[str, float]:
     """What is wrong, if anything is, and the largest error."""
     if fault := graph.package.fault(ended):
         return fault, 0.0
-    findings = list(graph.findings(ended.said("outputs")))
+    findings = list(graph.findings(ended.said(Ran)[0].results))
     problem = next((found.problem for found in findings if found.problem), "")
     return problem, max((found.relative for found in findings), default=0.0)
 

@@ -11,10 +11,18 @@ from typing import Any
 import numpy as np
 
 from x2gen.errors import UsageError
+from x2gen.harness.slots import (
+    Slot,
+    as_declared,
+    expected,
+    keys_given,
+    required,
+    spelled,
+    with_specs,
+)
+from x2gen.harness.spec import TensorSpec
+from x2gen.harness.values import Array
 from x2gen.ir.types import Type
-from x2gen.verify.slots import Slot, expected, required, with_specs
-from x2gen.verify.spec import TensorSpec
-from x2gen.verify.worker.wire import Array, named_tuple
 
 Shapes = list[list[int]]  # one for each input
 # For a free axis that is not the first. The small ones would not suit an image.
@@ -30,16 +38,18 @@ class Inputs:
     arguments: dict[str, Any] = field(default_factory=dict)
     tensors: dict[str, TensorSpec] = field(default_factory=dict)
 
-    @property
-    def is_free(self) -> bool:
-        return any(None in spec.shape for spec in self.tensors.values())
+    def is_resized(self, shapes: Shapes, taken: Shapes) -> bool:
+        """Whether every free axis has another size."""
+        axes = zip(self.tensors.values(), shapes, taken)
+        found = (size for spec, *both in axes for size in zip(spec.shape, *both))
+        return all(new != old for given, new, old in found if given is None)
 
     def shapes(self, batches: Sequence[int]) -> list[Shapes]:
         """To be tried in turn. Last come those where a first axis is no batch."""
         specs = self.tensors.values()
-        sizes = _SIDES if any(len(spec.shape) > 3 for spec in specs) else _LENGTHS
+        usual = _SIDES if any(len(spec.shape) > 3 for spec in specs) else _LENGTHS
         found: list[Shapes] = []
-        for first, other in [*itertools.product(batches, sizes), *zip(sizes, sizes)]:
+        for first, other in [*itertools.product(batches, usual), *zip(usual, usual)]:
             shapes = [list(_sized(spec, first, other)) for spec in specs]
             is_small = max(map(math.prod, shapes)) <= _MAX_ELEMENTS or other < 100
             if shapes not in found and is_small:
@@ -47,13 +57,14 @@ class Inputs:
         return found
 
 
+def sizes(call: dict[str, Array]) -> str:
+    shapes = ("x".join(map(str, array.data.shape)) or "[]" for array in call.values())
+    return " ".join(f"{name}={shape}" for name, shape in zip(call, shapes))
+
+
 def _sized(spec: TensorSpec, first: int, other: int) -> Iterator[int]:
     for axis, size in enumerate(spec.shape):
         yield size if size is not None else other if axis else first
-
-
-def declared_type(kind: str, members: list[Any], fields: tuple[str, ...]) -> Type:
-    return Type(kind, tuple(declared_type(*member) for member in members), "", fields)
 
 
 def match_inputs(
@@ -66,9 +77,9 @@ def match_inputs(
     def value(slot: Slot, type_: Type, spec: TensorSpec | None) -> Any:
         found: Any = given.get(slot, spec)
         if slot in given and not isinstance(found, TensorSpec):
-            return float(found) if type_.kind == "float" else found
-        type_, name = required(type_), ".".join(map(str, slot))
-        keys = [s[len(slot)] for s in given if s[:-1][: len(slot)] == slot]
+            return as_declared(found, type_)
+        type_, name = required(type_), spelled(slot)
+        keys = keys_given(given, slot)
         if not found and not keys or type_.kind == "dict" and not keys:
             part = ".KEY" * (type_.kind == "dict")
             raise UsageError(f"give --input {name}{part}=...: {expected(types)}")
@@ -80,7 +91,7 @@ def match_inputs(
             return [value((*slot, i), type_.args[0], found) for i in indices]
         if type_.kind == "tuple":
             items = [value((*slot, i), t, found) for i, t in enumerate(type_.args)]
-            return named_tuple(type_.fields, items) if type_.fields else tuple(items)
+            return as_declared(items, type_)
         if type_.kind not in ("tensor", "any"):
             raise UsageError(f"give --input {name}=VALUE: it is a {type_}")
         inputs.tensors[name] = replace(found, dtype=found.dtype or dtype)

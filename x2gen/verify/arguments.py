@@ -6,17 +6,18 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import torch
 
+from x2gen.harness.slots import Slot, as_declared, keys_given, spelled
+from x2gen.harness.spec import TensorSpec
 from x2gen.ir.graph import Function
 from x2gen.ir.types import NONE, Type
 from x2gen.verify.candidates import plain_values, tensor_guesses
 from x2gen.verify.demands import ITEM, Demands
 from x2gen.verify.given import arguments_of
-from x2gen.verify.guesses import USUAL_SIZES, Free, draw, other_size
-from x2gen.verify.slots import Slot
-from x2gen.verify.spec import TensorSpec
-from x2gen.verify.worker.wire import named_tuple
+from x2gen.verify.guesses import USUAL_SIZES, Free, drawn, other_size
+from x2gen.verify.messages import Call
 
 POSITIVE = "positive"  # the choice between normal values and small positive ones
 _ABSENT: Any = object()
@@ -24,13 +25,6 @@ _ABSENT: Any = object()
 
 class NoInputs(Exception):
     """No inputs were found. The message says why, and what the user can do."""
-
-
-@dataclass
-class Call:
-    method: str
-    args: dict[str, Any]  # passed by position; the names are for people
-    keywords: dict[str, Any]
 
 
 @dataclass
@@ -57,7 +51,7 @@ class Builder:
 
     def call(self) -> Call:
         method = self.clues.method
-        self.generator = torch.Generator().manual_seed(self.seed)
+        self.generator = np.random.default_rng(self.seed)
         call = Call(method.name, {}, {})
         types = arguments_of(method)
         for index, (name, type_) in enumerate(types.items()):
@@ -81,7 +75,7 @@ class Builder:
         """`like` is `slot` as demands know it, where a list's items are all one."""
         given = self.clues.given.get(slot, spec or _ABSENT)
         if given is not _ABSENT and not isinstance(given, TensorSpec):
-            return _as_declared(given, type_)
+            return as_declared(given, type_)
         spec = None if given is _ABSENT else given
         if type_.kind == "union":
             if traced is None and not spec:
@@ -98,7 +92,7 @@ class Builder:
         options = plain_values(like, type_, self.clues.demands)
         if not options:
             raise NoInputs(f"x2gen cannot make up the argument {slot[0]}, a {type_}")
-        self.flags.append(f"--input {_spelled(slot)}=VALUE")
+        self.flags.append(f"--input {spelled(slot)}=VALUE")
         is_traced = traced is not _ABSENT and not isinstance(traced, TensorSpec)
         return self.pick(("value", like), [traced] if is_traced else options)
 
@@ -108,7 +102,7 @@ class Builder:
         if isinstance(traced, list | tuple):
             traced = dict(enumerate(traced))
         traced = traced if isinstance(traced, dict) else {}
-        given = [s[len(slot)] for s in self.clues.given if s[:-1][: len(slot)] == slot]
+        given = keys_given(self.clues.given, slot)
         read = self.clues.demands.keys.get(like, [])
         keys: Any = range(len(type_.args))
         if type_.kind == "list":
@@ -131,7 +125,7 @@ class Builder:
             )
             for key in keys
         }
-        return items if type_.kind == "dict" else _as_declared([*items.values()], type_)
+        return items if type_.kind == "dict" else as_declared([*items.values()], type_)
 
     def tensor(
         self, slot: Slot, like: Slot, spec: TensorSpec | None, traced: Any
@@ -145,10 +139,10 @@ class Builder:
             known = tuple(None if isinstance(s, Free) else s for s in guess.shape)
             is_demanded = clues.demands.tensors.get(like) or traced is not _ABSENT
             text = TensorSpec(known, guess.dtype) if is_demanded else "SHAPE:DTYPE"
-            self.flags.append(f"--input {_spelled(slot)}={text}")
+            self.flags.append(f"--input {spelled(slot)}={text}")
         is_open = not (guess.bounds or guess.is_mask)
         positive = is_open and self.pick(POSITIVE, [False, True])
-        return draw(guess, shape, positive, self.generator)
+        return drawn(guess, shape, positive, self.generator)
 
     def size(self, size: int | Free) -> int:
         if not isinstance(size, Free):
@@ -167,25 +161,3 @@ class Builder:
         start, end = {"batch": (0, 2), "length": (1, 3)}.get(axis, (2, None))
         is_free = any(None in shape[start : start + 1] for shape in map(tuple, shapes))
         return [] if is_free else [n for s in shapes for n in s[start:end] if n]
-
-
-def _spelled(slot: Slot) -> str:
-    return ".".join(map(str, slot))
-
-
-def _as_declared(value: Any, type_: Type) -> Any:
-    """Convert as TorchScript would on a call, since Python will not."""
-    members = [member for member in type_.args if member != NONE]
-    if type_.kind == "union" and len(members) == 1:
-        return _as_declared(value, members[0])
-    if type_.kind in ("int", "float", "bool") and isinstance(value, torch.Tensor):
-        value = value.item() if value.numel() == 1 else value
-    if type_.kind == "float" and isinstance(value, int):
-        return float(value)
-    if type_.kind == "list" and isinstance(value, list | tuple):
-        return [_as_declared(item, type_.args[0]) for item in value]
-    if type_.kind == "tuple" and isinstance(value, list | tuple):
-        if len(value) == len(type_.args):
-            items = tuple(map(_as_declared, value, type_.args))
-            return named_tuple(type_.fields, items) if type_.fields else items
-    return value

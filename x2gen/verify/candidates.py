@@ -6,12 +6,12 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from x2gen.harness.slots import Slot
+from x2gen.harness.spec import TensorSpec
 from x2gen.ir import dtypes
 from x2gen.ir.types import Type
 from x2gen.verify.demands import Demands
 from x2gen.verify.guesses import BATCH, LENGTH, LENGTH_BOUNDS, SIDES, Free, Guess
-from x2gen.verify.slots import Slot
-from x2gen.verify.spec import TensorSpec
 
 _IMAGE = SIDES[2]
 _ANY_SHAPES = [

@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 
+from x2gen.harness.comparison import relative_error
+from x2gen.harness.values import Array, leaves, sketch
 from x2gen.ir.source import Source
-from x2gen.verify.comparison import relative_error
+from x2gen.verify.messages import Recording, Step
 from x2gen.verify.reference import ARGUMENT, as_arrays
-from x2gen.verify.worker.wire import Array, leaves, sketch
+from x2gen.verify.report import Divergence
 
 # The relative error that one operator's rounding stays near.
 _ROUNDING = {"float32": 5e-7, "float16": 5e-4, "bfloat16": 4e-3, "int8": 5e-4}
@@ -25,20 +27,6 @@ _UNRELATED = 0.1  # past this error, two tensors may not be counterparts at all
 _COARSE_SIZE = 31
 _CLOSEST = 4
 _MAX_VALUES, _MAX_BYTES = 100_000, 1 << 29
-
-
-@dataclass
-class Step:
-    """A tensor that Paddle computed. `inputs` are the steps that it was made from."""
-
-    path: str
-    line: int | None
-    is_layer: bool
-    shape: tuple[int, ...]
-    sketch: np.ndarray
-    inputs: list[int]
-    error: float = math.inf
-    partner: int = -1  # the closest of PyTorch's values
 
 
 @dataclass
@@ -55,23 +43,13 @@ class TorchValue:
         )
 
 
-@dataclass
-class Culprit:
-    step: Step
-    is_jump: bool
-    input_error: float
-    error: float
-    counterpart: TorchValue | None
-    is_detour: bool = False  # the step is right, but PyTorch takes other ones
-
-
 class Alignment:
     """Give `watch` every value that PyTorch computes, then call `pair`."""
 
-    def __init__(self, recording: dict[str, Any], precision: str) -> None:
-        self.steps = [Step(**step) for step in recording["steps"]]
-        self.ends: list[int] = recording["ends"]
-        self.layers: dict[str, dict[str, Any]] = recording["layers"]
+    def __init__(self, recording: Recording, precision: str) -> None:
+        self.blamed: Step | None = None  # by `culprit`
+        self.steps, self.ends = recording.steps, recording.ends
+        self.layers = recording.layers
         self.rounding = _ROUNDING[precision]
         self.notable = 10 * _JUMP * self.rounding
         self.values: list[TorchValue] = []
@@ -127,7 +105,7 @@ class Alignment:
                 found |= {n for n in step.inputs if self.steps[n].error > _UNRELATED}
         return found
 
-    def culprit(self) -> Culprit | None:
+    def culprit(self) -> Divergence | None:
         """The first jump, or else the place where drift has grown most of the way."""
         scaffolding = self.scaffolding()
         leading = self.leading_to_the_end()
@@ -155,11 +133,28 @@ class Alignment:
             step = self.steps[index]
             if detour := self.detour(step, index in jumps):
                 return detour
-            error, counterpart = self.counterpart(step, index in jumps)
-            return Culprit(step, index in jumps, before[index], error, counterpart)
+            return self.wrong_step(step, index in jumps, before[index])
         return self.early_end()
 
-    def detour(self, step: Step, is_jump: bool) -> Culprit | None:
+    def wrong_step(self, step: Step, is_jump: bool, input_error: float) -> Divergence:
+        error, theirs = self.counterpart(step, is_jump)
+        found = self.blame("jump" if is_jump else "drift", step, step.path, theirs)
+        found.error, found.input_error = error, input_error
+        found.built_line = self.layers[step.path].built if step.is_layer else None
+        if theirs and theirs.shape != step.shape:
+            found.shapes = f"has shape {list(step.shape)}, not {list(theirs.shape)}"
+        elif math.isinf(error):
+            found.shapes = "is like none of PyTorch's, or has NaN or infinity"
+        return found
+
+    def blame(
+        self, kind: str, step: Step, module: str, theirs: TorchValue | None
+    ) -> Divergence:
+        self.blamed = step
+        source = f"{theirs.source}  {theirs.source.text}".strip() if theirs else ""
+        return Divergence(kind, module, step.line, source=source)
+
+    def detour(self, step: Step, is_jump: bool) -> Divergence | None:
         """A layer is not at fault if PyTorch gives it another input, or none."""
         if step.error <= self.notable and not is_jump:
             return self.early_end()
@@ -177,15 +172,16 @@ class Alignment:
             return None
         is_extra = calls[-1] < given.partner
         left_out = None if is_extra else self.left_out(given.partner)
-        return Culprit(step, False, given.error, step.error, left_out, True)
+        module = left_out.path if left_out else step.path.rpartition(".")[0]
+        return self.blame("detour", step, module, left_out)
 
-    def early_end(self) -> Culprit | None:
+    def early_end(self) -> Divergence | None:
         """The result is one of PyTorch's values, but PyTorch goes on from it."""
         ends = [self.steps[n] for n in self.ends if n < len(self.steps)]
         last = max(ends, key=lambda step: step.partner, default=None)
         if last and last.error <= self.notable and not self.is_full:
             if left_out := self.left_out(last.partner):
-                return Culprit(last, False, last.error, last.error, left_out, True)
+                return self.blame("detour", last, left_out.path, left_out)
         return None
 
     def left_out(self, start: int) -> TorchValue | None:

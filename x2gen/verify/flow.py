@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from itertools import chain, islice
 from pathlib import Path
@@ -11,15 +10,19 @@ from typing import Any
 import torch
 
 from x2gen.files.seals import file_hash
+from x2gen.harness.comparison import Finding, Tolerance, compare, has_nan
+from x2gen.harness.process import Ended
+from x2gen.harness.spec import TensorSpec
+from x2gen.harness.values import Array
+from x2gen.harness.wire import Started
 from x2gen.ir import dtypes
 from x2gen.parser.limits import room_to_nest
-from x2gen.verify.arguments import Call, NoInputs
+from x2gen.verify.arguments import NoInputs
 from x2gen.verify.checks import Checks
-from x2gen.verify.comparison import Finding, Tolerance, compare, has_nan
 from x2gen.verify.coverage import unreached
-from x2gen.verify.divergence import Alignment, TorchValue
+from x2gen.verify.divergence import Alignment
+from x2gen.verify.messages import Call, Returned
 from x2gen.verify.page import render_page
-from x2gen.verify.process import Ended
 from x2gen.verify.quantised import allowances
 from x2gen.verify.reference import Outcome, Rejected
 from x2gen.verify.report import (
@@ -31,10 +34,8 @@ from x2gen.verify.report import (
     Report,
 )
 from x2gen.verify.session import Session
-from x2gen.verify.spec import TensorSpec
 from x2gen.verify.stored import differing_weights
 from x2gen.verify.synthesis import plan_calls
-from x2gen.verify.worker.wire import Array
 from x2gen.writer.manifest import WEIGHTS, edited_files
 from x2gen.writer.reports import write_page
 
@@ -58,6 +59,9 @@ def verify_file(
     is_another = session.manifest.get("source_sha256") != file_hash(path)
     if report.ok and (is_another or WEIGHTS in edited):
         verification.check_weights(edited)
+    if found := report.divergence:
+        found.code = session.package.code_at(found.line)
+        found.built_code = session.package.code_at(found.built_line)
     if is_another:
         report.notes.append("the package was converted from another file than this.")
     if edited:
@@ -101,7 +105,7 @@ class _Verification:
 
     def findings(self, ended: Ended) -> list[list[Finding]]:
         """For each call that the package answered."""
-        pairs = zip(ended.said("result"), self.outcomes)
+        pairs = zip(ended.said(Returned), self.outcomes)
         return [_compared(got, want, self.session.tolerance) for got, want in pairs]
 
     def measure(self, calls: list[list[Finding]]) -> None:
@@ -115,12 +119,14 @@ class _Verification:
         entries = session.entries()
         for method in entries:
             try:
-                plan = plan_calls(session.clues(method), session.reference)
+                outcomes, is_stateful = plan_calls(
+                    session.clues(method), session.reference
+                )
             except NoInputs as error:
                 failures.append(str(error))
             else:
-                self.outcomes += plan.outcomes
-                report.stateful |= plan.is_stateful
+                self.outcomes += outcomes
+                report.stateful |= is_stateful
         if report.stateful and entries[1:]:  # each was planned from a fresh state
             session.reference.reload()
             calls, self.outcomes = [o.call for o in self.outcomes], []
@@ -140,16 +146,15 @@ class _Verification:
 
     def judge(self, ended: Ended, calls: list[list[Finding]]) -> None:
         session, report = self.session, self.report
-        if not ended.said("paddle"):
-            cause = [*ended.said("unavailable"), f"its process {ended.death}"][0]
+        if not ended.said(Started):
             report.reason = (
-                f"Paddle did not start in {session.python} on {session.checks.device}: "
-                f"{cause}. Check --python and --device"
+                f"Paddle did not start in {session.package.python} on "
+                f"{session.checks.device}: {ended.failure}. Check --python and --device"
             )
             return
         report.settings = {
             "torch": str(torch.__version__),
-            "paddle": ended.said("paddle")[0],
+            "paddle": ended.said(Started)[0].version,
             "device": session.checks.device,
             "precision": session.tolerance.precision,
             "rtol": session.tolerance.rtol,
@@ -158,11 +163,9 @@ class _Verification:
         self.is_recordable = not ended.death
         self.measure(calls)
         for index, call in enumerate(calls):
-            wrong = [
-                f for f in call if f.problem and (f.is_of_type or not report.random)
-            ]
-            if wrong:
-                return self.differs(index, wrong[0])
+            for finding in call:
+                if finding.problem and (finding.is_of_type or not report.random):
+                    return self.differs(index, finding)
         if len(calls) < len(self.outcomes):
             return self.fails(len(calls), ended)
         self.agrees(list(chain(*calls)))
@@ -170,7 +173,7 @@ class _Verification:
     def check_weights(self, edited: list[str]) -> None:
         """Where the code was edited too, other weights may be meant."""
         session, report = self.session, self.report
-        entries, file = session.manifest["weights"], session.package / WEIGHTS
+        entries, file = session.manifest["weights"], session.package.folder / WEIGHTS
         found = differing_weights(session.program, file, entries, session.tolerance)
         for module, problem in islice(found, 1):
             problem += ", though the results on these inputs agree"
@@ -225,19 +228,16 @@ class _Verification:
         report = self.report
         report.verdict = MISMATCHED
         report.absolute_error = report.relative_error = None
-        cause, line = f"the Paddle process {ended.death}", ended.line
-        for raised in ended.said("raised"):
-            cause, line = f"the package raises {raised['error']}", raised["line"]
-            if "has no Paddle code yet" in cause:  # left by --allow-missing
-                report.verdict, self.is_recordable = NOT_VERIFIED, False
+        cause, line = ended.failure, ended.line
+        cause = cause if ended.death else f"the package raises {cause}"
+        if "has no Paddle code yet" in cause:  # left by --allow-missing
+            report.verdict, self.is_recordable = NOT_VERIFIED, False
         report.reason = f"{self.in_call(index) if index else ''}{cause}"
         found = None if report.random else self.first_divergence(index)
         if found and found.kind == "jump":
             report.divergence = found
         elif line:
-            report.divergence = Divergence(
-                "failure", "", line, self.session.code_at(line)
-            )
+            report.divergence = Divergence("failure", "", line)
 
     def in_call(self, index: int) -> str:
         return f"in call {index + 1}, " if self.outcomes[1:] else ""
@@ -252,14 +252,9 @@ class _Verification:
             shaken = session.reference.run_shaken([o.call for o in self.outcomes])
         except Rejected:
             return 0.0
-        return max(
-            finding.relative
-            for one, other in zip(shaken, self.outcomes)
-            for finding in [
-                Finding(),
-                *compare(one.result, other.result, Tolerance(), ""),
-            ]
-        )
+        moved, own = ([o.result for o in each] for each in (shaken, self.outcomes))
+        found = compare(moved, own, Tolerance(), "")
+        return max((finding.relative for finding in found), default=0.0)
 
     def aligned(self, index: int = 0) -> Alignment | None:
         if self.is_recordable:
@@ -271,50 +266,16 @@ class _Verification:
 
     def first_divergence(self, index: int) -> Divergence | None:
         alignment = self.aligned(index)
-        culprit = alignment.culprit() if alignment else None
-        if not alignment or not culprit:
-            return None
-        step, counterpart = culprit.step, culprit.counterpart
-        if culprit.is_detour:
-            caller = step.path.rpartition(".")[0] if step.is_layer else step.path
-            module = counterpart.path if counterpart else caller
-            code = self.session.code_at(step.line)
-            return Divergence(
-                "detour", module, step.line, code, source=_source(counterpart)
-            )
-        built = alignment.layers[step.path]["built"] if step.is_layer else None
-        found = Divergence(
-            "jump" if culprit.is_jump else "drift",
-            step.path,
-            step.line,
-            self.session.code_at(step.line),
-            built,
-            self.session.code_at(built),
-            source=_source(counterpart),
-            error=culprit.error,
-            input_error=culprit.input_error,
-        )
-        if counterpart and counterpart.shape != step.shape:
-            found.shapes = (
-                f"has shape {list(step.shape)}, not {list(counterpart.shape)}"
-            )
-        elif math.isinf(culprit.error):
-            found.shapes = "is like none of PyTorch's, or has NaN or infinity"
-        return found
+        return alignment.culprit() if alignment else None
 
 
-def _source(value: TorchValue | None) -> str:
-    return f"{value.source}  {value.source.text}".strip() if value else ""
-
-
-def _compared(got: Any, want: Outcome, tolerance: Tolerance) -> list[Finding]:
-    result, args_after = got
-    findings = list(compare(result, want.result, tolerance, "the result"))
+def _compared(got: Returned, want: Outcome, tolerance: Tolerance) -> list[Finding]:
+    findings = list(compare(got.result, want.result, tolerance, "the result"))
     for name, expected in want.args_after.items():
         # TorchScript works on a copy of a list or dict, but on the same tensors.
         if isinstance(expected, Array):
             at = f"the argument {name}, after the call,"
-            findings += compare(args_after[name], expected, tolerance, at)
+            findings += compare(got.args_after[name], expected, tolerance, at)
     return findings
 
 

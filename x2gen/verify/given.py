@@ -11,10 +11,11 @@ import numpy as np
 import torch
 
 from x2gen.errors import UsageError
+from x2gen.harness.slots import Slot, expected, find_slot, required, with_specs
+from x2gen.harness.values import mapped
 from x2gen.ir.graph import Function
 from x2gen.ir.types import Type
 from x2gen.verify.input_files import read_inputs
-from x2gen.verify.slots import Slot, expected, find_slot, required, with_specs
 
 
 def arguments_of(method: Function) -> dict[str, Type]:
@@ -28,7 +29,7 @@ def given_arguments(
     types = arguments_of(method)
     if isinstance(inputs, str | os.PathLike):
         inputs = read_inputs(Path(inputs))
-    found = {} if inputs is None else _by_name(_as_torch(inputs), types)
+    found = {} if inputs is None else _by_name(mapped(inputs, _as_torch), types)
     values = {find_slot(name, types)[0]: value for name, value in found.items()}
     return with_specs(values, specs, types)
 
@@ -50,10 +51,8 @@ def _by_name(inputs: Any, types: dict[str, Type]) -> dict[Any, Any]:
 
 
 def _as_torch(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _as_torch(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return (list if isinstance(value, list) else tuple)(map(_as_torch, value))
+    if isinstance(value, Mapping):  # such as a tokenizer's result
+        return mapped(dict(value), _as_torch)
     if isinstance(value, np.ndarray):
         if value.dtype.kind not in "biufc":
             raise UsageError(f"an input of dtype {value.dtype} is no tensor")

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 
+from x2gen.harness.drawing import draw
+from x2gen.harness.spec import TensorSpec
 from x2gen.ir import dtypes
 
 
@@ -48,22 +50,15 @@ def other_size(axis: str, size: int) -> int:
     return size - 32 if size >= 96 else size + 8
 
 
-def draw(
-    guess: Guess, shape: list[int], positive: bool, generator: torch.Generator
+def drawn(
+    guess: Guess, shape: list[int], positive: bool, generator: np.random.Generator
 ) -> torch.Tensor:
-    """Whole numbers stay below HIGH, unless that would leave only one of them."""
     dtype = getattr(torch, guess.dtype)
     if guess.is_mask:
         return _padding_mask(shape).to(dtype)
-    if guess.dtype in (*dtypes.INTEGERS, "bool"):
-        low, high = map(math.ceil, guess.bounds or (0, 1))
-        end = high if high - low > 1 else high + 1
-        return torch.randint(low, end, shape, generator=generator).to(dtype)
-    if bounds := guess.bounds or (positive and (0.1, 1.0)):
-        unit = torch.rand(shape, generator=generator, dtype=torch.float64)
-        return (bounds[0] + unit * (bounds[1] - bounds[0])).to(dtype)
-    drawn = dtype if dtype.is_complex else torch.float32
-    return torch.randn(shape, generator=generator, dtype=drawn).to(dtype)
+    is_positive = positive and dtypes.category(guess.dtype) > 1
+    spec = TensorSpec((), guess.dtype, (0.1, 1.0) if is_positive else guess.bounds)
+    return torch.from_numpy(draw(spec, shape, generator).data).to(dtype)
 
 
 def _padding_mask(shape: list[int]) -> torch.Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+import re
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -12,22 +13,8 @@ import safetensors.torch
 import torch
 
 from x2gen.errors import UsageError
-from x2gen.verify.spec import TensorSpec
-
-_STORAGES = {
-    "Float": "float32",
-    "Double": "float64",
-    "Half": "float16",
-    "BFloat16": "bfloat16",
-    "Long": "int64",
-    "Int": "int32",
-    "Short": "int16",
-    "Char": "int8",
-    "Byte": "uint8",
-    "Bool": "bool",
-    "ComplexFloat": "complex64",
-    "ComplexDouble": "complex128",
-}
+from x2gen.harness.spec import TensorSpec
+from x2gen.ir import dtypes
 
 
 def read_inputs(path: Path) -> Any:
@@ -78,6 +65,6 @@ class _ShapeReader(pickle.Unpickler):
             return lambda value, *_: value
         if name == "OrderedDict":
             return dict
-        if name.removesuffix("Storage") in _STORAGES:
-            return _STORAGES[name.removesuffix("Storage")]
+        if module == "torch" and re.fullmatch(r"(?!Q)\w+Storage", name):
+            return dtypes.name_of(torch.serialization.StorageType(name).dtype)
         raise pickle.UnpicklingError(name)

@@ -68,14 +68,13 @@ def _height(error: float) -> float:
 
 def _points(alignment: Alignment, report: Report) -> list[Point]:
     scaffolding = alignment.scaffolding()
-    culprit = alignment.culprit() if report.divergence else None
     steps = [s for n, s in enumerate(alignment.steps) if n not in scaffolding]
     points = [
         Point(
             index / max(len(steps) - 1, 1),
             _height(step.error),
             f"{step.path or 'root'}, model.py:{step.line}: {step.error:.2g}",
-            culprit is not None and step is culprit.step,
+            bool(report.divergence) and step is alignment.blamed,
         )
         for index, step in enumerate(steps)
     ]
@@ -87,7 +86,7 @@ def _rows(session: Session, alignment: Alignment | None) -> Iterator[Row]:
     layers, steps = (alignment.layers, alignment.steps) if alignment else ({}, [])
     for module in session.program.root.walk():
         path = ".".join(module.path)
-        outputs = layers[path]["outputs"] if path in layers else []
+        outputs = layers[path].outputs if path in layers else []
         error = max((steps[n].error for n in outputs if n < len(steps)), default=None)
         name = module.path[-1] if module.path else "model"
         yield Row(path, name, len(module.path), module.class_name, error)
@@ -97,11 +96,11 @@ def _listings(
     session: Session, alignment: Alignment | None, report: Report
 ) -> Iterator[Listing]:
     """Each class and function, beside the TorchScript of one that it stands for."""
+    reference, numbered = session.reference, list(enumerate(session.package.code, 1))
     try:
-        definitions = ast.parse("\n".join(session.code)).body
+        definitions = ast.parse("\n".join(session.package.code)).body
     except (SyntaxError, ValueError):
-        lines = list(enumerate(session.code, 1))
-        yield Listing("model.py", session.reference.script_code(""), lines)
+        yield Listing("model.py", reference.script_code(""), numbered)
         return
     modules = list(session.program.root.walk())[::-1]
     paths = {module.class_name: ".".join(module.path) for module in modules}
@@ -109,18 +108,14 @@ def _listings(
     suspect = report.divergence.module if report.divergence else ""
     # The last one wins: the first instance, or the nearest that holds the divergence.
     holders = [p for p in layers if f"{suspect}.".startswith(f"{p}.")]
-    paths |= {layers[path]["class"]: path for path in [*reversed(layers), *holders]}
+    paths |= {layers[path].class_name: path for path in [*reversed(layers), *holders]}
     for node in reversed(definitions):
         if isinstance(node, ast.ClassDef | ast.FunctionDef):
             path = paths.get(node.name)
-            reference = session.reference
             script = (
                 reference.function_code(node.name)
                 if path is None
                 else reference.script_code(path)
             )
-            numbered = list(enumerate(session.code, 1))[
-                node.lineno - 1 : node.end_lineno
-            ]
             title = f"{node.name} ({path})" if path else node.name
-            yield Listing(title, script, numbered)
+            yield Listing(title, script, numbered[node.lineno - 1 : node.end_lineno])

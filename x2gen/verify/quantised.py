@@ -7,14 +7,16 @@ from dataclasses import replace
 from typing import Any
 
 import torch
+from torch.backends import quantized
 
 from x2gen.errors import ConversionError
+from x2gen.harness.values import leaves
 from x2gen.ir.source import Source
 from x2gen.optimizer.quantisation.passes import is_quantised
 from x2gen.optimizer.quantisation.weighted import takes_floats
+from x2gen.verify.messages import Rounded
 from x2gen.verify.reference import Outcome, Rejected
 from x2gen.verify.session import Session
-from x2gen.verify.worker.wire import leaves
 
 _EXACT_ENGINE = "qnnpack"
 _STEP = (
@@ -39,10 +41,8 @@ def allowances(
     if is_dynamic:  # its last layer gives floats, so its step shows in the result
         session.tolerance = replace(session.tolerance, precision="int8")
     yield _followed(session, outcomes), _STEP
-    engines = torch.backends.quantized
-    if is_dynamic or _EXACT_ENGINE not in {*engines.supported_engines} - {
-        engines.engine
-    }:
+    others = {*quantized.supported_engines} - {quantized.engine}
+    if is_dynamic or _EXACT_ENGINE not in others:
         return
     session.reference.engine = _EXACT_ENGINE
     try:
@@ -64,5 +64,5 @@ def _followed(session: Session, outcomes: list[Outcome]) -> list[Outcome]:
 
     session.reference.reload(watch)
     again = [session.reference.run(outcome.call) for outcome in outcomes]
-    session.ties = quantised, [x for outcome in again for x in outcome.unrounded]
+    session.ties = Rounded(quantised, [x for o in again for x in o.unrounded])
     return again

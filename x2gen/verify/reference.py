@@ -14,15 +14,15 @@ from typing import Any
 
 import torch
 
+from x2gen.harness.spec import TensorSpec
+from x2gen.harness.values import Array, mapped
 from x2gen.ir import dtypes
 from x2gen.ir.program import Program
 from x2gen.ir.source import Source
 from x2gen.parser.archive import Archive, open_archive
-from x2gen.verify.arguments import Call
 from x2gen.verify.input_files import traced_inputs
+from x2gen.verify.messages import Call
 from x2gen.verify.probes import Kind, Probes, Site, module_paths
-from x2gen.verify.spec import TensorSpec
-from x2gen.verify.worker.wire import Array, mapped
 
 # Takes each tensor or list of them that is computed: module path, source, value.
 Watcher = Callable[[str, Source, Any], None]
@@ -54,9 +54,7 @@ def open_reference(path: Path, program: Program) -> Reference:
     with zipfile.ZipFile(path) as archive:
         names = {name.partition("/")[2] for name in archive.namelist()}
     kind = ScriptReference if "constants.pkl" in names else ExportedReference
-    reference = kind(path, program)
-    reference.reload()
-    return reference
+    return kind(path, program)
 
 
 class Reference:
@@ -66,6 +64,7 @@ class Reference:
         self.path, self.program = path, program
         self.sites: list[Site] = []
         self.engine: str | None = None  # for quantised operators, from the next reload
+        self.reload()
 
     def reload(self, watcher: Watcher | None = None) -> None:
         """Start again from the state in the file."""
@@ -88,7 +87,7 @@ class Reference:
     def run(self, call: Call) -> Outcome:
         """Raises Rejected."""
         outcome, start = Outcome(call), time.monotonic()
-        copy = Call(call.method, *mapped((call.args, call.keywords), _cloned))
+        copy = call.mapped(_cloned)
         try:
             with torch.no_grad(), _seeded(), _on_engine(self.engine):
                 before = torch.get_rng_state()
@@ -116,9 +115,7 @@ class Reference:
         with torch.no_grad(), _seeded():
             for parameter in self.module.parameters():
                 parameter.copy_(shake(parameter))
-            shaken = [
-                Call(c.method, *mapped((c.args, c.keywords), shake)) for c in calls
-            ]
+            shaken = [call.mapped(shake) for call in calls]
         return list(map(self.run, shaken))
 
 
@@ -139,9 +136,7 @@ class ScriptReference(Reference):
         return traced_inputs(self.path, method)
 
     def invoke(self, call: Call, outcome: Outcome) -> Any:
-        # Calling the module itself runs its hooks too.
-        is_forward = call.method == "forward"
-        function = self.module if is_forward else getattr(self.module, call.method)
+        function = getattr(self.module, call.attribute)
         listener = _Listener(outcome, self.paths, self.watcher)
         with self.probes.calling(listener), torch.jit.optimized_execution(False):
             return function(*call.args.values(), **call.keywords)
@@ -290,6 +285,5 @@ def _cause(error: Exception) -> str:
     """TorchScript puts the cause after its tracebacks, and Python's before them."""
     lines = [line.strip() for line in str(error).splitlines() if line.strip()]
     causes = [line for line in lines if re.match(r"[\w.]*(Error|Exception): ", line)]
-    return (causes or lines or [type(error).__name__])[0].removeprefix("builtins.")[
-        :300
-    ]
+    cause = (causes or lines or [type(error).__name__])[0]
+    return cause.removeprefix("builtins.")[:300]

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from x2gen.errors import ConversionError
-from x2gen.verify.worker.wire import mapped
+from x2gen.harness.values import mapped
 from x2gen.writer.reports import write_verdict
 
 VERIFIED, MISMATCHED, NOT_VERIFIED = "verified", "mismatched", "not verified"
@@ -35,25 +35,21 @@ class Divergence:
 
     def lines(self) -> Iterator[str]:
         place = self.module or "the root module"
+        place += ", in a weight" * (self.kind == "weight")
         if self.kind == "failure":
             yield "It fails at:"
-        elif self.kind == "weight":
-            yield f"First divergence: {place}, in a weight"
-        elif self.kind == "detour":
+        else:
             yield f"First divergence: {place}"
+        if self.kind == "detour":
             yield (
                 "  A detour: every value agrees up to here, but the package leaves out "
                 "a step or takes one more. Check the loops and conditions nearby."
             )
         elif self.kind == "jump":
             size = self.shapes or f"is off by {self.error:.2g} of its largest value"
-            yield f"First divergence: {place}"
-            yield (
-                f"  A jump: its inputs agree (within {self.input_error:.1g}), "
-                f"and its output {size}."
-            )
-        else:
-            yield f"First divergence: {place}"
+            within = f"within {self.input_error:.1g}"
+            yield f"  A jump: its inputs agree ({within}), and its output {size}."
+        elif self.kind == "drift":
             yield (
                 f"  Rounding drift, in no single step: the error has grown to "
                 f"{self.error:.2g} here, from {self.input_error:.2g} in its inputs."

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from x2gen.harness.comparison import Tolerance
+from x2gen.harness.package import Package
+from x2gen.harness.process import Ended, find_python
+from x2gen.harness.values import Array
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Function
 from x2gen.ir.program import Program, held_tensors
@@ -15,13 +18,11 @@ from x2gen.ir.weights import Weight
 from x2gen.parser.reading import read
 from x2gen.verify.arguments import Clues
 from x2gen.verify.checks import Checks
-from x2gen.verify.comparison import Tolerance
 from x2gen.verify.demands import find_demands
 from x2gen.verify.divergence import Alignment
 from x2gen.verify.given import given_arguments
-from x2gen.verify.process import Ended, find_python, run_worker
+from x2gen.verify.messages import Recording, Replay, Rounded
 from x2gen.verify.reference import Outcome, as_arrays, open_reference
-from x2gen.verify.worker.wire import Array, mapped
 from x2gen.writer.manifest import read_manifest
 
 # Paddle gets this long to start, and then this many times what PyTorch took.
@@ -30,8 +31,8 @@ _START_SECONDS, _SLOWDOWN = 120, 100
 
 class Session:
     def __init__(self, path: Path, package: Path, checks: Checks) -> None:
-        self.package, self.checks = package, checks
-        self.python = find_python(checks.python)
+        self.package = Package(package, find_python(checks.python))
+        self.checks = checks
         self.manifest = read_manifest(package)
         self.program = read(path)
         self.reference = open_reference(path, self.program)
@@ -46,7 +47,7 @@ class Session:
             checks.atol,
             is_widened,
         )
-        self.ties: tuple[list[Any], list[Any]] | None = None  # see worker/ties.py
+        self.ties: Rounded | None = None
 
     def entries(self) -> list[Function]:
         """`forward`, or every public method of a model that has none."""
@@ -66,31 +67,29 @@ class Session:
             self.dtype,
         )
 
-    def replay(self, outcomes: list[Outcome], **more: Any) -> Ended:
+    def replay(
+        self, outcomes: list[Outcome], layers: dict[str, str] | None = None
+    ) -> Ended:
         """Make the same calls on the package."""
 
-        def widened(value: Any) -> Any:
-            if isinstance(value, Array) and value.dtype in dtypes.HALVES:
-                return Array(value.data.astype("float32"), "float32")
-            return value
+        def plain(value: Any) -> Any:
+            array = as_arrays(value)
+            is_half = isinstance(array, Array) and array.dtype in dtypes.HALVES
+            if is_half and self.tolerance.is_widened:
+                return Array.of(array.data.astype("float32"))
+            return array
 
-        calls = [outcome.call for outcome in outcomes]
-        plain = as_arrays([(c.method, c.args, c.keywords) for c in calls])
-        job = {
-            "package": str(self.package.resolve()),
-            "device": self.checks.device,
-            "calls": mapped(plain, widened) if self.tolerance.is_widened else plain,
-            "ties": self.ties,
-        }
+        calls = [outcome.call.mapped(plain) for outcome in outcomes]
+        job = Replay(self.package.path, self.checks.device, calls, self.ties, layers)
         seconds = _START_SECONDS + _SLOWDOWN * sum(o.seconds for o in outcomes)
-        return run_worker("verify.worker.replay", job | more, self.python, seconds)
+        return self.package.run(job, seconds=seconds)
 
     def align(self, outcomes: list[Outcome]) -> Alignment | None:
         """Run both sides again, and compare the values inside them."""
         renamed = self.manifest.get("renamed_layers", {})
         paths = (".".join(module.path) for module in self.program.root.walk())
         layers = {renamed.get(path, path): path for path in paths}
-        recordings = self.replay(outcomes, layers=layers).said("recording")
+        recordings = self.replay(outcomes, layers).said(Recording)
         if not recordings:
             return None
         precision = "int8" if self.ties else self.tolerance.precision
@@ -102,16 +101,6 @@ class Session:
             alignment.watch("", NOWHERE, [again.result, again.args_after])
         alignment.pair()
         return alignment
-
-    @cached_property
-    def code(self) -> list[str]:
-        """The lines of model.py."""
-        file = self.package / "model.py"
-        text = file.read_text("utf-8", "replace") if file.is_file() else ""
-        return text.split("\n")
-
-    def code_at(self, line: int | None) -> str:
-        return "".join(self.code[line - 1 : line]).strip() if line else ""
 
 
 def _weights(program: Program) -> Iterator[Weight]:

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import safetensors.torch
 
+from x2gen.harness.comparison import Tolerance, compare
+from x2gen.harness.values import Array
 from x2gen.ir.program import Program
 from x2gen.ir.weights import Weight
-from x2gen.verify.comparison import Tolerance, compare
 from x2gen.verify.reference import as_arrays
-from x2gen.verify.worker.wire import Array
 from x2gen.writer.weights import TRANSPOSE
 
 

@@ -8,12 +8,12 @@ import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
-from x2gen.verify.arguments import POSITIVE, Builder, Call, Clues, NoInputs
-from x2gen.verify.comparison import are_identical, has_nan
+from x2gen.harness.comparison import are_identical, has_nan
+from x2gen.verify.arguments import POSITIVE, Builder, Clues, NoInputs
 from x2gen.verify.guesses import USUAL_SIZES
+from x2gen.verify.messages import Call
 from x2gen.verify.reference import Outcome, Reference, Rejected
 
 _MAX_TRIALS, _MAX_SECONDS = 600, 60
@@ -28,16 +28,8 @@ _TWO_SIZES = re.compile(
 )
 
 
-@dataclass
-class Plan:
-    """Calls that run, in order, on a model that has just been loaded."""
-
-    outcomes: list[Outcome]
-    is_stateful: bool
-
-
-def plan_calls(clues: Clues, reference: Reference) -> Plan:
-    """Raises NoInputs."""
+def plan_calls(clues: Clues, reference: Reference) -> tuple[list[Outcome], bool]:
+    """Calls in order from a fresh state, and whether it changes. Raises NoInputs."""
     builder, first = find_call(clues, reference)
 
     def call(seed: int, resized: set[str]) -> Call:
@@ -49,15 +41,15 @@ def plan_calls(clues: Clues, reference: Reference) -> Plan:
     if not _is_stateful(first, reference):
         for other in resized:
             with suppress(Rejected):
-                return Plan([first, reference.run(other)], False)
-        return Plan([first], False)
+                return [first, reference.run(other)], False
+        return [first], False
     steps = [first.call, *(call(n, set()) for n in range(2, _STATEFUL_CALLS + 1))]
     for calls in [*([*steps, other] for other in resized), steps]:
         reference.reload()
         with suppress(Rejected):
-            return Plan(list(map(reference.run, calls)), True)
+            return list(map(reference.run, calls)), True
     reference.reload()
-    return Plan([reference.run(first.call)], True)
+    return [reference.run(first.call)], True
 
 
 def find_call(clues: Clues, reference: Reference) -> tuple[Builder, Outcome]:

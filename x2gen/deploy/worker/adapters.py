@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from ...verify.worker.wire import leaves
+from x2gen.harness.values import leaves
 
 _SEQUENCES = (list, tuple)
 

@@ -2,71 +2,66 @@
 
 from __future__ import annotations
 
-import os
-from typing import TYPE_CHECKING, Any
+import importlib
 
-from . import Job, Say
+from x2gen.deploy.inputs import sizes
+from x2gen.deploy.messages import Capture, Captured
+from x2gen.deploy.worker import graphs
+from x2gen.deploy.worker.dygraph import called, first_that_runs, refuse_state, state_of
+from x2gen.deploy.worker.flat import Flat
+from x2gen.deploy.worker.signature import inputs_of
+from x2gen.errors import ConversionError
+from x2gen.harness.comparison import are_identical
+from x2gen.harness.wire import Say, Stage
+from x2gen.harness.worker import packages
 
-if TYPE_CHECKING:
-    from .flat import Flat
-
-
-def run(job: Job, say: Say) -> None:
-    """Says each `stage` as it begins, so that a failure can be put down to it."""
-    if job["is_legacy"]:
-        os.environ["FLAGS_enable_pir_api"] = "0"  # read when Paddle is imported
-    from ...verify.worker import packages
-    from . import graphs, legacy
-    from .flat import Flat
-    from .origins import Origins
-
-    origins = Origins(job["package"])
-    packages.start("cpu")
-    if job["is_legacy"]:
-        legacy.restore_builders()
-    try:
-        say({"stage": "dygraph"})
-        flat = Flat(packages.import_package(job["package"]).load(), job["arguments"])
-        if _record_calls(flat, job, say):
-            say({"stage": "legacy" if job["is_legacy"] else "static"})
-            graphs.save(flat, origins, job, say)
-    except Exception as error:  # the package may have been edited in any way
-        say({"raised": origins.failure(error)})
+_NO_RUN = (
+    "the model does not run in dygraph on these inputs, so check their shapes, dtypes "
+    "and ranges"
+)
+_ONE_SIZE = (
+    "the model runs at {} and at no other size that was tried, so write numbers for "
+    "the dimensions that are not free"
+)
 
 
-def _record_calls(flat: Flat, job: Job, say: Say) -> bool:
-    """Returns whether the model is fit for a static graph."""
-    from .dygraph import are_same, called, first_that_runs, state_of
+def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
+    for tool in job.tools:  # so that a missing one shows before any long work
+        importlib.import_module(tool)
+    packages.start(say)
+    model = packages.import_package(job.package).load()
+    floats = [w for w in model.state_dict().values() if w.is_floating_point()]
+    largest = max(floats, key=lambda weight: weight.size, default=None)
+    dtype = "float32" if largest is None else str(largest.dtype).removeprefix("paddle.")
+    is_training = any(layer.training for layer in model.sublayers())
+    inputs = inputs_of(model, job.specs, dtype)
 
-    fresh = state_of(flat.model)
-    inputs, outputs = first_that_runs(flat, job, job["first_shapes"], seed=0)
-    places, warm = flat.calling.places, state_of(flat.model)
-    is_repeatable = are_same(called(flat, inputs), outputs)
+    say(Stage(_NO_RUN))
+    flat = Flat(model, inputs.arguments)
+    fresh = state_of(model)
+    first, result = first_that_runs(flat, inputs, inputs.shapes([2]), seed=0)
+    warm = state_of(model)
     # What the first call alone changes, to no effect on the result, is a cache.
-    changed = _changed(state_of(flat.model), warm if is_repeatable else fresh)
-    if changed:
-        say({"state": changed})
-        return False
-    say({"is_random": not are_same(called(flat, inputs, seed=1), outputs)})
-    say({"call": (inputs, outputs), "places": places})
+    before = warm if are_identical(called(flat, first), result) else fresh
+    refuse_state(job.package, state_of(model), before)
+    is_random = not are_identical(called(flat, first, seed=1), result)
 
-    say({"stage": "resized"})
-    taken = [list(array.data.shape) for array in inputs]
-    options = job["second_shapes"]
-    others = [shapes for shapes in options if _is_resized(shapes, taken, job)]
-    second = first_that_runs(flat, job, others, seed=1)
-    say({"call": second, "places": flat.calling.places})
-    return bool(places) and places == flat.calling.places
+    say(Stage(_ONE_SIZE.format(sizes(first))))
+    taken = [list(array.data.shape) for array in first.values()]
+    resized = [s for s in inputs.shapes([1, 3]) if inputs.is_resized(s, taken)]
+    second, other = first_that_runs(flat, inputs, resized, seed=1)
+    if not result:
+        raise ConversionError("the model returns no tensor and no number")
+    if list(result) != list(other):
+        raise ConversionError(
+            f"the model gives {len(result)} tensors at {sizes(first)} and "
+            f"{len(other)} at {sizes(second)}, where a static graph always gives "
+            "the same ones: write numbers for the dimensions that decide that"
+        )
 
-
-def _changed(now: dict[Any, Any], before: dict[Any, Any]) -> list[tuple[str, str]]:
-    return [key for key, value in now.items() if value != before.get(key)]
-
-
-def _is_resized(shapes: list[list[int]], taken: list[list[int]], job: Job) -> bool:
-    return all(
-        size != earlier
-        for (_, free, _, _), shape, other in zip(job["inputs"], shapes, taken)
-        for given, size, earlier in zip(free, shape, other)
-        if given is None
-    )
+    say(Stage(job.not_static))
+    del model  # its copy is about to be loaded
+    lines = graphs.save(flat, inputs, job, say, survey)
+    # The first call comes again, since a runtime may keep what the second left.
+    calls, expected = [first, second, first], [result, other, result]
+    say(Captured(inputs, calls, expected, lines, dtype, is_random, is_training))

@@ -2,51 +2,42 @@
 
 from __future__ import annotations
 
-import math
+import ast
+import re
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import paddle
 
-from ...verify.worker import packages
-from ...verify.worker.wire import Array
-from . import Job
-from .flat import Flat
+from x2gen.deploy.inputs import Inputs, Shapes
+from x2gen.deploy.messages import Tensors
+from x2gen.deploy.worker.flat import Flat
+from x2gen.errors import ConversionError
+from x2gen.harness.drawing import draw
+from x2gen.harness.package import Package
+from x2gen.harness.values import mapped
+from x2gen.harness.worker import packages
 
 
-def drawn(job: Job, shapes: list[list[int]], seed: int) -> list[Array]:
-    """Whole numbers stay below HIGH, unless that would leave only one of them."""
-    generator = np.random.default_rng(seed)
-    arrays = []
-    for (_, _, dtype, bounds), shape in zip(job["inputs"], shapes):
-        stored = np.dtype("float32" if dtype == "bfloat16" else dtype)
-        data: Any
-        if stored.kind in "biu":
-            low, high = map(math.ceil, bounds or (0, 1))
-            data = generator.integers(low, high, shape, endpoint=high - low < 2)
-        elif bounds:
-            data = generator.uniform(bounds[0], bounds[1], shape)
-        else:
-            data = generator.standard_normal(shape)
-        arrays.append(Array(np.asarray(data, stored), dtype))
-    return arrays
-
-
-def called(flat: Flat, inputs: list[Array], seed: int = 0) -> list[Array]:
+def called(flat: Flat, inputs: Tensors, seed: int = 0) -> Tensors:
     paddle.seed(seed)
     with paddle.no_grad():
-        return packages.as_arrays(flat(packages.as_tensors(inputs)))
+        outputs = packages.as_arrays(flat(packages.as_tensors([*inputs.values()])))
+    return dict(zip(flat.calling.places, outputs))
 
 
 def first_that_runs(
-    flat: Flat, job: Job, options: list[list[list[int]]], seed: int
-) -> tuple[list[Array], list[Array]]:
+    flat: Flat, inputs: Inputs, options: list[Shapes], seed: int
+) -> tuple[Tensors, Tensors]:
     """Inputs and outputs. If no shapes will do, the error is that of the first."""
     errors = []
     for shapes in options:
-        inputs = drawn(job, shapes, seed)
+        generator = np.random.default_rng(seed)
+        pairs = zip(inputs.tensors.items(), shapes)
+        given = {name: draw(spec, shape, generator) for (name, spec), shape in pairs}
         try:
-            return inputs, called(flat, inputs)
+            return given, called(flat, given)
         except Exception as error:  # any operator may reject a size
             errors.append(error)
     raise errors[0]
@@ -56,7 +47,7 @@ def state_of(model: paddle.nn.Layer) -> dict[tuple[str, str], Any]:
     """What `forward` could change, in a form that can be compared."""
     paddles_own = vars(paddle.nn.Layer())
     return {
-        (path, name): _frozen(value)
+        (path, name): mapped(value, _frozen)
         for path, layer in model.named_sublayers(include_self=True)
         for name, value in (vars(layer) | layer._buffers).items()
         if name not in paddles_own
@@ -66,11 +57,30 @@ def state_of(model: paddle.nn.Layer) -> dict[tuple[str, str], Any]:
 def _frozen(value: Any) -> Any:
     if isinstance(value, paddle.Tensor):
         return tuple(value.shape), hash(value.numpy().tobytes())
-    if isinstance(value, (list, tuple, dict)):
-        items = value.items() if isinstance(value, dict) else value
-        return [_frozen(item) for item in items]
     return repr(value) if isinstance(value, (int, float, str, type(None))) else None
 
 
-def are_same(one: list[Array], other: list[Array]) -> bool:
-    return [a.data.tobytes() for a in one] == [a.data.tobytes() for a in other]
+def refuse_state(folder: str, now: dict[Any, Any], before: dict[Any, Any]) -> None:
+    if changed := [key for key, value in now.items() if value != before.get(key)]:
+        names = ", ".join(".".join(filter(None, key)) for key in changed[:5])
+        line = _line_that_sets(Path(folder, "model.py"), [name for _, name in changed])
+        raise ConversionError(
+            f"the model cannot be made static: each call changes {names}, and an "
+            "exported model keeps nothing between calls. Make forward take that state "
+            f"as an argument and return it{Package(Path(folder)).at(line)}"
+        )
+
+
+def _line_that_sets(file: Path, attributes: list[str]) -> int | None:
+    """The first one in a `forward`, or else outside a constructor."""
+    names = "|".join(map(re.escape, attributes))
+    found = [
+        (method.name != "forward", node.lineno)
+        for method in ast.walk(ast.parse(file.read_bytes()))
+        if isinstance(method, ast.FunctionDef) and method.name != "__init__"
+        for node in ast.walk(method)
+        if isinstance(getattr(node, "ctx", None), ast.Store)
+        and isinstance(node, ast.Attribute | ast.Subscript)
+        and re.search(rf"\.({names})\b", ast.unparse(node))
+    ]
+    return min(found)[1] if found else None

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import paddle
 
-from ...verify.worker.wire import Array, mapped
+from x2gen.harness.values import Array, mapped, placed_leaves
 
 _NUMBERS = {bool: "bool", int: "int64", float: "float64"}
 
@@ -43,7 +42,7 @@ class Calling:
     def outputs(self, result: Any) -> list[paddle.Tensor]:
         found = {
             place: self._as_tensor(place, value)
-            for place, value in _leaves(result, "result")
+            for place, value in placed_leaves(result, "result")
             if paddle.is_tensor(value) or type(value) in _NUMBERS
         }
         if paddle.in_dynamic_mode():
@@ -69,14 +68,3 @@ def _copied(tensor: paddle.Tensor, twins: int) -> paddle.Tensor:
     for _ in range(1 + twins):
         tensor = paddle.assign(tensor)
     return tensor
-
-
-def _leaves(value: Any, place: str) -> Iterator[tuple[str, Any]]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _leaves(item, f"{place}[{key!r}]")
-    elif isinstance(value, (list, tuple)):
-        for index, item in enumerate(value):
-            yield from _leaves(item, f"{place}[{index}]")
-    else:
-        yield place, value

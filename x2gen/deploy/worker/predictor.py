@@ -6,10 +6,10 @@ import os
 
 import paddle
 
-from ...predictor_passes import UNSOUND_PASSES
-from ...verify.worker import packages
-from . import Job, Say
-from .origins import Origins
+from x2gen.deploy.messages import Predict, Ran
+from x2gen.harness.wire import Say
+from x2gen.harness.worker import packages
+from x2gen.predictor_passes import UNSOUND_PASSES
 
 
 def create_predictor(
@@ -28,14 +28,10 @@ def create_predictor(
     return paddle.inference.create_predictor(config)
 
 
-def run(job: Job, say: Say) -> None:
-    packages.start("cpu")
-    try:
-        predictor = create_predictor(job["prefix"], job["onednn"])
-        names = predictor.get_input_names()
-        say({"names": (names, predictor.get_output_names())})
-        for inputs in job["calls"]:
-            tensors = packages.as_tensors([inputs[name] for name in names])
-            say({"outputs": packages.as_arrays(predictor.run(tensors))})
-    except Exception as error:
-        say({"raised": Origins(job["package"]).failure(error)})
+def run(job: Predict, say: Say) -> None:
+    packages.start(say)
+    predictor = create_predictor(job.prefix, job.onednn)
+    names = predictor.get_input_names()
+    calls = packages.as_tensors([[call[name] for name in names] for call in job.calls])
+    results = [packages.as_arrays(predictor.run(tensors)) for tensors in calls]
+    say(Ran(names, predictor.get_output_names(), results))

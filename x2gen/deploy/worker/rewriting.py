@@ -10,7 +10,7 @@ from itertools import takewhile
 from pathlib import Path
 from typing import Any, cast
 
-from . import adapters
+from x2gen.deploy.worker import adapters
 
 _ON_NUMBERS = ("min", "max", "divmod", "math", "np")
 _METHODS = ("unbind", "masked_fill")

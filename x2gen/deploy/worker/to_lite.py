@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 import numpy as np
+from paddlelite import lite
 
-from ...verify.worker.wire import Array
-from . import Job, Say
+from x2gen.deploy.messages import Ran, RunLite
+from x2gen.harness.values import Array
+from x2gen.harness.wire import Say, Started
 
 
-def run(job: Job, say: Say) -> None:
-    """Without a `target`, it only checks the tools."""
-    from paddlelite import lite
-
+def run(job: RunLite, say: Say) -> None:
     if not np.__version__.startswith("1."):
-        raise SystemExit("Paddle Lite reads every input as zeros under NumPy 2")
-    say({"has_tools": True})
-    if "target" not in job:
+        raise ImportError("Paddle Lite reads every input as zeros under NumPy 2")
+    say(Started())
+    prefix, target = job.prefix, job.target
+    if not target:
         return
-    prefix, target = job["prefix"], job["target"]
     optimiser = lite.Opt()
     optimiser.set_model_file(f"{prefix}.pdmodel")
     optimiser.set_param_file(f"{prefix}.pdiparams")
@@ -25,15 +24,17 @@ def run(job: Job, say: Say) -> None:
     optimiser.set_model_type("naive_buffer")
     optimiser.set_optimize_out(f"{prefix}.{target}")
     optimiser.run()
-    if job["calls"]:
+    if job.calls:
         with open(f"{prefix}.{target}.nb", "ab") as file:  # as the result will have
-            file.write(job["seal"].encode())
+            file.write(job.seal.encode())
         config = lite.MobileConfig()
         config.set_model_from_file(f"{prefix}.{target}.nb")
         predictor = lite.create_paddle_predictor(config)
-        for inputs in job["calls"]:
+        results = []
+        for inputs in job.calls:
             for index, array in enumerate(inputs.values()):
                 predictor.get_input(index).from_numpy(array.data.copy())
             predictor.run()
-            outputs = (predictor.get_output(i).numpy() for i in range(job["count"]))
-            say({"outputs": [Array(np.array(a), a.dtype.name) for a in outputs]})
+            outputs = (predictor.get_output(i).numpy() for i in range(job.output_count))
+            results.append(list(map(Array.of, outputs)))
+        say(Ran([], [], results))

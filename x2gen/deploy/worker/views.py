@@ -10,25 +10,26 @@ from typing import Any
 
 import paddle
 
-from ...verify.worker import packages
-from ...verify.worker.wire import leaves
-from . import Job, Say
-from .dygraph import called
-from .flat import Flat
+from x2gen.deploy.messages import FindLostWrite, LostWrite
+from x2gen.deploy.worker.dygraph import called
+from x2gen.deploy.worker.flat import Flat
+from x2gen.harness.values import leaves
+from x2gen.harness.wire import Say
+from x2gen.harness.worker import packages
 
 
-def run(job: Job, say: Say) -> None:
-    packages.start("cpu")
-    flat = Flat(packages.import_package(job["package"]).load(), job["arguments"])
-    watch = _Watch(Path(job["package"], "model.py"))
+def run(job: FindLostWrite, say: Say) -> None:
+    packages.start(say)
+    flat = Flat(packages.import_package(job.package).load(), job.arguments)
+    watch = _Watch(Path(job.package, "model.py"))
     earlier = sys.gettrace()
     sys.settrace(watch.trace)
     try:
-        called(flat, list(job["calls"][0].values()))
+        called(flat, job.inputs)
     finally:
         sys.settrace(earlier)
     if watch.lines:
-        say({"line": watch.lines[0]})
+        say(LostWrite(watch.lines[0]))
 
 
 class _Watch:

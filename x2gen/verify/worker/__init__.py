@@ -1,2 +1,1 @@
-"""The Paddle side. It runs in the user's environment, so it imports only the standard
-library, NumPy, Paddle and its own modules, and those by relative imports."""
+"""The Paddle side of verification, under the rules of `harness.worker`."""

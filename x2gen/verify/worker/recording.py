@@ -11,16 +11,18 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import spec_from_file_location
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import paddle
 
-from .packages import NAME, as_arrays
-from .wire import leaves, sketch
+from x2gen.harness.values import leaves, sketch
+from x2gen.harness.wire import Say
+from x2gen.harness.worker.packages import as_arrays
+from x2gen.verify.messages import RecordedLayer, Recording, Step
 
 MAX_STEPS = 8000
 _RECORDER = "__recorder__"
@@ -28,52 +30,46 @@ _NOT_VALUES = ("shape", "dtype", "ndim", "place")
 
 
 class Recorder:
-    def __init__(self, folder: str) -> None:
-        self.file = str(Path(folder, "model.py"))
-        self.steps: list[dict[str, Any]] = []
-        self.layers: dict[str, dict[str, Any]] = {}  # by their path in PyTorch
-        self.recording: dict[str, Any] = {
-            "steps": self.steps,
-            "layers": self.layers,
-            "ends": [],
-        }
+    def __init__(self, folder: str, torch_paths: dict[str, str]) -> None:
+        self.file, self.torch_paths = str(Path(folder, "model.py")), torch_paths
+        self.recording = Recording()
+        self.steps, self.layers = self.recording.steps, self.recording.layers
         self.paths: dict[int, str] = {}
         self.built: dict[int, int] = {}  # the line that made each layer
         self.known: dict[int, int] = {}  # the step that made each tensor
         self.used: list[list[int]] = [[]]  # the steps read by each open expression
 
     @contextmanager
-    def instrumenting(self) -> Iterator[None]:
-        sys.meta_path.insert(0, self)
+    def running(self, say: Say) -> Iterator[None]:
+        own = SourceFileLoader.source_to_code
+
+        def compiled(loader: Any, source: Any, path: str, **options: Any) -> Any:
+            if path == self.file:
+                setattr(sys.modules[loader.name], _RECORDER, self)
+                tree = _Rewriter().visit(ast.parse(source, path))
+                source = ast.fix_missing_locations(tree)
+            return own(loader, source, path, **options)
+
         try:
-            yield
+            with mock.patch.object(SourceFileLoader, "source_to_code", compiled):
+                yield
+        except Exception:
+            self.recording.ends = self.used[-1]  # what the failing expression read
+            raise
         finally:
-            sys.meta_path.remove(self)
+            say(self.recording)
 
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        if name != f"{NAME}.model":
-            return None
-        loader = _Loader(name, self.file)
-        loader.recorder = self
-        return spec_from_file_location(name, self.file, loader=loader)
-
-    def start(self, model: Any, paths: dict[str, str]) -> None:
-        """`paths` gives PyTorch's path for each of Paddle's."""
+    def start(self, model: Any) -> None:
         for name, layer in model.named_sublayers(include_self=True):
-            if name in paths:
-                path = self.paths[id(layer)] = paths[name]
-                self.layers[path] = {
-                    "class": type(layer).__name__,
-                    "built": self.built.get(id(layer)),
-                    "outputs": [],
-                }
+            if name in self.torch_paths:
+                path = self.paths[id(layer)] = self.torch_paths[name]
+                built = self.built.get(id(layer))
+                self.layers[path] = RecordedLayer(type(layer).__name__, built)
                 layer.register_forward_pre_hook(self.enter_layer)
                 layer.register_forward_post_hook(partial(self.leave_layer, path))
 
     def finish_call(self, result: Any) -> None:
-        """After a raise, the ends are what the failing expression was reading."""
-        ends = self.used[-1] if result is None else self.steps_of(result)
-        self.recording |= {"ends": ends}
+        self.recording.ends = self.steps_of(result)
         self.used = [[]]
 
     def enter_layer(self, layer: Any, args: Any) -> None:
@@ -81,7 +77,7 @@ class Recorder:
 
     def leave_layer(self, path: str, layer: Any, args: Any, result: Any) -> None:
         self.leave(None, result, None, path)
-        self.layers[path]["outputs"] += self.steps_of(result)
+        self.layers[path].outputs += self.steps_of(result)
 
     def enter(self) -> None:
         self.used.append([])
@@ -110,20 +106,13 @@ class Recorder:
         values, shape = sketch(array.data), array.data.shape
         if id(tensor) in self.known:
             last = self.steps[self.known[id(tensor)]]
-            if last["shape"] == shape and np.array_equal(last["sketch"], values, True):
+            if last.shape == shape and np.array_equal(last.sketch, values, True):
                 return
         path, calling_line = self.place()
         self.known[id(tensor)] = len(self.steps)
-        self.steps.append(
-            {
-                "path": path if layer is None else layer,
-                "line": line or calling_line,
-                "is_layer": layer is not None,
-                "shape": shape,
-                "sketch": values,
-                "inputs": sorted(set(inputs)),
-            }
-        )
+        path, line = path if layer is None else layer, line or calling_line
+        step = Step(path, line, layer is not None, shape, values, sorted(set(inputs)))
+        self.steps.append(step)
 
     def steps_of(self, value: Any) -> list[int]:
         return [self.known[id(t)] for t in _tensors(value) if id(t) in self.known]
@@ -148,19 +137,6 @@ def _tensors(value: Any) -> list[Any]:
     return [
         v for v in leaves(value) if isinstance(v, paddle.Tensor) or _is_quantised(v)
     ]
-
-
-class _Loader(SourceFileLoader):
-    recorder: Recorder
-
-    def exec_module(self, module: Any) -> None:
-        setattr(module, _RECORDER, self.recorder)
-        super().exec_module(module)
-
-    def get_code(self, name: str) -> Any:
-        tree = _Rewriter().visit(ast.parse(self.get_data(self.path), self.path))
-        tree = ast.fix_missing_locations(tree)
-        return compile(tree, self.path, "exec", dont_inherit=True)
 
 
 class _Rewriter(ast.NodeTransformer):

@@ -12,22 +12,17 @@ from typing import Any
 import numpy as np
 import paddle
 
+from x2gen.verify.messages import Rounded
+
 _STEPS = 127  # that a dynamic layer divides its input's range into
 
 
 class Ties:
-    """`quantised` has PyTorch's static tensors as scale, zero point and integers;
-    `unrounded` has the inputs of its dynamic layers, which quantise them unseen."""
-
-    def __init__(
-        self,
-        quantised: list[tuple[float, int, np.ndarray]],
-        unrounded: list[np.ndarray],
-    ) -> None:
+    def __init__(self, rounded: Rounded) -> None:
         self.known: dict[Any, list[np.ndarray]] = defaultdict(list)
-        for scale, zero_point, stored in quantised:
+        for scale, zero_point, stored in rounded.static:
             self.known[np.float32(scale), zero_point, stored.shape].append(stored)
-        for values in unrounded:
+        for values in rounded.dynamic:
             self.known[values.shape].append(values)
 
     def follow(self, package: Any) -> None:

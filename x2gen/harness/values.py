@@ -1,12 +1,10 @@
-"""Values that cross between the two processes, whatever their NumPy versions."""
+"""Tensors and the containers around them, in a form that needs no framework."""
 
 from __future__ import annotations
 
 import collections
-import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,6 +19,10 @@ class Array:
 
     data: np.ndarray
     dtype: str
+
+    @classmethod
+    def of(cls, data: Any) -> Array:
+        return cls(np.array(data), np.asarray(data).dtype.name)
 
     def __str__(self) -> str:
         return f"{self.dtype}{list(self.data.shape)}"
@@ -44,11 +46,16 @@ def mapped(value: Any, leaf: Callable[[Any], Any]) -> Any:
 
 
 def leaves(value: Any) -> Iterator[Any]:
+    return (leaf for _, leaf in placed_leaves(value, ""))
+
+
+def placed_leaves(value: Any, place: str) -> Iterator[tuple[str, Any]]:
+    """Each with the subscripts that lead to it from `place`."""
     if isinstance(value, (dict, list, tuple)):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from placed_leaves(item, f"{place}[{key!r}]")
     else:
-        yield value
+        yield place, value
 
 
 def sketch(data: np.ndarray, size: int = SKETCH_SIZE) -> np.ndarray:
@@ -63,37 +70,3 @@ def sketch(data: np.ndarray, size: int = SKETCH_SIZE) -> np.ndarray:
         sums = flat[:whole].reshape(-1, size).sum(0, dtype=np.float64)
         sums[: flat.size - whole] += flat[whole:]
     return sums
-
-
-def append(path: Path, message: Any) -> None:
-    with path.open("ab") as file:
-        _Writer(file, protocol=4).dump(message)
-
-
-def read(path: Path) -> Iterator[Any]:
-    """Every whole message; a crash may have cut the last one short."""
-    with path.open("rb") as file:
-        while True:
-            try:
-                yield _Reader(file).load()
-            except (EOFError, pickle.UnpicklingError):
-                return
-
-
-class _Writer(pickle.Pickler):
-    def persistent_id(self, value: Any) -> Any:
-        if isinstance(value, Array):
-            return ["array", value.data, value.dtype]
-        if isinstance(value, np.ndarray):
-            return ["data", value.tobytes(), value.dtype.str, value.shape]
-        if isinstance(value, tuple) and hasattr(value, "_fields"):
-            return ["named", value._fields, list(value)]
-        return None
-
-
-class _Reader(pickle.Unpickler):
-    def persistent_load(self, saved: Any) -> Any:
-        kind, *parts = saved
-        if kind == "data":
-            return np.frombuffer(parts[0], parts[1]).reshape(parts[2])
-        return Array(*parts) if kind == "array" else named_tuple(*parts)

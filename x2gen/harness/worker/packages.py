@@ -5,26 +5,27 @@ from __future__ import annotations
 import faulthandler
 import importlib.util
 import sys
-import traceback
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import paddle
 
-from .wire import Array, mapped
+from x2gen.harness.values import Array, mapped
+from x2gen.harness.wire import Say, Started
 
 NAME = "converted"
 _PLAIN = (bool, int, float, complex, str, type(None))
 
 
-def start(device: str) -> None:
+def start(say: Say, device: str = "cpu") -> None:
     # Paddle's own handler does not say which line of the model crashed.
     paddle.disable_signal_handler()
     if faulthandler.is_enabled():
         faulthandler.disable()
         faulthandler.enable(sys.__stderr__ or 2)
     paddle.set_device(device.replace("cuda", "gpu"))
+    say(Started(paddle.__version__))
 
 
 def import_package(folder: str, overlay: str | None = None) -> Any:
@@ -62,14 +63,3 @@ def as_arrays(value: Any) -> Any:
         return Array(np.asarray(data.numpy()), dtype)
 
     return mapped(value, leaf)
-
-
-def failure(error: BaseException, folder: str) -> dict[str, Any]:
-    """The error in a line, and the last line of model.py that it passed."""
-    model = str(Path(folder, "model.py"))
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [frame.lineno for frame in frames if frame.filename == model]
-    if isinstance(error, SyntaxError) and error.filename == model:
-        lines.append(error.lineno)
-    text = " ".join(str(error).split())[:400]
-    return {"error": f"{type(error).__name__}: {text}", "line": [None, *lines][-1]}

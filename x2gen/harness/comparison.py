@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from x2gen.harness.values import Array, leaves
 from x2gen.ir import dtypes
-from x2gen.verify.worker.wire import Array, leaves
 
 # By precision: the error allowed relative to an element, and to the largest element.
 TOLERANCES = {
@@ -52,18 +52,13 @@ def compare(got: Any, want: Any, tolerance: Tolerance, at: str) -> Iterator[Find
         yield _compare_arrays(got, want, tolerance, at)
     elif _kind(got) != _kind(want):
         yield _unlike(at, f"a {_kind(got)}", f"a {_kind(want)}", is_of_type=True)
-    elif isinstance(want, dict):
-        if list(got) != list(want):
-            yield _unlike(at, f"keyed by {list(got)}", list(want))
-        else:
-            for key in want:
-                yield from compare(got[key], want[key], tolerance, f"{at}[{key!r}]")
-    elif isinstance(want, list | tuple):
-        if len(got) != len(want):
-            yield _unlike(at, f"{len(got)} long", len(want))
-        else:
-            for index, (ours, theirs) in enumerate(zip(got, want)):
-                yield from compare(ours, theirs, tolerance, f"{at}[{index}]")
+    elif isinstance(want, dict) and list(got) != list(want):
+        yield _unlike(at, f"keyed by {list(got)}", list(want))
+    elif isinstance(want, list | tuple) and len(got) != len(want):
+        yield _unlike(at, f"{len(got)} long", len(want))
+    elif isinstance(want, dict | list | tuple):
+        for key in want if isinstance(want, dict) else range(len(want)):
+            yield from compare(got[key], want[key], tolerance, f"{at}[{key!r}]")
     elif isinstance(want, float | complex):
         yield _compare_values(np.array(got), np.array(want), "float64", tolerance, at)
     else:

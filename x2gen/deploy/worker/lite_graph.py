@@ -1,6 +1,7 @@
-"""Let Paddle write the older kind of graph, which is all that Paddle Lite reads.
+"""The task that saves a .pdmodel file, the older graph that Paddle Lite reads.
 
-Paddle 3.3 moved these functions to C++, where they build only the newer kind.
+Paddle 3.3 moved the functions below to C++, where they build only the newer kind. So
+they are patched, here and nowhere else.
 """
 
 from __future__ import annotations
@@ -11,6 +12,10 @@ from typing import Any
 
 import paddle
 from paddle.base.layer_helper import LayerHelper
+
+from x2gen.deploy.messages import CaptureForLite
+from x2gen.deploy.worker import capture
+from x2gen.harness.wire import Say
 
 Builder = Callable[..., paddle.Tensor]
 
@@ -33,7 +38,18 @@ _REDUCTIONS = {
 }
 
 
-def restore_builders() -> None:
+def run(job: CaptureForLite, say: Say) -> None:
+    _restore_builders()
+    capture.run(job, say, _survey)
+
+
+def _survey(graph: Any, specs: list[Any]) -> tuple[Any, dict[str, Any]]:
+    operators = (op for block in graph.main_program.blocks for op in block.ops)
+    # Paddle Lite crashes without the outputs that `clip_extra` removes.
+    return ((o.type, o.attr("op_callstack")) for o in operators), {"clip_extra": False}
+
+
+def _restore_builders() -> None:
     """In this process only. Dygraph keeps Paddle's own functions."""
     builders: dict[str, Builder] = {
         **{name: partial(_operator, name) for name in _UNARY},

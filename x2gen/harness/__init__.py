@@ -1,0 +1,1 @@
+"""What verification and export share: inputs, the Paddle worker, and comparison."""

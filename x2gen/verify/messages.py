@@ -1,0 +1,80 @@
+"""The job that a verification gives to a worker, and what that says."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from x2gen.harness.values import mapped
+from x2gen.harness.wire import Job, Message
+
+
+@dataclass
+class Call:
+    method: str
+    args: dict[str, Any]  # passed by position; the names are for people
+    keywords: dict[str, Any]
+
+    @property
+    def attribute(self) -> str:
+        """Calling the model itself runs its hooks too."""
+        return "__call__" if self.method == "forward" else self.method
+
+    def mapped(self, leaf: Callable[[Any], Any]) -> Call:
+        return Call(self.method, *mapped((self.args, self.keywords), leaf))
+
+
+@dataclass
+class Rounded:
+    """How PyTorch rounded a quantised model's values. See worker/ties.py."""
+
+    static: list[tuple[float, int, np.ndarray]]  # scale, zero point and integers
+    dynamic: list[np.ndarray]  # the inputs of layers that quantise them unseen
+
+
+@dataclass
+class Replay(Job):
+    task = "x2gen.verify.worker.replay"
+    device: str
+    calls: list[Call]
+    ties: Rounded | None
+    # With PyTorch's path for each layer of Paddle's, the values inside are recorded.
+    layers: dict[str, str] | None
+
+
+@dataclass
+class Returned(Message):
+    result: Any
+    args_after: dict[str, Any]
+
+
+@dataclass
+class Step:
+    """A tensor that Paddle computed. `inputs` are the steps that it was made from."""
+
+    path: str
+    line: int | None
+    is_layer: bool
+    shape: tuple[int, ...]
+    sketch: np.ndarray
+    inputs: list[int]
+    error: float = math.inf
+    partner: int = -1  # the closest of PyTorch's values
+
+
+@dataclass
+class RecordedLayer:
+    class_name: str
+    built: int | None  # the line that made it
+    outputs: list[int] = field(default_factory=list)
+
+
+@dataclass
+class Recording(Message):
+    steps: list[Step] = field(default_factory=list)
+    layers: dict[str, RecordedLayer] = field(default_factory=dict)  # by PyTorch's path
+    ends: list[int] = field(default_factory=list)  # the steps in the last result
