@@ -15,23 +15,32 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from x2gen.emitters.emitter import HelperEmitter, Unsupported
 from x2gen.emitters.expression import Expr, F, math, nn, np, ops, paddle
 from x2gen.emitters.helpers import Helper
+from x2gen.emitters.record import Operator
 from x2gen.emitters.registry import (
-    Emitter,
-    HelperEmitter,
-    Unsupported,
+    Key,
     current,
     emit,
     extended,
     helper,
 )
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import ACTS, MAY_RETURN_INPUT, PURE
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.errors import ConversionError
 from x2gen.source.namespace import BUILTINS, IMPORTS
 
 __all__ = [
+    "ACTS",
     "F",
+    "LIKE_INPUT",
+    "MAY_RETURN_INPUT",
+    "PURE",
+    "Result",
     "Unsupported",
+    "dtype",
     "emit",
     "helper",
     "math",
@@ -39,6 +48,7 @@ __all__ = [
     "np",
     "ops",
     "paddle",
+    "rank",
     "runtime",
 ]
 
@@ -47,7 +57,7 @@ __all__ = [
 class _Plugin:
     source: bytes
     namespace: dict[str, Any]  # PyTorch forgets an operator when its library is freed
-    emitters: list[tuple[str, Emitter]]
+    operators: dict[Key, Operator]
     helpers: dict[str, Helper]
 
 
@@ -84,8 +94,8 @@ def loaded(files: Iterable[str | os.PathLike[str]]) -> Iterator[None]:
                     _add_helper(added)
             except (Exception, SystemExit) as error:  # the user's own code runs here
                 raise _failure(error, _place(error, [path]) or path.name) from error
-            for kernel, emitter in plugin.emitters:
-                registry.add(kernel, emitter)
+            for key, record in plugin.operators.items():
+                registry.add(key, record)
         try:
             yield
         except Exception as error:
@@ -106,13 +116,13 @@ def _plugin(path: Path) -> _Plugin:
 def _run(path: Path, source: bytes) -> _Plugin:
     known = current().helpers
     with extended() as registry:
-        registry.emitters = {}
+        registry.operators = {}
         sys.path.insert(0, str(path.parent))  # as for a script
         try:
             namespace = runpy.run_path(str(path))
         finally:
             sys.path.remove(str(path.parent))
-    emitters = [(k, e) for k, found in registry.emitters.items() for e in found[::-1]]
+    records = registry.operators
     helpers = {k: h for k, h in registry.added_helpers.items() if k not in known}
     names = known.keys() | helpers.keys()
     for added in helpers.values():
@@ -121,13 +131,15 @@ def _run(path: Path, source: bytes) -> _Plugin:
                 f"{added.name}() uses {', '.join(sorted(unknown))}, which _ops.py will "
                 "not have: define or import that inside the function"
             )
-    for kernel, emitter in emitters:
+    for kernel, emitter in (
+        (k, e) for (k, _), r in records.items() for e in r.emitters
+    ):
         if isinstance(emitter, HelperEmitter) and emitter.helper_name not in names:
             raise ConversionError(
                 f"{kernel} is mapped to {emitter.helper_name}(), which is no helper: "
                 "define it with @runtime"
             )
-    return _Plugin(source, namespace, emitters, helpers)
+    return _Plugin(source, namespace, records, helpers)
 
 
 def _place(error: BaseException, paths: list[Path]) -> str:

@@ -86,7 +86,7 @@ def test_the_examples_in_the_docs(tmp_path, monkeypatch):
 
 def test_the_test_in_the_docs():
     namespace = {}
-    exec(re.search(r"```python\n(from formulas.*?)```", PAGE, re.DOTALL)[1], namespace)
+    exec(re.search(r"```python\n(from support.*?)```", PAGE, re.DOTALL)[1], namespace)
     namespace["test_softshrink"]()
 
 

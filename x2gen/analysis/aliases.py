@@ -9,7 +9,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-from x2gen.ir import edit, effects
+from x2gen.analysis import effects
+from x2gen.ir import edit
 from x2gen.ir.graph import IF, LOOP, Exit, Function, Layer, Member, Operand, Value
 from x2gen.ir.types import Type
 from x2gen.ir.weights import Weight

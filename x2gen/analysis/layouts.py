@@ -7,18 +7,13 @@ like its transposed input, where Paddle always makes it contiguous.
 
 from __future__ import annotations
 
-from x2gen.ir import edit, effects
+from x2gen.analysis import effects
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
+from x2gen.ir import edit
 from x2gen.ir.graph import LOOP, Exit, Function, Layer, Operand
 from x2gen.ir.program import Program
 
-_BY_LAYOUT = effects.aten("reshape reshape_as flatten ravel contiguous")
-_PERMUTES = effects.aten("""
-    t transpose permute movedim moveaxis swapaxes swapdims numpy_T mT mH adjoint
-    matrix_H as_strided unfold einsum rot90
-    """)
-_CONTIGUOUS_RESULT = effects.aten("""
-    contiguous matmul mm bmm linear addmm embedding softmax log_softmax layer_norm
-    """)
 _PLAIN, _PERMUTED, _UNCERTAIN = range(3)
 
 
@@ -27,7 +22,7 @@ def refuse_uncertain_views(program: Program) -> None:
         (function, layer)
         for function in program.functions()
         for layer in function.body.walk()
-        if layer.must_alias and layer.kernel in _BY_LAYOUT
+        if layer.must_alias and record_of(layer).has(Tag.VIEW_IF_DENSE)
     ]
     uncertain = uncertain_layouts(program) if views else set()
     for function, layer in views:
@@ -71,15 +66,14 @@ def _spread(function: Function, layouts: dict[Operand | Function, int]) -> bool:
 
 
 def _after(layer: Layer, level: int) -> int:
+    record = record_of(layer)
     if layer.attrs.get("memory_format") in (2, 3):  # channels last
         return _UNCERTAIN
-    if layer.kernel in _PERMUTES:
+    if record.has(Tag.PERMUTES):
         return max(level, _PERMUTED)
-    if layer.kernel in _CONTIGUOUS_RESULT or not layer.outputs:
+    if record.has(Tag.DENSE_RESULT) or not layer.outputs:
         return _PLAIN
     if not any(arg.kind == "tensor" for v in layer.outputs for arg in v.type.walk()):
         return _PLAIN
-    copies = (
-        not (layer.schema.plain or effects.aliased(layer)) or layer.kernel == "aten::to"
-    )
+    copies = not (layer.schema.plain or effects.aliased(layer)) or record.has(Tag.CASTS)
     return _UNCERTAIN if copies and level else level

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import cached_property
 
+from x2gen.analysis import effects
 from x2gen.analysis.aliases import STATE, Aliases, Roots, holds_tensors
 from x2gen.analysis.liveness import Liveness
-from x2gen.ir import effects
 from x2gen.ir.graph import Function, Layer, Operand, Value
 from x2gen.ir.weights import Weight
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 
-from x2gen.ir import edit, effects
+from x2gen.analysis import effects
+from x2gen.ir import edit
 from x2gen.ir.graph import (
     IF,
     LOOP,
@@ -26,15 +27,15 @@ _ATTRIBUTES = ("prim::GetAttr", "prim::SetAttr")
 class Origins:
     """Which layers may have made the tensors in each value.
 
-    A layer that `makes` accepts gives a special tensor as its first output. One whose
-    kernel is in `passes_on` gives there the kind that its first argument is.
+    A layer that `makes` accepts gives a special tensor as its first output. One that
+    `passes_on` accepts gives there the kind that its first argument is.
     """
 
     def __init__(
         self,
         program: Program,
         makes: Callable[[Layer], bool],
-        passes_on: Collection[str],
+        passes_on: Callable[[Layer], bool],
     ) -> None:
         self._makes, self._passes_on = makes, passes_on
         self._found: dict[Hashable, set[Layer | None]] = defaultdict(set)
@@ -90,7 +91,7 @@ class Origins:
         else:
             if self._makes(layer):
                 self._start(outputs[:1], layer)
-            elif layer.kernel in self._passes_on:
+            elif self._passes_on(layer):
                 self._connect(args[:1], outputs[:1])
             else:
                 self._start(outputs[:1], None)

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import reduce
 
-from x2gen.ir import edit, effects
+from x2gen.analysis import effects
+from x2gen.emitters.registry import record_named, record_of
+from x2gen.ir import edit
 from x2gen.ir.graph import (
     IF,
     LOOP,
@@ -15,23 +18,23 @@ from x2gen.ir.graph import (
     Exit,
     Function,
     Layer,
+    Member,
     Operand,
     Value,
 )
-from x2gen.ir.program import Program
+from x2gen.ir.program import Module, Program
+from x2gen.ir.schema import kernels
 from x2gen.ir.types import UNKNOWN, Facts
-from x2gen.optimizer.facts.demands import demands
-from x2gen.optimizer.facts.rules import output_facts
 
 # None stands for no value yet: an empty list, `None`, a path that was not reached.
 _Maybe = Facts | None
-_GROWS = effects.aten("append insert _set_item")
+_GROWS = kernels("append insert _set_item")
 
 
 def infer_facts(program: Program) -> None:
     functions = program.functions()
-    kernels = {layer.kernel for f in functions for layer in f.body.walk()}
-    keeps_ranks = kernels.isdisjoint(effects.RESHAPES_IN_PLACE - _KEEP_RANK)
+    layers = (layer for f in functions for layer in f.body.walk())
+    keeps_ranks = not any(effects.effects_of(layer).changes_rank for layer in layers)
     inference = _Inference(keeps_ranks)
     for function in functions:
         inference.demanded[function] = _demanded(function.body, inference.demanded)
@@ -40,7 +43,23 @@ def infer_facts(program: Program) -> None:
             inference.call(function, [UNKNOWN] * len(function.params))
 
 
-_KEEP_RANK = effects.aten("t_ transpose_ detach_ requires_grad_")
+def output_facts(layer: Layer) -> list[Facts]:
+    if known := layer.weight.facts if layer.weight else layer.declared:
+        return [known]
+    rule = record_named(layer.kernel, layer.schema.plain).result
+    return rule.facts(layer) if rule else [UNKNOWN] * len(layer.outputs)
+
+
+def demands(layer: Layer) -> Iterator[tuple[Operand, Facts]]:
+    """What an argument must be, or PyTorch raises."""
+    if rule := record_of(layer).demands:
+        yield from rule(layer)
+    elif layer.kernel == "prim::CallMethod" and isinstance(layer.args[0], Member):
+        module = layer.args[0].target
+        if isinstance(module, Module) and module.is_library and len(layer.args) == 2:
+            if rank := {"BatchNorm2d": 4, "BatchNorm3d": 5}.get(module.class_name, 0):
+                if not layer.callees[0].is_traced:
+                    yield layer.args[1], Facts(rank=rank)
 
 
 def _join(*facts: _Maybe) -> _Maybe:
@@ -110,14 +129,14 @@ class _Frame:
             or "list" in kinds[1:]
         ):
             return False
-        if kinds[0] != "list" or edit.is_read_only(value):
+        if kinds[0] != "list" or effects.is_read_only(value):
             return True
         if not value.producer or value.producer.kernel != "prim::ListConstruct":
             return False
         grows = [u for u in value.uses if isinstance(u, Layer) and u.kernel in _GROWS]
         others = [u for u in value.uses if u not in grows]
         return all(u.args[0] is value for u in grows) and all(
-            edit.only_reads(u, value) for u in others
+            effects.only_reads(u, value) for u in others
         )
 
     def block(self, block: Block) -> None:
@@ -177,7 +196,7 @@ class _Frame:
         return [UNKNOWN] * count
 
 
-_PASSES_ON = effects.aten("prim::ListUnpack prim::unchecked_cast __getitem__ slice add")
+_PASSES_ON = kernels("prim::ListUnpack prim::unchecked_cast __getitem__ slice add")
 
 
 def _demanded(

@@ -11,9 +11,10 @@ from x2gen.emitters.registry import current
 def list_operators(pattern: str = "") -> Result:
     """`pattern` is a part of the name, or a whole name with wildcards."""
     wanted = pattern.lower() if set(pattern) & set("*?[") else f"*{pattern.lower()}*"
+    emitted = {name for (name, _), r in current().operators.items() if r.emitters}
     names = [
         name
-        for name in sorted(current().emitters)
+        for name in sorted(emitted)
         if not name.startswith("x2gen::")
         and any(fnmatchcase(spelling, wanted) for spelling in _spellings(name))
     ]

@@ -6,6 +6,7 @@ import keyword
 from collections.abc import Sequence
 from typing import Any
 
+from x2gen.emitters.emitter import Emitter, HelperEmitter, Unsupported
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -14,7 +15,7 @@ from x2gen.emitters.expression import (
     equals,
     is_none,
 )
-from x2gen.emitters.registry import Emitter, HelperEmitter, Unsupported, current
+from x2gen.emitters.registry import record_named, record_of
 from x2gen.ir.graph import Layer
 from x2gen.ir.schema import REQUIRED, Argument
 from x2gen.ir.types import NONE
@@ -33,11 +34,9 @@ def build(layer: Layer, args: list[Arg]) -> Any:
 
     Raises Unsupported, or NotConstant if known arguments might have done.
     """
+    record = record_named(layer.kernel, layer.schema.plain)
     emitters = [
-        emitter
-        for emitter in current().emitters.get(layer.kernel, ())
-        if emitter.plain == layer.schema.plain
-        and emitter.overload in (None, layer.schema.overload)
+        e for e in record.emitters if e.overload in (None, layer.schema.overload)
     ]
     if not layer.schema.plain and (unsure := _optional_at_run_time(args)) is not None:
         helpers = [e for e in emitters if isinstance(e, HelperEmitter)]
@@ -81,7 +80,8 @@ def _bind(emitter: Emitter, layer: Layer, args: list[Arg]) -> dict[str, Arg] | N
             if argument.default is REQUIRED and argument.type.kind != "union":
                 return None
             raise Unsupported(f"the argument {argument.name} is not supported")
-    if layer.must_alias and not emitter.aliases:
+    # Without declared effects it is only assumed to alias, so its emitter decides.
+    if layer.must_alias and not emitter.aliases and record_of(layer).effects:
         raise Unsupported(
             "a write in place needs the result to share memory with the input, "
             "which Paddle does not guarantee"

@@ -1,101 +1,40 @@
-"""One table of emitters, keyed by operator. See docs/operators.md for how to add one."""
+"""The record of each operator. See docs/operators.md for how to add one."""
 
 from __future__ import annotations
 
-import ast
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
-from x2gen.emitters.expression import Arg, Expr, is_constant, ops
+from x2gen.emitters.emitter import Emitter, HelperEmitter
+from x2gen.emitters.expression import ops
 from x2gen.emitters.helpers import Helper, built_in_helpers
+from x2gen.emitters.record import UNKNOWN_OPERATOR, Operator
+from x2gen.emitters.rules.effects import PURE
+from x2gen.emitters.rules.stock import Recogniser, StockLayer
 from x2gen.ir.graph import Layer
+from x2gen.ir.schema import functional
 
-
-class Unsupported(Exception):
-    """Raised by an emitter to refuse a layer. The message is the cause."""
-
-
-def first_only(layer: Layer, result: Expr) -> Expr:
-    """For a kernel whose further results are its own workspace."""
-    if len(layer.outputs) > 1:
-        raise Unsupported("its results after the first depend on PyTorch's kernel")
-    return result
-
-
-@dataclass(eq=False)
-class Emitter:
-    """Builds the code of one operator from the schema's arguments, taken by name."""
-
-    function: Callable[..., Any]
-    overload: str | None = None
-    plain: bool = False  # for the overloads that take no tensor
-    ignores: frozenset[str] = frozenset()
-    aliases: bool = False  # its result shares memory exactly when PyTorch's does
-
-    @cached_property
-    def parameters(self) -> dict[str, bool]:
-        """Each parameter's name, and whether the schema must have it."""
-        code = self.function.__code__
-        names = code.co_varnames[: code.co_argcount]
-        required = len(names) - len(self.function.__defaults__ or ())
-        return {name: index < required for index, name in enumerate(names)}
-
-    def __call__(self, arguments: dict[str, Arg]) -> Any:
-        return self.function(**arguments)
-
-
-class HelperEmitter(Emitter):
-    """Calls a runtime helper whose parameters are the schema's arguments."""
-
-    helper_name = ""
-
-    @cached_property
-    def signature(self) -> dict[str, ast.expr | None]:
-        tree = current().helpers[self.helper_name].tree
-        assert isinstance(tree, ast.FunctionDef)
-        names = [arg.arg for arg in tree.args.args]
-        missing = [None] * (len(names) - len(tree.args.defaults))
-        return dict(zip(names, [*missing, *tree.args.defaults]))
-
-    @cached_property
-    def parameters(self) -> dict[str, bool]:
-        return {name: default is None for name, default in self.signature.items()}
-
-    def __call__(self, arguments: dict[str, Arg]) -> Any:
-        positional, keywords = [], {}
-        for name, default in self.signature.items():
-            if default is None:
-                positional.append(arguments[name])
-            elif name in arguments and not _is_default(arguments[name], default):
-                keywords[name] = arguments[name]
-        return getattr(ops, self.helper_name)(*positional, **keywords)
-
-
-def _is_default(value: Arg, default: ast.expr) -> bool:
-    shown = tuple(value) if isinstance(value, list) else value
-    return is_constant(value) and repr(shown) == ast.unparse(default)
+# An operator's name, and whether these are its overloads that take no tensor.
+Key = tuple[str, bool]
 
 
 @dataclass
 class Registry:
-    emitters: dict[str, list[Emitter]] = field(default_factory=dict)
+    operators: dict[Key, Operator] = field(default_factory=dict)
     added_helpers: dict[str, Helper] = field(default_factory=dict)
-    overrides: bool = False  # what is added now is tried before what was there
+    overrides: bool = False  # what is added now comes before what was there
 
     @property
     def helpers(self) -> dict[str, Helper]:
         known = built_in_helpers()
         return known | self.added_helpers if self.added_helpers else known
 
-    def add(self, kernel: str, emitter: Emitter) -> None:
-        known = self.emitters.get(kernel, [])
-        self.emitters[kernel] = (
-            [emitter, *known] if self.overrides else [*known, emitter]
-        )
+    def add(self, key: Key, added: Operator) -> None:
+        known = self.operators.get(key)
+        self.operators[key] = known.merged(added, self.overrides) if known else added
 
 
 _BUILT_IN = Registry()
@@ -110,7 +49,7 @@ def current() -> Registry:
 def extended() -> Iterator[Registry]:
     """A registry for one conversion, so that its plugins do not outlive it."""
     base = current()
-    registry = Registry(dict(base.emitters), dict(base.added_helpers), overrides=True)
+    registry = Registry(dict(base.operators), dict(base.added_helpers), overrides=True)
     token = _current.set(registry)
     try:
         yield registry
@@ -118,48 +57,105 @@ def extended() -> Iterator[Registry]:
         _current.reset(token)
 
 
-def _keys(operators: str) -> Iterator[tuple[str, str | None]]:
-    for text in operators.split():
-        kernel, dot, overload = text.partition(".")
-        yield kernel if "::" in kernel else f"aten::{kernel}", overload if dot else None
+def record_named(name: str, plain: bool = False) -> Operator:
+    return _current.get().operators.get((name, plain), UNKNOWN_OPERATOR)
 
 
-def emit(
-    operators: str,
-    function: Callable[..., Any] | None = None,
-    *,
-    plain: bool = False,
-    ignores: str = "",
-    aliases: bool = False,
-) -> Any:
-    """Register an emitter for `operators`: names, each with an optional `.overload`.
+def record_of(layer: Layer) -> Operator:
+    """An in-place form has the record of its functional one, unless it has its own."""
+    schema = layer.schema
+    own = _current.get().operators.get((schema.name, schema.plain))
+    return own or record_named(functional(schema).name, schema.plain)
 
-    Its parameters are the schema's argument names, or `x` for the first argument. Any
-    other argument must be in `ignores` or at its default. `layer` is the IR layer and
-    `args` is every argument. Returning NotImplemented passes on to the next emitter.
+
+class Kind:
+    """Registers operators that share some traits, which are fields of `Operator`.
+
+    `operators` holds names, each with an optional `.overload`. Traits belong to the
+    name, so they are stated once for all its overloads and emitters.
     """
 
-    def register(function: Callable[..., Any]) -> Callable[..., Any]:
-        ignored = frozenset(ignores.split())
-        for kernel, overload in _keys(operators):
-            current().add(kernel, Emitter(function, overload, plain, ignored, aliases))
-        return function
+    def __init__(self, **traits: Any) -> None:
+        self._traits = traits
 
-    return register(function) if function else register
+    def of(self, **traits: Any) -> Kind:
+        return Kind(**self._traits | traits)
+
+    def declare(
+        self,
+        operators: str,
+        emitter: Callable[[str, str | None], Emitter] | None = None,
+        /,
+        *,
+        plain: bool = False,
+        **traits: Any,
+    ) -> None:
+        for text in operators.split():
+            name, dot, overload = text.partition(".")
+            emitters = (emitter(name, overload if dot else None),) if emitter else ()
+            record = Operator(emitters, **self._traits | traits)
+            current().add((name if "::" in name else f"aten::{name}", plain), record)
+
+    def emit(
+        self,
+        operators: str,
+        function: Callable[..., Any] | None = None,
+        *,
+        ignores: str = "",
+        aliases: bool = False,
+        **traits: Any,
+    ) -> Any:
+        """Register an emitter. Returning NotImplemented passes on to the next one.
+
+        Its parameters are the schema's argument names, or `x` for the first argument.
+        Any other argument must be in `ignores` or at its default. `layer` is the IR
+        layer and `args` is every argument.
+        """
+
+        def register(function: Callable[..., Any]) -> Callable[..., Any]:
+            def emitter(name: str, overload: str | None) -> Emitter:
+                return Emitter(function, overload, frozenset(ignores.split()), aliases)
+
+            self.declare(operators, emitter, **traits)
+            return function
+
+        return register(function) if function else register
+
+    def helper(
+        self,
+        operators: str,
+        name: str = "",
+        *,
+        ignores: str = "",
+        aliases: bool = False,
+        kind: type[HelperEmitter] = HelperEmitter,
+        **traits: Any,
+    ) -> None:
+        """Map each operator to the runtime helper `name`, or to its namesake."""
+
+        def emitter(own: str, overload: str | None) -> Emitter:
+            called = name or own.rpartition("::")[2].lstrip("_")
+            ignored = frozenset(ignores.split())
+            return kind(ops, overload, ignored, aliases, called, _known_helpers)
+
+        self.declare(operators, emitter, **traits)
 
 
-def helper(
-    operators: str,
-    name: str = "",
-    *,
-    plain: bool = False,
-    ignores: str = "",
-    aliases: bool = False,
-) -> None:
-    """Map each operator to the runtime helper `name`, or to the one named after it."""
-    for kernel, overload in _keys(operators):
-        emitter = HelperEmitter(
-            ops, overload, plain, frozenset(ignores.split()), aliases
-        )
-        emitter.helper_name = name or kernel.rpartition("::")[2].lstrip("_")
-        current().add(kernel, emitter)
+def _known_helpers() -> dict[str, Helper]:
+    return current().helpers
+
+
+# A pure operator does no more than its schema says. With the bare functions, an
+# operator is unsafe until one of its declarations gives `effects`.
+pure = Kind(effects=PURE)
+declare, emit, helper = Kind().declare, Kind().emit, Kind().helper
+
+
+def stock(classes: str, operators: str) -> Callable[[Recogniser], Recogniser]:
+    """Register how torch.nn's `classes`, which call one of `operators`, become layers."""
+
+    def register(recogniser: Recogniser) -> Recogniser:
+        declare(operators, layer=StockLayer(frozenset(classes.split()), recogniser))
+        return recogniser
+
+    return register

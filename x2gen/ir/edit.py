@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from x2gen.ir import effects
 from x2gen.ir.graph import (
     LOOP,
     Block,
@@ -123,32 +122,6 @@ def loop_exits(loop: Layer) -> list[Block]:
             yield block
 
     return list(visit(loop.blocks[0]))
-
-
-def is_read_only(value: Value) -> bool:
-    """Whether a list or dict is only read, and never handed to other code."""
-    return all(only_reads(user, value) for user in value.uses)
-
-
-def only_reads(user: Layer | Block, value: Operand) -> bool:
-    if isinstance(user, Block) or user.callees or user.blocks:
-        return False
-    if user.kernel in _READS_CONTAINER:
-        return value not in user.args[1:] or user.kernel not in _LOOKUPS
-    if user.kernel in _KEEPS_ARGUMENTS:
-        return False
-    return value not in effects.written(user) and (
-        not user.schema.plain or value not in effects.aliased(user)
-    )
-
-
-_LOOKUPS = effects.aten("__getitem__ get")
-_READS_CONTAINER = _LOOKUPS | effects.aten("prim::ListUnpack slice list copy len")
-_KEEPS_ARGUMENTS = effects.aten("""
-    prim::ListConstruct prim::TupleConstruct prim::DictConstruct prim::SetAttr append
-    insert _set_item setdefault prim::unchecked_cast _unwrap_optional
-    prim::unchecked_unwrap_optional
-    """)
 
 
 def structure(layers: Iterable[Layer], numbers: dict[Operand, object]) -> list[object]:

@@ -35,6 +35,11 @@ class Schema:
         return f"{self.name}.{self.overload}" if self.overload else self.name
 
 
+def kernels(names: str) -> frozenset[str]:
+    """`aten::` is implied."""
+    return frozenset(n if "::" in n else f"aten::{n}" for n in names.split())
+
+
 @cache
 def made_schema(name: str, *arguments: str, plain: bool = False) -> Schema:
     """The schema of a layer that a pass makes, or of a prim that torch gives none.

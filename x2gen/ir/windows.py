@@ -8,23 +8,6 @@ from typing import Any
 # Paddle's normalisation kernels reject a larger one.
 LARGEST_EPSILON = 1e-3
 
-# Each resizing operator: its mode, its number of axes, and whether it antialiases.
-RESIZES = {
-    "aten::upsample_nearest1d": ("nearest", 1, False),
-    "aten::upsample_nearest2d": ("nearest", 2, False),
-    "aten::upsample_nearest3d": ("nearest", 3, False),
-    "aten::_upsample_nearest_exact1d": ("nearest-exact", 1, False),
-    "aten::_upsample_nearest_exact2d": ("nearest-exact", 2, False),
-    "aten::_upsample_nearest_exact3d": ("nearest-exact", 3, False),
-    "aten::upsample_linear1d": ("linear", 1, False),
-    "aten::upsample_bilinear2d": ("bilinear", 2, False),
-    "aten::upsample_trilinear3d": ("trilinear", 3, False),
-    "aten::upsample_bicubic2d": ("bicubic", 2, False),
-    "aten::_upsample_bilinear2d_aa": ("bilinear", 2, True),
-    "aten::_upsample_bicubic2d_aa": ("bicubic", 2, True),
-    "aten::_upsample_lanczos2d_aa": ("lanczos", 2, True),
-}
-
 
 def spread(values: Any, axes: int) -> list[Any]:
     """One value for each axis, from one for all of them."""

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from x2gen.ir import edit, effects
+from x2gen.analysis import effects
+from x2gen.ir import edit
 from x2gen.ir.graph import IF, LOOP, Block, Exit, Function, Layer, Operand, Value
 
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
+from x2gen.emitters.registry import record_named
 from x2gen.ir import types
 from x2gen.ir.graph import UNDEFINED, Const, Layer, Member, Operand, Value, const
 from x2gen.ir.types import Type
@@ -14,59 +14,13 @@ from x2gen.ir.types import Type
 # A longer list or string is left to be built at run time.
 MAX_FOLDED_LENGTH = 10_000
 
-CPU = Const("cpu", types.DEVICE)
-
-_ON_CONSTANTS: dict[str, Callable[..., Any]] = {
-    "aten::eq": operator.eq,
-    "aten::ne": operator.ne,
-    "aten::lt": operator.lt,
-    "aten::le": operator.le,
-    "aten::gt": operator.gt,
-    "aten::ge": operator.ge,
-    "aten::add": operator.add,
-    "aten::sub": operator.sub,
-    "aten::neg": operator.neg,
-    "aten::div": operator.truediv,
-    "aten::floordiv": lambda a, b: a // b if type(a) is type(b) is int else None,
-    "aten::remainder": lambda a, b: a % b if type(a) is type(b) is int else None,
-    "aten::mul": lambda a, b: None if list in (type(a), type(b)) else a * b,
-    "aten::sqrt": math.sqrt,
-    "aten::__not__": operator.not_,
-    "aten::__and__": operator.and_,
-    "aten::__or__": operator.or_,
-    "aten::__getitem__": operator.getitem,
-    "aten::__contains__": operator.contains,
-    "aten::len": len,
-    "aten::Bool": bool,
-    "aten::Int": lambda a: None if isinstance(a, str) else int(a),
-    "aten::Float": float,
-    "prim::TupleIndex": operator.getitem,
-    "prim::min": min,
-    "prim::max": max,
-    "prim::type": lambda device: device.partition(":")[0],
-}
-_NEUTRAL = {"aten::add": const(0), "aten::sub": const(0), "aten::mul": const(1)}
-# The reference is the file as it runs on a CPU, with dense tensors and no autocast.
-_ALWAYS = {
-    "aten::is_scripting": const(True),
-    "prim::device": CPU,
-    "prim::layout": const(0),
-    "prim::is_cpu": const(True),
-    **dict.fromkeys(
-        "aten::is_tracing aten::is_autocast_enabled aten::is_autocast_cpu_enabled "
-        "aten::has_torch_function prim::is_cuda prim::is_nested prim::is_sparse "
-        "prim::is_sparse_csr prim::is_mkldnn prim::is_mps prim::is_meta prim::is_xla "
-        "prim::is_xpu prim::is_vulkan prim::is_maia prim::is_mtia prim::is_ipu".split(),
-        const(False),
-    ),
-}
-
 
 def evaluate(layer: Layer, args: list[Operand]) -> Operand | None:
     """What the layer's one output equals when it is given `args`, if that is known."""
     kernel = layer.kernel
-    if kernel in _ALWAYS:
-        return _ALWAYS[kernel]
+    record = record_named(kernel, layer.schema.plain)
+    if record.constant:
+        return record.constant
     if kernel == "prim::CallFunction":
         body = layer.callees[0].body
         is_constant = not body.layers and isinstance(body.results[0], Const)
@@ -77,25 +31,27 @@ def evaluate(layer: Layer, args: list[Operand]) -> Operand | None:
         decisive = const(kernel == "aten::__or__")
         if decisive in args:
             return decisive
-    if kernel in _NEUTRAL and layer.output.type == types.INT == args[0].type:
-        if args[1] == _NEUTRAL[kernel]:
+    if record.neutral is not None and layer.output.type == types.INT == args[0].type:
+        if args[1] == const(record.neutral):
             return args[0]
-    if kernel in _ON_CONSTANTS and layer.schema.plain:
+    if record.computes:
         if all(isinstance(arg, Const) and arg is not UNDEFINED for arg in args):
-            return _compute(layer, [arg.value for arg in args if type(arg) is Const])
+            values = [arg.value for arg in args if type(arg) is Const]
+            return _compute(record.computes, values, layer.output.type)
     return None
 
 
-def _compute(layer: Layer, values: list[Any]) -> Const | None:
+def _compute(
+    function: Callable[..., Any], values: list[Any], type_: Type
+) -> Const | None:
     if any(isinstance(value, float) and math.isnan(value) for value in values):
         return None
     if any(isinstance(value, str) and not value.isascii() for value in values):
         return None  # TorchScript counts bytes
     try:
-        result = _ON_CONSTANTS[layer.kernel](*values)
+        result = function(*values)
     except (ArithmeticError, LookupError, TypeError, ValueError):
         return None  # it happens at run time, if the line is reached
-    type_ = layer.output.type
     if result is None or isinstance(result, list):
         return None
     if type_ == types.FLOAT:

@@ -10,9 +10,6 @@ from x2gen.optimizer.control.displays import build_displays
 from x2gen.optimizer.control.exits import restore_early_exits, thread_exits
 from x2gen.optimizer.control.refusals import refuse_inexpressible
 from x2gen.optimizer.control.while_loops import restore_while_conditions
-from x2gen.optimizer.idle_relu import drop_idle_relu
-from x2gen.optimizer.known_facts import apply_known_facts, drop_idle_dropout
-from x2gen.optimizer.layers.linear import recover_uncalled_linears
 from x2gen.optimizer.library.attributes import bind_attributes, drop_unused_attributes
 from x2gen.optimizer.library.checks import (
     drop_library_checks,
@@ -26,8 +23,10 @@ from x2gen.optimizer.library.transformers import shorten_transformers
 from x2gen.optimizer.memory.mutation import resolve_mutation
 from x2gen.optimizer.memory.strides import keep_strides
 from x2gen.optimizer.memory.subscripts import join_subscripts
+from x2gen.optimizer.modules.idle import drop_idle_work
 from x2gen.optimizer.modules.layers import recover_layers
 from x2gen.optimizer.modules.modes import restore_modes
+from x2gen.optimizer.modules.uncalled import recover_uncalled_linears
 from x2gen.optimizer.paddle.dtype_values import type_dtype_values
 from x2gen.optimizer.paddle.narrow_dtypes import widen_narrow_dtypes
 from x2gen.optimizer.paddle.static_graphs import copy_shifted_results
@@ -50,8 +49,8 @@ from x2gen.optimizer.tracing.arguments import (
 )
 from x2gen.optimizer.tracing.duplicates import merge_duplicates
 from x2gen.optimizer.tracing.repeated_sizes import merge_repeated_sizes
+from x2gen.optimizer.tracing.rewrites import apply_rewrites
 from x2gen.optimizer.tracing.scalars import unbox_scalars
-from x2gen.optimizer.unused_results import drop_unused_results
 
 Pass = Callable[[Program], None]
 
@@ -84,7 +83,7 @@ PASSES: list[Pass] = [
     merge_duplicates,
     infer_facts,
     unbox_scalars,
-    apply_known_facts,
+    apply_rewrites,
     drop_returned_arguments,
     merge_repeated_sizes,
     infer_facts,
@@ -93,9 +92,7 @@ PASSES: list[Pass] = [
     recover_layers,
     recover_uncalled_linears,
     restore_modes,
-    drop_idle_dropout,
-    drop_idle_relu,
-    drop_unused_results,
+    drop_idle_work,
     copy_shifted_results,
     widen_narrow_dtypes,
     store_tensor_constants,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from x2gen.analysis import effects
 from x2gen.ir import edit
 from x2gen.ir.graph import (
     IF,
@@ -97,7 +98,7 @@ class _Folder:
         output = layer.output
         is_list = layer.kernel == "prim::ListConstruct"
         if is_list:
-            layer.is_fixed = edit.is_read_only(output)
+            layer.is_fixed = effects.is_read_only(output)
             if not layer.is_fixed:
                 return None
         values = [arg.value for arg in layer.args if isinstance(arg, Const)]

@@ -11,14 +11,15 @@ from typing import Any, NamedTuple
 
 import torch
 
+from x2gen.analysis import effects
 from x2gen.errors import ConversionError
-from x2gen.ir import effects
 from x2gen.ir.graph import Function, producer
 from x2gen.ir.program import Module
+from x2gen.ir.schema import kernels
 from x2gen.ir.types import Type
 from x2gen.parser.signatures import read_type
 
-_FRESH = effects.aten("prim::ListConstruct prim::DictConstruct copy list size slice")
+_FRESH = kernels("prim::ListConstruct prim::DictConstruct copy list size slice")
 
 
 class _Attribute(NamedTuple):

@@ -9,8 +9,7 @@ from typing import Any
 import torch
 
 from x2gen.ir import types
-from x2gen.ir.effects import aten
-from x2gen.ir.schema import REQUIRED, Argument, Schema
+from x2gen.ir.schema import REQUIRED, Argument, Schema, kernels
 from x2gen.ir.types import Type
 
 _MANGLING = re.compile(r"^__torch__\.|___torch_mangle_\d+\.")
@@ -33,7 +32,7 @@ _PLAIN = {
     "MemoryFormatType": types.INT,
 }
 # These have overloads for lists of tensors, which work as on any list.
-_ON_LISTS = aten("remove index count eq ne sort sorted")
+_ON_LISTS = kernels("remove index count eq ne sort sorted")
 _CONTAINERS = {"ListType": "list", "DictType": "dict", "UnionType": "union"}
 
 

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 
 from x2gen.emitters.expression import Expr, assign, name, node
 from x2gen.errors import ConversionError, UnsupportedError
-from x2gen.ir import effects
 from x2gen.ir.graph import Function, Layer
 from x2gen.ir.program import Module, Program, ScriptClass, held_tensors
-from x2gen.ir.schema import REQUIRED
+from x2gen.ir.schema import REQUIRED, kernels
 from x2gen.ir.types import Type
 from x2gen.ir.weights import Weight
 from x2gen.source.builds import as_code, dotted
@@ -29,7 +28,7 @@ from x2gen.source.sharing import Group, Instance, group_instances
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import Body
 
-_READS_ITEMS = effects.aten("__getitem__ len prim::ListUnpack")
+_READS_ITEMS = kernels("__getitem__ len prim::ListUnpack")
 
 
 def assemble(program: Program, members: Members) -> ModelSource:

@@ -6,7 +6,9 @@ import ast
 from dataclasses import dataclass
 from typing import Any
 
+from x2gen.analysis import effects
 from x2gen.emitters import dispatch
+from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -17,8 +19,6 @@ from x2gen.emitters.expression import (
     paddle,
     statement,
 )
-from x2gen.emitters.registry import Unsupported
-from x2gen.ir import effects
 from x2gen.ir.graph import (
     IF,
     LOOP,
@@ -37,6 +37,7 @@ from x2gen.ir.graph import (
     producer,
 )
 from x2gen.ir.program import Program
+from x2gen.ir.schema import kernels
 from x2gen.ir.types import BOOL, DTYPE
 from x2gen.source.members import Members
 from x2gen.source.roles import role_of
@@ -213,7 +214,7 @@ class _Lowering:
         raise Unsupported(f"{' or '.join(unknown) or 'an argument'} must be a constant")
 
 
-_READ_ITEMS = effects.aten("prim::min prim::max")
+_READ_ITEMS = kernels("prim::min prim::max")
 
 
 def _as_paddle_dtype(operand: Operand, arg: Arg) -> Arg:

@@ -4,30 +4,10 @@ from __future__ import annotations
 
 import re
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
 from x2gen.ir.graph import Layer, Member, Value
 
-_BY_KERNEL = {
-    "aten::arange": "positions",
-    "aten::cat": "joined",
-    "aten::stack": "stacked",
-    "aten::softmax": "weights",
-    "aten::sigmoid": "gate",
-    "aten::scaled_dot_product_attention": "attention",
-    "aten::embedding": "embedding",
-    "aten::mean": "mean",
-    "aten::var": "variance",
-    "aten::sum": "total",
-    "aten::norm": "norm",
-    "aten::linalg_vector_norm": "norm",
-    "aten::zeros": "zeros",
-    "aten::ones": "ones",
-    "aten::len": "length",
-    "aten::numel": "count",
-    "aten::dim": "rank",
-    "prim::dtype": "dtype",
-    "prim::Constant": "constant",
-    **dict.fromkeys((f"aten::{op}" for op in "eq ne lt le gt ge".split()), "mask"),
-}
 _BY_KIND = {
     "int": "size",
     "bool": "flag",
@@ -38,9 +18,6 @@ _BY_KIND = {
     "quantised": "x",
     "tensor": "",  # it takes the name of a tensor that it replaces
 }
-_WITH_INDICES = re.compile(
-    r"aten::(max|min|sort|topk|median|mode|kthvalue|.*_indices)$"
-)
 # A child with such a name says what it does, not what it gives.
 _STEP = re.compile(
     r"\d|conv|norm|bn|act|relu|drop|pool|layer|block|dense|proj|fc|stage"
@@ -51,17 +28,18 @@ def role_of(value: Value) -> str:
     layer, kind = value.producer, value.type.kind
     if layer is None:
         return "x" if kind == "tensor" else _BY_KIND.get(kind, "value")
-    if layer.kernel == "aten::size":
+    record = record_of(layer)
+    if record.has(Tag.MEASURES) and not record.role:
         return _size_name(layer)
-    if len(layer.outputs) > 1 and _WITH_INDICES.match(layer.kernel):
+    if len(layer.outputs) > 1 and record.result and record.result.has_indices:
         return "indices" if layer.outputs.index(value) else "values"
     if layer.kernel == "prim::GetAttr":
         return layer.name.strip("_")
     receiver = layer.args[0] if layer.kernel == "prim::CallMethod" else None
     if isinstance(receiver, Member) and receiver.path and kind == "tensor":
         return "" if _STEP.search(receiver.path[-1].lower()) else receiver.path[-1]
-    if layer.kernel in _BY_KERNEL and kind != "bool":
-        return _BY_KERNEL[layer.kernel]
+    if record.role and kind != "bool":
+        return record.role
     if kind == "list" and value.type.args[0].kind == "int":
         return "shape"
     return _BY_KIND.get(kind, "value")

@@ -9,6 +9,7 @@ from functools import reduce
 from operator import or_
 from typing import Any
 
+from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -20,7 +21,6 @@ from x2gen.emitters.expression import (
     ops,
     paddle,
 )
-from x2gen.emitters.registry import Unsupported
 from x2gen.ir.graph import Function, Layer, Member
 from x2gen.ir.program import Module
 from x2gen.ir.schema import REQUIRED

@@ -28,13 +28,23 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.registry import declare, pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import (
+    BROADCAST_FLOATS,
+    FLOATING,
+    LIKE_INPUT,
+    PROMOTED,
+    Result,
+)
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Const, Layer, Member
 
 _NUMERIC = (*dtypes.WIDE, *dtypes.COMPLEXES)
 _FRACTIONAL = (*dtypes.REAL, *dtypes.COMPLEXES)
 _SMALLEST_HALF, _LARGEST_HALF = 2.0**-14, 65504
+_binary = pure.of(result=PROMOTED, tags=Tag.PROMOTES)
 
 
 def _is_kept(layer: Layer, x: Expr, scales: bool = False) -> bool:
@@ -78,12 +88,26 @@ def _sum(layer: Layer, kernel: str, x: Arg, other: Arg, alpha: Arg) -> Expr:
     return getattr(ops, kernel)(x, other, alpha=optional(alpha, 1))
 
 
-emit("add", lambda layer, x, other, alpha: _sum(layer, "add", x, other, alpha))
-emit("sub subtract", lambda layer, x, other, alpha: _sum(layer, "sub", x, other, alpha))
-emit("rsub", lambda layer, x, other, alpha: _sum(layer, "sub", other, x, alpha))
+_binary.emit(
+    "add",
+    lambda layer, x, other, alpha: _sum(layer, "add", x, other, alpha),
+    tags=Tag.PROMOTES | Tag.SHIFTS,
+    on_integers=lambda layer: "aten::add",
+)
+_binary.emit(
+    "sub subtract",
+    lambda layer, x, other, alpha: _sum(layer, "sub", x, other, alpha),
+    tags=Tag.PROMOTES | Tag.SHIFTS,
+    on_integers=lambda layer: "aten::sub",
+)
+_binary.emit(
+    "rsub",
+    lambda layer, x, other, alpha: _sum(layer, "sub", other, x, alpha),
+    on_integers=lambda layer: "aten::sub",
+)
 
 
-@emit("mul multiply")
+@_binary.emit("mul multiply", on_integers=lambda layer: "aten::mul")
 def _mul(layer: Layer, x: Arg, other: Arg) -> Expr:
     if layer.args[0] is layer.args[1] and dtype_of(x) is None:
         return x * other
@@ -91,7 +115,16 @@ def _mul(layer: Layer, x: Arg, other: Arg) -> Expr:
     return ops.mul(x, other) if plain is None else plain
 
 
-@emit("div divide true_divide")
+def _integer_division(layer: Layer) -> str | None:
+    by_rounding = {"floor": "aten::floordiv", "trunc": "x2gen::truncated_division"}
+    return by_rounding.get(layer.attrs.get("rounding_mode", ""))
+
+
+@_binary.emit(
+    "div divide true_divide",
+    result=Result(dtype.divided, rank.broadcast),
+    on_integers=_integer_division,
+)
 def _div(layer: Layer, x: Arg, other: Arg, rounding_mode: Arg = None) -> Expr:
     if equals(rounding_mode, "floor"):
         return _floor_divide(layer, x, other)
@@ -105,7 +138,7 @@ def _div(layer: Layer, x: Arg, other: Arg, rounding_mode: Arg = None) -> Expr:
     return ops.div(x, other) if plain is None else plain
 
 
-@emit("floor_divide")
+@_binary.emit("floor_divide", on_integers=lambda layer: "aten::floordiv")
 def _floor_divide(layer: Layer, x: Arg, other: Arg) -> Expr:
     # With a number, Paddle gives a 0-dim tensor an axis.
     if has_axes(x) and kind_of(other) == "int" and _is_kept(layer, x):
@@ -114,14 +147,14 @@ def _floor_divide(layer: Layer, x: Arg, other: Arg) -> Expr:
     return operands[0] // operands[1] if operands else ops.floor_divide(x, other)
 
 
-@emit("remainder")
+@_binary.emit("remainder", on_integers=lambda layer: "aten::remainder")
 def _remainder(layer: Layer, x: Arg, other: Arg) -> Expr:
     has_kernel = promoted_dtype(x, other) in dtypes.WIDE
     plain = _infix(layer, operator.mod, x, other) if has_kernel else None
     return ops.remainder(x, other) if plain is None else plain
 
 
-@emit("pow")
+@_binary.emit("pow")
 def _pow(x: Arg, exponent: Arg) -> Expr:
     """Paddle's `**` is a hundred times slower than its square and its roots."""
     dtype = promoted_dtype(x, exponent)
@@ -139,14 +172,19 @@ def _pow(x: Arg, exponent: Arg) -> Expr:
     return operands[0] ** operands[1] if operands else ops.power(x, exponent)
 
 
-@emit("square")
+@pure.emit("square")
 def _square(x: Arg) -> Expr:
     return paddle.square(x) if dtype_of(x) in _NUMERIC else ops.power(x, 2)
 
 
-emit("neg negative", lambda x: -x)
-emit("positive", lambda x: x, aliases=True)
-emit("reciprocal", lambda x: paddle.reciprocal(as_floating(x)))
+pure.emit(
+    "neg negative",
+    lambda x: -x,
+    result=LIKE_INPUT,
+    on_integers=lambda layer: "aten::neg",
+)
+pure.emit("positive", lambda x: x, aliases=True)
+pure.emit("reciprocal", lambda x: paddle.reciprocal(as_floating(x)), result=FLOATING)
 
 
 def _pairwise(kernels: str, function: str, fallback: Callable[..., Expr]) -> None:
@@ -154,16 +192,21 @@ def _pairwise(kernels: str, function: str, fallback: Callable[..., Expr]) -> Non
         operands = promoted(x, other)
         return getattr(paddle, function)(*operands) if operands else fallback(x, other)
 
-    emit(kernels, build)
+    pure.emit(kernels, build)
 
 
 _pairwise("maximum max", "maximum", ops.maximum)
 _pairwise("minimum min", "minimum", ops.minimum)
+declare("maximum minimum", result=PROMOTED)
 for _name in ("fmax", "fmin", "gcd", "lcm"):
     _pairwise(_name, _name, partial(ops.elementwise, getattr(paddle, _name)))
 
 
-@emit("clamp clip clamp_min clamp_max")
+@pure.emit(
+    "clamp clip clamp_min clamp_max",
+    result=Result(dtype.promoted(0, 3), rank.broadcast),
+    quantised=Quantised.KEEPS_SCALE,
+)
 def _clamp(x: Arg, min: Arg = None, max: Arg = None) -> Expr:
     """Without a bound Paddle's `clip` takes a finite one, and it rejects min > max."""
     bounds = [bound for bound in (min, max) if bound is not None]
@@ -179,7 +222,7 @@ def _clamp(x: Arg, min: Arg = None, max: Arg = None) -> Expr:
     return ops.clamp(x, min=optional(min), max=optional(max))
 
 
-@emit("addcmul")
+@pure.emit("addcmul")
 def _addcmul(x: Arg, tensor1: Arg, tensor2: Arg, value: Arg) -> Arg:
     if not (operands := promoted(x, tensor1, tensor2, among=dtypes.REAL)):
         return NotImplemented
@@ -187,4 +230,6 @@ def _addcmul(x: Arg, tensor1: Arg, tensor2: Arg, value: Arg) -> Arg:
     return x + (first if equals(value, 1) else value * first) * second
 
 
-helper("addcmul addcdiv lerp fmod float_power")
+pure.helper("addcmul addcdiv lerp", result=BROADCAST_FLOATS)
+_binary.helper("fmod")
+pure.helper("float_power")

@@ -2,23 +2,49 @@
 
 from __future__ import annotations
 
+from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import Arg, Expr, ops, optional
-from x2gen.emitters.registry import Unsupported, emit, helper
+from x2gen.emitters.registry import pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import Result
+from x2gen.ir import dtypes
+from x2gen.ir.graph import Layer
+from x2gen.ir.types import Facts
 
-helper("scaled_dot_product_attention")
-helper("_scaled_dot_product_flash_attention_for_cpu", "attention_with_logsumexp")
-helper("_native_multi_head_attention", "fused_attention", ignores="embed_dim")
-helper("x2gen::multi_head_attention", ignores="embed_dim_to_check")
-helper("x2gen::zero_padding")
-emit(
+
+def _projected_dtype(layer: Layer) -> str | None:
+    known = layer.named["out_proj_weight"].facts.dtype
+    return known if known in dtypes.REAL else None
+
+
+def _query_rank(layer: Layer) -> Facts:
+    return Facts(None, layer.named["query"].facts.rank, 2)
+
+
+pure.helper(
+    "scaled_dot_product_attention",
+    result=Result(dtype.either_operand, rank.at_least(2)),
+    role="attention",
+)
+pure.helper("_scaled_dot_product_flash_attention_for_cpu", "attention_with_logsumexp")
+pure.helper("_native_multi_head_attention", "fused_attention", ignores="embed_dim")
+pure.helper(
+    "x2gen::multi_head_attention",
+    ignores="embed_dim_to_check",
+    result=Result(_projected_dtype, _query_rank, is_tuple=True),
+)
+pure.helper("x2gen::zero_padding")
+pure.emit(
     "_nested_tensor_from_mask",
     lambda t, mask: ops.Ragged(t, mask),
     ignores="mask_check",
 )
-emit("to_padded_tensor", lambda x, padding: x.filled(padding), ignores="output_size")
+pure.emit(
+    "to_padded_tensor", lambda x, padding: x.filled(padding), ignores="output_size"
+)
 
 
-@emit("_transformer_encoder_layer_fwd")
+@pure.emit("_transformer_encoder_layer_fwd")
 def _encoder_layer(args: list[Arg]) -> Expr:
     src, _, num_heads, *attention, use_gelu, norm_first, eps = args[:10]
     mask, mask_type = args[18:]
@@ -36,7 +62,7 @@ def _encoder_layer(args: list[Arg]) -> Expr:
     )
 
 
-@emit("x2gen::old_zero_padding")
+@pure.emit("x2gen::old_zero_padding")
 def _old_zero_padding(x: Arg, padding_mask: Arg) -> Expr:
     if padding_mask is not None:
         raise Unsupported(

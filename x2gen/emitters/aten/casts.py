@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from x2gen.emitters.aten.operands import converted, dtype_like
+from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -11,9 +12,13 @@ from x2gen.emitters.expression import (
     is_constant,
     ops,
 )
-from x2gen.emitters.registry import Unsupported, emit, helper
+from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.registry import declare, emit, pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir.dtypes import BY_CODE
-from x2gen.ir.graph import Layer, const
+from x2gen.ir.graph import Layer, Operand, const
 
 _PRESERVE_FORMAT = 1
 
@@ -23,7 +28,27 @@ def _copy_as(x: Arg, dtype: Arg = None) -> Expr:
     return converted(x, dtype) if changes else converted(x, dtype).clone()
 
 
-@emit("to type_as", aliases=True)
+def _unchanged(layer: Layer) -> Operand | None:
+    x, named = layer.args[0], layer.named
+    if layer.attrs.get("copy", "copy" in named) is not False:
+        return None
+    if layer.attrs.get("memory_format") and layer.must_alias:
+        return None
+    other, known = named.get("other"), x.facts.dtype
+    asks_nothing = other is None and named.get("dtype", const(None)) == const(None)
+    has_it = other is x or (known and known == layer.output.facts.dtype)
+    return x if asks_nothing or has_it else None
+
+
+_cast = pure.of(
+    result=Result(dtype.converted, rank.kept),
+    tags=Tag.CASTS | Tag.MAY_BE_NO_STEP,
+    rewrite=_unchanged,
+)
+
+
+@_cast.emit("to", aliases=True)
+@_cast.emit("type_as", aliases=True, effects=MAY_RETURN_INPUT)
 def _to(
     layer: Layer, x: Arg, dtype: Arg = None, other: Arg = None, copy: Arg = False
 ) -> Expr:
@@ -44,19 +69,50 @@ def _to(
 
 
 def _legacy_cast(name: str, dtype: str) -> None:
-    emit(f"_cast_{name}", lambda x: converted(x, dtype), aliases=True)
+    emit(
+        f"_cast_{name}",
+        lambda x: converted(x, dtype),
+        aliases=True,
+        effects=MAY_RETURN_INPUT,
+    )
 
 
 for _code, _name in enumerate("Byte Char Short Int Long Half Float Double".split()):
     _legacy_cast(_name, BY_CODE[_code])
-emit("_to_copy clone lift_fresh_copy _lazy_clone", _copy_as)
-emit("detach_copy", lambda x: x.detach().clone())
-emit("detach prim::data", lambda x: x.detach(), aliases=True)
-emit("cpu cuda pin_memory lift lift_fresh", lambda x: x, aliases=True)
-emit("to_dense", lambda x: x, aliases=True)  # no tensor is sparse
-emit("copy", lambda x, src: ops.filled_with(x, src))
-emit("fill.Tensor", lambda x, value: ops.filled_with(x, value))
+pure.emit("_to_copy clone lift_fresh_copy _lazy_clone", _copy_as, tags=Tag.MOVES)
+declare("clone", result=LIKE_INPUT, quantised=Quantised.MOVES)
+pure.emit("detach_copy", lambda x: x.detach().clone())
+pure.emit(
+    "detach",
+    lambda x: x.detach(),
+    aliases=True,
+    result=LIKE_INPUT,
+    quantised=Quantised.MOVES,
+)
+emit(
+    "prim::data",
+    lambda x: x.detach(),
+    aliases=True,
+    effects=MAY_RETURN_INPUT,
+    result=LIKE_INPUT,
+)
+pure.emit(
+    "cpu cuda pin_memory lift lift_fresh",
+    lambda x: x,
+    aliases=True,
+    tags=Tag.MAY_BE_NO_STEP,
+)
+emit(
+    "to_dense", lambda x: x, aliases=True, effects=MAY_RETURN_INPUT
+)  # no tensor is sparse
+pure.emit("copy", lambda x, src: ops.filled_with(x, src), tags=Tag.STORES | Tag.MOVES)
+pure.emit(
+    "fill.Tensor",
+    lambda x, value: ops.filled_with(x, value),
+    result=LIKE_INPUT,
+    tags=Tag.STORES,
+)
 
 # As a value, a dtype is TorchScript's number for it.
-emit("result_type", lambda args: ops.dtype_code(ops.result_dtype(*args)))
-helper("promote_types can_cast", plain=True)
+pure.emit("result_type", lambda args: ops.dtype_code(ops.result_dtype(*args)))
+pure.helper("promote_types can_cast", plain=True)

@@ -23,10 +23,17 @@ from x2gen.emitters.expression import (
     paddle,
     starred,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import LIKE_INPUT, PROMOTED, Result
 from x2gen.ir import dtypes
+from x2gen.ir.graph import Layer
+from x2gen.ir.types import Facts
 
 _ORDERED = ("bool", *dtypes.WIDE)
+_truth = pure.of(result=Result(dtype.fixed("bool"), rank.broadcast))
+_comparison = _truth.of(tags=Tag.PROMOTES | Tag.COMPARES, role="mask")
 
 
 def _order(kernel: str, synonym: str) -> None:
@@ -37,7 +44,7 @@ def _order(kernel: str, synonym: str) -> None:
         operands = [x, other] if is_plain else promoted(x, other, among=_ORDERED)
         return function(*operands) if operands else getattr(ops, kernel)(x, other)
 
-    emit(f"{kernel} {synonym}", build)
+    _comparison.emit(f"{kernel} {synonym}", build)
 
 
 def _equality(kernel: str, synonym: str = "") -> None:
@@ -50,7 +57,7 @@ def _equality(kernel: str, synonym: str = "") -> None:
         operands = promoted(x, other, among=WHOLE)
         return function(*operands) if operands else getattr(ops, kernel)(x, other)
 
-    emit(f"{kernel} {synonym}", build)
+    _comparison.emit(f"{kernel} {synonym}", build)
 
 
 def _is_told_apart(x: Expr, number: Arg) -> bool:
@@ -67,7 +74,7 @@ _order("gt", "greater")
 _order("ge", "greater_equal")
 _equality("eq")
 _equality("ne", "not_equal")
-helper("isclose allclose equal")
+pure.helper("isclose allclose equal")
 
 
 def _bitwise(kernels: str, symbol: str, function: str) -> None:
@@ -76,7 +83,7 @@ def _bitwise(kernels: str, symbol: str, function: str) -> None:
             return getattr(operator, symbol)(*operands)
         return getattr(paddle, function)(starred(ops.promote(x, other)))
 
-    emit(f"{kernels} {function}", build)
+    pure.emit(f"{kernels} {function}", build, result=PROMOTED, tags=Tag.MOVES)
 
 
 _bitwise("__and__", "and_", "bitwise_and")
@@ -84,16 +91,18 @@ _bitwise("__or__", "or_", "bitwise_or")
 _bitwise("__xor__", "xor", "bitwise_xor")
 _bitwise("__lshift__", "lshift", "bitwise_left_shift")
 _bitwise("__rshift__", "rshift", "bitwise_right_shift")
-emit("bitwise_not", lambda x: ~x)
-emit("logical_not", lambda x: ~cast(x, "bool"))
-emit("logical_and", lambda x, other: cast(x, "bool") & cast(other, "bool"))
-emit("logical_or", lambda x, other: cast(x, "bool") | cast(other, "bool"))
-emit("logical_xor", lambda x, other: cast(x, "bool") ^ cast(other, "bool"))
+pure.emit("bitwise_not", lambda x: ~x, result=LIKE_INPUT, tags=Tag.MOVES)
+_truth.emit("logical_not", lambda x: ~cast(x, "bool"))
+_truth.emit("logical_and", lambda x, other: cast(x, "bool") & cast(other, "bool"))
+_truth.emit("logical_or", lambda x, other: cast(x, "bool") | cast(other, "bool"))
+_truth.emit("logical_xor", lambda x, other: cast(x, "bool") ^ cast(other, "bool"))
 
 
 def _test(kernel: str) -> None:
     function = getattr(paddle, kernel)
-    emit(kernel, lambda x: function(x if dtype_of(x) in dtypes.WIDE else ops.widen(x)))
+    _truth.emit(
+        kernel, lambda x: function(x if dtype_of(x) in dtypes.WIDE else ops.widen(x))
+    )
 
 
 for _kernel in "isnan isinf isfinite isposinf isneginf isreal signbit".split():
@@ -110,7 +119,16 @@ def _branch(value: Arg, dtype: str | None) -> Arg:
     return value if is_own else paddle.full([], value, dtype)
 
 
-@emit("where")
+def _chosen_dtype(layer: Layer) -> str | None:
+    """With one argument, `where` gives indices."""
+    return dtype.promoted(1, 3)(layer) if len(layer.args) > 1 else "int64"
+
+
+def _chosen_rank(layer: Layer) -> Facts:
+    return rank.broadcast(layer) if len(layer.args) > 1 else Facts(rank=1)
+
+
+@pure.emit("where", result=Result(_chosen_dtype, _chosen_rank))
 def _where(condition: Arg, self: Arg, other: Arg) -> Expr:
     dtype = promoted_dtype(self, other)
     if dtype not in _ORDERED or dtype_of(condition) == "uint8":
@@ -118,10 +136,10 @@ def _where(condition: Arg, self: Arg, other: Arg) -> Expr:
     return paddle.where(condition, _branch(self, dtype), _branch(other, dtype))
 
 
-helper("where.", "true_indices")
+pure.helper("where.", "true_indices")
 
 
-@emit("masked_fill")
+@pure.emit("masked_fill", result=Result(dtype.same, rank.broadcast))
 def _masked_fill(x: Arg, mask: Arg, value: Arg) -> Expr:
     if not is_tensor(value):
         return x.masked_fill(mask, value)

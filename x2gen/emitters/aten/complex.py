@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from x2gen.emitters.expression import Arg, Expr, dtype_of, ops, paddle
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.registry import helper, pure
+from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
+from x2gen.emitters.rules.results import REAL_PART
 from x2gen.ir import dtypes
 
 
-@emit("real", aliases=True)
+@pure.emit("real", aliases=True, result=REAL_PART)
 def _real(x: Arg) -> Expr:
     return paddle.real(x) if dtype_of(x) in dtypes.COMPLEXES else ops.real(x)
 
 
-emit("imag", lambda x: paddle.imag(x), aliases=True)
-emit("view_as_real", lambda x: paddle.as_real(x), aliases=True)
-emit("view_as_real_copy", lambda x: paddle.as_real(x).clone())
+pure.emit("imag", lambda x: paddle.imag(x), aliases=True, result=REAL_PART)
+pure.emit("view_as_real", lambda x: paddle.as_real(x), aliases=True)
+pure.emit("view_as_real_copy", lambda x: paddle.as_real(x).clone())
 # PyTorch's operators keep a layout that Paddle's may not, and Paddle needs it dense.
-emit("view_as_complex view_as_complex_copy", lambda x: paddle.as_complex(x.clone()))
-emit("complex", lambda real, imag: paddle.complex(real, imag))
-emit("resolve_conj resolve_neg", lambda x: x, aliases=True)
-emit("_neg_view", lambda x: -x)
-helper("conj _conj _conj_copy conj_physical _conj_physical", "conjugate")
-helper("angle polar")
+pure.emit(
+    "view_as_complex view_as_complex_copy", lambda x: paddle.as_complex(x.clone())
+)
+pure.emit("complex", lambda real, imag: paddle.complex(real, imag))
+pure.emit("resolve_conj resolve_neg", lambda x: x, aliases=True)
+pure.emit("_neg_view", lambda x: -x)
+pure.helper("conj _conj _conj_copy _conj_physical", "conjugate")
+helper("conj_physical", "conjugate", effects=MAY_RETURN_INPUT)
+pure.helper("angle polar")

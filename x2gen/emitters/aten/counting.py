@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from x2gen.emitters.expression import Arg, Expr, ops, optional
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.registry import pure
 
-helper("_unique2 unique_dim", "unique", ignores="sorted")
-emit(
+pure.helper("_unique2 unique_dim", "unique", ignores="sorted")
+pure.emit(
     "_unique",
     lambda x, return_inverse: ops.unique(x, return_inverse)[:2],
     ignores="sorted",
 )
 
 
-@emit("unique_consecutive unique_dim_consecutive")
+@pure.emit("unique_consecutive unique_dim_consecutive")
 def _consecutive(x: Arg, return_inverse: Arg, return_counts: Arg, dim: Arg) -> Expr:
     return ops.unique(
         x,
@@ -24,4 +24,4 @@ def _consecutive(x: Arg, return_inverse: Arg, return_counts: Arg, dim: Arg) -> E
     )
 
 
-helper("bincount histc histogram histogramdd")
+pure.helper("bincount histc histogram histogramdd")

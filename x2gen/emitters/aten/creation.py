@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from x2gen.emitters.aten.operands import converted, dtype_like
+from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import (
     OMIT,
     Arg,
@@ -19,9 +20,19 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.registry import Unsupported, emit, helper
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
+from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
+
+_like = pure.of(result=LIKE_INPUT_OR_ASKED, tags=Tag.MOVES)
+_new = _like.of(result=Result(dtype.asked_or(dtype.same), rank.sized))
+_data = pure.of(
+    result=Result(dtype.asked_or(dtype.of_scalars("t", "data")), rank.nested)
+)
 
 
 def float_dtype(dtype: Arg) -> Any:
@@ -31,9 +42,14 @@ def float_dtype(dtype: Arg) -> Any:
 
 def _blank(kernel: str) -> None:
     make, like = getattr(paddle, kernel), getattr(paddle, f"{kernel}_like")
-    emit(kernel, lambda size, dtype: make(size, dtype=float_dtype(dtype)))
-    emit(f"{kernel}_like", lambda x, dtype: like(x, dtype=optional(dtype)))
-    emit(
+    pure.emit(
+        kernel,
+        lambda size, dtype: make(size, dtype=float_dtype(dtype)),
+        result=Result(dtype.asked_or(dtype.fixed("float32")), rank.sized),
+        role="" if kernel == "empty" else kernel,
+    )
+    _like.emit(f"{kernel}_like", lambda x, dtype: like(x, dtype=optional(dtype)))
+    _new.emit(
         f"new_{kernel}",
         lambda x, size, dtype: make(size, dtype=float_dtype(dtype_like(x, dtype))),
     )
@@ -41,13 +57,13 @@ def _blank(kernel: str) -> None:
 
 for _kernel in ("zeros", "ones", "empty"):
     _blank(_kernel)
-emit("zero", lambda x: paddle.zeros_like(x))
-emit(
+pure.emit("zero", lambda x: paddle.zeros_like(x), result=LIKE_INPUT, tags=Tag.STORES)
+pure.emit(
     "empty_strided empty_permuted",
     lambda size, dtype: paddle.empty(size, dtype=float_dtype(dtype)),
     ignores="stride physical_layout",
 )
-emit(
+pure.emit(
     "new_empty_strided",
     lambda x, size, dtype: paddle.empty(size, dtype=float_dtype(dtype_like(x, dtype))),
     ignores="stride",
@@ -62,18 +78,23 @@ def _filled(size: Arg, value: Arg, dtype: Arg) -> Expr:
     return paddle.full(size, value, dtype=OMIT if is_default else dtype)
 
 
-emit("full", lambda size, fill_value, dtype: _filled(size, fill_value, dtype))
-emit(
+pure.emit(
+    "full",
+    lambda size, fill_value, dtype: _filled(size, fill_value, dtype),
+    result=Result(dtype.asked_or(dtype.of_scalars("fill_value")), rank.sized),
+)
+_new.emit(
     "new_full",
     lambda x, size, fill_value, dtype: _filled(size, fill_value, dtype_like(x, dtype)),
 )
-emit(
+pure.emit(
     "scalar_tensor",
     lambda s, dtype: _filled([], s, "float32" if dtype is None else dtype),
+    result=Result(dtype.asked_or(dtype.fixed("float32")), rank.exactly(0)),
 )
 
 
-@emit("full_like")
+@_like.emit("full_like")
 def _full_like(x: Arg, fill_value: Arg, dtype: Arg) -> Expr:
     """Paddle's `full_like` rounds large integers, and rejects some numbers for bool."""
     wanted = dtype_like(x, dtype)
@@ -83,10 +104,11 @@ def _full_like(x: Arg, fill_value: Arg, dtype: Arg) -> Expr:
     return _filled(x.shape, fill_value, wanted)
 
 
-emit("fill.Scalar", lambda x, value: _full_like(x, value, None))
+pure.emit("fill.Scalar", lambda x, value: _full_like(x, value, None))
 
 
-@emit("tensor as_tensor", aliases=True)
+@_data.emit("tensor", aliases=True)
+@_data.emit("as_tensor", aliases=True, effects=MAY_RETURN_INPUT)
 def _literal(layer: Layer, x: Arg, dtype: Arg, requires_grad: Arg = False) -> Expr:
     if is_tensor(x):
         return converted(x, dtype)
@@ -109,7 +131,13 @@ def _has_item(data: Arg) -> bool:
     return kind_of(data) != "list"
 
 
-@emit("arange")
+@pure.emit(
+    "arange",
+    result=Result(
+        dtype.asked_or(dtype.of_scalars("start", "end", "step")), rank.exactly(1)
+    ),
+    role="positions",
+)
 def _arange(end: Arg, dtype: Arg, start: Arg = 0, step: Arg = 1) -> Expr:
     if any(kind_of(bound) != "int" for bound in (start, end, step)):
         return ops.arange(start, end, optional(step, 1), dtype=optional(dtype))
@@ -120,21 +148,21 @@ def _arange(end: Arg, dtype: Arg, start: Arg = 0, step: Arg = 1) -> Expr:
     return paddle.arange(*bounds).astype(dtype)
 
 
-emit("_dim_arange", lambda like, dim: paddle.arange(like.shape[dim]))
+pure.emit("_dim_arange", lambda like, dim: paddle.arange(like.shape[dim]))
 
 
-@emit("linspace.")
+@pure.emit("linspace.")
 def _linspace(start: Arg, end: Arg, steps: Arg, dtype: Arg) -> Arg:
     if dtype not in (None, *dtypes.REAL) or "complex" in map(kind_of, (start, end)):
         return NotImplemented
     return paddle.linspace(start, end, steps, dtype=float_dtype(dtype))
 
 
-helper("linspace logspace")
-helper("range", "closed_range")
+pure.helper("linspace logspace")
+pure.helper("range", "closed_range")
 
 
-@emit("eye")
+@pure.emit("eye")
 def _eye(n: Arg, dtype: Arg, m: Arg = OMIT) -> Expr:
     if dtype is None or (is_constant(dtype) and dtype in dtypes.WIDE):
         return paddle.eye(n, m, dtype=float_dtype(dtype))
@@ -146,19 +174,19 @@ def _triangle(kernel: str) -> None:
         indices = getattr(paddle, kernel)(row, col, optional(offset, 0))
         return cast(indices, None if equals(dtype, "int64") else dtype)
 
-    emit(kernel, build)
+    pure.emit(kernel, build)
 
 
 _triangle("tril_indices")
 _triangle("triu_indices")
 
 
-@emit("one_hot")
+@pure.emit("one_hot")
 def _one_hot(x: Arg, num_classes: Arg) -> Arg:
     if num_classes < 0:
         return NotImplemented
     return F.one_hot(x, num_classes).astype("int64")
 
 
-helper("one_hot")
-helper("hann_window hamming_window blackman_window bartlett_window kaiser_window")
+pure.helper("one_hot")
+pure.helper("hann_window hamming_window blackman_window bartlett_window kaiser_window")

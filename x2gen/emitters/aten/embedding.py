@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from x2gen.emitters.emitter import first_only
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -14,23 +15,39 @@ from x2gen.emitters.expression import (
     ops,
     optional,
 )
-from x2gen.emitters.registry import emit, first_only, helper
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import pure, stock
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import is_real
 from x2gen.ir.graph import Layer
+from x2gen.ir.program import Setting, Stock
 
 
 # A sparse gradient has the same values as a dense one.
-@emit("embedding", ignores="sparse")
+@pure.emit(
+    "embedding",
+    ignores="sparse",
+    result=Result(dtype.same, rank.like("indices", 1)),
+    tags=Tag.DENSE_RESULT,
+    module="Embedding",
+    role="embedding",
+)
 def _embedding(weight: Arg, indices: Arg, padding_idx: Arg) -> Any:
     is_plain = is_real(weight) and equals(padding_idx, -1)
     return F.embedding(indices, weight) if is_plain else NotImplemented
 
 
-helper("embedding", ignores="sparse")
-helper("embedding_renorm")
+pure.helper("embedding", ignores="sparse")
+pure.helper("embedding_renorm")
 
 
-@emit("embedding_bag _embedding_bag _embedding_bag_forward_only", ignores="sparse")
+@pure.emit(
+    "embedding_bag _embedding_bag _embedding_bag_forward_only",
+    ignores="sparse",
+    tags=Tag.SHORT_FORM,
+)
 def _embedding_bag(
     layer: Layer,
     weight: Arg,
@@ -56,3 +73,18 @@ def _embedding_bag(
         scale_grad_by_freq=optional(scale_grad_by_freq, False),
     )
     return first_only(layer, bags)
+
+
+@stock("Embedding", "embedding")
+def _embedding_layer(usage: Usage) -> Stock | None:
+    """A sparse gradient has the same values as a dense one."""
+    weight, padding = usage.weight("weight"), usage.attrs["padding_idx"]
+    if not weight or len(weight.shape) != 2:
+        return None
+    settings = [
+        Setting("num_embeddings", weight.shape[0]),
+        Setting("embedding_dim", weight.shape[1]),
+        Setting("padding_idx", padding if padding >= 0 else None, None),
+        Setting("scale_grad_by_freq", usage.attrs["scale_grad_by_freq"], False),
+    ]
+    return Stock("ops.Embedding" if padding >= 0 else "nn.Embedding", settings)

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from x2gen.emitters.aten.operands import as_floating
 from x2gen.emitters.expression import OMIT, Arg, Expr, kind_of, ops, optional, paddle
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.registry import declare, pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 
 
 def _transform(name: str, x: Arg, size: Arg, dim: Arg, norm: Arg) -> Expr:
@@ -21,8 +23,8 @@ def _transform(name: str, x: Arg, size: Arg, dim: Arg, norm: Arg) -> Expr:
 
 
 def _family(name: str) -> None:
-    emit(f"fft_{name}", lambda x, n, dim, norm: _transform(name, x, n, dim, norm))
-    emit(
+    pure.emit(f"fft_{name}", lambda x, n, dim, norm: _transform(name, x, n, dim, norm))
+    pure.emit(
         f"fft_{name}2 fft_{name}n",
         lambda x, s, dim, norm: _transform(name, x, s, dim, norm),
     )
@@ -30,32 +32,42 @@ def _family(name: str) -> None:
 
 for _name in ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft"):
     _family(_name)
+for _suffix in ("", "2", "n"):
+    declare(
+        f"fft_fft{_suffix} fft_ifft{_suffix} fft_rfft{_suffix}",
+        result=Result(dtype.spectrum, rank.kept),
+    )
+    declare(f"fft_irfft{_suffix}", result=Result(dtype.part(dtype.spectrum), rank.kept))
 
 # The kernels under those: they divide by 1, by the root of the size or by the size.
 _FORWARD = ("backward", "ortho", "forward")
 _BACKWARD = _FORWARD[::-1]
 
 
-@emit("_fft_c2c")
+@pure.emit("_fft_c2c")
 def _complex(x: Arg, dim: Arg, normalization: Arg, forward: Arg) -> Expr:
     name, norms = ("fft", _FORWARD) if forward else ("ifft", _BACKWARD)
     return _transform(name, x, None, dim, norms[normalization])
 
 
-@emit("_fft_r2c")
+@pure.emit("_fft_r2c")
 def _from_real(x: Arg, dim: Arg, normalization: Arg, onesided: Arg) -> Expr:
     name = "rfft" if onesided else "fft"
     return _transform(name, x, None, dim, _FORWARD[normalization])
 
 
-@emit("_fft_c2r")
+@pure.emit("_fft_c2r")
 def _to_real(x: Arg, dim: Arg, normalization: Arg, last_dim_size: Arg) -> Expr:
     sizes = [-1] * (len(dim) - 1) + [last_dim_size]
     return _transform("irfft", x, sizes, dim, _BACKWARD[normalization])
 
 
-emit("fft_ifftshift", lambda x, dim: ops.fftshift(x, optional(dim), inverse=True))
-helper("fft_fftshift", "fftshift")
-helper("fft_fftfreq", "fftfreq")
-helper("fft_rfftfreq", "rfftfreq")
-helper("stft istft")
+pure.emit(
+    "fft_ifftshift",
+    lambda x, dim: ops.fftshift(x, optional(dim), inverse=True),
+    result=LIKE_INPUT,
+)
+pure.helper("fft_fftshift", "fftshift", result=LIKE_INPUT)
+pure.helper("fft_fftfreq", "fftfreq")
+pure.helper("fft_rfftfreq", "rfftfreq")
+pure.helper("stft istft")

@@ -14,14 +14,17 @@ from x2gen.emitters.expression import (
     optional,
     rank_of,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Quantised
+from x2gen.emitters.registry import pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, Result
 from x2gen.ir import dtypes
 
 _POSITIONS = ("int32", "int64")
 _HALVES = ("float16", "bfloat16")
 
 
-@emit("index _unsafe_index")
+@pure.emit("index _unsafe_index", result=REARRANGED)
 def _index(x: Arg, indices: Arg) -> Expr:
     """Paddle's subscript is right for one tensor on the first axis, and little else."""
     if isinstance(indices, list) and indices and is_tensor(last := indices[-1]):
@@ -35,14 +38,14 @@ def _index(x: Arg, indices: Arg) -> Expr:
     return ops.index(x, indices)
 
 
-@emit("index_select")
+@pure.emit("index_select", result=LIKE_INPUT, quantised=Quantised.MOVES)
 def _index_select(x: Arg, dim: Arg, index: Arg) -> Expr:
     if dtype_of(x) in (*dtypes.WIDE, "bool") and has_axes(x) and has_axes(index):
         return x.index_select(index, axis=optional(dim, 0))
     return ops.index_select(x, dim, index)
 
 
-@emit("gather")
+@pure.emit("gather", result=Result(dtype.same, rank.like("index")))
 def _gather(x: Arg, dim: Arg, index: Arg) -> Any:
     fits = len({rank_of(x), rank_of(index)} - {None}) < 2  # an empty index need not
     if dtype_of(x) in dtypes.WIDE and has_axes(x) and has_axes(index) and fits:
@@ -50,12 +53,16 @@ def _gather(x: Arg, dim: Arg, index: Arg) -> Any:
     return NotImplemented
 
 
-emit("masked_select", lambda x, mask: x.masked_select(mask))
-helper("gather take take_along_dim nonzero_static _unsafe_masked_index")
-helper("nonzero_numpy", "nonzero_columns")
+pure.emit(
+    "masked_select",
+    lambda x, mask: x.masked_select(mask),
+    result=Result(dtype.same, rank.at_least(1)),
+)
+pure.helper("gather take take_along_dim nonzero_static _unsafe_masked_index")
+pure.helper("nonzero_numpy", "nonzero_columns")
 
 
-@emit("nonzero argwhere")
+@pure.emit("nonzero argwhere", result=Result(dtype.fixed("int64"), rank.exactly(2)))
 def _nonzero(x: Arg) -> Expr:
     if dtype_of(x) in (*dtypes.WIDE, "bool") and has_axes(x):
         return x.nonzero()

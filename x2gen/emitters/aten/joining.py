@@ -14,9 +14,15 @@ from x2gen.emitters.expression import (
     paddle,
     rank_of,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.registry import emit, helper, pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
+
+_joins = pure.of(tags=Tag.MOVES, quantised=Quantised.JOINS)
 
 
 def _items(tensors: Arg) -> list[Expr]:
@@ -27,25 +33,29 @@ def _are_vectors(tensors: Arg) -> bool:
     return all(rank_of(item) == 1 for item in _items(tensors))
 
 
-@emit("cat concat concatenate")
+@_joins.emit(
+    "cat concat concatenate",
+    result=Result(dtype.joined, rank.concatenated),
+    role="joined",
+)
 def _concat(tensors: Arg, dim: Arg) -> Expr:
     has_no_vector = all(item.facts.min_rank > 1 for item in _items(tensors))
     is_plain = dtype_of(tensors) and (has_no_vector or _are_vectors(tensors))
     return (paddle if is_plain else ops).concat(tensors, axis=optional(dim, 0))
 
 
-@emit("stack")
+@_joins.emit("stack", result=Result(dtype.joined, rank.stacked), role="stacked")
 def _stack(tensors: Arg, dim: Arg) -> Expr:
     return (paddle if dtype_of(tensors) else ops).stack(tensors, axis=optional(dim, 0))
 
 
-emit("vstack row_stack", lambda tensors: ops.concat(ops.each_at_least(tensors, 2)))
-emit("dstack", lambda tensors: ops.concat(ops.each_at_least(tensors, 3), axis=2))
-helper("hstack column_stack block_diag _chunk_cat")
-helper("cartesian_prod", aliases=True)
+pure.emit("vstack row_stack", lambda tensors: ops.concat(ops.each_at_least(tensors, 2)))
+pure.emit("dstack", lambda tensors: ops.concat(ops.each_at_least(tensors, 3), axis=2))
+pure.helper("hstack column_stack block_diag _chunk_cat")
+helper("cartesian_prod", aliases=True, effects=MAY_RETURN_INPUT)
 
 
-@emit("meshgrid")
+@emit("meshgrid", effects=MAY_RETURN_INPUT, tags=Tag.FRAGILE_VIEW)
 def _meshgrid(tensors: Arg, indexing: Arg = "ij") -> Expr:
     is_plain = dtype_of(tensors) in dtypes.WIDE and _are_vectors(tensors)
     if is_plain and equals(indexing, "ij") and len(_items(tensors)) > 1:
@@ -53,15 +63,30 @@ def _meshgrid(tensors: Arg, indexing: Arg = "ij") -> Expr:
     return ops.meshgrid(tensors, indexing=optional(indexing, "ij"))
 
 
-emit("unbind", lambda x, dim: x.unbind(optional(dim, 0)), aliases=True)
+pure.emit(
+    "unbind",
+    lambda x, dim: x.unbind(optional(dim, 0)),
+    aliases=True,
+    result=Result(dtype.same, rank.plus(-1)),
+    quantised=Quantised.MOVES,
+)
 
 
-@emit("chunk unsafe_chunk", aliases=True)
+@pure.emit("chunk", aliases=True, result=LIKE_INPUT, quantised=Quantised.MOVES)
+@emit("unsafe_chunk", aliases=True, effects=MAY_RETURN_INPUT, result=LIKE_INPUT)
 def _chunk(x: Arg, chunks: Arg, dim: Arg) -> Expr:
     return ops.chunk(x, chunks, axis=optional(dim, 0))
 
 
-@emit("split unsafe_split split_with_sizes unsafe_split_with_sizes", aliases=True)
+@pure.emit(
+    "split split_with_sizes", aliases=True, result=LIKE_INPUT, quantised=Quantised.MOVES
+)
+@emit(
+    "unsafe_split unsafe_split_with_sizes",
+    aliases=True,
+    effects=MAY_RETURN_INPUT,
+    result=LIKE_INPUT,
+)
 def _split(layer: Layer, args: list[Arg]) -> Expr:
     x, sizes, dim = args
     if kind_of(sizes) != "list":
@@ -71,13 +96,13 @@ def _split(layer: Layer, args: list[Arg]) -> Expr:
     return x.split(sizes, axis=optional(dim, 0))
 
 
-@emit("tensor_split", aliases=True)
+@pure.emit("tensor_split", aliases=True, result=LIKE_INPUT)
 def _tensor_split(args: list[Arg]) -> Expr:
     x, cuts, dim = args
     cuts = cuts.tolist() if is_tensor(cuts) else cuts
     return ops.tensor_split(x, cuts, axis=optional(dim, 0))
 
 
-emit("hsplit", lambda args: ops.hsplit(*args), aliases=True)
-emit("vsplit", lambda args: ops.tensor_split(*args), aliases=True)
-emit("dsplit", lambda args: ops.tensor_split(*args, axis=2), aliases=True)
+pure.emit("hsplit", lambda args: ops.hsplit(*args), aliases=True)
+pure.emit("vsplit", lambda args: ops.tensor_split(*args), aliases=True)
+pure.emit("dsplit", lambda args: ops.tensor_split(*args, axis=2), aliases=True)

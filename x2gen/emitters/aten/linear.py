@@ -3,7 +3,46 @@
 from __future__ import annotations
 
 from x2gen.emitters.expression import ops, optional
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import pure, stock
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.demands import like_weight
+from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.stock import Usage
+from x2gen.ir.program import Setting, Stock
 
-emit("linear", lambda x, weight, bias: ops.linear(x, weight, optional(bias)))
-helper("bilinear")
+pure.emit(
+    "linear",
+    lambda x, weight, bias: ops.linear(x, weight, optional(bias)),
+    result=Result(dtype.same, rank.projected),
+    tags=Tag.DENSE_RESULT,
+    demands=like_weight(),
+    module="Linear",
+)
+pure.helper("bilinear", tags=Tag.AUTOCAST_INSIDE)
+
+
+LINEARS = "Linear NonDynamicallyQuantizableLinear"
+
+
+@stock(LINEARS, "linear")
+def _linear_layer(usage: Usage) -> Stock | None:
+    weight, bias = usage.weight("weight"), usage.weight("bias")
+    if (
+        not weight
+        or len(weight.shape) != 2
+        or (bias and bias.shape != weight.shape[:1])
+    ):
+        return None
+    if "weight" in usage.shared:
+        return tied_layer(weight.shape, bool(bias))
+    settings = [*_sizes(weight.shape), usage.presence("bias")]
+    return Stock("nn.Linear", settings, transposed=("weight",))
+
+
+def _sizes(shape: list[int]) -> list[Setting]:
+    return [Setting("in_features", shape[1]), Setting("out_features", shape[0])]
+
+
+def tied_layer(shape: list[int], has_bias: bool) -> Stock:
+    return Stock("ops.TiedLinear", [*_sizes(shape), Setting("bias", has_bias, True)])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from x2gen.emitters.emitter import first_only
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -14,7 +15,10 @@ from x2gen.emitters.expression import (
     paddle,
     starred,
 )
-from x2gen.emitters.registry import emit, first_only, helper
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir.dtypes import REAL
 from x2gen.ir.graph import Layer
 
@@ -25,41 +29,42 @@ for _name in """
     householder_product matrix_exp matrix_power matrix_sqrth matrix_norm svdvals vander
     solve qr eig eigh eigvalsh
     """.split():
-    helper(f"linalg_{_name}", _name, ignores="check_errors")
-helper("cholesky_solve cholesky_inverse triangular_solve lu_unpack ormqr")
-helper("slogdet logdet matrix_exp matrix_power linalg_norm")
-helper("linalg_polar", "polar_decomposition")
-helper("svd", "svd_columns")
+    pure.helper(f"linalg_{_name}", _name, ignores="check_errors")
+pure.helper("cholesky_solve cholesky_inverse triangular_solve lu_unpack ormqr")
+pure.helper("slogdet logdet matrix_exp matrix_power")
+pure.helper("linalg_norm", result=Result(dtype.asked_or(dtype.of_floats), rank.unknown))
+pure.helper("linalg_polar", "polar_decomposition")
+pure.helper("svd", "svd_columns")
 
-emit("linalg_inv inverse", lambda x: linalg.inv(x))
-emit("linalg_det det", lambda x: linalg.det(x))
-emit("trace", lambda x: ops.reduce_sum(x.diagonal()))
-emit("vander", lambda x, N, increasing: ops.vander(x, N, increasing))
-emit("orgqr", lambda x, input2: ops.householder_product(x, input2))
-emit("linalg_lu_factor", lambda x: linalg.lu(x))
-emit("linalg_lu", lambda x: ops.lu_unpack(starred(linalg.lu(x))))
-emit(
+pure.emit("linalg_inv inverse", lambda x: linalg.inv(x), result=LIKE_INPUT)
+pure.emit("linalg_det det", lambda x: linalg.det(x))
+pure.emit("trace", lambda x: ops.reduce_sum(x.diagonal()))
+pure.emit("vander", lambda x, N, increasing: ops.vander(x, N, increasing))
+pure.emit("orgqr", lambda x, input2: ops.householder_product(x, input2))
+pure.emit("linalg_lu_factor", lambda x: linalg.lu(x))
+pure.emit("linalg_lu", lambda x: ops.lu_unpack(starred(linalg.lu(x))))
+pure.emit(
     "linalg_lu_factor_ex _lu_with_info",
     lambda x: linalg.lu(x, get_infos=True),
     ignores="check_errors",
 )
-emit("lu_solve", lambda x, LU_data, LU_pivots: ops.lu_solve(LU_data, LU_pivots, x))
-emit("linalg_eigvals", lambda x: ops.eig(x)[0])
+pure.emit("lu_solve", lambda x, LU_data, LU_pivots: ops.lu_solve(LU_data, LU_pivots, x))
+pure.emit("linalg_eigvals", lambda x: ops.eig(x)[0])
 
 
-@emit("linalg_lu_solve")
+@pure.emit("linalg_lu_solve")
 def _lu_solve(LU: Arg, pivots: Arg, B: Arg, left: Arg, adjoint: Arg) -> Expr:
     flags = {"left": optional(left, True), "conjugated": optional(adjoint, False)}
     return ops.lu_solve(LU, pivots, B, **flags)
 
 
-@emit("linalg_cholesky cholesky")
+@pure.emit("linalg_cholesky cholesky", result=LIKE_INPUT)
 def _cholesky(x: Arg, upper: Arg) -> Expr:
     library = linalg if dtype_of(x) in REAL else ops
     return library.cholesky(x, upper=optional(upper, False))
 
 
-@emit("linalg_svd", ignores="driver")
+@pure.emit("linalg_svd", ignores="driver")
 def _svd(x: Arg, full_matrices: Arg) -> Expr:
     if equals(full_matrices, False):
         return linalg.svd(x)
@@ -67,27 +72,31 @@ def _svd(x: Arg, full_matrices: Arg) -> Expr:
 
 
 # The kernels that a decomposed graph calls.
-emit("_linalg_det", lambda layer, x: first_only(layer, linalg.det(x)))
+pure.emit(
+    "_linalg_det",
+    lambda layer, x: first_only(layer, linalg.det(x)),
+    tags=Tag.SHORT_FORM,
+)
 
 
-@emit("_linalg_solve_ex", ignores="check_errors")
+@pure.emit("_linalg_solve_ex", ignores="check_errors", tags=Tag.SHORT_FORM)
 def _solve_kernel(layer: Layer, A: Arg, B: Arg, left: Arg) -> Expr:
     return first_only(layer, ops.solve_ex(A, B, left=optional(left, True))[0])
 
 
-@emit("_linalg_svd", ignores="driver")
+@pure.emit("_linalg_svd", ignores="driver")
 def _svd_kernel(x: Arg, full_matrices: Arg, compute_uv: Arg) -> Any:
     nothing = paddle.zeros([0], x.dtype)
     return _svd(x, full_matrices) if compute_uv else (nothing, ops.svdvals(x), nothing)
 
 
-@emit("_linalg_eigh")
+@pure.emit("_linalg_eigh")
 def _eigh_kernel(x: Arg, UPLO: Arg, compute_v: Arg) -> Any:
     side, nothing = optional(UPLO, "L"), paddle.zeros([0], x.dtype)
     return ops.eigh(x, side) if compute_v else (ops.eigvalsh(x, side), nothing)
 
 
-@emit("nuclear_norm")
+@pure.emit("nuclear_norm")
 def _nuclear_norm(x: Arg, keepdim: Arg, dim: Arg = None) -> Expr:
     return ops.matrix_norm(x, "nuc", optional(dim), keepdim=optional(keepdim, False))
 
@@ -112,5 +121,5 @@ def _with_tolerances(function: Expr) -> Any:
     return build
 
 
-emit("linalg_pinv pinverse", _with_tolerances(ops.pinv))
-emit("linalg_matrix_rank", _with_tolerances(ops.matrix_rank))
+pure.emit("linalg_pinv pinverse", _with_tolerances(ops.pinv))
+pure.emit("linalg_matrix_rank", _with_tolerances(ops.matrix_rank))

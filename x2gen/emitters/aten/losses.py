@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
+from x2gen.emitters.emitter import HelperEmitter
 from x2gen.emitters.expression import Arg, is_constant, ops
-from x2gen.emitters.registry import HelperEmitter, current
+from x2gen.emitters.registry import pure
 
 _REDUCTIONS = ("none", "mean", "sum")
 
@@ -19,12 +21,7 @@ class _LossEmitter(HelperEmitter):
         return super().__call__(arguments | {"reduction": names[code]})
 
 
-def _loss(operators: str, name: str = "") -> None:
-    for operator in operators.split():
-        emitter = _LossEmitter(ops)
-        emitter.helper_name = name or operator
-        current().add(f"aten::{operator}", emitter)
-
+_loss = partial(pure.helper, kind=_LossEmitter)
 
 _loss("mse_loss l1_loss smooth_l1_loss huber_loss kl_div poisson_nll_loss ctc_loss")
 _loss("binary_cross_entropy binary_cross_entropy_with_logits")

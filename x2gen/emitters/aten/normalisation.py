@@ -12,9 +12,15 @@ from x2gen.emitters.expression import (
     optional,
     rank_of,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import emit, helper, pure, stock
+from x2gen.emitters.rules.effects import Effects
+from x2gen.emitters.rules.results import LIKE_INPUT
+from x2gen.emitters.rules.stock import BATCH_COUNT, Usage
 from x2gen.emitters.spatial import is_real
 from x2gen.ir.graph import Const, Layer, Member, Operand
+from x2gen.ir.program import Setting, Stock
+from x2gen.ir.types import Facts
 from x2gen.ir.weights import Weight
 from x2gen.ir.windows import LARGEST_EPSILON
 
@@ -49,14 +55,109 @@ def _frozen_batch_norm(
     return F.batch_norm(x, running_mean, running_var, weight, bias, epsilon=epsilon)
 
 
-@emit("layer_norm")
+@pure.emit("layer_norm", result=LIKE_INPUT, tags=Tag.DENSE_RESULT, module="LayerNorm")
 def _bare_layer_norm(x: Arg, normalized_shape: Arg, eps: Arg) -> Any:
     if not _fits(x, eps) or x.facts.min_rank <= len(normalized_shape):
         return NotImplemented
     return F.layer_norm(x, normalized_shape, epsilon=optional(eps, 1e-5))
 
 
-helper("batch_norm native_batch_norm instance_norm group_norm")
-helper("layer_norm native_layer_norm rms_norm")
-helper("native_group_norm", ignores="N C HxW")
-helper("_batch_norm_with_update _weight_norm")
+def _updating(flag: str) -> Effects:
+    """The schema does not say that it writes the running statistics."""
+
+    def statistics(layer: Layer) -> list[Operand]:
+        given = (layer.named[name] for name in ("running_mean", "running_var"))
+        is_on = layer.attrs.get(flag, True)
+        return [arg for arg in given if is_on and not isinstance(arg, Const)]
+
+    return Effects(also_writes=statistics)
+
+
+helper(
+    "batch_norm",
+    effects=_updating("training"),
+    result=LIKE_INPUT,
+    demands=lambda layer: [(layer.args[0], Facts(min_rank=2))],
+    mode="training",
+)
+helper("native_batch_norm", effects=_updating("training"), plainly="batch_norm")
+helper(
+    "instance_norm",
+    effects=_updating("use_input_stats"),
+    result=LIKE_INPUT,
+    mode="use_input_stats",
+)
+pure.helper("group_norm", result=LIKE_INPUT, module="GroupNorm")
+pure.helper("layer_norm")
+pure.helper("rms_norm _weight_norm", result=LIKE_INPUT)
+pure.helper("native_layer_norm", plainly="layer_norm")
+pure.helper("native_group_norm", ignores="N C HxW", plainly="group_norm")
+pure.helper("_batch_norm_with_update")
+pure.declare(
+    "_native_batch_norm_legit _native_batch_norm_legit_no_training",
+    plainly="batch_norm",
+)
+
+
+def _common(usage: Usage) -> list[Setting]:
+    epsilon = Setting("epsilon", usage.attrs["eps"], 1e-5)
+    return [epsilon, usage.presence("weight"), usage.presence("bias")]
+
+
+def _layer_fits(usage: Usage) -> bool:
+    return usage.takes_floats and 0 <= usage.attrs["eps"] <= LARGEST_EPSILON
+
+
+@stock("BatchNorm1d BatchNorm2d BatchNorm3d SyncBatchNorm", "batch_norm")
+def _batch_norm_layer(usage: Usage) -> Stock | None:
+    mean, module = usage.weight("running_mean"), usage.module
+    if not (mean and usage.weight("running_var") and _layer_fits(usage)):
+        return None
+    # Paddle holds the statistics as parameters, which cannot stand in for a buffer.
+    if not usage.shared.isdisjoint(("running_mean", "running_var")):
+        return None
+    renamed = {"running_mean": ["_mean"], "running_var": ["_variance"]}
+    features = Setting("num_features", mean.shape[0])
+    momentum = (usage.training or usage.layer).attrs.get("momentum")
+    # In eval mode, `momentum=None` reaches the operator as 0.
+    if momentum is None or (momentum == 0 and not usage.training):
+        if module.is_library and BATCH_COUNT in module.weights:
+            return Stock(
+                "ops.CumulativeBatchNorm", [features, *_common(usage)], renamed
+            )
+        return None
+    axes = {"BatchNorm1d": 1, "BatchNorm3d": 3}.get(module.class_name, 2)
+    kept = Setting("momentum", round(1 - momentum, 12), 0.9)
+    settings = [features, kept, *_common(usage)]
+    return Stock(f"ops.BatchNorm{axes}D", settings, renamed | {BATCH_COUNT: []})
+
+
+@stock("LayerNorm", "layer_norm")
+def _layer_norm_layer(usage: Usage) -> Stock | None:
+    shape = usage.attrs["normalized_shape"]
+    if len(shape) != 1 or not _layer_fits(usage):
+        return None
+    return Stock(
+        "ops.LayerNorm", [Setting("normalized_shape", shape[0]), *_common(usage)]
+    )
+
+
+@stock("GroupNorm", "group_norm")
+def _group_norm_layer(usage: Usage) -> Stock | None:
+    """Only a weight tells the number of channels."""
+    weight = usage.weight("weight")
+    if not weight:
+        return None
+    groups = Setting("num_groups", usage.attrs["num_groups"])
+    channels = Setting("num_channels", weight.shape[0])
+    return Stock("ops.GroupNorm", [groups, channels, *_common(usage)])
+
+
+@stock("InstanceNorm1d InstanceNorm2d InstanceNorm3d", "instance_norm")
+def _instance_norm_layer(usage: Usage) -> Stock | None:
+    """Without running statistics, the momentum does nothing."""
+    weight = usage.weight("weight")
+    if not (weight and usage.module.weights.keys() == {"weight", "bias"}):
+        return None
+    settings = [Setting("num_features", weight.shape[0]), *_common(usage)]
+    return Stock("ops.InstanceNorm", settings, {"weight": ["scale"]})

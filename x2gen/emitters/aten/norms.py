@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from x2gen.emitters.aten.reduction import axes
 from x2gen.emitters.expression import Arg, Expr, ops, optional
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.registry import pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import Result
+
+_length = pure.of(result=Result(dtype.asked_or(dtype.real), rank.reduced), role="norm")
 
 
 def _vector_norm(x: Arg, ord: Arg, dim: Arg, keepdim: Arg, dtype: Arg = None) -> Expr:
@@ -17,17 +21,22 @@ def _vector_norm(x: Arg, ord: Arg, dim: Arg, keepdim: Arg, dtype: Arg = None) ->
     )
 
 
-@emit("norm")
+@_length.emit("norm")
 def _norm(
     x: Arg, p: Arg, dim: Arg = None, keepdim: Arg = False, dtype: Arg = None
 ) -> Expr:
     return _vector_norm(x, 2 if p is None else p, dim, keepdim, dtype)
 
 
-emit("linalg_vector_norm", _vector_norm)
-emit("frobenius_norm", lambda x, dim, keepdim: _vector_norm(x, 2, dim, keepdim))
-helper("norm_except_dim renorm pairwise_distance cosine_similarity")
-helper("dist", "distance")
-helper("cdist _cdist_forward", "cdist")
-helper("_euclidean_dist", "euclidean_distances")
-helper("pdist _pdist_forward", "pdist")
+_length.emit("linalg_vector_norm", _vector_norm)
+pure.emit("frobenius_norm", lambda x, dim, keepdim: _vector_norm(x, 2, dim, keepdim))
+pure.helper("norm_except_dim renorm")
+pure.helper(
+    "pairwise_distance cosine_similarity", result=Result(dtype.of_floats, rank.unknown)
+)
+pure.helper("dist", "distance")
+pure.helper(
+    "cdist _cdist_forward", "cdist", result=Result(dtype.of_floats, rank.at_least(2))
+)
+pure.helper("_euclidean_dist", "euclidean_distances")
+pure.helper("pdist _pdist_forward", "pdist")

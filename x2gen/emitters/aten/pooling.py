@@ -3,14 +3,23 @@
 from __future__ import annotations
 
 from x2gen.emitters.expression import OMIT, Arg, Expr, F, is_constant, ops, optional
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.registry import declare, pure, stock
+from x2gen.emitters.rules.results import LIKE_INPUT
+from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import each_axis, is_real_batch, setting
 from x2gen.ir.graph import Layer
-from x2gen.ir.windows import keeps_last_window, spread
+from x2gen.ir.program import Setting, Stock
+from x2gen.ir.windows import compact, keeps_last_window, spread
 
-helper("fractional_max_pool2d fractional_max_pool3d", "fractional_max_pool")
+_indexed = pure.of(result=LIKE_INPUT.with_indices(), tags=Tag.SHORT_FORM)
+
+for _name in ("pool2d", "pool3d"):
+    declare(f"max_{_name}_with_indices", plainly=f"max_{_name}")
+    declare(f"_adaptive_avg_{_name}", plainly=f"adaptive_avg_{_name}")
+pure.helper("fractional_max_pool2d fractional_max_pool3d", "fractional_max_pool")
 # The output size already accounts for the stride and the padding.
-helper("max_unpool2d max_unpool3d", "max_unpool", ignores="stride padding")
+pure.helper("max_unpool2d max_unpool3d", "max_unpool", ignores="stride padding")
 
 
 def _axes(layer: Layer) -> int:
@@ -24,8 +33,12 @@ def _is_plain(x: Arg, axes: int, window: list[Arg], ceil_mode: Arg) -> bool:
     return not ceil_mode or keeps_last_window(kernel, stride or kernel, padding)
 
 
-@emit("max_pool1d max_pool2d max_pool3d")
-@emit("max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices")
+@pure.emit(
+    "max_pool1d max_pool2d max_pool3d", result=LIKE_INPUT, quantised=Quantised.MOVES
+)
+@_indexed.emit(
+    "max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices"
+)
 def _max_pool(
     layer: Layer,
     x: Arg,
@@ -49,7 +62,9 @@ def _max_pool(
     return function(x, each_axis(kernel_size, axes), **options)
 
 
-@emit("avg_pool1d avg_pool2d avg_pool3d")
+@pure.emit(
+    "avg_pool1d avg_pool2d avg_pool3d", result=LIKE_INPUT, quantised=Quantised.AVERAGES
+)
 def _avg_pool(
     layer: Layer,
     x: Arg,
@@ -80,8 +95,12 @@ def _adapts_alike(x: Arg, axes: int, size: Arg) -> bool:
     return is_real_batch(x, axes) and is_constant(size) and all(size)
 
 
-@emit("adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d")
-@emit("_adaptive_avg_pool2d _adaptive_avg_pool3d")
+@pure.emit(
+    "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d",
+    result=LIKE_INPUT,
+    quantised=Quantised.AVERAGES,
+)
+@pure.emit("_adaptive_avg_pool2d _adaptive_avg_pool3d")
 def _adaptive_avg_pool(layer: Layer, x: Arg, output_size: Arg) -> Expr:
     axes = _axes(layer)
     if _adapts_alike(x, axes, output_size):
@@ -89,7 +108,7 @@ def _adaptive_avg_pool(layer: Layer, x: Arg, output_size: Arg) -> Expr:
     return ops.adaptive_avg_pool(x, each_axis(output_size, axes))
 
 
-@emit("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
+@_indexed.emit("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
 def _adaptive_max_pool(layer: Layer, x: Arg, output_size: Arg) -> Expr:
     axes = _axes(layer)
     with_indices = ops.adaptive_max_pool(x, each_axis(output_size, axes))
@@ -98,3 +117,65 @@ def _adaptive_max_pool(layer: Layer, x: Arg, output_size: Arg) -> Expr:
     if _adapts_alike(x, axes, output_size):
         return getattr(F, f"adaptive_max_pool{axes}d")(x, setting(output_size))
     return with_indices[0]
+
+
+def _window(usage: Usage) -> tuple[list[int], list[Setting], bool]:
+    """The kernel, the other settings, and whether Paddle's layers take them alike."""
+    axes, attrs = _axes(usage.layer), usage.attrs
+    kernel, padding = spread(attrs["kernel_size"], axes), spread(attrs["padding"], axes)
+    stride = spread(attrs["stride"], axes) or kernel
+    settings = [
+        Setting("stride", None if stride == kernel else compact(stride), None),
+        Setting("padding", compact(padding), 0),
+        Setting("ceil_mode", attrs["ceil_mode"], False),
+    ]
+    ends_alike = not attrs["ceil_mode"] or keeps_last_window(kernel, stride, padding)
+    return kernel, settings, ends_alike and usage.is_batch(axes)
+
+
+def _paddles(kind: str, kernel: list[int], settings: list[Setting]) -> Stock:
+    size = Setting("kernel_size", compact(kernel))
+    return Stock(f"nn.{kind}Pool{len(kernel)}D", [size, *settings])
+
+
+def _ours(kind: str, kernel: list[int], settings: list[Setting]) -> Stock:
+    return Stock(f"ops.{kind}Pool", [Setting("kernel_size", tuple(kernel)), *settings])
+
+
+@stock("MaxPool1d MaxPool2d MaxPool3d", "max_pool1d max_pool2d max_pool3d")
+def _max_pool_layer(usage: Usage) -> Stock:
+    kernel, settings, is_plain = _window(usage)
+    dilation = compact(usage.attrs["dilation"])
+    if is_plain and dilation == 1:
+        return _paddles("Max", kernel, settings)
+    return _ours("Max", kernel, [*settings, Setting("dilation", dilation, 1)])
+
+
+@stock("AvgPool1d AvgPool2d AvgPool3d", "avg_pool1d avg_pool2d avg_pool3d")
+def _avg_pool_layer(usage: Usage) -> Stock:
+    (kernel, settings, is_plain), attrs = _window(usage), usage.attrs
+    counts_padding, divisor = attrs["count_include_pad"], attrs.get("divisor_override")
+    if is_plain and divisor is None:
+        exclusive = not (counts_padding and any(attrs["padding"]))
+        settings.append(Setting("exclusive", exclusive, True))
+        return _paddles("Avg", kernel, settings)
+    settings.append(Setting("count_include_pad", counts_padding, True))
+    return _ours("Avg", kernel, [*settings, Setting("divisor", divisor, None)])
+
+
+@stock(
+    """AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveAvgPool3d
+    AdaptiveMaxPool1d AdaptiveMaxPool2d AdaptiveMaxPool3d""",
+    """adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d
+    _adaptive_avg_pool2d _adaptive_avg_pool3d
+    adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d""",
+)
+def _adaptive_pool_layer(usage: Usage) -> Stock | None:
+    axes = _axes(usage.layer)
+    size = spread(usage.attrs["output_size"], axes)
+    kind = "AdaptiveMax" if "max" in usage.layer.kernel else "AdaptiveAvg"
+    if usage.is_batch(axes) and all(size):
+        return Stock(f"nn.{kind}Pool{axes}D", [Setting("output_size", compact(size))])
+    if kind == "AdaptiveAvg":
+        return Stock("ops.AdaptiveAvgPool", [Setting("output_size", tuple(size))])
+    return None

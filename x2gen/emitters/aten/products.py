@@ -17,8 +17,13 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import emit, pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import Effects
+from x2gen.emitters.rules.results import BROADCAST_FLOATS, Result
 from x2gen.ir.dtypes import COMPLEXES, REAL
+from x2gen.ir.graph import Layer, Operand, producer
 
 
 def _is_float(*factors: Arg) -> bool:
@@ -43,45 +48,76 @@ def _added(x: Arg, a: Arg, b: Arg, beta: Arg, alpha: Arg, summed: bool = False) 
     return product if beta == 0 else (x if beta == 1 else beta * x) + product
 
 
-emit("matmul linalg_matmul", lambda x, other: _product(x, other))
-emit("mm bmm", lambda x, mat2: _product(x, mat2))
-emit("mv", lambda x, vec: _product(x, vec))
-emit("dot", lambda x, tensor: _product(x, tensor))
-emit("_int_mm", lambda x, mat2: ops.matmul(cast(x, "int32"), cast(mat2, "int32")))
-emit("addmm", lambda x, mat1, mat2, beta, alpha: _added(x, mat1, mat2, beta, alpha))
-emit("addmv", lambda x, mat, vec, beta, alpha: _added(x, mat, vec, beta, alpha))
+pure.emit(
+    "matmul linalg_matmul",
+    lambda x, other: _product(x, other),
+    result=Result(dtype.either_operand, rank.multiplied),
+    tags=Tag.DENSE_RESULT | Tag.AUTOCAST_INSIDE,
+)
+pure.emit(
+    "mm bmm",
+    lambda x, mat2: _product(x, mat2),
+    result=Result(dtype.either_operand, rank.multiplied),
+    tags=Tag.DENSE_RESULT,
+)
+pure.emit("mv", lambda x, vec: _product(x, vec))
+pure.emit("dot", lambda x, tensor: _product(x, tensor))
+pure.emit("_int_mm", lambda x, mat2: ops.matmul(cast(x, "int32"), cast(mat2, "int32")))
+pure.emit(
+    "addmm",
+    lambda x, mat1, mat2, beta, alpha: _added(x, mat1, mat2, beta, alpha),
+    result=Result(dtype.either_operand, rank.exactly(2)),
+    tags=Tag.DENSE_RESULT,
+)
+pure.emit(
+    "addmv",
+    lambda x, mat, vec, beta, alpha: _added(x, mat, vec, beta, alpha),
+    result=Result(dtype.either_operand, rank.exactly(1)),
+)
 
 
-@emit("baddbmm")
+@pure.emit("baddbmm", result=Result(dtype.either_operand, rank.exactly(3)))
 def _baddbmm(x: Arg, batch1: Arg, batch2: Arg, beta: Arg, alpha: Arg) -> Expr:
     return _added(x, batch1, batch2, beta, alpha)
 
 
-@emit("addbmm")
+@pure.emit("addbmm", result=Result(dtype.either_operand, rank.exactly(2)))
 def _addbmm(x: Arg, batch1: Arg, batch2: Arg, beta: Arg, alpha: Arg) -> Expr:
     return _added(x, batch1, batch2, beta, alpha, summed=True)
 
 
-@emit("_addmm_activation")
+@pure.emit("_addmm_activation")
 def _activated(
     x: Arg, mat1: Arg, mat2: Arg, beta: Arg, alpha: Arg, use_gelu: Arg
 ) -> Expr:
     return (F.gelu if use_gelu else F.relu)(_added(x, mat1, mat2, beta, alpha))
 
 
-@emit("addr")
+@pure.emit("addr")
 def _addr(x: Arg, vec1: Arg, vec2: Arg, beta: Arg, alpha: Arg) -> Expr:
     factors = {"beta": optional(beta, 1), "alpha": optional(alpha, 1)}
     return ops.scaled_sum(x, _outer(vec1, vec2), **factors)
 
 
-@emit("outer ger")
+@pure.emit("outer ger", result=Result(dtype.of_floats, rank.exactly(2)))
 def _outer(x: Arg, vec2: Arg) -> Expr:
     is_stock = dtype_of([x, vec2]) in REAL
     return paddle.outer(x, vec2) if is_stock else ops.outer(x, vec2)
 
 
-@emit("einsum.", ignores="path")
+def _lone_operand(layer: Layer) -> list[Operand]:
+    tensors = layer.named["tensors"]
+    built = producer(tensors, "prim::ListConstruct")
+    return [] if built and len(built.args) > 1 else [tensors]
+
+
+@emit(
+    "einsum.",
+    ignores="path",
+    effects=Effects(may_return=_lone_operand),
+    result=Result(dtype.of_floats, rank.contracted),
+    tags=Tag.PERMUTES | Tag.AUTOCAST_INSIDE,
+)
 def _einsum(equation: Arg, tensors: Arg) -> Any:
     """Paddle's own agrees where every axis has a letter and the result is spelled out."""
     if (
@@ -96,9 +132,18 @@ def _einsum(equation: Arg, tensors: Arg) -> Any:
     return ops.einsum(equation, tensors)
 
 
-emit("vdot", lambda x, other: ops.vecdot(x, other))
-emit("chain_matmul linalg_multi_dot", lambda x: ops.matmul_chain(x))
-helper("linalg_vecdot", "vecdot")
-helper("cross linalg_cross", "cross")
-helper("inner kron tensordot _grouped_mm")
-helper("_trilinear", ignores="unroll_dim")
+pure.emit("vdot", lambda x, other: ops.vecdot(x, other))
+pure.emit(
+    "chain_matmul linalg_multi_dot",
+    lambda x: ops.matmul_chain(x),
+    tags=Tag.AUTOCAST_INSIDE,
+)
+pure.helper("linalg_vecdot", "vecdot")
+pure.helper("cross linalg_cross", "cross", result=BROADCAST_FLOATS)
+pure.helper("inner", tags=Tag.AUTOCAST_INSIDE)
+pure.helper("kron")
+pure.helper(
+    "tensordot", result=Result(dtype.of_floats, rank.unknown), tags=Tag.AUTOCAST_INSIDE
+)
+pure.helper("_grouped_mm", result=Result(dtype.either_operand, rank.at_least(2)))
+pure.helper("_trilinear", ignores="unroll_dim")

@@ -12,32 +12,51 @@ from x2gen.emitters.expression import (
     paddle,
     rank_of,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.registry import pure, stock
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import LIKE_INPUT, RESHAPED, Result
+from x2gen.emitters.rules.stock import Usage
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
+from x2gen.ir.program import Setting, Stock
 
 _ROLLED = (*dtypes.WIDE, "bool")
 
-emit("repeat", lambda x, repeats: x.tile(repeats))
-emit("tile", lambda x, dims: x.tile(dims))
-emit("repeat_interleave.Tensor", lambda x: ops.run_numbers(x), ignores="output_size")
-helper(
+pure.emit(
+    "repeat",
+    lambda x, repeats: x.tile(repeats),
+    result=RESHAPED,
+    quantised=Quantised.MOVES,
+)
+pure.emit("tile", lambda x, dims: x.tile(dims))
+pure.emit(
+    "repeat_interleave.Tensor",
+    lambda x: ops.run_numbers(x),
+    ignores="output_size",
+    result=Result(dtype.same, rank.at_least(1)),
+)
+pure.helper(
     "repeat_interleave.self_int repeat_interleave.self_Tensor", ignores="output_size"
 )
-emit("fliplr", lambda x: ops.flip(x, [1]))
-emit("flipud", lambda x: ops.flip(x, [0]))
-helper("flip rot90 diag diag_embed combinations fill_diagonal")
-emit("diagflat", lambda x, offset: ops.diag_embed(x.flatten(), optional(offset, 0)))
+pure.emit("fliplr", lambda x: ops.flip(x, [1]))
+pure.emit("flipud", lambda x: ops.flip(x, [0]))
+pure.helper("flip", result=LIKE_INPUT, quantised=Quantised.MOVES)
+pure.helper("rot90", tags=Tag.PERMUTES)
+pure.helper("diag diag_embed combinations fill_diagonal")
+pure.emit(
+    "diagflat", lambda x, offset: ops.diag_embed(x.flatten(), optional(offset, 0))
+)
 
 
-@emit("roll")
+@pure.emit("roll", result=LIKE_INPUT)
 def _roll(x: Arg, shifts: Arg, dims: Arg) -> Expr:
     if dtype_of(x) in _ROLLED and not isinstance(dims, Expr):
         return x.roll(shifts, axis=optional(dims, []))
     return ops.roll(x, shifts, optional(dims, []))
 
 
-@emit("tril triu")
+@pure.emit("tril triu", result=LIKE_INPUT)
 def _triangle(layer: Layer, x: Arg, diagonal: Arg) -> Expr:
     function = getattr(paddle, layer.kernel.removeprefix("aten::"))
     if dtype_of(x) in _ROLLED:
@@ -49,16 +68,33 @@ def _is_image(x: Arg) -> bool:
     return dtype_of(x) in dtypes.REAL and rank_of(x) == 4
 
 
-@emit("pixel_shuffle")
+@pure.emit("pixel_shuffle", result=LIKE_INPUT, quantised=Quantised.MOVES)
 def _pixel_shuffle(x: Arg, upscale_factor: Arg) -> Expr:
     return (F if _is_image(x) else ops).pixel_shuffle(x, upscale_factor)
 
 
-@emit("pixel_unshuffle")
+@pure.emit("pixel_unshuffle", result=LIKE_INPUT, quantised=Quantised.MOVES)
 def _pixel_unshuffle(x: Arg, downscale_factor: Arg) -> Expr:
     return (F if _is_image(x) else ops).pixel_unshuffle(x, downscale_factor)
 
 
-@emit("channel_shuffle native_channel_shuffle")
+@pure.emit(
+    "channel_shuffle native_channel_shuffle",
+    result=LIKE_INPUT,
+    quantised=Quantised.MOVES,
+)
 def _channel_shuffle(x: Arg, groups: Arg) -> Expr:
     return (F if _is_image(x) else ops).channel_shuffle(x, groups)
+
+
+_SHUFFLES = {
+    "aten::pixel_shuffle": "nn.PixelShuffle",
+    "aten::pixel_unshuffle": "nn.PixelUnshuffle",
+    "aten::channel_shuffle": "nn.ChannelShuffle",
+}
+
+
+@stock("PixelShuffle PixelUnshuffle ChannelShuffle", " ".join(_SHUFFLES))
+def _shuffle_layer(usage: Usage) -> Stock | None:
+    settings = [Setting(name, value) for name, value in usage.attrs.items()]
+    return Stock(_SHUFFLES[usage.layer.kernel], settings) if usage.is_batch(2) else None

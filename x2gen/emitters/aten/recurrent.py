@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 from x2gen.emitters.expression import Arg, Expr, ops, optional
-from x2gen.emitters.registry import emit, helper
-from x2gen.ir.graph import Layer
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import pure, stock
+from x2gen.emitters.rules.stock import Usage
+from x2gen.ir import dtypes
+from x2gen.ir.graph import Layer, const, fixed_items
+from x2gen.ir.program import Setting, Stock
 
-helper("_pack_padded_sequence _pad_packed_sequence pad_sequence")
+pure.helper("_pack_padded_sequence _pad_packed_sequence pad_sequence")
 
 
 def _step_and_state(layer: Layer, hx: Arg) -> tuple[Expr, Arg]:
@@ -14,7 +18,7 @@ def _step_and_state(layer: Layer, hx: Arg) -> tuple[Expr, Arg]:
     return getattr(ops, f"{kind}_step"), hx if kind == "lstm" else [hx]
 
 
-@emit("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell")
+@pure.emit("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", tags=Tag.RECURS)
 def _cell(layer: Layer, args: list[Arg]) -> Expr:
     x, hx, *weights = args
     step, state = _step_and_state(layer, hx)
@@ -24,7 +28,7 @@ def _cell(layer: Layer, args: list[Arg]) -> Expr:
     return parts if len(layer.outputs) > 1 else parts[0]
 
 
-@emit("lstm gru rnn_tanh rnn_relu")
+@pure.emit("lstm gru rnn_tanh rnn_relu", tags=Tag.RECURS, mode="train")
 def _sequence(
     layer: Layer,
     x: Arg,
@@ -52,3 +56,50 @@ def _sequence(
         batch_first=optional(batch_first, False),
         batch_sizes=optional(batch_sizes),
     )
+
+
+_CLASSES = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "RNN", "rnn_relu": "ReluRNN"}
+_CELL_WEIGHTS = ("w_ih", "w_hh", "b_ih", "b_hh")
+
+
+@stock("", " ".join(f"{kind} {kind}_cell" for kind in _CLASSES))
+def _recurrent_layer(usage: Usage) -> Stock | None:
+    """None unless the operator takes just this module's weights, in PyTorch's order."""
+    module, operator = usage.module, usage.layer
+    named, attrs = operator.named, operator.attrs
+    kind, is_cell, _ = operator.kernel.removeprefix("aten::").partition("_cell")
+    if is_cell:
+        given = [named[name] for name in _CELL_WEIGHTS if named[name] != const(None)]
+        suffixes, bias = [""], len(given) == 4
+    elif {"has_biases", "num_layers", "dropout", "bidirectional"} <= attrs.keys():
+        given, bias = fixed_items(named["params"]) or [], attrs["has_biases"]
+        sides = ["", "_reverse"][: 1 + attrs["bidirectional"]]
+        suffixes = [f"_l{n}{s}" for n in range(attrs["num_layers"]) for s in sides]
+    else:
+        return None
+    projection = module.weights.get("weight_hr_l0")
+    stems = ["weight_ih", "weight_hh", *["bias_ih", "bias_hh"] * bias]
+    stems += ["weight_hr"] if projection else []
+    names = [stem + suffix for suffix in suffixes for stem in stems]
+    weights = list(module.weights.values())
+    if (
+        [getattr(operand, "path", None) for operand in given] != [(n,) for n in names]
+        or len(weights) != len(names)
+        or not all(w.is_parameter and w.dtype == weights[0].dtype for w in weights)
+        or weights[0].dtype not in dtypes.REAL
+    ):
+        return None
+    settings = [
+        Setting("input_size", module.weights[names[0]].shape[1]),
+        Setting("hidden_size", (projection or module.weights[names[1]]).shape[1]),
+        Setting("num_layers", attrs.get("num_layers", 1), 1),
+        Setting("bias", bias, True),
+        Setting("batch_first", attrs.get("batch_first", False), False),
+        Setting("dropout", attrs.get("dropout", 0.0), 0.0),
+        Setting("bidirectional", attrs.get("bidirectional", False), False),
+        Setting("proj_size", projection.shape[0] if projection else 0, 0),
+        Setting("dtype", weights[0].dtype, "float32"),
+    ]
+    if is_cell:
+        settings = [*settings[:2], settings[3], settings[-1]]
+    return Stock(f"ops.{_CLASSES[kind]}{'Cell' if is_cell else ''}", settings)

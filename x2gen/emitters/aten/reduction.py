@@ -18,11 +18,32 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Quantised
+from x2gen.emitters.registry import helper, pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir.dtypes import COMPLEXES, REAL, WIDE
+from x2gen.ir.graph import Layer
 
 # Dtypes that a product keeps in both frameworks.
 _UNWIDENED = ("int64", *REAL, *COMPLEXES)
+
+
+def _reduced(of_dtype: dtype.Rule) -> Result:
+    return Result(of_dtype, rank.reduced)
+
+
+def _truth_dtype(layer: Layer) -> str | None:
+    return "bool" if dtype.same(layer) == "bool" else None
+
+
+def _extreme_dtype(layer: Layer) -> str | None:
+    """With `other`, `max` is `maximum`."""
+    return (dtype.promoted() if "other" in layer.named else dtype.same)(layer)
+
+
+_EXTREME = _reduced(_extreme_dtype).with_indices()
 
 
 def axes(dim: Arg) -> Arg:
@@ -56,18 +77,35 @@ def _helper(name: str) -> Callable[..., Any]:
     return build
 
 
-emit("sum", _method("sum", ("bool", "int32", *_UNWIDENED)))
-emit("sum", _helper("reduce_sum"))
-emit("prod", _method("prod", ("int64",)))
-emit("prod", _helper("reduce_prod"))
-emit("nansum", _helper("nansum"))
-emit("nanmean", _helper("nanmean"))
-emit("logsumexp special_logsumexp", _helper("logsumexp"))
-emit("count_nonzero", lambda x, dim: x.astype("bool").sum(axis=axes(dim)))
-helper("sum_to_size _grad_sum_to_size", "sum_to_size", aliases=True)
+pure.emit(
+    "sum",
+    _method("sum", ("bool", "int32", *_UNWIDENED)),
+    result=_reduced(dtype.asked_or(dtype.summed)),
+    role="total",
+)
+pure.emit("sum", _helper("reduce_sum"))
+pure.emit(
+    "prod", _method("prod", ("int64",)), result=_reduced(dtype.asked_or(dtype.summed))
+)
+pure.emit("prod", _helper("reduce_prod"))
+pure.emit("nansum", _helper("nansum"))
+pure.emit("nanmean", _helper("nanmean"))
+pure.emit(
+    "logsumexp special_logsumexp",
+    _helper("logsumexp"),
+    result=_reduced(dtype.floating(dtype.same)),
+)
+pure.emit("count_nonzero", lambda x, dim: x.astype("bool").sum(axis=axes(dim)))
+helper("sum_to_size", aliases=True, effects=MAY_RETURN_INPUT)
+pure.helper("_grad_sum_to_size", "sum_to_size", aliases=True)
 
 
-@emit("mean")
+@pure.emit(
+    "mean",
+    result=_reduced(dtype.asked_or(dtype.same)),
+    quantised=Quantised.AVERAGES,
+    role="mean",
+)
 def _mean(x: Arg, dim: Arg = None, keepdim: Arg = False, dtype: Arg = None) -> Expr:
     if is_constant(dtype) and dtype in (None, *REAL, *COMPLEXES):
         return _over(cast(x, dtype).mean, dim, keepdim)
@@ -83,12 +121,12 @@ def _truth(method: str) -> Callable[..., Any]:
     return build
 
 
-emit("all", _truth("all"))
-helper("all", "reduce_all")
-emit("any", _truth("any"))
-helper("any", "reduce_any")
-emit("_is_all_true", lambda x: x.all())
-emit("_is_any_true", lambda x: x.any())
+pure.emit("all", _truth("all"), result=_reduced(_truth_dtype))
+pure.helper("all", "reduce_all")
+pure.emit("any", _truth("any"), result=_reduced(_truth_dtype))
+pure.helper("any", "reduce_any")
+pure.emit("_is_all_true", lambda x: x.all())
+pure.emit("_is_any_true", lambda x: x.any())
 
 
 def _extreme(kind: str) -> Callable[..., Expr]:
@@ -118,18 +156,24 @@ def _extreme_and_place(kind: str) -> Callable[..., Any]:
     return build
 
 
-emit("amax max.", _extreme("max"))
-emit("amin min.", _extreme("min"))
+pure.emit("amax", _extreme("max"), result=_reduced(dtype.same))
+pure.emit("amin", _extreme("min"), result=_reduced(dtype.same))
+pure.emit("max.", _extreme("max"), result=_EXTREME)
+pure.emit("min.", _extreme("min"), result=_EXTREME)
 # Paddle's own skip NaN, which only integers are sure not to hold.
-emit("argmax", _place("max", ("int32", "int64")))
-emit("argmin", _place("min", ("int32", "int64")))
-emit("max", _extreme_and_place("max"))
-emit("min", _extreme_and_place("min"))
-helper("max", "max_along")
-helper("min", "min_along")
+pure.emit(
+    "argmax", _place("max", ("int32", "int64")), result=_reduced(dtype.fixed("int64"))
+)
+pure.emit(
+    "argmin", _place("min", ("int32", "int64")), result=_reduced(dtype.fixed("int64"))
+)
+pure.emit("max", _extreme_and_place("max"))
+pure.emit("min", _extreme_and_place("min"))
+pure.helper("max", "max_along")
+pure.helper("min", "min_along")
 
 
-@emit("aminmax _aminmax")
+@pure.emit("aminmax _aminmax")
 def _extremes(x: Arg, dim: Arg = None, keepdim: Arg = False) -> tuple[Expr, Expr]:
     return _extreme("min")(x, dim, keepdim), _extreme("max")(x, dim, keepdim)
 
@@ -159,43 +203,52 @@ def _spread(method: str, name: str, with_mean: bool = False) -> Callable[..., An
     return build
 
 
-emit("var", _spread("var", "variance"))
-emit("std", _spread("std", "deviation"))
-emit("var_mean", _spread("var", "variance", with_mean=True))
-emit("std_mean", _spread("std", "deviation", with_mean=True))
-helper("cov", "covariance")
-helper("corrcoef", "correlation")
-helper("median", "median_along")
-helper("median.")
-emit(
+pure.emit(
+    "var",
+    _spread("var", "variance"),
+    result=_reduced(dtype.asked_or(dtype.real)),
+    role="variance",
+)
+pure.emit(
+    "std", _spread("std", "deviation"), result=_reduced(dtype.asked_or(dtype.real))
+)
+pure.emit("var_mean", _spread("var", "variance", with_mean=True))
+pure.emit("std_mean", _spread("std", "deviation", with_mean=True))
+pure.helper("cov", "covariance")
+pure.helper("corrcoef", "correlation")
+pure.helper("median", "median_along", result=_reduced(dtype.same).with_indices())
+pure.helper("median.")
+pure.emit(
     "nanmedian",
     lambda x, dim, keepdim: ops.median_along(x, dim, keepdim, skip_nan=True),
 )
-emit("nanmedian.", lambda x: ops.median(x, skip_nan=True))
-helper("mode", "mode_along")
-helper("quantile")
+pure.emit("nanmedian.", lambda x: ops.median(x, skip_nan=True))
+pure.helper("mode", "mode_along", result=_reduced(dtype.same).with_indices())
+pure.helper("quantile")
 
 
-@emit("nanquantile")
+@pure.emit("nanquantile")
 def _nanquantile(x: Arg, q: Arg, dim: Arg, keepdim: Arg, interpolation: Arg) -> Expr:
     return ops.quantile(x, q, dim, keepdim, interpolation, skip_nan=True)
 
 
-@emit("cumsum")
+@pure.emit("cumsum")
 def _cumsum(x: Arg, dim: Arg, dtype: Arg) -> Any:
     if dtype is None and dtype_of(x) in ("bool", *WIDE):
         return cast(x, "int64" if dtype_of(x) == "bool" else None).cumsum(axis=dim)
     return cast(x, dtype).cumsum(axis=dim) if dtype in _UNWIDENED else NotImplemented
 
 
-@emit("cumprod")
+@pure.emit("cumprod")
 def _cumprod(x: Arg, dim: Arg) -> Any:
     return (
         x.cumprod(dim) if dtype_of(x) in _UNWIDENED and has_axes(x) else NotImplemented
     )
 
 
-helper("cumsum cumprod cummax cummin logcumsumexp _logcumsumexp diff")
-helper("trapezoid trapz", "trapezoid")
-helper("cumulative_trapezoid")
-helper("gradient", "numerical_gradient")
+pure.helper("cumsum cumprod", result=Result(dtype.asked_or(dtype.summed), rank.kept))
+pure.helper("cummax cummin", result=LIKE_INPUT.with_indices())
+pure.helper("logcumsumexp _logcumsumexp diff")
+pure.helper("trapezoid trapz", "trapezoid")
+pure.helper("cumulative_trapezoid")
+pure.helper("gradient", "numerical_gradient")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -15,11 +16,32 @@ from x2gen.emitters.expression import (
     optional,
     rank_of,
 )
-from x2gen.emitters.registry import Unsupported, emit, helper
+from x2gen.emitters.record import Quantised
+from x2gen.emitters.registry import declare, pure, stock
+from x2gen.emitters.rules.results import LIKE_INPUT
+from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import each_axis, setting
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
-from x2gen.ir.windows import RESIZES, resizes_alike, spread
+from x2gen.ir.program import Setting, Stock
+from x2gen.ir.windows import compact, resizes_alike, spread
+
+# Each resizing operator: its mode, its number of axes, and whether it antialiases.
+_RESIZES = {
+    "aten::upsample_nearest1d": ("nearest", 1, False),
+    "aten::upsample_nearest2d": ("nearest", 2, False),
+    "aten::upsample_nearest3d": ("nearest", 3, False),
+    "aten::_upsample_nearest_exact1d": ("nearest-exact", 1, False),
+    "aten::_upsample_nearest_exact2d": ("nearest-exact", 2, False),
+    "aten::_upsample_nearest_exact3d": ("nearest-exact", 3, False),
+    "aten::upsample_linear1d": ("linear", 1, False),
+    "aten::upsample_bilinear2d": ("bilinear", 2, False),
+    "aten::upsample_trilinear3d": ("trilinear", 3, False),
+    "aten::upsample_bicubic2d": ("bicubic", 2, False),
+    "aten::_upsample_bilinear2d_aa": ("bilinear", 2, True),
+    "aten::_upsample_bicubic2d_aa": ("bicubic", 2, True),
+    "aten::_upsample_lanczos2d_aa": ("lanczos", 2, True),
+}
 
 
 def _refuse_integers(x: Arg, mode: Arg) -> None:
@@ -27,7 +49,7 @@ def _refuse_integers(x: Arg, mode: Arg) -> None:
         raise Unsupported("PyTorch blends integer pixels in fixed-point arithmetic")
 
 
-@emit("x2gen::interpolate")
+@pure.emit("x2gen::interpolate", result=LIKE_INPUT, quantised=Quantised.AVERAGES)
 def _interpolate(
     x: Arg,
     size: Arg,
@@ -57,14 +79,14 @@ def _interpolate(
 
 
 # For arguments that may be None at run time.
-helper("x2gen::interpolate")
+pure.helper("x2gen::interpolate")
 
 
 def _flag(value: Arg) -> Arg:
     return optional(False if value is None else value, False)
 
 
-@emit(" ".join(RESIZES))
+@pure.emit(" ".join(_RESIZES), result=LIKE_INPUT)
 def _upsample(
     layer: Layer,
     x: Arg,
@@ -76,7 +98,7 @@ def _upsample(
     scales_h: Arg = None,
     scales_w: Arg = None,
 ) -> Any:
-    mode, axes, antialias = RESIZES[layer.kernel]
+    mode, axes, antialias = _RESIZES[layer.kernel]
     given = [scales] if axes == 1 else [scales_d, scales_h, scales_w][-axes:]
     if equals(given, [None] * axes):
         return _interpolate(
@@ -87,10 +109,16 @@ def _upsample(
     return ops.resize(x, size, given, mode, align_corners, antialias)
 
 
+declare(
+    "upsample_nearest1d upsample_nearest2d upsample_nearest3d",
+    quantised=Quantised.MOVES,
+)
+declare("upsample_bilinear2d", quantised=Quantised.AVERAGES)
+
 _GRID_SAMPLERS = "grid_sampler grid_sampler_2d grid_sampler_3d"
 
 
-@emit(_GRID_SAMPLERS)
+@pure.emit(_GRID_SAMPLERS, result=LIKE_INPUT)
 def _grid_sample(
     x: Arg, grid: Arg, interpolation_mode: Arg, padding_mode: Arg, align_corners: Arg
 ) -> Expr:
@@ -105,5 +133,36 @@ def _grid_sample(
     )
 
 
-helper(_GRID_SAMPLERS, "grid_sampler")
-helper("affine_grid_generator", "affine_grid")
+pure.helper(_GRID_SAMPLERS, "grid_sampler")
+pure.helper("affine_grid_generator", "affine_grid")
+
+
+@stock(
+    "Upsample UpsamplingNearest2d UpsamplingBilinear2d",
+    " ".join(["x2gen::interpolate", *_RESIZES]),
+)
+def _upsample_layer(usage: Usage) -> Stock | None:
+    attrs, rank = usage.attrs, usage.facts.rank
+    if usage.layer.kernel in _RESIZES:
+        mode, axes, antialias = _RESIZES[usage.layer.kernel]
+        size, scale, rank = attrs["output_size"], attrs.get("scale_factors"), axes + 2
+        if any(attrs.get(f"scales{axis}") for axis in ("", "_d", "_h", "_w")):
+            return None
+    else:
+        mode, antialias = attrs["mode"], bool(attrs.get("antialias"))
+        size, scale = attrs["size"], attrs["scale_factor"]
+    if antialias or not usage.takes_floats:
+        return None
+    settings = [
+        Setting("scale_factor", scale and compact(spread(scale, 1)), None),
+        Setting("mode", mode, "nearest"),
+        Setting("align_corners", bool(attrs.get("align_corners")), False),
+    ]
+    # Paddle places the samples in float32.
+    if usage.facts.dtype != "float64" and resizes_alike(mode, size, scale, rank):
+        pair = Setting("size", size and tuple(spread(size, 2)), None)
+        return Stock("nn.Upsample", [pair, *settings])
+    recomputes = bool(attrs.get("recompute_scale_factor"))
+    settings.append(Setting("recompute_scale_factor", recomputes, False))
+    sizes = Setting("size", size and compact(spread(size, 1)), None)
+    return Stock("ops.Upsample", [sizes, *settings])

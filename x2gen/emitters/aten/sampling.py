@@ -15,16 +15,27 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.registry import Kind, pure, stock
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
+from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
+from x2gen.emitters.rules.stock import Usage
 from x2gen.ir.graph import Layer
+from x2gen.ir.program import Setting, Stock
 
 
 def _standard(kernel: str) -> None:
     draw = getattr(paddle, kernel)
-    emit(kernel, lambda size, dtype: draw(size, dtype=float_dtype(dtype)))
-    emit(
+    pure.emit(
+        kernel,
+        lambda size, dtype: draw(size, dtype=float_dtype(dtype)),
+        result=Result(dtype.asked_or(dtype.fixed("float32")), rank.sized),
+    )
+    pure.emit(
         f"{kernel}_like",
         lambda x, dtype: draw(x.shape, dtype=float_dtype(dtype_like(x, dtype))),
+        result=LIKE_INPUT_OR_ASKED,
     )
 
 
@@ -32,7 +43,7 @@ _standard("rand")
 _standard("randn")
 
 
-@emit("randint")
+@pure.emit("randint")
 def _randint(high: Arg, size: Arg, dtype: Arg, low: Arg = 0) -> Expr:
     dtype = "int64" if dtype is None else dtype
     fits = is_constant([low, high]) and max(abs(low), abs(high)) < 2**31
@@ -41,42 +52,54 @@ def _randint(high: Arg, size: Arg, dtype: Arg, low: Arg = 0) -> Expr:
     return ops.randint(low, high, size, dtype=optional(dtype, "int64"))
 
 
-@emit("randint_like")
+@pure.emit("randint_like")
 def _randint_like(x: Arg, high: Arg, dtype: Arg, low: Arg = 0) -> Expr:
     bound = high.item() if is_tensor(high) else high
     return _randint(bound, x.shape, dtype_like(x, dtype), low)
 
 
-@emit("randperm")
+@pure.emit("randperm")
 def _randperm(n: Arg, dtype: Arg) -> Expr:
     is_default = dtype is None or equals(dtype, "int64")
     return paddle.randperm(n) if is_default else paddle.randperm(n).astype(dtype)
 
 
-@emit("normal.float_float")
+@pure.emit("normal.float_float")
 def _normal(mean: Arg, std: Arg, size: Arg, dtype: Arg) -> Expr:
     return paddle.randn(size, dtype=float_dtype(dtype)) * std + mean
 
 
-@emit("normal normal_functional")
+@pure.emit("normal normal_functional")
 def _normal_like(self: Arg, mean: Arg, std: Arg) -> Expr:
     return _normal(mean, std, self.shape, dtype_like(self))
 
 
-helper("normal", "normal_around")
-helper("uniform exponential cauchy log_normal geometric bernoulli binomial")
-helper("random", "random_integers")
-helper("_sample_dirichlet")
-emit("poisson", lambda x: paddle.poisson(x.detach()))
-emit("_standard_gamma", lambda x: paddle.standard_gamma(x))
+pure.helper("normal", "normal_around")
+pure.helper("uniform", result=LIKE_INPUT)
+pure.helper("exponential cauchy log_normal geometric bernoulli binomial")
+pure.helper("random", "random_integers")
+pure.helper("_sample_dirichlet")
+pure.emit("poisson", lambda x: paddle.poisson(x.detach()))
+pure.emit("_standard_gamma", lambda x: paddle.standard_gamma(x))
 
 
-@emit("multinomial")
+@pure.emit("multinomial")
 def _multinomial(x: Arg, num_samples: Arg, replacement: Arg) -> Expr:
     return paddle.multinomial(x, num_samples, replacement=optional(replacement, False))
 
 
-@emit("dropout", aliases=True)
+def _is_off(layer: Layer) -> bool:
+    return layer.attrs.get("train") is False or layer.attrs.get("p") == 0
+
+
+_dropping = Kind(
+    effects=MAY_RETURN_INPUT, result=LIKE_INPUT, mode="train", is_idle=_is_off
+)
+
+
+@_dropping.emit(
+    "dropout", aliases=True, tags=Tag.MAY_BE_NO_STEP, quantised=Quantised.IDLE
+)
 def _dropout(layer: Layer, x: Arg, p: Arg, train: Arg) -> Expr:
     """PyTorch's returns its input when it is off, and Paddle's a copy."""
     if layer.must_alias:
@@ -84,9 +107,33 @@ def _dropout(layer: Layer, x: Arg, p: Arg, train: Arg) -> Expr:
     return F.dropout(x, p, training=optional(train, True))
 
 
-helper("feature_dropout alpha_dropout feature_alpha_dropout", aliases=True)
-helper("native_dropout")
-emit(
+_dropping.helper("feature_dropout", aliases=True, quantised=Quantised.IDLE)
+_dropping.helper("alpha_dropout feature_alpha_dropout", aliases=True)
+pure.helper("native_dropout", plainly="dropout")
+pure.emit(
     "native_dropout_backward",
     lambda x, mask, scale: ops.mul(x, mask) * scale,
 )
+
+
+_DROPOUT_LAYERS = {
+    "aten::dropout": "nn.Dropout",
+    "aten::alpha_dropout": "nn.AlphaDropout",
+    "aten::feature_alpha_dropout": "nn.FeatureAlphaDropout",
+}
+
+
+@stock("Dropout AlphaDropout FeatureAlphaDropout", " ".join(_DROPOUT_LAYERS))
+def _dropout_layer(usage: Usage) -> Stock | None:
+    layer = Stock(_DROPOUT_LAYERS[usage.layer.kernel], [Setting("p", usage.attrs["p"])])
+    return layer if usage.takes_floats else None
+
+
+@stock("Dropout1d Dropout2d Dropout3d", "feature_dropout")
+def _channel_dropout_layer(usage: Usage) -> Stock | None:
+    chance = Setting("p", usage.attrs["p"])
+    for axes in (2, 3):
+        if usage.is_batch(axes):
+            return Stock(f"nn.Dropout{axes}D", [chance])
+    layer = Stock("nn.Dropout", [chance, Setting("axis", (0, 1), None)])
+    return layer if usage.takes_floats else None

@@ -14,8 +14,21 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.registry import emit, helper
-from x2gen.ir.graph import Layer
+from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.registry import emit, helper, pure, stock
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
+from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, RESHAPED, Result
+from x2gen.emitters.rules.stock import Usage
+from x2gen.ir.graph import Const, Layer, const
+from x2gen.ir.program import Setting, Stock
+from x2gen.ir.subscript import INDEX, NEW_AXIS, SLICE, Part
+
+_turned = pure.of(tags=Tag.PERMUTES | Tag.SAME_OBJECT)
+
+
+def _viewed_dtype(layer: Layer) -> str | None:
+    return None if "dtype" in layer.named else dtype.same(layer)
 
 
 def _viewable(layer: Layer, x: Arg) -> Expr:
@@ -23,41 +36,126 @@ def _viewable(layer: Layer, x: Arg) -> Expr:
     return ops.at_least(x, 1) if layer.must_alias and not has_axes(x) else x
 
 
-@emit("view. _unsafe_view reshape _reshape_alias _reshape_from_tensor", aliases=True)
+@pure.emit(
+    "view.",
+    aliases=True,
+    result=Result(_viewed_dtype, rank.sized),
+    tags=Tag.SAME_OBJECT,
+    quantised=Quantised.MOVES,
+)
+@pure.emit(
+    "reshape",
+    aliases=True,
+    result=RESHAPED,
+    tags=Tag.SAME_OBJECT | Tag.VIEW_IF_DENSE,
+    quantised=Quantised.MOVES,
+)
+@emit(
+    "_unsafe_view",
+    aliases=True,
+    effects=MAY_RETURN_INPUT,
+    result=RESHAPED,
+    tags=Tag.SAME_OBJECT,
+)
+@pure.emit("_reshape_alias _reshape_from_tensor", aliases=True)
 def _reshape(layer: Layer, args: list[Arg]) -> Expr:
     return _viewable(layer, args[0]).reshape(args[1])
 
 
-@emit("view_as reshape_as", aliases=True)
+@pure.emit(
+    "view_as",
+    aliases=True,
+    result=Result(dtype.same, rank.like("other")),
+    tags=Tag.SAME_OBJECT,
+)
+@pure.emit(
+    "reshape_as",
+    aliases=True,
+    result=Result(dtype.same, rank.like("other")),
+    tags=Tag.SAME_OBJECT | Tag.VIEW_IF_DENSE,
+)
 def _reshape_as(layer: Layer, x: Arg, other: Arg) -> Expr:
     return _viewable(layer, x).reshape(other.shape)
 
 
-emit("unflatten", lambda x, dim, sizes: ops.unflatten(x, dim, sizes), aliases=True)
-emit("unsqueeze", lambda x, dim: x.unsqueeze(dim), aliases=True)
-emit("permute", lambda x, dims: x.transpose(dims), aliases=True)
-emit("t", lambda x: x.t(), aliases=True)
-emit("numpy_T", lambda x: x.T, aliases=True)
-emit("mT", lambda x: x.mT if has_axes(x) else ops.matrix_transpose(x), aliases=True)
-emit("mH adjoint matrix_H", lambda x: ops.adjoint(x))
-emit("mH adjoint matrix_H", lambda x: ops.adjoint_view(x), aliases=True)
-emit("alias", lambda x: x, aliases=True)
-emit("_shape_as_tensor", lambda x: paddle.shape(ops.widen(x)))
+pure.emit(
+    "unflatten",
+    lambda x, dim, sizes: ops.unflatten(x, dim, sizes),
+    aliases=True,
+    result=Result(dtype.same, rank.at_least(1)),
+    tags=Tag.SAME_OBJECT,
+    quantised=Quantised.MOVES,
+)
+pure.emit(
+    "unsqueeze",
+    lambda x, dim: x.unsqueeze(dim),
+    aliases=True,
+    result=Result(dtype.same, rank.plus(1)),
+    quantised=Quantised.MOVES,
+    subscript=lambda layer: (NEW_AXIS, []),
+)
+pure.emit(
+    "permute",
+    lambda x, dims: x.transpose(dims),
+    aliases=True,
+    result=RESHAPED,
+    tags=Tag.PERMUTES,
+    quantised=Quantised.MOVES,
+)
+_turned.emit(
+    "t", lambda x: x.t(), aliases=True, result=LIKE_INPUT, quantised=Quantised.MOVES
+)
+_turned.emit("numpy_T", lambda x: x.T, aliases=True)
+_turned.emit(
+    "mT", lambda x: x.mT if has_axes(x) else ops.matrix_transpose(x), aliases=True
+)
+pure.emit("mH adjoint matrix_H", lambda x: ops.adjoint(x), tags=Tag.PERMUTES)
+pure.emit("mH adjoint matrix_H", lambda x: ops.adjoint_view(x), aliases=True)
+pure.emit("alias", lambda x: x, aliases=True, tags=Tag.SAME_OBJECT | Tag.MAY_BE_NO_STEP)
+pure.emit("_shape_as_tensor", lambda x: paddle.shape(ops.widen(x)))
 
 # Paddle's operators take any layout, and its `contiguous` unties a view from its base.
-emit("contiguous", lambda x: x)
-helper("contiguous", aliases=True)
-emit("ravel", lambda x: x.flatten())
-emit("ravel", lambda x: ops.at_least(ops.contiguous(x), 1).flatten(), aliases=True)
+pure.emit(
+    "contiguous",
+    lambda x: x,
+    result=LIKE_INPUT,
+    tags=Tag.PACKS
+    | Tag.VIEW_IF_DENSE
+    | Tag.DENSE_RESULT
+    | Tag.FRAGILE_VIEW
+    | Tag.MAY_BE_NO_STEP,
+    quantised=Quantised.MOVES,
+    rewrite=lambda layer: None if layer.must_alias else layer.args[0],
+)
+pure.helper("contiguous", aliases=True)
+pure.emit("ravel", lambda x: x.flatten(), tags=Tag.VIEW_IF_DENSE | Tag.FRAGILE_VIEW)
+pure.emit("ravel", lambda x: ops.at_least(ops.contiguous(x), 1).flatten(), aliases=True)
 
 # Paddle's `expand` copies.
-emit("expand broadcast_to", lambda x, size: x.expand(size))
-emit("expand_as", lambda x, other: x.expand(other.shape))
-helper("broadcast_tensors")
-helper("x2gen::expand_contiguous", aliases=True)
+pure.emit(
+    "expand broadcast_to",
+    lambda x, size: x.expand(size),
+    result=RESHAPED,
+    tags=Tag.EXPANDS | Tag.FRAGILE_VIEW,
+    quantised=Quantised.MOVES,
+)
+pure.emit(
+    "expand_as",
+    lambda x, other: x.expand(other.shape),
+    result=Result(dtype.same, rank.like("other")),
+    tags=Tag.FRAGILE_VIEW,
+)
+helper("broadcast_tensors", effects=MAY_RETURN_INPUT, tags=Tag.FRAGILE_VIEW)
+pure.helper("x2gen::expand_contiguous", aliases=True)
 
 
-@emit("flatten", aliases=True)
+@pure.emit(
+    "flatten",
+    aliases=True,
+    result=Result(dtype.same, rank.flattened),
+    tags=Tag.VIEW_IF_DENSE,
+    quantised=Quantised.MOVES,
+)
 def _flatten(layer: Layer, x: Arg, start_dim: Arg, end_dim: Arg) -> Expr:
     x = _viewable(layer, x)
     if equals(end_dim, -1):
@@ -65,14 +163,25 @@ def _flatten(layer: Layer, x: Arg, start_dim: Arg, end_dim: Arg) -> Expr:
     return x.flatten(start_dim, end_dim)
 
 
-@emit("squeeze", aliases=True)
+@pure.emit(
+    "squeeze",
+    aliases=True,
+    result=REARRANGED,
+    tags=Tag.SAME_OBJECT,
+    quantised=Quantised.MOVES,
+)
 def _squeeze(x: Arg, dim: Arg = None) -> Expr:
     if isinstance(dim, Expr) and dim.static_type.kind == "list":
         return ops.squeeze_axes(x, dim)
     return x if equals(dim, []) else x.squeeze(optional(dim))
 
 
-@emit("transpose swapaxes swapdims", aliases=True)
+@_turned.emit(
+    "transpose swapaxes swapdims",
+    aliases=True,
+    result=LIKE_INPUT,
+    quantised=Quantised.MOVES,
+)
 def _swap(args: list[Arg]) -> Expr:
     x, *axes = args
     if has_axes(x) or any(is_constant(axis) and axis not in (0, -1) for axis in axes):
@@ -80,14 +189,14 @@ def _swap(args: list[Arg]) -> Expr:
     return ops.swap_axes(x, *axes)
 
 
-@emit("movedim moveaxis", aliases=True)
+@_turned.emit("movedim moveaxis", aliases=True, result=LIKE_INPUT)
 def _move(x: Arg, source: Arg, destination: Arg) -> Expr:
     if has_axes(x) and kind_of(source) == "int":
         return x.moveaxis(source, destination)
     return ops.move_axes(x, source, destination)
 
 
-@emit("atleast_1d atleast_2d atleast_3d", aliases=True)
+@emit("atleast_1d atleast_2d atleast_3d", aliases=True, effects=MAY_RETURN_INPUT)
 def _at_least(layer: Layer, x: Arg) -> Expr:
     rank = int(layer.kernel[-2])
     if not is_tensor(x):
@@ -95,7 +204,27 @@ def _at_least(layer: Layer, x: Arg) -> Expr:
     return x if x.facts.min_rank >= rank else ops.at_least(x, rank)
 
 
-@emit("narrow", aliases=True)
+def _narrowed(layer: Layer) -> Part | None:
+    first, length = layer.attrs.get("start", -1), layer.attrs.get("length", -1)
+    bounds = [const(first or None), const(first + length), const(1)]
+    return (SLICE, bounds) if min(first, length) >= 0 else None
+
+
+def _sliced(layer: Layer) -> Part:
+    start, end, step = layer.args[2:]
+    start = const(None) if start == const(0) else start
+    if isinstance(end, Const) and end.value is not None and end.value >= 2**62:
+        end = const(None)
+    return SLICE, [start, end, step]
+
+
+@pure.emit(
+    "narrow",
+    aliases=True,
+    result=LIKE_INPUT,
+    quantised=Quantised.MOVES,
+    subscript=_narrowed,
+)
 def _narrow(x: Arg, dim: Arg, start: Arg, length: Arg) -> Expr:
     if not is_constant([dim, start]) or start < 0:
         return ops.narrow(x, dim, start.item() if is_tensor(start) else start, length)
@@ -105,12 +234,41 @@ def _narrow(x: Arg, dim: Arg, start: Arg, length: Arg) -> Expr:
     return x[key if len(key) > 1 else part]
 
 
-@emit("diagonal linalg_diagonal", aliases=True)
+@pure.emit("diagonal linalg_diagonal", aliases=True, result=REARRANGED)
 def _diagonal(x: Arg, offset: Arg, dim1: Arg, dim2: Arg) -> Expr:
     return x.diagonal(
         offset=optional(offset, 0), axis1=optional(dim1, 0), axis2=optional(dim2, 1)
     )
 
 
-helper("select", "select_along", aliases=True)
-helper("slice", "slice_along", aliases=True)
+pure.helper(
+    "select",
+    "select_along",
+    aliases=True,
+    result=Result(dtype.same, rank.plus(-1)),
+    quantised=Quantised.MOVES,
+    subscript=lambda layer: (INDEX, [layer.args[2]]),
+)
+pure.helper(
+    "slice",
+    "slice_along",
+    aliases=True,
+    result=LIKE_INPUT,
+    quantised=Quantised.MOVES,
+    subscript=_sliced,
+)
+
+
+@stock("Flatten", "flatten")
+def _flatten_layer(usage: Usage) -> Stock:
+    start = Setting("start_axis", usage.attrs["start_dim"], 1)
+    return Stock(
+        "nn.Flatten", [start, Setting("stop_axis", usage.attrs["end_dim"], -1)]
+    )
+
+
+@stock("Unflatten", "unflatten")
+def _unflatten_layer(usage: Usage) -> Stock | None:
+    sizes = tuple(usage.attrs["sizes"])
+    settings = [Setting("axis", usage.attrs["dim"]), Setting("shape", sizes)]
+    return Stock("nn.Unflatten", settings) if all(sizes) else None

@@ -5,11 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from x2gen.emitters.expression import Arg, Expr, dtype_of, ops, optional
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Quantised
+from x2gen.emitters.registry import pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir.dtypes import WIDE
 
 
-@emit("sort")
+@pure.emit("sort", result=LIKE_INPUT.with_indices(), quantised=Quantised.MOVES)
 def _sort(x: Arg, dim: Arg, descending: Arg, stable: Arg = False) -> Any:
     flags = {
         "descending": optional(descending, False),
@@ -21,12 +24,12 @@ def _sort(x: Arg, dim: Arg, descending: Arg, stable: Arg = False) -> Any:
     return ops.sort_along(x, dim=optional(dim, -1), **flags)
 
 
-@emit("argsort")
+@pure.emit("argsort", result=Result(dtype.fixed("int64"), rank.kept))
 def _argsort(x: Arg, dim: Arg, descending: Arg, stable: Arg = False) -> Expr:
     return _sort(x, dim, descending, stable)[1]
 
 
-@emit("topk")
+@pure.emit("topk", result=LIKE_INPUT.with_indices(), quantised=Quantised.MOVES)
 def _topk(x: Arg, k: Arg, dim: Arg, largest: Arg, sorted: Arg) -> Any:
     if dtype_of(x) not in WIDE or k == 0:
         return NotImplemented
@@ -34,18 +37,18 @@ def _topk(x: Arg, k: Arg, dim: Arg, largest: Arg, sorted: Arg) -> Any:
     return x.topk(k, axis=optional(dim, -1), **flags)
 
 
-@emit("kthvalue")
+@pure.emit("kthvalue", result=Result(dtype.same, rank.reduced).with_indices())
 def _kthvalue(x: Arg, k: Arg, dim: Arg, keepdim: Arg) -> tuple[Expr, Expr]:
     flags = {"dim": optional(dim, -1), "keepdim": optional(keepdim, False)}
     return ops.kthvalue(x, k, **flags), ops.kthvalue_indices(x, k, **flags)
 
 
-@emit("isin", ignores="assume_unique")
+@pure.emit("isin", ignores="assume_unique")
 def _isin(args: list[Arg]) -> Expr:
     return ops.isin(args[0], args[1], invert=optional(args[3], False))
 
 
-@emit("searchsorted")
+@pure.emit("searchsorted")
 def _searchsorted(
     sorted_sequence: Arg, self: Arg, out_int32: Arg, right: Arg, side: Arg, sorter: Arg
 ) -> Expr:
@@ -55,5 +58,5 @@ def _searchsorted(
     )
 
 
-emit("msort", lambda x: _sort(x, 0, False)[0])
-helper("topk bucketize")
+pure.emit("msort", lambda x: _sort(x, 0, False)[0])
+pure.helper("topk bucketize")

@@ -11,30 +11,30 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.registry import pure
 
-helper("torchvision::nms torchvision::roi_align torchvision::box_iou_rotated")
+pure.helper("torchvision::nms torchvision::roi_align torchvision::box_iou_rotated")
 
 
 # The second results serve torchvision's backward pass, and are dropped when unused.
-@emit("torchvision::roi_pool")
+@pure.emit("torchvision::roi_pool")
 def _roi_pool(args: list[Arg]) -> tuple[Expr, Expr]:
     return ops.roi_pool(*args), ops.roi_pool_argmax(*args)
 
 
-@emit("torchvision::ps_roi_align")
+@pure.emit("torchvision::ps_roi_align")
 def _ps_roi_align(args: list[Arg]) -> tuple[Expr, Expr]:
     x, rois, _, height, width, _ = args
     return ops.ps_roi_align(*args), ops.bin_channels(x, rois, height, width)
 
 
-@emit("torchvision::ps_roi_pool")
+@pure.emit("torchvision::ps_roi_pool")
 def _ps_roi_pool(args: list[Arg]) -> tuple[Expr, Expr]:
     x, rois, _, height, width = args
     return ops.ps_roi_pool(*args), ops.bin_channels(x, rois, height, width)
 
 
-@emit("torchvision::deform_conv2d")
+@pure.emit("torchvision::deform_conv2d")
 def _deform_conv2d(args: list[Arg]) -> Expr:
     x, weight, offset, mask, bias, *sizes, groups, offset_groups, use_mask = args
     if not is_constant(use_mask):

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import operator
 from typing import Any
 
+from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import (
     OMIT,
     Arg,
@@ -20,7 +22,8 @@ from x2gen.emitters.expression import (
     optional,
     statement,
 )
-from x2gen.emitters.registry import Unsupported, emit
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import pure
 from x2gen.ir.graph import Layer
 
 _list = name("list")
@@ -35,32 +38,41 @@ def _unless_text(layer: Layer, args: list[Arg]) -> Any:
     return NotImplemented if kind_of(args[0]) == "str" else _method(layer, args)
 
 
-emit("prim::ListConstruct", lambda args: code(args), plain=True)
-emit("prim::ListUnpack prim::TupleUnpack", lambda args: code(args[0]), plain=True)
-emit("prim::unchecked_cast", lambda args: args[0], plain=True)
-emit(_METHODS, lambda layer, args: statement(_method(layer, args)), plain=True)
-emit("copy get setdefault count index", _unless_text, plain=True)
-emit("keys values items", lambda layer, args: _list(_method(layer, args)), plain=True)
-emit("add_", lambda args: statement(args[0].extend(args[1])), plain=True)
-emit("mul_", lambda args: assign(args[0][:], args[0] * args[1]), plain=True)
-emit("_set_item", lambda args: assign(args[0][args[1]], args[2]), plain=True)
-emit("Delete", lambda args: ast.Delete([args[0][args[1]].node]), plain=True)
-emit("__contains__", lambda args: compare(args[1], ast.In, args[0]), plain=True)
-emit("__is__", lambda args: _identity(ast.Is, *args), plain=True)
-emit("__isnot__", lambda args: _identity(ast.IsNot, *args), plain=True)
-emit("Size", lambda sizes: _list(sizes), plain=True)
-emit("prim::rangelist", lambda n: _list(name("range")(n)), plain=True)
-emit("x2gen::zip", lambda args: name("zip")(*args), plain=True)
-emit("x2gen::enumerate", lambda args: name("enumerate")(*args), plain=True)
-emit("_unwrap_optional", lambda x: ops.required(x), plain=True)
-emit("popitem", lambda x: ops.pop_first(x), plain=True)
-emit("any all", lambda layer, x: name(layer.kernel[6:])(x), plain=True)
-emit("prim::id", lambda x: name("id")(x), plain=True)
-emit("prim::EnumName", lambda x: x.name, plain=True)
-emit("prim::EnumValue", lambda x: x.value, plain=True)
-emit("_infer_size broadcast_shapes", lambda a, b: ops.common_shape(a, b), plain=True)
-emit("dict", lambda args: name("dict")(*args) if args else code({}), plain=True)
-emit("dict.", lambda: code({}))
+pure.emit("prim::ListConstruct", lambda args: code(args), plain=True)
+pure.emit("prim::ListUnpack prim::TupleUnpack", lambda args: code(args[0]), plain=True)
+pure.emit("prim::unchecked_cast", lambda args: args[0], plain=True)
+pure.emit(_METHODS, lambda layer, args: statement(_method(layer, args)), plain=True)
+pure.emit("copy get setdefault count index", _unless_text, plain=True)
+pure.emit(
+    "keys values items", lambda layer, args: _list(_method(layer, args)), plain=True
+)
+pure.emit("add_", lambda args: statement(args[0].extend(args[1])), plain=True)
+pure.emit("mul_", lambda args: assign(args[0][:], args[0] * args[1]), plain=True)
+pure.emit("_set_item", lambda args: assign(args[0][args[1]], args[2]), plain=True)
+pure.emit("Delete", lambda args: ast.Delete([args[0][args[1]].node]), plain=True)
+pure.emit(
+    "__contains__",
+    lambda args: compare(args[1], ast.In, args[0]),
+    plain=True,
+    computes=operator.contains,
+)
+pure.emit("__is__", lambda args: _identity(ast.Is, *args), plain=True)
+pure.emit("__isnot__", lambda args: _identity(ast.IsNot, *args), plain=True)
+pure.emit("Size", lambda sizes: _list(sizes), plain=True)
+pure.emit("prim::rangelist", lambda n: _list(name("range")(n)), plain=True)
+pure.emit("x2gen::zip", lambda args: name("zip")(*args), plain=True)
+pure.emit("x2gen::enumerate", lambda args: name("enumerate")(*args), plain=True)
+pure.emit("_unwrap_optional", lambda x: ops.required(x), plain=True)
+pure.emit("popitem", lambda x: ops.pop_first(x), plain=True)
+pure.emit("any all", lambda layer, x: name(layer.kernel[6:])(x), plain=True)
+pure.emit("prim::id", lambda x: name("id")(x), plain=True)
+pure.emit("prim::EnumName", lambda x: x.name, plain=True)
+pure.emit("prim::EnumValue", lambda x: x.value, plain=True)
+pure.emit(
+    "_infer_size broadcast_shapes", lambda a, b: ops.common_shape(a, b), plain=True
+)
+pure.emit("dict", lambda args: name("dict")(*args) if args else code({}), plain=True)
+pure.emit("dict.", lambda: code({}))
 
 
 def _identity(op: type[ast.cmpop], a: Arg, b: Arg) -> Expr:
@@ -72,25 +84,25 @@ def _identity(op: type[ast.cmpop], a: Arg, b: Arg) -> Expr:
     return compare(a, op, b)
 
 
-@emit("prim::DictConstruct", plain=True)
+@pure.emit("prim::DictConstruct", plain=True)
 def _dict(layer: Layer, args: list[Arg]) -> Expr:
     if layer.output.type.args[0].kind == "tensor":
         raise Unsupported("Paddle's tensors compare by value, so they cannot be keys")
     return Expr(ast.Dict([*map(node, args[::2])], [*map(node, args[1::2])]))
 
 
-@emit("pop", plain=True)
+@pure.emit("pop", plain=True)
 def _pop(args: list[Arg]) -> Expr:
     is_list = kind_of(args[0]) == "list"
     return args[0].pop(*([optional(args[1], -1)] if is_list else args[1:]))
 
 
-@emit("len", plain=True)
+@pure.emit("len", plain=True, tags=Tag.MEASURES, role="length", computes=len)
 def _length(x: Arg) -> Any:
     return NotImplemented if kind_of(x) == "str" else name("len")(x)
 
 
-@emit("__getitem__ select", plain=True)
+@pure.emit("__getitem__ select", plain=True, computes=operator.getitem)
 def _item(args: list[Arg]) -> Any:
     return NotImplemented if kind_of(args[0]) == "str" else code(args[0])[args[1]]
 
@@ -104,26 +116,26 @@ def python_slice(start: Arg, end: Arg, step: Arg) -> slice:
     return slice(start, end, None if is_forward else step)
 
 
-emit("slice.t", lambda args: code(args[0])[python_slice(*args[1:])], plain=True)
-emit("list.t", lambda x: _list(x), plain=True)
+pure.emit("slice.t", lambda args: code(args[0])[python_slice(*args[1:])], plain=True)
+pure.emit("list.t", lambda x: _list(x), plain=True)
 
 
-@emit("sum", plain=True)
+@pure.emit("sum", plain=True)
 def _sum(layer: Layer, x: Arg) -> Expr:
     return name("sum")(
         x, {"float": 0.0, "complex": 0j}.get(layer.output.type.kind, OMIT)
     )
 
 
-@emit("sort", plain=True)
+@pure.emit("sort", plain=True)
 def _sort(x: Arg, reverse: Arg) -> ast.stmt:
     return statement(x.sort(reverse=optional(reverse, False)))
 
 
-emit("sorted", lambda x: name("sorted")(x), plain=True)
+pure.emit("sorted", lambda x: name("sorted")(x), plain=True)
 
 
-@emit("x2gen::range", plain=True)
+@pure.emit("x2gen::range", plain=True)
 def _range(args: list[Arg]) -> Expr:
     if len(args) == 3 and equals(args[2], 1):
         args = args[1:2] if equals(args[0], 0) else args[:2]

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable
+from math import sqrt
 
 from x2gen.emitters.expression import (
     Arg,
@@ -21,8 +22,9 @@ from x2gen.emitters.expression import (
     np,
     ops,
 )
-from x2gen.emitters.registry import emit
-from x2gen.ir.graph import Const, Layer, Operand, producer
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import declare, pure, record_of
+from x2gen.ir.graph import Const, Layer, Operand, Value, producer
 
 _float, cmath = name("float"), name("cmath")
 _OPERATORS: dict[str, Callable[..., Arg]] = {
@@ -51,7 +53,7 @@ _IN_NUMPY = {
 
 
 def _plain(operators: str, function: Callable[..., Arg]) -> None:
-    emit(operators, lambda args: function(code(args[0]), *args[1:]), plain=True)
+    pure.emit(operators, lambda args: function(code(args[0]), *args[1:]), plain=True)
 
 
 def _library(value: Arg) -> Expr:
@@ -64,7 +66,7 @@ def _function(function: str, in_numpy: str = "") -> None:
             return _float(getattr(np, in_numpy)(*args))
         return getattr(_library(args[0]), function)(*args)
 
-    emit(function, build, plain=True)
+    pure.emit(function, build, plain=True)
 
 
 for _name, _operator in _OPERATORS.items():
@@ -98,11 +100,11 @@ def _as(kind: str, value: Arg) -> Arg:
     return value if kind_of(value) == kind else name(kind)(value)
 
 
-emit("Int", lambda x: _as("int", x), plain=True)
-emit("Float", lambda x: _as("float", x), plain=True)
+pure.emit("Int", lambda x: _as("int", x), plain=True)
+pure.emit("Float", lambda x: _as("float", x), plain=True)
 
 
-@emit("eq ne", plain=True)
+@pure.emit("eq ne", plain=True)
 def _equality(layer: Layer, args: list[Arg]) -> Arg:
     return compare(
         args[0], ast.Eq if layer.kernel == "aten::eq" else ast.NotEq, args[1]
@@ -114,38 +116,39 @@ def _is_positive(operand: Operand, or_zero: bool = False) -> bool:
         return isinstance(operand.value, int | float) and operand.value > 0
     if made := producer(operand, "aten::Float", "aten::mul", "aten::add"):
         return made.schema.plain and all(_is_positive(a, or_zero) for a in made.args)
-    return or_zero and bool(producer(operand, "aten::size", "aten::len", "aten::numel"))
+    made = operand.producer if isinstance(operand, Value) else None
+    return or_zero and made is not None and record_of(made).has(Tag.MEASURES)
 
 
 def _is_divisor(value: Arg) -> bool:
     return is_constant(value) and value != 0
 
 
-@emit("div", plain=True)
+@pure.emit("div", plain=True)
 def _divide(a: Arg, b: Arg) -> Arg:
     is_safe = _is_divisor(b) or kind_of(b) == "complex"
     return code(a) / b if is_safe else ops.ratio(a, b)
 
 
-@emit("floordiv", plain=True)
+@pure.emit("floordiv", plain=True)
 def _floor_divide(a: Arg, b: Arg) -> Arg:
     return (
         code(a) // b if kind_of(a) == kind_of(b) == "int" else ops.floored_ratio(a, b)
     )
 
 
-@emit("remainder", plain=True)
+@pure.emit("remainder", plain=True)
 def _remainder(a: Arg, b: Arg) -> Arg:
     return code(a) % b if kind_of(a) == kind_of(b) == "int" else ops.modulo(a, b)
 
 
-@emit("divmod", plain=True)
+@pure.emit("divmod", plain=True)
 def _divmod(x: Arg, y: Arg) -> Arg:
     both = name("divmod") if kind_of(x) == kind_of(y) == "int" else ops.float_divmod
     return both(x, y)
 
 
-@emit("sqrt", plain=True)
+@pure.emit("sqrt", plain=True)
 def _sqrt(layer: Layer, a: Arg) -> Arg:
     if kind_of(a) == "complex":
         return cmath.sqrt(a)
@@ -153,7 +156,7 @@ def _sqrt(layer: Layer, a: Arg) -> Arg:
     return code(a) ** 0.5 if _is_positive(layer.args[0], True) else _float(np.sqrt(a))
 
 
-@emit("log", plain=True)
+@pure.emit("log", plain=True)
 def _log(layer: Layer, args: list[Arg]) -> Arg:
     if layer.output.type.kind == "complex":
         return cmath.log(*args)
@@ -163,7 +166,7 @@ def _log(layer: Layer, args: list[Arg]) -> Arg:
     return _float(logarithms[0] / logarithms[1] if args[1:] else logarithms[0])
 
 
-@emit("pow", plain=True)
+@pure.emit("pow", plain=True)
 def _power(layer: Layer, a: Arg, b: Arg) -> Arg:
     """TorchScript's `2 ** 3` is a float."""
     if layer.output.type.kind in ("int", "complex"):
@@ -174,7 +177,7 @@ def _power(layer: Layer, a: Arg, b: Arg) -> Arg:
     return _float(np.float_power(a, b))
 
 
-@emit("prim::min prim::max", plain=True)
+@pure.emit("prim::min prim::max", plain=True)
 def _extreme(layer: Layer, args: list[Arg]) -> Arg:
     function = name(layer.kernel.removeprefix("prim::"))
     items = args[0] if len(args) == 1 and isinstance(args[0], list) else args
@@ -185,3 +188,30 @@ def _extreme(layer: Layer, args: list[Arg]) -> Arg:
     result = function(*items) if len(items) > 1 else function(*args)
     is_mixed = layer.output.type.kind == "float" and "int" in map(kind_of, items)
     return _float(result) if is_mixed else result
+
+
+def _on_integers(function: Callable[[int, int], int]) -> Callable[..., int | None]:
+    return lambda a, b: function(a, b) if type(a) is type(b) is int else None
+
+
+# What folding computes from constants. None leaves it to run time.
+for _name, _computes in {
+    **{
+        n: getattr(operator, n)
+        for n in "eq ne lt le gt ge add sub neg __and__ __or__".split()
+    },
+    "div": operator.truediv,
+    "floordiv": _on_integers(operator.floordiv),
+    "remainder": _on_integers(operator.mod),
+    "mul": lambda a, b: None if list in (type(a), type(b)) else a * b,
+    "sqrt": sqrt,
+    "__not__": operator.not_,
+    "Bool": bool,
+    "Int": lambda a: None if isinstance(a, str) else int(a),
+    "Float": float,
+    "prim::min": min,
+    "prim::max": max,
+}.items():
+    declare(_name, plain=True, computes=_computes)
+declare("add sub", plain=True, neutral=0)
+declare("mul", plain=True, neutral=1)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Callable
 from typing import Any
 
 from x2gen.emitters.expression import (
@@ -17,39 +18,91 @@ from x2gen.emitters.expression import (
     paddle,
     rank_of,
 )
-from x2gen.emitters.registry import emit
+from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.registry import declare, emit, pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import RESHAPES_IN_RANK
+from x2gen.emitters.rules.results import Result
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Layer
+from x2gen.ir.graph import Layer, Operand, const
 from x2gen.ir.types import DTYPE
 
-emit("size.int sym_size.int", lambda x, dim: x.shape[dim])
-emit("size. sym_size.", lambda x: name("list")(x.shape))
-emit("dim", lambda x: x.ndim)
-emit("numel sym_numel", lambda x: math.prod(x.shape))
-emit("len.Tensor", lambda x: x.shape[0])
-emit("is_floating_point", lambda x: x.is_floating_point())
-emit("is_complex", lambda x: x.is_complex())
-emit("is_same_size", lambda x, other: compare(x.shape, ast.Eq, other.shape))
-emit("element_size prim::itemsize", lambda x: x.element_size())
-emit("prim::nbytes", lambda x: math.prod(x.shape) * x.element_size())
-emit(
+
+def _settled(answer: Callable[[Any], Any]) -> Callable[[Layer], Operand | None]:
+    """Where facts answer a question that torch's own code asks. The user's stay."""
+
+    def rewrite(layer: Layer) -> Operand | None:
+        known = answer(layer.args[0].facts) if layer.library else None
+        return None if known is None else const(known)
+
+    return rewrite
+
+
+declare("sym_size", plainly="size.int")
+declare("sym_numel", plainly="numel")
+pure.emit(
+    "size.int sym_size.int",
+    lambda x, dim: x.shape[dim],
+    tags=Tag.MEASURES,
+    quantised=Quantised.MEASURES,
+)
+pure.emit("size. sym_size.", lambda x: name("list")(x.shape))
+pure.emit(
+    "dim",
+    lambda x: x.ndim,
+    quantised=Quantised.MEASURES,
+    role="rank",
+    rewrite=_settled(lambda facts: facts.rank),
+)
+pure.emit(
+    "numel sym_numel",
+    lambda x: math.prod(x.shape),
+    tags=Tag.MEASURES,
+    quantised=Quantised.MEASURES,
+    role="count",
+)
+pure.emit(
+    "len.Tensor",
+    lambda x: x.shape[0],
+    tags=Tag.MEASURES,
+    quantised=Quantised.MEASURES,
+    role="length",
+)
+pure.emit(
+    "is_floating_point",
+    lambda x: x.is_floating_point(),
+    rewrite=_settled(lambda facts: facts.dtype and facts.dtype in dtypes.FLOATS),
+)
+pure.emit("is_complex", lambda x: x.is_complex())
+pure.emit("is_same_size", lambda x, other: compare(x.shape, ast.Eq, other.shape))
+pure.emit("element_size prim::itemsize", lambda x: x.element_size())
+pure.emit("prim::nbytes", lambda x: math.prod(x.shape) * x.element_size())
+pure.emit(
     "prim::requires_grad", lambda x: Expr(ast.UnaryOp(ast.Not(), x.stop_gradient.node))
 )
-emit("prim::grad", lambda x: x.grad)
-emit("prim::is_quantized", lambda x: False)
-emit("item ScalarImplicit _local_scalar_dense", lambda x: x.item())
-emit("Bool is_nonzero", lambda x: name("bool")(x))
-emit("Complex.Tensor_Tensor", lambda a, b: name("builtins").complex(a.item(), b.item()))
-emit("ComplexImplicit", lambda x: name("complex")(x.item()))
-emit("prim::tolist", lambda args: args[0].tolist(), plain=True)
+pure.emit("prim::grad", lambda x: x.grad)
+pure.emit("prim::is_quantized", lambda x: False)
+pure.emit(
+    "item ScalarImplicit _local_scalar_dense", lambda x: x.item(), tags=Tag.UNBOXES
+)
+pure.emit("Bool is_nonzero", lambda x: name("bool")(x))
+pure.emit(
+    "Complex.Tensor_Tensor", lambda a, b: name("builtins").complex(a.item(), b.item())
+)
+pure.emit("ComplexImplicit", lambda x: name("complex")(x.item()))
+pure.emit("prim::tolist", lambda args: args[0].tolist(), plain=True)
 
 
-@emit("prim::dtype")
+@pure.emit(
+    "prim::dtype",
+    role="dtype",
+    rewrite=_settled(lambda facts: dtypes.CODES.get(facts.dtype)),
+)
 def _dtype(layer: Layer, x: Arg) -> Expr:
     return x.dtype if layer.output.type == DTYPE else ops.dtype_code(x.dtype)
 
 
-@emit("Int IntImplicit Float FloatImplicit")
+@pure.emit("Int IntImplicit Float FloatImplicit", tags=Tag.UNBOXES)
 def _number(layer: Layer, x: Arg) -> Expr:
     kind, dtype = layer.output.type.kind, dtype_of(x)
     if dtype in (dtypes.INTEGERS if kind == "int" else dtypes.REAL):
@@ -57,7 +110,7 @@ def _number(layer: Layer, x: Arg) -> Expr:
     return name(kind)(x if rank_of(x) == 0 else x.item())
 
 
-@emit("requires_grad_", aliases=True)
+@emit("requires_grad_", aliases=True, effects=RESHAPES_IN_RANK)
 def _track(x: Arg, requires_grad: Arg) -> ast.stmt:
     is_known = isinstance(requires_grad, bool)
     return assign(
@@ -66,13 +119,13 @@ def _track(x: Arg, requires_grad: Arg) -> ast.stmt:
     )
 
 
-@emit("prim::NumToTensor")
+@pure.emit("prim::NumToTensor", result=Result(dtype.boxed, rank.exactly(0)))
 def _boxed(layer: Layer, x: Arg) -> Expr:
     dtype = layer.output.facts.dtype
     return paddle.to_tensor(x, dtype=dtype) if dtype else ops.number_to_tensor(x)
 
 
-@emit("prim::Constant", plain=True)
+@pure.emit("prim::Constant", plain=True, role="constant")
 def _constant(layer: Layer) -> Any:
     weight = layer.weight
     assert weight
@@ -81,9 +134,9 @@ def _constant(layer: Layer) -> Any:
     return paddle.to_tensor(weight.values.tolist(), dtype=weight.dtype)
 
 
-emit("x2gen::cast", lambda x, dtype: x.astype(dtype))
-emit(
+pure.emit("x2gen::cast", lambda x, dtype: x.astype(dtype))
+pure.emit(
     "x2gen::widen_half",
     lambda x: x.astype("float32") if dtype_of(x) else ops.widen_half(x),
 )
-emit("x2gen::narrow_like", lambda x, operands: ops.narrow_like(x, *operands))
+pure.emit("x2gen::narrow_like", lambda x, operands: ops.narrow_like(x, *operands))

@@ -19,7 +19,8 @@ from x2gen.emitters.expression import (
     statement,
 )
 from x2gen.emitters.language.collections import python_slice
-from x2gen.emitters.registry import emit
+from x2gen.emitters.registry import emit, pure
+from x2gen.emitters.rules.effects import ACTS
 from x2gen.ir.graph import Layer
 
 _WHITESPACE = " \n\t\f\v"
@@ -40,48 +41,52 @@ def _method(layer: Layer, args: list[Arg]) -> Expr:
     return getattr(code(args[0]), layer.kernel.removeprefix("aten::"))(*args[1:])
 
 
-emit("upper lower swapcase ljust rjust center", _on_bytes, plain=True)
-emit("isalnum isalpha isdigit isspace islower isupper", _on_bytes, plain=True)
-emit("isdecimal isnumeric", lambda x: code(_bytes(x)).isdigit(), plain=True)
-emit("join partition rpartition", _method, plain=True)
-emit("len.str", lambda x: name("len")(_bytes(x)), plain=True)
-emit("ord", lambda x: name("ord")(x), plain=True)
-emit("chr", lambda x: name("chr")(x), plain=True)
-emit("list.", lambda x: ops.characters(x), plain=True)
-emit("__getitem__.str prim::StringIndex", lambda args: ops.character(*args), plain=True)
-emit(
+pure.emit("upper lower swapcase ljust rjust center", _on_bytes, plain=True)
+pure.emit("isalnum isalpha isdigit isspace islower isupper", _on_bytes, plain=True)
+pure.emit("isdecimal isnumeric", lambda x: code(_bytes(x)).isdigit(), plain=True)
+pure.emit("join partition rpartition", _method, plain=True)
+pure.emit("len.str", lambda x: name("len")(_bytes(x)), plain=True)
+pure.emit("ord", lambda x: name("ord")(x), plain=True)
+pure.emit("chr", lambda x: name("chr")(x), plain=True)
+pure.emit("list.", lambda x: ops.characters(x), plain=True)
+pure.emit(
+    "__getitem__.str prim::StringIndex", lambda args: ops.character(*args), plain=True
+)
+pure.emit(
     "replace",
     lambda x, old, new, max: code(x).replace(old, new, optional(max, -1)),
     plain=True,
 )
-emit("title istitle capitalize expandtabs", _on_bytes, plain=True)
-emit("zfill", lambda x, width: code(_bytes(x)).rjust(width, b"0").decode(), plain=True)
-emit(
+pure.emit("title istitle capitalize expandtabs", _on_bytes, plain=True)
+pure.emit(
+    "zfill", lambda x, width: code(_bytes(x)).rjust(width, b"0").decode(), plain=True
+)
+pure.emit(
     "isprintable isidentifier",
     lambda layer, x: code(x).isascii() & _method(layer, [x]),
     plain=True,
 )
-emit("splitlines", lambda x, keepends: ops.split_lines(x, keepends), plain=True)
+pure.emit("splitlines", lambda x, keepends: ops.split_lines(x, keepends), plain=True)
 
 
-@emit("slice.str", plain=True)
+@pure.emit("slice.str", plain=True)
 def _slice(args: list[Arg]) -> Expr:
     return code(_bytes(args[0]))[python_slice(*args[1:])].decode()
 
 
-@emit("strip lstrip rstrip", plain=True)
+@pure.emit("strip lstrip rstrip", plain=True)
 def _strip(layer: Layer, x: Arg, chars: Arg) -> Expr:
     return _method(layer, [x, chars])
 
 
-@emit("split.str rsplit", plain=True)
+@pure.emit("split.str rsplit", plain=True)
 def _split(layer: Layer, x: Arg, separator: Arg, max: Arg) -> Expr:
     if separator is None:
         return ops.split_words(x)
     return _method(layer, [x, separator, optional(max, -1)])
 
 
-@emit("startswith endswith find rfind index.str rindex count.", plain=True)
+@pure.emit("startswith endswith find rfind index.str rindex count.", plain=True)
 def _search(layer: Layer, x: Arg, substr: Arg, start: Arg, end: Arg) -> Expr:
     method = layer.kernel.removeprefix("aten::")
     if equals(start, 0) and equals(end, -1):
@@ -95,14 +100,14 @@ def _shown(value: Arg) -> Arg:
     return value if kind_of(value) in _SHOWN_ALIKE else ops.as_text(value)
 
 
-@emit("str", plain=True)
+@pure.emit("str", plain=True)
 def _str(x: Arg) -> Arg:
     if kind_of(x) == "str":
         return x
     return name("str")(x) if kind_of(x) in _SHOWN_ALIKE else ops.as_text(x)
 
 
-@emit("format", plain=True)
+@pure.emit("format", plain=True)
 def _format(args: list[Arg]) -> Any:
     template, *values = args
     if not is_constant(template) or template.count("{}") > len(values):
@@ -125,11 +130,16 @@ def _format(args: list[Arg]) -> Any:
     return Expr(ast.JoinedStr([node(part) for part in parts if part != ""]))
 
 
-emit("percentFormat", lambda args: ops.fill_percents(*args), plain=True)
-emit("prim::Print", lambda args: name("print")(*map(_shown, args)), plain=True)
-emit("_print", lambda s: name("print")(s), plain=True)
+pure.emit("percentFormat", lambda args: ops.fill_percents(*args), plain=True)
+emit(
+    "prim::Print",
+    lambda args: name("print")(*map(_shown, args)),
+    plain=True,
+    effects=ACTS,
+)
+emit("_print", lambda s: name("print")(s), plain=True, effects=ACTS)
 
 
-@emit("warn", plain=True, ignores="stacklevel")
+@emit("warn", plain=True, ignores="stacklevel", effects=ACTS)
 def _warn(message: Arg) -> ast.stmt:
     return statement(name("warnings").warn(message, stacklevel=2))

@@ -16,7 +16,10 @@ from x2gen.emitters.expression import (
     statement,
 )
 from x2gen.emitters.language.collections import python_slice
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.registry import pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
 from x2gen.ir.subscript import INDEX, NEW_AXIS, REST, SLICE, parts
@@ -36,15 +39,21 @@ def _key(layer: Layer, operands: list[Arg]) -> Arg:
     return items[0] if len(items) == 1 else tuple(items) or ...
 
 
-helper("x2gen::fitting_out")
+pure.helper("x2gen::fitting_out")
 
 
-@emit("x2gen::subscript", aliases=True)
+@pure.emit(
+    "x2gen::subscript",
+    aliases=True,
+    result=Result(dtype.same, rank.subscripted),
+    tags=Tag.SAME_OBJECT,
+    quantised=Quantised.MOVES,
+)
 def _read(layer: Layer, args: list[Arg]) -> Expr:
     return args[0][_key(layer, args[1:])]
 
 
-@emit("x2gen::assign", aliases=True)
+@pure.emit("x2gen::assign", aliases=True)
 def _write(layer: Layer, args: list[Arg]) -> ast.stmt:
     base, *operands, value = args
     key = _key(layer, operands)

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from x2gen.ir import effects
+from x2gen.analysis import effects
 from x2gen.ir.graph import (
     IF,
     LOOP,

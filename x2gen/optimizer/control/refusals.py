@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from x2gen.ir.effects import aten
 from x2gen.ir.graph import LOOP, Block, Function, Layer, Operand, Value
 from x2gen.ir.program import Program
+from x2gen.ir.schema import kernels
 
 # CPython compiles at most 20 loops and `with` blocks inside one another.
 MAX_NESTED_LOOPS = 20
-_FORMATS = aten("format percentFormat str")
-_SHOWS = aten("prim::Print prim::RaiseException warn _print")
+_FORMATS = kernels("format percentFormat str")
+_SHOWS = kernels("prim::Print prim::RaiseException warn _print")
 
 
 def refuse_inexpressible(program: Program) -> None:

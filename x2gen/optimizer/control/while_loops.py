@@ -6,7 +6,8 @@ round. Where all those copies are the same expression, one moves to the loop's h
 
 from __future__ import annotations
 
-from x2gen.ir import edit, effects
+from x2gen.analysis import effects
+from x2gen.ir import edit
 from x2gen.ir.graph import (
     IF,
     LOOP,

@@ -6,8 +6,10 @@ trace changes what a method takes and gives.
 
 from __future__ import annotations
 
-from x2gen.ir import dtypes, edit
-from x2gen.ir.effects import aten
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
+from x2gen.emitters.rules.stock import Usage
+from x2gen.ir import edit
 from x2gen.ir.graph import (
     Exit,
     Function,
@@ -20,14 +22,11 @@ from x2gen.ir.graph import (
     prim,
     producer,
 )
-from x2gen.ir.program import Module, Program, Setting, Stock
+from x2gen.ir.program import Module, Program
 from x2gen.ir.types import ANY, TENSOR, UNKNOWN, Facts, Type
 from x2gen.optimizer.simplify import simplify
 from x2gen.optimizer.stand_ins import call_of, stand_in
 
-_CLASSES = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "RNN", "rnn_relu": "ReluRNN"}
-_OPERATORS = aten(" ".join(f"{kind} {kind}_cell" for kind in _CLASSES))
-_CELL_WEIGHTS = ("w_ih", "w_hh", "b_ih", "b_hh")
 _PAIR = Type("tuple", (TENSOR, TENSOR))
 
 
@@ -49,11 +48,18 @@ def _recover(module: Module, methods: list[Function]) -> None:
     for method in methods:
         simplify(method)
     found = [
-        (m, op) for m in methods for op in m.body.walk() if op.kernel in _OPERATORS
+        (m, op)
+        for m in methods
+        for op in m.body.walk()
+        if record_of(op).has(Tag.RECURS)
     ]
     # The packed operator does not say whether batches come first.
     padded = [op for _, op in found if "batch_sizes" not in op.named]
-    stocks = [_stock(module, operator) for operator in padded]
+    stocks = [
+        layer.recognise(Usage(module, op))
+        for op in padded
+        if (layer := record_of(op).layer)
+    ]
     if not stocks or not stocks[0] or any(stock != stocks[0] for stock in stocks):
         return
     is_traced = methods[0].is_traced
@@ -71,47 +77,6 @@ def _recover(module: Module, methods: list[Function]) -> None:
     for method in methods:
         simplify(method)
         method.name, method.is_entry = "_call", False
-
-
-def _stock(module: Module, operator: Layer) -> Stock | None:
-    """None unless the operator takes just this module's weights, in PyTorch's order."""
-    named, attrs = operator.named, operator.attrs
-    kind, is_cell, _ = operator.kernel.removeprefix("aten::").partition("_cell")
-    if is_cell:
-        given = [named[name] for name in _CELL_WEIGHTS if named[name] != const(None)]
-        suffixes, bias = [""], len(given) == 4
-    elif {"has_biases", "num_layers", "dropout", "bidirectional"} <= attrs.keys():
-        given, bias = fixed_items(named["params"]) or [], attrs["has_biases"]
-        sides = ["", "_reverse"][: 1 + attrs["bidirectional"]]
-        suffixes = [f"_l{n}{s}" for n in range(attrs["num_layers"]) for s in sides]
-    else:
-        return None
-    projection = module.weights.get("weight_hr_l0")
-    stems = ["weight_ih", "weight_hh", *["bias_ih", "bias_hh"] * bias]
-    stems += ["weight_hr"] if projection else []
-    names = [stem + suffix for suffix in suffixes for stem in stems]
-    weights = list(module.weights.values())
-    if (
-        [getattr(operand, "path", None) for operand in given] != [(n,) for n in names]
-        or len(weights) != len(names)
-        or not all(w.is_parameter and w.dtype == weights[0].dtype for w in weights)
-        or weights[0].dtype not in dtypes.REAL
-    ):
-        return None
-    settings = [
-        Setting("input_size", module.weights[names[0]].shape[1]),
-        Setting("hidden_size", (projection or module.weights[names[1]]).shape[1]),
-        Setting("num_layers", attrs.get("num_layers", 1), 1),
-        Setting("bias", bias, True),
-        Setting("batch_first", attrs.get("batch_first", False), False),
-        Setting("dropout", attrs.get("dropout", 0.0), 0.0),
-        Setting("bidirectional", attrs.get("bidirectional", False), False),
-        Setting("proj_size", projection.shape[0] if projection else 0, 0),
-        Setting("dtype", weights[0].dtype, "float32"),
-    ]
-    if is_cell:
-        settings = [*settings[:2], settings[3], settings[-1]]
-    return Stock(f"ops.{_CLASSES[kind]}{'Cell' if is_cell else ''}", settings)
 
 
 def _layer_call(

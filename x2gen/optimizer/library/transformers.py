@@ -8,10 +8,9 @@ from __future__ import annotations
 
 from x2gen.analysis.origins import Origins
 from x2gen.ir import edit
-from x2gen.ir.effects import aten
 from x2gen.ir.graph import IF, Function, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.program import Module, Program
-from x2gen.ir.schema import Argument, Schema, made_schema
+from x2gen.ir.schema import Argument, Schema, kernels, made_schema
 from x2gen.ir.types import BOOL
 from x2gen.optimizer.library.attributes import TRAINING
 from x2gen.optimizer.simplify import simplify
@@ -19,7 +18,7 @@ from x2gen.optimizer.simplify import simplify
 _ATTENTION = "x2gen::multi_head_attention"
 _NEST = "aten::_nested_tensor_from_mask"
 _TAKE_NESTED = ("aten::_transformer_encoder_layer_fwd", "aten::to_padded_tensor")
-_FUSED = aten(f"_native_multi_head_attention _transformer_encoder_layer_fwd {_NEST}")
+_FUSED = kernels(f"_native_multi_head_attention _transformer_encoder_layer_fwd {_NEST}")
 _ZERO_PADDING = made_schema(
     "x2gen::zero_padding", "x", "padding_mask", "mask", "training"
 )
@@ -42,7 +41,11 @@ def shorten_transformers(program: Program) -> None:
 
 def _confine_nested_tensors(program: Program) -> None:
     """In a trace they stay, and only the fused encoder layer knows their stand-in."""
-    origins = Origins(program, lambda layer: layer.kernel == _NEST, _TAKE_NESTED[:1])
+    origins = Origins(
+        program,
+        lambda layer: layer.kernel == _NEST,
+        lambda layer: layer.kernel == _TAKE_NESTED[0],
+    )
     for function, layer in origins.meetings():
         if layer.kernel not in _TAKE_NESTED:
             program.refuse(function, layer, "it is given a nested tensor")

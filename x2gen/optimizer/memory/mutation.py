@@ -7,12 +7,16 @@
 
 from __future__ import annotations
 
+from x2gen.analysis import effects
 from x2gen.analysis.layouts import refuse_uncertain_views
 from x2gen.analysis.observers import Observers, written_tensors
-from x2gen.ir import edit, effects
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
+from x2gen.emitters.rules import dtype
+from x2gen.ir import edit
 from x2gen.ir.graph import Block, Function, Layer, Operand, Value, const, producer
 from x2gen.ir.program import Program
-from x2gen.ir.schema import functional, made_schema
+from x2gen.ir.schema import functional, kernels, made_schema
 from x2gen.ir.subscript import ASSIGN, SUBSCRIPT
 from x2gen.ir.types import TENSOR
 from x2gen.ir.weights import Weight
@@ -21,7 +25,6 @@ from x2gen.optimizer.simplify import simplify
 CAST_LIKE = made_schema("aten::type_as", "self", "other")
 _REQUIRE_DYGRAPH = made_schema("x2gen::require_dygraph")
 _FITTED = made_schema("x2gen::fitting_out", "result", "out")
-_STORES = effects.aten("copy_ fill_ zero_")
 _GRADIENT_NOTE = (
     "The model writes through a view that is not a plain subscript. The values are "
     "right, but Paddle's gradients do not see such a write, and nor would a static graph."
@@ -66,7 +69,7 @@ def _returns_target(layer: Layer, output: Value, target: Operand) -> bool:
     )
 
 
-_TAKES_OUT = effects.aten("pop setdefault popitem")
+_TAKES_OUT = kernels("pop setdefault popitem")
 
 
 def _find_owners(program: Program, facts: dict[Function, Observers]) -> None:
@@ -106,7 +109,7 @@ class _Plan:
         self.direct: dict[Layer, Layer | None] = {}  # each with its target's subscript
         self.unseen_in_graphs: set[Layer] = set()  # where a view has to show the write
         layers = list(self.function.body.walk())
-        self.reshapes = any(l.kernel in effects.RESHAPES_IN_PLACE for l in layers)
+        self.reshapes = any(map(effects.reshapes, layers))
         for layer in layers:
             if layer in facts.sites:
                 self.decide(layer)
@@ -126,7 +129,7 @@ class _Plan:
             weight.is_written = True
             if weight.overlaps and is_own:
                 self.refuse(layer, "it writes a stored tensor that overlaps another")
-        if is_own and layer.kernel not in effects.RESHAPES_IN_PLACE:
+        if is_own and not effects.reshapes(layer):
             if len(targets) > 1 or targets[0].type != TENSOR:
                 self.refuse(layer, "it writes tensors that other values still show")
                 return
@@ -147,7 +150,7 @@ class _Plan:
 
     def can_be_plain(self, layer: Layer, targets: list[Operand]) -> bool:
         beyond = self.facts.liveness.after_block[layer]
-        return layer.kernel not in _STORES and all(
+        return not _stores(layer) and all(
             target.type == TENSOR
             and target not in beyond
             and self.facts.is_unseen(layer, target)
@@ -213,6 +216,10 @@ class _Plan:
         block.results = [renamed.get(result, result) for result in block.results]
 
 
+def _stores(layer: Layer) -> bool:
+    return record_of(layer).has(Tag.STORES) and not _is_out_form(layer)
+
+
 def _is_out_form(layer: Layer) -> bool:
     return any(argument.is_out for argument in layer.schema.arguments)
 
@@ -230,9 +237,14 @@ def _as_values(layer: Layer) -> tuple[list[Layer], list[Value]]:
     layers = [_compute(layer, len(targets))]
     values = list(layers[0].outputs)
     operands = [arg for arg in layer.args if arg.type == TENSOR]
-    keeps_dtype = len(operands) == 1 and layers[0].kernel not in _GIVE_BOOL
+    rule = record_of(layer).result
+    of_dtype = rule and rule.of_dtype
+    gives_bool = of_dtype and of_dtype(layers[0]) == "bool"
+    keeps_dtype = of_dtype in (dtype.same, dtype.either_operand) or (
+        len(operands) == 1 and not gives_bool
+    )
     for index, target in enumerate(targets):
-        if not keeps_dtype and layers[0].kernel not in _KEEP_DTYPE:
+        if not keeps_dtype:
             cast = Layer(CAST_LIKE, [values[index], target], [Value(TENSOR)])
             layers.append(cast)
             values[index] = cast.output
@@ -241,16 +253,9 @@ def _as_values(layer: Layer) -> tuple[list[Layer], list[Value]]:
     return layers, values
 
 
-_GIVE_BOOL = effects.aten("eq ne lt le gt ge logical_not")
-_KEEP_DTYPE = effects.aten("""
-    index_put masked_fill masked_scatter scatter scatter_add scatter_reduce index_add
-    index_copy index_fill index_reduce put addmm addmv addbmm baddbmm
-    """)
-
-
 def _as_assignment(layer: Layer, through: Layer | None) -> list[Layer]:
     layers = []
-    if layer.kernel in _STORES:
+    if _stores(layer):
         stored = layer.args[1] if len(layer.args) > 1 else const(0)
     else:
         layers.append(_compute(layer, 1))

@@ -7,12 +7,13 @@ overlaps itself, or beside an operator that reshapes one tensor object in place.
 
 from __future__ import annotations
 
-import math
-
+from x2gen.analysis import effects
 from x2gen.analysis.aliases import Aliases
 from x2gen.analysis.layouts import uncertain_layouts
 from x2gen.analysis.observers import written_tensors
-from x2gen.ir import edit, effects
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
+from x2gen.ir import edit
 from x2gen.ir.graph import (
     IF,
     Block,
@@ -22,34 +23,18 @@ from x2gen.ir.graph import (
     Operand,
     Value,
     constant_weight,
-    fixed_items,
-    producer,
 )
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
 
 _NEW_VIEW = made_schema("x2gen::new_view", "self&")
 _EXPAND_CONTIGUOUS = made_schema("x2gen::expand_contiguous", "self&", "size")
-_READS_STRIDES = effects.aten("""
-    as_strided as_strided_copy as_strided_scatter stride sym_stride storage_offset
-    sym_storage_offset is_contiguous resize resize_as
-    """)
-# A write into the result goes astray if these are spelled plainly.
-_FRAGILE = effects.aten("""
-    contiguous ravel expand expand_as broadcast_to broadcast_tensors meshgrid unfold
-    as_strided
-    """)
-# Where the shape stays, Paddle returns the same object and PyTorch a new one.
-_MAY_RETURN_INPUT = effects.aten("""
-    view _unsafe_view reshape view_as reshape_as unflatten alias t numpy_T mT squeeze
-    transpose swapaxes swapdims movedim moveaxis x2gen::subscript
-    """)
 
 
 def keep_strides(program: Program) -> None:
     sources = _Sources(program)
     layers = [(f, layer) for f in sources.sites for layer in f.body.walk()]
-    readers = [(f, layer) for f, layer in layers if _reads_strides(f, layer)]
+    readers = [(f, layer) for f, layer in layers if _reads_strides(layer)]
     uncertain = uncertain_layouts(program) if readers else set()
     for function, layer in readers:
         views = _pinned(sources.views_behind(function, layer.args[0]))
@@ -60,13 +45,13 @@ def keep_strides(program: Program) -> None:
     for function, layer in layers:
         for target in written_tensors(layer):
             views = sources.views_behind(function, target)
-            if any(view.kernel in _FRAGILE for view in views):
+            if any(_has(view, Tag.FRAGILE_VIEW) for view in views):
                 _pinned(views)
-                unpacked = sources.views_behind(function, target, "aten::contiguous")
+                unpacked = sources.views_behind(function, target, Tag.PACKS)
                 if any(map(_may_overlap, unpacked)):
                     reason = "Paddle loses a write into a view whose elements overlap"
                     program.refuse(function, layer, reason)
-    reshapes = any(layer.kernel in effects.RESHAPES_IN_PLACE for _, layer in layers)
+    reshapes = any(effects.reshapes(layer) for _, layer in layers)
     for function in {function for function, layer in layers if layer.must_alias}:
         _join_expansions(function)
         if reshapes:
@@ -80,24 +65,13 @@ def _pinned(views: list[Layer]) -> list[Layer]:
 
 
 def _may_overlap(view: Layer) -> bool:
-    known = view.attrs
-    if view.kernel == "aten::unfold":
-        return known.get("step", 1) < known.get("size", math.inf)
-    if view.kernel != "aten::as_strided":
-        return False
-    if "size" not in known or "stride" not in known:
-        return len(known.get("size") or fixed_items(view.named["size"]) or ()) != 1
-    reach = 0
-    for stride, size in sorted(zip(known["stride"], known["size"])):
-        if size > 1 and stride <= reach:
-            return True
-        reach += (size - 1) * stride
-    return False
+    rule = record_of(view).overlaps
+    return bool(rule and rule(view))
 
 
-def _reads_strides(function: Function, layer: Layer) -> bool:
+def _reads_strides(layer: Layer) -> bool:
     if layer.kernel != "aten::is_contiguous":
-        return layer.kernel in _READS_STRIDES
+        return _has(layer, Tag.READS_STRIDES)
     readers = (user for user in layer.output.uses if isinstance(user, Layer))
     negated = [user for user in readers if user.kernel == "aten::__not__"]
     users = [u for value in (layer, *negated) for u in value.output.uses]
@@ -110,17 +84,15 @@ def _only_packs(user: Layer | Block) -> bool:
         return False
     inner = [layer for block in user.blocks for layer in block.layers]
     unpacked: edit.Substitution = {
-        layer.output: layer.args[0]
-        for layer in inner
-        if _kernel(layer) == "aten::contiguous"
+        layer.output: layer.args[0] for layer in inner if _has(layer, Tag.PACKS)
     }
     then, otherwise = ([unpacked.get(r, r) for r in b.results] for b in user.blocks)
     same_end = user.blocks[0].exit is user.blocks[1].exit
     return len(unpacked) == len(inner) and same_end and then == otherwise
 
 
-def _kernel(user: Layer | Block) -> str:
-    return user.kernel if isinstance(user, Layer) else ""
+def _has(user: Layer | Block | None, tag: Tag) -> bool:
+    return isinstance(user, Layer) and record_of(user).has(tag)
 
 
 def _is_stored_matrix(operand: Operand) -> bool:
@@ -137,7 +109,7 @@ class _Sources:
         self.aliases: dict[Function, Aliases] = {}
 
     def views_behind(
-        self, function: Function, start: Operand, up_to: str = ""
+        self, function: Function, start: Operand, up_to: Tag = Tag.NONE
     ) -> list[Layer]:
         """Every view that `start` may come from, in callers and callees too."""
         for each in self.sites if not self.aliases else ():
@@ -148,7 +120,7 @@ class _Sources:
             if (
                 value in visited
                 or not isinstance(value, Value)
-                or producer(value, up_to)
+                or _has(value.producer, up_to)
             ):
                 continue
             visited.add(value)
@@ -174,14 +146,14 @@ class _Sources:
 def _join_expansions(function: Function) -> None:
     """Paddle's `expand` copies, which is right if only `contiguous` reads it."""
     for layer in function.body.walk():
-        if layer.must_alias and layer.kernel in ("aten::expand", "aten::broadcast_to"):
+        if layer.must_alias and _has(layer, Tag.EXPANDS):
             users = layer.output.uses
-            if users and all(_kernel(user) == "aten::contiguous" for user in users):
+            if users and all(_has(user, Tag.PACKS) for user in users):
                 layer.schema, layer.args = _EXPAND_CONTIGUOUS, layer.args[:2]
 
 
 def _as_new_object(layer: Layer) -> list[Layer] | None:
-    if not layer.must_alias or layer.kernel not in _MAY_RETURN_INPUT:
+    if not layer.must_alias or not _has(layer, Tag.SAME_OBJECT):
         return None
     view, result = Value(layer.output.type), layer.output
     view.producer, layer.outputs = layer, [view]

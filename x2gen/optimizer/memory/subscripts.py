@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from x2gen.ir import edit, effects
-from x2gen.ir.graph import Const, Function, Layer, Operand, const, producer
+from x2gen.analysis import effects
+from x2gen.emitters.registry import record_named
+from x2gen.ir import edit
+from x2gen.ir.graph import Function, Layer, Operand, const, producer
 from x2gen.ir.program import Program
 from x2gen.ir.subscript import INDEX, NEW_AXIS, REST, SLICE, SUBSCRIPT, Part, parts
 from x2gen.optimizer.dead_code import remove_dead_code
 
 _NONE, _ONE = const(None), const(1)
-_STEPS = effects.aten("select slice narrow unsqueeze")
 _WHOLE: Part = (SLICE, [_NONE, _NONE, _ONE])
 
 
@@ -19,12 +20,12 @@ def join_subscripts(program: Program) -> None:
 
 
 def _join(function: Function) -> None:
-    kernels = {layer.kernel for layer in function.body.walk()}
-    if kernels.isdisjoint(("aten::select", "aten::slice", "aten::narrow")):
+    layers = list(function.body.walk())
+    if not any(map(_step, layers)):
         return
     # A subscript is read from its base later than the first link of its chain was.
-    may_join = kernels.isdisjoint(effects.RESHAPES_IN_PLACE)
-    shared = {v for l in function.body.walk() for v in l.outputs if len(v.uses) > 1}
+    may_join = not any(map(effects.reshapes, layers))
+    shared = {v for l in layers for v in l.outputs if len(v.uses) > 1}
 
     def rule(layer: Layer) -> Operand | None:
         step = _step(layer)
@@ -57,24 +58,10 @@ def _join(function: Function) -> None:
 
 
 def _step(layer: Layer) -> tuple[int, Part] | None:
-    if layer.kernel not in _STEPS:
-        return None
-    axis = layer.attrs.get("dim")
-    if layer.schema.plain or type(axis) is not int:
-        return None
-    if layer.kernel == "aten::narrow":
-        first, length = layer.attrs.get("start", -1), layer.attrs.get("length", -1)
-        bounds = [const(first or None), const(first + length), _ONE]
-        return (axis, (SLICE, [*bounds])) if min(first, length) >= 0 else None
-    if layer.kernel == "aten::unsqueeze":
-        return axis, (NEW_AXIS, [])
-    if layer.kernel == "aten::select":
-        return axis, (INDEX, [layer.args[2]])
-    start, end, step = layer.args[2:]
-    start = _NONE if start == const(0) else start
-    if isinstance(end, Const) and end.value is not None and end.value >= 2**62:
-        end = _NONE
-    return axis, (SLICE, [start, end, step])
+    rule = record_named(layer.kernel, layer.schema.plain).subscript
+    axis = rule and layer.attrs.get("dim")
+    part = rule(layer) if rule and type(axis) is int else None
+    return (layer.attrs["dim"], part) if part else None
 
 
 def _extend(pattern: list[Part], axis: int, part: Part) -> list[Part] | None:

@@ -3,83 +3,26 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
-from typing import Any
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import current, record_of
+from x2gen.emitters.rules.stock import BATCH_COUNT, Usage
 from x2gen.ir import dtypes, edit
-from x2gen.ir.effects import aten
 from x2gen.ir.graph import Const, Function, Layer, Member, Value, const, producer
-from x2gen.ir.program import Module, Program, Setting, Stock
+from x2gen.ir.program import Module, Program, Stock
 from x2gen.ir.types import Facts
-from x2gen.ir.weights import Weight
 from x2gen.optimizer.library.attributes import is_training_flag
 from x2gen.optimizer.simplify import simplify
 
-BATCH_COUNT = "num_batches_tracked"
-
-
-@dataclass
-class Usage:
-    """A module whose `forward` is one operator on its input, weights and constants."""
-
-    module: Module
-    layer: Layer  # the operator as it runs in eval mode, or as it was traced
-    training: Layer | None  # as it runs in training mode; None in a trace
-    facts: Facts  # of the input, at every call
-    shared: frozenset[str]  # the members that other code uses too
-    padding: Layer | None = None  # the `pad` that a convolution's input went through
-
-    @property
-    def attrs(self) -> dict[str, Any]:
-        return self.layer.attrs
-
-    @property
-    def takes_floats(self) -> bool:
-        """Paddle raises on other dtypes, so an unknown one is never silently wrong."""
-        return self.facts.dtype in (None, *dtypes.REAL)
-
-    def weight(self, argument: str) -> Weight | None:
-        member = self.layer.parameters.get(argument)
-        return member.target if member else None
-
-    def presence(self, argument: str) -> Setting:
-        """How Paddle's layers are told to do without a weight or a bias."""
-        return Setting(
-            f"{argument}_attr", None if self.weight(argument) else False, None
-        )
-
-    def is_batch(self, axes: int) -> bool:
-        return self.takes_floats and self.facts.rank == axes + 2
-
-
-Recogniser = Callable[[Usage], "Stock | None"]
-_RECOGNISERS: dict[str, tuple[frozenset[str], Recogniser]] = {}
-# The argument that says, in each operator that has one, which mode it runs in.
-_MODE_ARGUMENTS = ("training", "train")
 _STATISTICS = ("running_mean", "running_var", BATCH_COUNT)
-_CONVOLUTIONS = aten("conv1d conv2d conv3d _convolution convolution")
-
-
-def recognise(classes: str, operators: str) -> Callable[[Recogniser], Recogniser]:
-    """Register a recogniser. It must account for every attr of the operator.
-
-    It sees only modules whose weights are the operator's, in float32, each under the
-    name of its argument.
-    """
-
-    def register(recogniser: Recogniser) -> Recogniser:
-        _RECOGNISERS.update(
-            dict.fromkeys(classes.split(), (aten(operators), recogniser))
-        )
-        return recogniser
-
-    return register
 
 
 def recover_layers(program: Program) -> None:
     shared, facts = _shared_members(program), _input_facts(program)
+    layers = (record.layer for record in current().operators.values())
+    classes = {name for layer in layers if layer for name in layer.classes}
     for module in facts:
         if not shared[module].isdisjoint(module.attributes):
             continue
@@ -87,19 +30,25 @@ def recover_layers(program: Program) -> None:
         if not forward.body.layers and forward.body.results == forward.params[1:]:
             if module.is_library and not module.weights:
                 module.stock = Stock("nn.Identity")
-        elif usage := _usage(module, facts[module], frozenset(shared[module])):
-            _recover(usage)
+        elif module.class_name in classes:
+            if usage := _usage(module, facts[module], frozenset(shared[module])):
+                _recover(usage)
 
 
 def _recover(usage: Usage) -> None:
-    module = usage.module
-    operators, recogniser = _RECOGNISERS[module.class_name]
-    modes = [usage.attrs[name] for name in _MODE_ARGUMENTS if name in usage.attrs]
+    module, record = usage.module, record_of(usage.layer)
+    if not record.layer or module.class_name not in record.layer.classes:
+        return
+    # Without running statistics, instance normalisation has no use for its flag.
+    has_mode = usage.layer.named.get("running_mean") != const(None)
+    modes = (
+        [usage.attrs[record.mode]] if has_mode and record.mode in usage.attrs else []
+    )
     is_fixed = bool(modes) and not usage.training
     # Only torch's own classes are known to follow a mode that the graph does not read.
-    if usage.layer.kernel not in operators or (is_fixed and not module.is_library):
+    if is_fixed and not module.is_library:
         return
-    stock = recogniser(usage)
+    stock = record.layer.recognise(usage)
     if stock and all(_keeps(stock, name) for name in usage.shared):
         module.stock = stock
         if is_fixed:
@@ -172,8 +121,6 @@ def _at_every_call(forward: Function, calls: list[Layer]) -> Facts:
 
 
 def _usage(module: Module, facts: Facts, shared: frozenset[str]) -> Usage | None:
-    if module.class_name not in _RECOGNISERS:
-        return None
     forward = module.methods["forward"]
     has_modes = any(map(is_training_flag, edit.operands(forward.body)))
     layer = _sole_operator(_in_mode(forward, False) if has_modes else forward)
@@ -207,7 +154,7 @@ def _sole_operator(function: Function) -> Layer | None:
     counting = _batch_counting(body.layers)
     layers = [layer for layer in body.layers if layer not in counting]
     is_padded = len(layers) == 2 and layers[0].kernel == "aten::pad"
-    if len(layers) != 1 and not (is_padded and layers[1].kernel in _CONVOLUTIONS):
+    if len(layers) != 1 and not (is_padded and record_of(layers[1]).has(Tag.CONVOLVES)):
         return None
     value = body.params[1]
     for layer in layers:
@@ -245,7 +192,7 @@ def _differ_in_mode(evaluating: Layer, training: Layer) -> bool:
         return False
     for name, arg in evaluating.named.items():
         other = training.named[name]
-        if name in _MODE_ARGUMENTS:
+        if name == record_of(training).mode:
             if (arg, other) != (const(False), const(True)):
                 return False
         elif name != "momentum" and not isinstance(arg, Value) and arg != other:

@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-from x2gen.ir.effects import aten
+from x2gen.emitters.registry import record_of
+from x2gen.emitters.rules.stock import BATCH_COUNT
 from x2gen.ir.graph import Layer, Member
 from x2gen.ir.program import Module, Program
 from x2gen.ir.types import BOOL
-from x2gen.optimizer.known_facts import DROPOUTS
 from x2gen.optimizer.library.attributes import TRAINING
-from x2gen.optimizer.modules.layers import BATCH_COUNT
 
-# The argument that says which mode an operator runs in.
-_FLAGS = {
-    **dict.fromkeys(aten("batch_norm rrelu"), "training"),
-    **dict.fromkeys(aten("instance_norm"), "use_input_stats"),
-    **dict.fromkeys(aten("lstm gru rnn_tanh rnn_relu"), "train"),
-    **dict.fromkeys(DROPOUTS, "train"),
-}
 _TRACED_IN_EVAL = (
     "The file was traced or exported in `eval()`, and holds only what ran. Dropout and "
     "BatchNorm layers follow `train()` again, but stochastic depth, attention dropout, "
@@ -50,13 +42,13 @@ def _restore(module: Module) -> None:
         layer
         for method in module.methods.values()
         for layer in method.body.walk()
-        if layer.kernel in _FLAGS and _follows_mode(module, layer)
+        if record_of(layer).mode and _follows_mode(module, layer)
     ]
-    modes = {layer.attrs.get(_FLAGS[layer.kernel]) for layer in layers}
+    modes = {layer.attrs.get(record_of(layer).mode) for layer in layers}
     if modes in ({False}, {True}):
         module.training = modes.pop()
         for layer in layers:
-            index = list(layer.named).index(_FLAGS[layer.kernel])
+            index = list(layer.named).index(record_of(layer).mode)
             layer.args[index] = Member((TRAINING,), BOOL, None)
 
 

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 from x2gen.ir import dtypes, edit, types
-from x2gen.ir.effects import aten
 from x2gen.ir.graph import Block, Const, Layer, Operand, Value
 from x2gen.ir.program import Program
-from x2gen.ir.schema import Argument, made_schema
+from x2gen.ir.schema import Argument, kernels, made_schema
 from x2gen.ir.types import DTYPE
 
 _DECODE = made_schema("x2gen::dtype_from_code", "code", plain=True)
-_TESTS = aten("eq ne __contains__")
+_TESTS = kernels("eq ne __contains__")
 
 
 def type_dtype_values(program: Program) -> None:

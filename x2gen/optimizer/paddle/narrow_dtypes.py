@@ -6,7 +6,10 @@ tensor widens the doubtful ones at run time.
 
 from __future__ import annotations
 
-from x2gen.ir import dtypes, edit, effects
+from x2gen.analysis import effects
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
+from x2gen.ir import dtypes, edit
 from x2gen.ir.graph import Const, Layer, Operand, Value, fixed_items, prim
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
@@ -16,12 +19,6 @@ _CAST = made_schema("x2gen::cast", "self", "dtype")
 _WIDEN = made_schema("x2gen::widen_half", "self")
 _NARROW = made_schema("x2gen::narrow_like", "self", "operands")
 _SMALL_INTEGERS = ("uint8", "int8", "int16")
-# These move or describe elements, and need no arithmetic.
-_ANY_DTYPE = effects.aten("""
-    clone copy _to_copy cat stack zeros_like ones_like full_like empty_like new_zeros
-    new_ones new_full new_empty bitwise_not bitwise_and bitwise_or bitwise_xor __and__
-    __or__ __xor__ __lshift__ __rshift__ bitwise_left_shift bitwise_right_shift
-    """)
 
 
 def widen_narrow_dtypes(program: Program) -> None:
@@ -49,7 +46,7 @@ def _computes(layer: Layer) -> bool:
     return (
         not layer.schema.plain
         and layer.kernel.startswith(("aten::", "torchvision::", "x2gen::interpolate"))
-        and layer.kernel not in _ANY_DTYPE
+        and not record_of(layer).has(Tag.MOVES)
         and any(output.type == TENSOR for output in layer.outputs)
         and not (effects.aliased(layer) or effects.written(layer))
     )

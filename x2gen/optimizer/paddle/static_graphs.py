@@ -6,17 +6,16 @@ that tensor without the number.
 
 from __future__ import annotations
 
-from x2gen.ir import edit, effects
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
+from x2gen.ir import edit
 from x2gen.ir.graph import IF, Exit, Function, Layer, Member, Operand, Value
 from x2gen.ir.program import Program
-from x2gen.ir.schema import made_schema
+from x2gen.ir.schema import kernels, made_schema
 from x2gen.ir.types import TENSOR
 
 _CLONE = made_schema("aten::clone", "self")
-_SHIFTS = effects.aten("add sub")
-_HOLDERS = effects.aten("prim::TupleConstruct prim::ListConstruct prim::DictConstruct")
-# In Paddle, these may hand back the very tensor that they are given.
-_IDLE = effects.aten("to type_as contiguous dropout alias cpu")
+_HOLDERS = kernels("prim::TupleConstruct prim::ListConstruct prim::DictConstruct")
 
 
 def copy_shifted_results(program: Program) -> None:
@@ -48,7 +47,9 @@ def _copy(function: Function, given: set[Value]) -> None:
 
 
 def _source(operand: Operand) -> Operand:
-    while (layer := getattr(operand, "producer", None)) and layer.kernel in _IDLE:
+    while layer := getattr(operand, "producer", None):
+        if not record_of(layer).has(Tag.MAY_BE_NO_STEP):
+            break
         operand = layer.args[0]
     return operand
 
@@ -59,7 +60,7 @@ def _is_given(operand: Operand, given: set[Value]) -> bool:
 
 
 def _is_shift(layer: Layer, given: set[Value]) -> bool:
-    if layer.kernel not in _SHIFTS or layer.schema.plain:
+    if not record_of(layer).has(Tag.SHIFTS):
         return False
     tensors = [arg for arg in layer.args if arg.type == TENSOR]
     return len(tensors) == 1 and _is_given(tensors[0], given)

@@ -2,71 +2,47 @@
 
 from __future__ import annotations
 
-from x2gen.ir.effects import aten
+from x2gen.emitters.record import Grid, Quantised
+from x2gen.emitters.registry import record_of
 from x2gen.ir.graph import Layer, Operand, const, fixed_items
 from x2gen.optimizer.quantisation.steps import Refusal, Steps, stored
 
 QUINT8 = 13
 QUANTISE = "aten::quantize_per_tensor"
-# These pick or move elements, so they work on the levels as they are.
-_MOVES = aten("""
-    relu max_pool1d max_pool2d max_pool3d
-    flatten unflatten view reshape permute transpose t squeeze unsqueeze expand repeat
-    contiguous clone detach select slice narrow x2gen::subscript chunk split unbind
-    split_with_sizes index_select flip channel_shuffle pixel_shuffle pixel_unshuffle
-    upsample_nearest1d upsample_nearest2d upsample_nearest3d reflection_pad1d
-    reflection_pad2d topk sort
-    """)
-# These average the levels, and the result is rounded.
-_AVERAGES = aten("""
-    avg_pool1d avg_pool2d avg_pool3d adaptive_avg_pool1d adaptive_avg_pool2d
-    adaptive_avg_pool3d mean upsample_bilinear2d x2gen::interpolate
-    """)
-# These work on the real values, and the result keeps the scale of the input.
-_KEEP_SCALE = aten("""
-    hardtanh relu6 clamp clamp_min clamp_max threshold leaky_relu gelu pad
-    constant_pad_nd
-    """)
-_FIXED_SCALES = {
-    "aten::sigmoid": (1 / 256, 0),
-    "aten::hardsigmoid": (1 / 256, 0),
-    "aten::tanh": (1 / 128, 128),
-}
-_JOINS = aten("cat stack")
-_IDLE = aten("dropout feature_dropout")
-_SHAPE_QUERIES = aten("size sym_size dim numel len")
 _ANSWERS = {"prim::is_quantized": const(True), "prim::dtype": const(QUINT8)}
-# The ordinary operators whose result is quantised if their first argument is.
-PASS_ON = _MOVES | _AVERAGES | _KEEP_SCALE | _FIXED_SCALES.keys() | _JOINS | _IDLE
-# These have emitters of their own, for quantised tensors only.
-READERS = aten("q_scale q_zero_point int_repr")
+
+
+def passes_on(layer: Layer) -> bool:
+    """Whether an ordinary operator's result is quantised if its first argument is."""
+    return record_of(layer).quantised not in (None, Quantised.MEASURES, Quantised.READS)
 
 
 def lower_ordinary(layer: Layer) -> list[Layer] | Operand | None:
     """An operator of `aten` whose first argument is quantised."""
     kernel, steps, (x, *others) = layer.kernel, Steps(layer), layer.args
-    if kernel in READERS:
+    kind = record_of(layer).quantised
+    if kind is Quantised.READS:
         return None
-    if kernel in _IDLE or kernel in _ANSWERS:
+    if kind is Quantised.IDLE or kernel in _ANSWERS:
         return _ANSWERS.get(kernel, x)
     if "dtype" in layer.named and layer.named["dtype"] != const(None):
         raise Refusal("it changes the dtype of a quantised tensor")
     if kernel == "aten::dequantize" and x.type.kind == "tensor":
         steps.dequantise(x)
-    elif kernel in _SHAPE_QUERIES:
+    elif kind is Quantised.MEASURES:
         steps.again([steps.floats("x2gen::levels", x), *others])
-    elif kernel in _MOVES or kernel in _AVERAGES:
+    elif kind in (Quantised.MOVES, Quantised.AVERAGES):
         levels = steps.again([steps.floats("x2gen::levels", x), *others])
-        if kernel in _AVERAGES:
+        if kind is Quantised.AVERAGES:
             levels = steps.apply("aten::round", input=levels)
         steps.apply("x2gen::with_levels", x=x, levels=levels)
-    elif kernel in _KEEP_SCALE:
+    elif kind is Quantised.KEEPS_SCALE:
         real = steps.again([steps.dequantise(x), *others])
         steps.apply("x2gen::quantise_like", x=real, other=x)
-    elif kernel in _FIXED_SCALES:
+    elif isinstance(kind, Grid):
         real = steps.again([steps.dequantise(x)])
-        steps.quantise(real, *map(const, _FIXED_SCALES[kernel]))
-    elif kernel in _JOINS:
+        steps.quantise(real, const(kind.scale), const(kind.zero_point))
+    elif kind is Quantised.JOINS:
         real = steps.again([_dequantise_all(steps, x), *others])
         steps.apply("x2gen::quantise_like", x=real, other=_first(steps, x))
     else:

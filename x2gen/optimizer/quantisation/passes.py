@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from x2gen.analysis.origins import Origins
+from x2gen.emitters.record import Quantised
+from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
 from x2gen.ir.graph import Function, Layer, Member, Operand, const
 from x2gen.ir.packed import PackedCell
@@ -29,7 +31,7 @@ def origins_of(program: Program) -> Origins:
     def makes(layer: Layer) -> bool:
         return is_quantised(layer) and not takes_floats(layer)
 
-    return Origins(program, makes, operators.PASS_ON)
+    return Origins(program, makes, operators.passes_on)
 
 
 def prepare_quantised_modules(program: Program) -> None:
@@ -134,7 +136,7 @@ class _Lowering:
             raise Refusal("it is not supported on quantised tensors")
         if meets:
             return operators.lower_ordinary(layer)
-        if layer.kernel in operators.READERS:
+        if record_of(layer).quantised is Quantised.READS:
             raise Refusal("its input must be quantised inside the model")
         return None
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from x2gen.ir.effects import aten
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
 from x2gen.ir.graph import (
     Const,
     Layer,
@@ -13,14 +14,12 @@ from x2gen.ir.graph import (
     Value,
     constant_weight,
     prim,
-    producer,
 )
 from x2gen.ir.schema import made_schema
 from x2gen.ir.types import TENSOR, Facts, Type, list_of
 from x2gen.ir.weights import Weight
 
 FLOATS = Facts("float32")
-_UNBOXES = aten("Float Int FloatImplicit IntImplicit item")
 
 
 class Refusal(Exception):
@@ -81,9 +80,11 @@ class Steps:
 
 def _boxed(number: Operand) -> Operand:
     """The tensor that a number was taken out of, if any: the runtime takes both."""
-    unboxing = producer(number, *_UNBOXES)
-    is_stored = unboxing and isinstance(unboxing.args[0], Member)
-    return unboxing.args[0] if unboxing and is_stored else number
+    made = number.producer if isinstance(number, Value) else None
+    is_stored = (
+        made and record_of(made).has(Tag.UNBOXES) and isinstance(made.args[0], Member)
+    )
+    return made.args[0] if made and is_stored else number
 
 
 def stored(operand: Operand) -> object:

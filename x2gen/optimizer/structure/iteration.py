@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from x2gen.ir import edit, effects, types
+from x2gen.analysis import effects
+from x2gen.ir import edit, types
 from x2gen.ir.graph import (
     LOOP,
     Const,
@@ -16,6 +17,7 @@ from x2gen.ir.graph import (
     producer,
 )
 from x2gen.ir.program import Program
+from x2gen.ir.schema import kernels
 from x2gen.ir.subscript import INDEX, SUBSCRIPT
 from x2gen.ir.types import Type
 from x2gen.optimizer.dead_code import remove_dead_code
@@ -166,4 +168,4 @@ def _private_lists(function: Function, loop: Layer) -> set[Operand]:
     return found
 
 
-_ADDS = effects.aten("append insert extend")
+_ADDS = kernels("append insert extend")

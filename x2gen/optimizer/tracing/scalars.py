@@ -6,8 +6,9 @@ promote differently from numbers. One becomes a number only where no dtype chang
 
 from __future__ import annotations
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
 from x2gen.ir import dtypes, edit, types
-from x2gen.ir.effects import aten
 from x2gen.ir.graph import (
     Const,
     Function,
@@ -25,19 +26,6 @@ from x2gen.ir.types import Facts
 from x2gen.optimizer.simplify import simplify
 
 BOX = made_schema("prim::NumToTensor", "a")
-_ON_INTEGERS = {
-    "aten::add": "aten::add",
-    "aten::sub": "aten::sub",
-    "aten::rsub": "aten::sub",
-    "aten::mul": "aten::mul",
-    "aten::floor_divide": "aten::floordiv",
-    "aten::remainder": "aten::remainder",
-    "aten::neg": "aten::neg",
-}
-_ROUNDED = {"floor": "aten::floordiv", "trunc": "x2gen::truncated_division"}
-_UNBOXES = aten("Int IntImplicit ScalarImplicit item")
-_COMPARES = aten("eq ne lt le gt ge")
-_PROMOTES = _COMPARES | aten("add sub rsub mul div floor_divide remainder fmod pow")
 _CANDIDATES = [Facts(d, rank) for d in dtypes.BY_CODE.values() for rank in (0, 1)]
 
 
@@ -60,8 +48,8 @@ class _Unboxer:
         edit.rewrite(function.body, self.rule)
 
     def rule(self, layer: Layer) -> list[Layer] | Operand | None:
-        kernel, args = layer.kernel, layer.args
-        if kernel == "aten::size":
+        kernel, args, record = layer.kernel, layer.args, record_of(layer)
+        if record.has(Tag.MEASURES):
             self.sizes.add(layer.output)
         elif kernel == BOX.name:
             self.remember(layer, args[0])
@@ -71,7 +59,7 @@ class _Unboxer:
                 and not layer.weight.is_written
             ):
                 self.remember(layer, const(layer.weight.data.item()))
-        elif kernel in _UNBOXES and args[0] in self.numbers:
+        elif record.has(Tag.UNBOXES) and args[0] in self.numbers:
             number = self.numbers[args[0]]
             if layer.output.type in (number.type, types.NUMBER):
                 return number
@@ -110,9 +98,8 @@ class _Unboxer:
                 layer.args[place] = made.args[0]
 
     def on_integers(self, layer: Layer) -> list[Layer] | None:
-        kernel = _ON_INTEGERS.get(layer.kernel)
-        if layer.kernel == "aten::div":
-            kernel = _ROUNDED.get(layer.attrs.get("rounding_mode", ""))
+        rule = record_of(layer).on_integers
+        kernel = rule and rule(layer)
         operands = [self.numbers.get(arg, arg) for arg in layer.args[:2]]
         if not kernel or any(operand.type != types.INT for operand in operands):
             return None
@@ -122,7 +109,9 @@ class _Unboxer:
             operands.reverse()
         number = Value(types.INT, layer.output.name)
         if all(op in self.sizes or getattr(op, "value", -1) >= 0 for op in operands):
-            kernel = "aten::floordiv" if kernel == _ROUNDED["trunc"] else kernel
+            kernel = (
+                "aten::floordiv" if kernel == "x2gen::truncated_division" else kernel
+            )
             if kernel not in ("aten::sub", "aten::neg"):
                 self.sizes.add(number)
         schema = made_schema(kernel, *"ab"[: len(operands)], plain=True)
@@ -132,7 +121,7 @@ class _Unboxer:
         return [computed, layer]
 
     def with_tensor(self, layer: Layer) -> None:
-        if layer.kernel in _PROMOTES:
+        if record_of(layer).has(Tag.PROMOTES):
             for index in (1, 0):
                 number, other = (
                     self.numbers.get(layer.args[index]),
@@ -166,7 +155,7 @@ def _promotes_alike(layer: Layer, other: Facts, boxed: Facts, number: Operand) -
             dtypes.result_dtype([facts], [number.type.kind]),
         }
         exact = isinstance(number, Const) and number.value in range(128)
-        if layer.kernel in _COMPARES and exact and number.type == types.INT:
+        if record_of(layer).has(Tag.COMPARES) and exact and number.type == types.INT:
             continue
         if len(results) > 1 and not (divides and results <= {*dtypes.INTEGERS}):
             return False

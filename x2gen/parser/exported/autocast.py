@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch.utils._pytree import tree_leaves
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_named
+
 if TYPE_CHECKING:
     from x2gen.parser.exported.nodes import Reader
 
@@ -37,15 +40,10 @@ def _is_autocast(node: Any, dtype: Any, narrow: Any) -> bool:
     # One that is made of such operators narrows a result that nothing else would.
     inputs = {_dtype(given.meta.get("val")) for given in node.all_input_nodes}
     return (
-        dtype == narrow and torch.float32 in inputs and node.target.name() in _MADE_OF
+        dtype == narrow
+        and torch.float32 in inputs
+        and record_named(node.target._schema.name).has(Tag.AUTOCAST_INSIDE)
     )
-
-
-_MADE_OF = {
-    f"aten::{name}"
-    for name in """einsum tensordot inner bilinear linalg_multi_dot chain_matmul
-    linalg_matmul conv1d.padding conv2d.padding conv3d.padding""".split()
-}
 
 
 def _dtype(example: Any) -> Any:

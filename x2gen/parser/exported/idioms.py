@@ -4,28 +4,15 @@ from __future__ import annotations
 
 from collections import Counter
 
-from x2gen.ir import edit, effects
+from x2gen.analysis import effects
+from x2gen.emitters.registry import record_of
+from x2gen.ir import edit
 from x2gen.ir.graph import Block, Const, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.weights import Weight
 from x2gen.parser.exported.builder import aten_schema
 from x2gen.parser.exported.nodes import Reader
 
-# Each gives the first result of the other, from the arguments of the same names.
-_FIRST_RESULTS = {
-    "aten::native_batch_norm": "batch_norm",
-    "aten::_native_batch_norm_legit": "batch_norm",
-    "aten::_native_batch_norm_legit_no_training": "batch_norm",
-    "aten::native_layer_norm": "layer_norm",
-    "aten::native_group_norm": "group_norm",
-    "aten::native_dropout": "dropout",
-    "aten::max_pool2d_with_indices": "max_pool2d",
-    "aten::max_pool3d_with_indices": "max_pool3d",
-    "aten::_adaptive_avg_pool2d": "adaptive_avg_pool2d",
-    "aten::_adaptive_avg_pool3d": "adaptive_avg_pool3d",
-    "aten::_softmax": "softmax.int",
-    "aten::_log_softmax": "log_softmax.int",
-}
 _WHERE_ABSENT = {"training": const(False), "cudnn_enabled": const(False)}
 _STATISTICS = ("running_mean", "running_var")
 
@@ -50,8 +37,8 @@ class _Idioms:
             return []
         if kernel == "aten::_native_batch_norm_legit_functional":
             return self.training_batch_norm(layer)
-        if kernel in _FIRST_RESULTS and self.is_unused(layer.outputs[1:]):
-            _respell(layer, _FIRST_RESULTS[kernel], 1)
+        if (plainly := record_of(layer).plainly) and self.is_unused(layer.outputs[1:]):
+            _respell(layer, plainly, 1)
         elif kernel.startswith("aten::_native_batch_norm_legit"):
             _respell(layer, "native_batch_norm", 3)
         elif kernel in ("aten::addmm", "aten::mm"):

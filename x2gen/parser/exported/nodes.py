@@ -11,8 +11,11 @@ import torch
 from torch.fx.node import map_arg
 from torch.utils._pytree import tree_leaves
 
+from x2gen.analysis import effects
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_named, record_of
 from x2gen.errors import Problem, UnsupportedError
-from x2gen.ir import effects, types
+from x2gen.ir import types
 from x2gen.ir.graph import IF, Block, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.schema import made_schema
 from x2gen.parser.exported import examples
@@ -44,12 +47,6 @@ ON_NUMBERS: dict[Any, str] = {
     torch.sym_sqrt: "aten::sqrt",
     torch.sym_max: "prim::max",
     torch.sym_min: "prim::min",
-}
-_TRACED_NAMES = {
-    "aten::sym_size.int": "size.int",
-    "aten::sym_stride.int": "stride.int",
-    "aten::sym_numel": "numel",
-    "aten::sym_storage_offset": "storage_offset",
 }
 # Hints to compilers, and checks that those of the inputs already imply.
 _IDLE = (
@@ -167,8 +164,10 @@ class Reader(Builder):
         if name == "aten::copy_" and args[0] is args[1]:  # ends `self.count += 1`
             return args[0]
         schema = read_schema(str(target._schema))
-        if name in _TRACED_NAMES:
-            schema = aten_schema(_TRACED_NAMES[name])
+        if name.startswith("aten::sym_") and (
+            twin := record_named(schema.name).plainly
+        ):
+            schema = aten_schema(twin)
         if self.autocast:
             args = cast_arguments(self, node, args)
         operands = self.bind(schema, args, named)
@@ -211,7 +210,7 @@ def _is_list(example: Any) -> bool:
 
 
 def _is_idle_cast(layer: Layer, node: Any) -> bool:
-    if layer.kernel not in ("aten::to", "aten::type_as") or layer.attrs.get("copy"):
+    if not record_of(layer).has(Tag.CASTS) or layer.attrs.get("copy"):
         return False
     before, after = node.all_input_nodes[0].meta["val"], node.meta["val"]
     return before.dtype == after.dtype and layer.attrs.get("memory_format") is None
@@ -220,7 +219,7 @@ def _is_idle_cast(layer: Layer, node: Any) -> bool:
 def _updates_member(layer: Layer) -> bool:
     arguments = layer.schema.arguments
     is_in_place = bool(arguments) and arguments[0].written and arguments[0].aliased
-    keeps_shape = layer.kernel not in effects.RESHAPES_IN_PLACE
+    keeps_shape = not effects.reshapes(layer)
     return is_in_place and keeps_shape and isinstance(layer.args[0], Member)
 
 

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from x2gen.ir import edit, effects
+from x2gen.analysis import effects
+from x2gen.ir import edit
 from x2gen.ir.graph import Layer, Member, Operand
 from x2gen.parser.exported.builder import Builder
 from x2gen.parser.exported.modules import holds

@@ -6,19 +6,14 @@ itself, as attention does with `out_proj`.
 
 from __future__ import annotations
 
+import torch
+
+from x2gen.emitters.registry import record_of
 from x2gen.ir.graph import IF, LOOP, Block, Layer
 from x2gen.ir.program import Module
 from x2gen.ir.types import Type
 from x2gen.parser.exported.modules import Call, holds
 from x2gen.parser.exported.nodes import Reader
-
-_CLASSES = {
-    "aten::linear": "linear.Linear",
-    "aten::embedding": "sparse.Embedding",
-    "aten::layer_norm": "normalization.LayerNorm",
-    "aten::group_norm": "normalization.GroupNorm",
-    **{f"aten::conv{n}d": f"conv.Conv{n}d" for n in (1, 2, 3)},
-}
 
 
 def name_calls(reader: Reader, block: Block, is_unrecorded: bool = False) -> None:
@@ -28,7 +23,8 @@ def name_calls(reader: Reader, block: Block, is_unrecorded: bool = False) -> Non
         module = _owner(reader, layer)
         if not module:
             continue
-        type_ = Type("module", name=f"torch.nn.modules.{_CLASSES[layer.kernel]}")
+        kind = getattr(torch.nn, record_of(layer).module)
+        type_ = Type("module", name=f"{kind.__module__}.{kind.__name__}")
         if not reader.tree.is_named(module) or (is_unrecorded and module.type == type_):
             module.type = type_
             reader.stacks[layer] += (Call(module, layer),)
@@ -36,7 +32,7 @@ def name_calls(reader: Reader, block: Block, is_unrecorded: bool = False) -> Non
 
 def _owner(reader: Reader, layer: Layer) -> Module | None:
     """The module below the caller whose weights are just those of the layer."""
-    if layer.kernel not in _CLASSES or "weight" not in layer.parameters:
+    if not record_of(layer).module or "weight" not in layer.parameters:
         return None
     root, stack = reader.tree.root, reader.stacks[layer]
     module = root.descend(layer.parameters["weight"].path[:-1])

@@ -1,0 +1,113 @@
+"""All that is known about one operator. A pass asks this record, and lists no names."""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, replace
+from typing import TYPE_CHECKING, Any
+
+from x2gen.emitters.rules.effects import Effects
+from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.stock import StockLayer
+from x2gen.ir.graph import Const, Layer, Operand
+from x2gen.ir.subscript import Part
+from x2gen.ir.types import Facts
+
+if TYPE_CHECKING:
+    from x2gen.emitters.emitter import Emitter
+
+
+class Tag(enum.Flag):
+    NONE = 0
+    # How its result lies in memory.
+    PERMUTES = enum.auto()  # a view with its axes in another order
+    DENSE_RESULT = enum.auto()  # contiguous in both frameworks, whatever it is given
+    VIEW_IF_DENSE = enum.auto()  # a view or a copy, by its input's strides
+    PACKS = enum.auto()  # its input, or a contiguous copy of it
+    EXPANDS = enum.auto()  # repeats elements along the axes of a given size
+    FRAGILE_VIEW = enum.auto()  # a write into it goes astray if it is spelled plainly
+    SAME_OBJECT = enum.auto()  # where the shape stays, only PyTorch makes a new tensor
+    READS_STRIDES = enum.auto()
+    # What it computes.
+    STORES = enum.auto()  # its in-place form ignores what the target held
+    MOVES = enum.auto()  # it needs no arithmetic, so Paddle takes any dtype
+    CASTS = enum.auto()  # its input, unless it is given another dtype
+    PROMOTES = enum.auto()  # elementwise on two operands, of which one may be a number
+    COMPARES = enum.auto()
+    UNBOXES = enum.auto()  # the number in a tensor of one element
+    MEASURES = enum.auto()  # a size or a count, which is never negative
+    CONVOLVES = enum.auto()  # over an input that a layer may pad first
+    RECURS = enum.auto()  # one of torch.nn's recurrent layers or cells
+    AUTOCAST_INSIDE = enum.auto()  # made of operators that autocast narrows
+    # What Paddle makes of it.
+    MAY_BE_NO_STEP = enum.auto()  # a static graph may hold nothing for it
+    SHIFTS = enum.auto()  # with a number, it is a step that `jit.save` can lose
+    SHORT_FORM = enum.auto()  # its emitter can give the first result alone
+
+
+class Quantised(enum.Enum):
+    """What it does to a quantised tensor."""
+
+    MOVES = enum.auto()  # picks or moves the levels as they are
+    AVERAGES = enum.auto()  # averages the levels, and rounds
+    KEEPS_SCALE = enum.auto()  # works on the real values, in the scale of the input
+    JOINS = enum.auto()  # the same, for a list, in the scale of its first item
+    IDLE = enum.auto()
+    MEASURES = enum.auto()  # asks for the shape
+    READS = enum.auto()  # its emitter is for quantised tensors only
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The scale and zero point that a quantised result always has."""
+
+    scale: float
+    zero_point: int
+
+
+@dataclass(frozen=True)
+class Operator:
+    emitters: tuple[Emitter, ...] = ()
+    effects: Effects | None = None  # None: unknown, and so unsafe
+    result: Result | None = None
+    tags: Tag = Tag.NONE
+    # What an argument must be, or PyTorch raises.
+    demands: Callable[[Layer], Iterable[tuple[Operand, Facts]]] | None = None
+    overlaps: Callable[[Layer], bool] | None = None  # elements of the view may coincide
+    quantised: Quantised | Grid | None = None
+    layer: StockLayer | None = None
+    module: str = ""  # the class of torch.nn that holds its weights and only calls it
+    mode: str = ""  # the argument that says whether it runs in training mode
+    role: str = ""  # a name for its result, where the source has none
+    # Short rewrites.
+    rewrite: Callable[[Layer], Operand | None] | None = None  # what its result equals
+    is_idle: Callable[[Layer], bool] | None = None  # but a stock layer may turn it on
+    plainly: str = ""  # the operator that gives its first result from the same names
+    subscript: Callable[[Layer], Part | None] | None = None  # what it does to `dim`
+    on_integers: Callable[[Layer], str | None] | None = None  # the same, for numbers
+    constant: Const | None = None  # its result, whatever it is given
+    computes: Callable[..., Any] | None = None  # its result from Python constants
+    neutral: int | None = None  # the second integer with which it gives the first
+
+    def has(self, tag: Tag) -> bool:
+        return bool(self.tags & tag)
+
+    def merged(self, added: Operator, overrides: bool) -> Operator:
+        """Without `overrides`, a trait that is stated twice must be the same."""
+        first, last = (added, self) if overrides else (self, added)
+        changes: dict[str, Any] = {
+            "emitters": first.emitters + last.emitters,
+            "tags": self.tags | added.tags,
+        }
+        for trait in _TRAITS:
+            old, new = getattr(self, trait.name), getattr(added, trait.name)
+            if new != trait.default and trait.name not in changes:
+                if not overrides and old not in (trait.default, new):
+                    raise ValueError(f"{trait.name} is stated twice, and differs")
+                changes[trait.name] = new
+        return replace(self, **changes)
+
+
+_TRAITS = fields(Operator)
+UNKNOWN_OPERATOR = Operator()

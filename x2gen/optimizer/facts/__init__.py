@@ -1,1 +1,0 @@
-"""What is certain of each tensor's dtype and rank."""
