@@ -138,3 +138,11 @@ def test_an_older_paddle_is_refused(converted, version, monkeypatch):
 def test_a_later_paddle_is_accepted(converted, version, monkeypatch):
     monkeypatch.setattr(paddle, "__version__", version)
     assert_works(import_package(converted.folder).load(), converted)
+
+
+@pytest.mark.parametrize(
+    "name", ["Path", "BinaryIO", "safe_open", "np", "_copy", "_DTYPES"]
+)
+def test_a_model_may_be_named_like_a_part_of_the_loader(name):
+    converted = convert_file(save(type(name, (nn.Linear,), {})(3, 2)))
+    assert_works(converted.model, converted)

@@ -27,7 +27,9 @@ _BUILT_IN_TYPES = {
 }
 _NUMBERS = ("int", "float", "complex")
 # The package's `__init__.py` defines these beside the root class.
-_PACKAGE_NAMES = ("load", "model", "Path", "load_file", "WEIGHTS", "FROZEN")
+_PACKAGE_NAMES = (
+    "load model Path BinaryIO safe_open WEIGHTS FROZEN _DTYPES _fill _copy".split()
+)
 
 
 def union(cases: Iterable[Expr]) -> Expr:
