@@ -7,12 +7,13 @@ from pathlib import Path
 
 import click
 
-from benchmarks import converting, running, scaling
+from benchmarks import converting, loading, running, scaling
 from benchmarks.workspace import Workspace
 
 PARTS = {
     "convert": converting.rows,
     "scale": scaling.rows,
+    "load": loading.rows,
     "run": running.rows,
 }
 

@@ -1,4 +1,4 @@
-"""How fast generated packages load and run."""
+"""How fast generated packages run."""
 
 from __future__ import annotations
 
@@ -25,9 +25,7 @@ def rows(workspace: Workspace) -> Iterator[Row]:
     for name in [*TIME_LIMITS, *HAND_WRITTEN]:
         measure(workspace.conversion(name))
     for name in TIME_LIMITS:
-        found = answer(job("dygraph", workspace.model(name)))
-        yield at_most("`load()` / build and read", name, found["load"], 1.5)
-        share = found["helpers"]
+        share = answer(job("dygraph", workspace.model(name)))["helpers"]
         yield Row("Time in helpers", name, f"{share:.1%}", "< 5%", share < 0.05)
     for name, theirs in HAND_WRITTEN.items():
         found = answer(job("dygraph", workspace.model(name), theirs))

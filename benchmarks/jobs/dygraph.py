@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 import paddle
-from safetensors.paddle import load_file
 from timing import fastest
 
 OPERATORS = ("__add__", "__sub__", "__mul__", "__truediv__", "__getitem__")
@@ -26,12 +25,6 @@ args = paddle.utils.map_structure(
     lambda item: paddle.to_tensor(item) if hasattr(item, "shape") else item,
     pickle.loads((folder / "inputs.pickle").read_bytes()),
 )
-
-
-def build_and_read() -> None:
-    with paddle.LazyGuard():
-        type(model)()
-    load_file(package.WEIGHTS)
 
 
 def as_function(operator: Callable[..., Any]) -> Callable[..., Any]:
@@ -59,5 +52,4 @@ with paddle.no_grad():
         ours, theirs = fastest(lambda: model(*args), lambda: by_hand(*args))
         print(json.dumps({"forward": ours / theirs}))
     else:
-        ours, least = fastest(package.load, build_and_read)
-        print(json.dumps({"load": ours / least, "helpers": share_of_helpers()}))
+        print(json.dumps({"helpers": share_of_helpers()}))
