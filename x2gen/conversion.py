@@ -13,7 +13,7 @@ from typing import Any
 from x2gen.errors import ConversionError
 from x2gen.files.seals import file_hash
 from x2gen.ir.program import Program
-from x2gen.optimizer.pipeline import Pass, optimize
+from x2gen.optimizer.pipeline import optimize
 from x2gen.parser.limits import room_to_nest
 from x2gen.parser.reading import reading
 from x2gen.parser.saving import as_file
@@ -39,7 +39,7 @@ def write(
     folder: Path,
     options: Options,
     progress: Progress = lambda stage: None,
-    after_each_pass: Pass | None = None,
+    checked: bool = False,
 ) -> Program:
     """Convert the file at `path` into the empty `folder`."""
     if options.dtype not in (None, "float32"):
@@ -55,7 +55,7 @@ def write(
         program.as_float32 = options.dtype is not None
         program.allows_missing = options.allow_missing
         progress("optimizing")
-        optimize(program, after_each_pass)
+        optimize(program, checked)
         progress("writing")
         members = Members(program)
         source = assemble(program, members)

@@ -14,7 +14,6 @@ import paddle
 import torch
 
 from x2gen import conversion
-from x2gen.ir.checker import check as check_ir
 
 TOLERANCES = {"float16": 1e-2, "bfloat16": 4e-2, "float64": 1e-7, "complex128": 1e-7}
 _numbers = itertools.count()
@@ -104,9 +103,7 @@ def import_package(folder):
 
 def convert_file(path, **options):
     folder = new_folder()
-    conversion.write(
-        path, folder, conversion.Options(**options), after_each_pass=check_ir
-    )
+    conversion.write(path, folder, conversion.Options(**options), checked=True)
     return Converted(path, folder, torch.jit.load(path), import_package(folder).load())
 
 

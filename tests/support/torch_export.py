@@ -7,7 +7,6 @@ import torch
 
 from support.conversions import Converted, import_package, new_folder, to_paddle
 from x2gen import conversion
-from x2gen.ir.checker import check as check_ir
 
 FREE = torch.export.Dim.DYNAMIC
 
@@ -46,9 +45,7 @@ def save(program, **options):
 
 def convert_file(path, **options):
     folder = new_folder()
-    conversion.write(
-        path, folder, conversion.Options(**options), after_each_pass=check_ir
-    )
+    conversion.write(path, folder, conversion.Options(**options), checked=True)
     reference = torch.export.load(path).module()
     return Converted(path, folder, reference, import_package(folder).load())
 

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 IF = "prim::If"
 LOOP = "prim::Loop"
+TRAINING = "training"  # the attribute that holds a module's mode
 
 
 @dataclass(eq=False, slots=True)
@@ -262,6 +263,10 @@ def producer(operand: Operand, *kernels: str) -> Layer | None:
     """The layer that makes `operand`, if it is one of `kernels`."""
     made_by = operand.producer if isinstance(operand, Value) else None
     return made_by if made_by and made_by.schema.name in kernels else None
+
+
+def is_training_flag(operand: Operand) -> bool:
+    return isinstance(operand, Member) and operand.path[-1:] == (TRAINING,)
 
 
 def constant_weight(operand: Operand) -> Weight | None:

@@ -23,6 +23,7 @@ from x2gen.ir.program import Program
 from x2gen.ir.types import Type
 from x2gen.optimizer.dead_code import remove_dead_code
 from x2gen.optimizer.evaluation import evaluate
+from x2gen.optimizer.phase import Condition
 
 
 def fold_constants(program: Program) -> None:
@@ -81,6 +82,9 @@ class _Folder:
 
     def outputs_of(self, layer: Layer) -> list[Operand] | None:
         kernel, args = layer.kernel, layer.args
+        if kernel == "aten::len" and isinstance(args[0], Const) and args[0].value:
+            if isinstance(args[0].value, list) and _counts_loop(layer.output):
+                return None  # it tells which list the loop runs over
         if kernel in ("prim::ListConstruct", "prim::TupleConstruct"):
             return self.container(layer)
         if kernel in _TAKES_APART and (items := self.items(args[0])) is not None:
@@ -191,6 +195,16 @@ _TAKES_APART = {
 }
 
 
+def _counts_loop(count: Value) -> bool:
+    """Directly, or as one of the lengths whose least `zip` takes."""
+    match count.uses:
+        case [Layer(kernel="prim::ListConstruct" | "prim::min") as user]:
+            return _counts_loop(user.output)
+        case [Layer(kernel="prim::Loop") as loop]:
+            return loop.args[0] is count
+    return False
+
+
 def _defined_in(layer: Layer) -> set[Operand]:
     """The values inside the layer that one of its exits can give."""
     blocks = layer.blocks
@@ -213,3 +227,10 @@ def _sole(candidates: list[Operand], inside: set[Operand]) -> Operand | None:
         return UNDEFINED
     same = all(operand == given[0] for operand in given)
     return given[0] if same and given[0] not in inside else None
+
+
+def _is_decided(layer: Layer) -> bool:
+    return layer.kernel == IF and isinstance(layer.args[0], Const)
+
+
+FOLDED = Condition("no branch tests a constant", _is_decided)

@@ -28,6 +28,7 @@ from x2gen.ir.graph import (
 )
 from x2gen.ir.program import Program
 from x2gen.optimizer.evaluation import evaluate
+from x2gen.optimizer.phase import Condition
 from x2gen.optimizer.simplify import simplify
 
 # Where control is: each enclosing block, and the position of the layer it is inside.
@@ -43,22 +44,25 @@ def thread_exits(program: Program) -> None:
 def _thread(function: Function) -> bool:
     changed = False
     for block, stack in list(_ends(function.body, [])):
-        if _is_operand(block, stack):
-            continue
-        if any(isinstance(r, Const) and type(r.value) is bool for r in block.results):
-            if found := _Path().follow(block, stack):
-                block.exit, block.results = found
-                changed = True
+        if found := _exit_ahead(block, stack):
+            block.exit, block.results = found
+            changed = True
     return changed
 
 
-def _is_operand(block: Block, stack: _Stack) -> bool:
+def _exit_ahead(block: Block, stack: _Stack) -> tuple[Exit, list[Operand]] | None:
+    sets_flag = any(type(r) is Const and type(r.value) is bool for r in block.results)
+    return (
+        _Path().follow(block, stack) if sets_flag and not _is_operand(block) else None
+    )
+
+
+def _is_operand(block: Block) -> bool:
     """Whether the block is one side of an `and` or an `or` that the user wrote."""
-    parent, position = stack[-1]
-    layer = parent.layers[position]
-    if layer.kernel != IF or len(layer.outputs) != 1 or block.exit is not Exit.YIELD:
-        return False
-    return layer.form is Form.OPERAND
+    layer = block.parent
+    assert isinstance(layer, Layer)
+    is_expression = len(layer.outputs) == 1 and block.exit is Exit.YIELD
+    return is_expression and layer.form is Form.OPERAND
 
 
 def _ends(block: Block, stack: _Stack) -> Iterator[tuple[Block, _Stack]]:
@@ -151,15 +155,18 @@ def restore_early_exits(program: Program) -> None:
 
 
 def _split_tail(block: Block) -> bool:
-    last = block.layers[-1] if block.layers else None
-    if not last or last.kernel != IF or block.exit not in (Exit.RETURN, Exit.CONTINUE):
+    found = bool(block.layers) and _left_early(block.layers[-1])
+    if found:
+        push_exit_into_branches(block)
+    return found
+
+
+def _left_early(layer: Layer) -> bool:
+    """Whether the source left, in its first branch, by the exit that now follows it."""
+    block = layer.parent
+    if not block or layer.written_exit is not block.exit or layer.library:
         return False
-    if last.library or last.blocks[0].exit is not Exit.YIELD:
-        return False
-    if last.written_exit is not block.exit:
-        return False
-    push_exit_into_branches(block)
-    return True
+    return layer is block.layers[-1] and layer.blocks[0].exit is Exit.YIELD
 
 
 def push_exit_into_branches(block: Block) -> None:
@@ -171,3 +178,17 @@ def push_exit_into_branches(block: Block) -> None:
             branch.results = [given.get(result, result) for result in block.results]
             branch.exit = block.exit
     last.outputs, block.results, block.exit = [], [], Exit.NEVER
+
+
+def _has_flag(layer: Layer) -> bool:
+    function = layer.parent and layer.parent.parent
+    if not isinstance(function, Function) or not layer.blocks:
+        return False
+    body = function.body
+    place = [(body, body.layers.index(layer))]
+    ends = (end for block in layer.blocks for end in _ends(block, place))
+    return any(_exit_ahead(*end) for end in ends)
+
+
+THREADED = Condition("no flag stands for an exit", _has_flag, lasts=False)
+EXITS_EARLY = Condition("early exits are where they were", _left_early, lasts=False)

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from x2gen.ir import edit
-from x2gen.ir.graph import Function, Layer, Member, Operand, const
+from x2gen.ir.graph import TRAINING, Function, Layer, Member, Operand, const
 from x2gen.ir.literals import literal
 from x2gen.ir.program import Module, Program
 from x2gen.ir.types import BOOL, NONE, TENSOR
 from x2gen.ir.weights import Weight
-
-TRAINING = "training"
+from x2gen.optimizer.phase import Condition
 
 
 def bind_attributes(program: Program) -> None:
@@ -70,24 +70,16 @@ def _own_weight(holder: Member, weight: Weight) -> Member | None:
     return own and replace(own, path=holder.path + own.path)
 
 
-def is_training_flag(operand: Operand) -> bool:
-    return isinstance(operand, Member) and operand.path[-1:] == (TRAINING,)
+def _reads_parameter(layer: Layer) -> bool:
+    holder = layer.args[0] if layer.kernel == "prim::GetAttr" else None
+    module = getattr(holder, "target", None)
+    weight = module.weights.get(layer.name) if isinstance(module, Module) else None
+    return bool(weight and weight.is_parameter and not _is_set(module, layer.name))
 
 
-def drop_unused_attributes(program: Program) -> None:
-    """Constants that were folded away need no place in the class."""
-    used: set[tuple[Module, str]] = set()
-    for function in program.functions():
-        if not isinstance(function.owner, Module):
-            continue
-        for operand in edit.operands(function.body):
-            if isinstance(operand, Member) and operand.path:
-                used.add((function.owner.descend(operand.path[:-1]), operand.path[-1]))
-        for layer in function.body.walk():
-            if layer.kernel in ("prim::GetAttr", "prim::SetAttr"):
-                if isinstance(layer.args[0], Member):
-                    if isinstance(layer.args[0].target, Module):
-                        used.add((layer.args[0].target, layer.name))
-    for module in program.root.walk():
-        kept = module.attributes.items()
-        module.attributes = {k: v for k, v in kept if (module, k) in used}
+def _is_set(module: Any, name: str) -> bool:
+    layers = (layer for m in module.methods.values() for layer in m.body.walk())
+    return any(l.kernel == "prim::SetAttr" and l.name == name for l in layers)
+
+
+BOUND = Condition("parameters are members of `self`", _reads_parameter)

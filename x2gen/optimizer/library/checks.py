@@ -5,6 +5,7 @@ from __future__ import annotations
 from x2gen.ir import edit
 from x2gen.ir.graph import IF, UNDEFINED, Const, Exit, Function, Layer, Operand, const
 from x2gen.ir.program import Program
+from x2gen.optimizer.phase import Condition
 from x2gen.optimizer.simplify import simplify
 
 
@@ -61,13 +62,8 @@ def _drop_checks(function: Function) -> bool:
         if layer.kernel == "aten::warn":
             dropped = True
             return []
-        if layer.kernel == IF and layer.args[0] is not UNDEFINED:
-            raises = [
-                block.exit is Exit.NEVER and _raises(block.layers[-1])
-                for block in layer.blocks
-            ]
-            if raises[0] != raises[1]:
-                layer.args, dropped = [const(raises[1])], True
+        if (passes := _passing_condition(layer)) is not None:
+            layer.args, dropped = [const(passes)], True
         return None
 
     edit.rewrite(function.body, rule)
@@ -76,3 +72,21 @@ def _drop_checks(function: Function) -> bool:
 
 def _raises(layer: Layer) -> bool:
     return layer.kernel == "prim::RaiseException"
+
+
+def _passing_condition(layer: Layer) -> bool | None:
+    """For one of torch's own checks, the condition under which it does not raise."""
+    if layer.library and layer.kernel == IF and layer.args[0] is not UNDEFINED:
+        then, otherwise = (
+            block.exit is Exit.NEVER and _raises(block.layers[-1])
+            for block in layer.blocks
+        )
+        return otherwise if then != otherwise else None
+    return None
+
+
+UNCHECKED = Condition(
+    "torch's own checks are dropped",
+    lambda layer: _passing_condition(layer) is not None,
+    lasts=False,
+)

@@ -9,6 +9,7 @@ from x2gen.ir.graph import Block, Function, Layer, Member, Operand, Value, const
 from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import made_schema
 from x2gen.ir.source import NOWHERE
+from x2gen.optimizer.phase import Condition
 
 # One operator stands for each of these: their bodies branch on the input's rank.
 _INTRINSICS = {"torch.nn.functional.interpolate": "x2gen::interpolate"}
@@ -94,3 +95,6 @@ def _seen_from(receiver: Member, operand: Operand) -> Operand:
     if not isinstance(operand, Member):
         return operand
     return replace(operand, path=receiver.path + operand.path)
+
+
+INLINED = Condition("torch's own Python code is inlined", _should_inline)

@@ -8,11 +8,20 @@ from __future__ import annotations
 
 from x2gen.analysis.origins import Origins
 from x2gen.ir import edit
-from x2gen.ir.graph import IF, Function, Layer, Member, Operand, Value, const, producer
+from x2gen.ir.graph import (
+    IF,
+    TRAINING,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    const,
+    producer,
+)
 from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import Argument, Schema, kernels, made_schema
 from x2gen.ir.types import BOOL
-from x2gen.optimizer.library.attributes import TRAINING
 from x2gen.optimizer.simplify import simplify
 
 _ATTENTION = "x2gen::multi_head_attention"

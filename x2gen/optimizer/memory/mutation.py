@@ -20,6 +20,7 @@ from x2gen.ir.schema import functional, kernels, made_schema
 from x2gen.ir.subscript import ASSIGN, SUBSCRIPT
 from x2gen.ir.types import TENSOR
 from x2gen.ir.weights import Weight
+from x2gen.optimizer.phase import Condition
 from x2gen.optimizer.simplify import simplify
 
 CAST_LIKE = made_schema("aten::type_as", "self", "other")
@@ -273,3 +274,11 @@ def _as_assignment(layer: Layer, through: Layer | None) -> list[Layer]:
         *layers,
         Layer(ASSIGN, [*place, stored], pattern=pattern, source=layer.source),
     ]
+
+
+def _is_unresolved(layer: Layer) -> bool:
+    writes = any(a.written for a in layer.schema.arguments) and written_tensors(layer)
+    return bool(writes) and layer.schema is not ASSIGN and not effects.reshapes(layer)
+
+
+RESOLVED = Condition("each write in place is a value or an assignment", _is_unresolved)

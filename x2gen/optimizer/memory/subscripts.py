@@ -9,6 +9,7 @@ from x2gen.ir.graph import Function, Layer, Operand, const, producer
 from x2gen.ir.program import Program
 from x2gen.ir.subscript import INDEX, NEW_AXIS, REST, SLICE, SUBSCRIPT, Part, parts
 from x2gen.optimizer.dead_code import remove_dead_code
+from x2gen.optimizer.phase import Condition
 
 _NONE, _ONE = const(None), const(1)
 _WHOLE: Part = (SLICE, [_NONE, _NONE, _ONE])
@@ -92,3 +93,11 @@ def _place(pattern: list[Part], axis: int, part: Part) -> list[Part] | None:
     if part[0] == NEW_AXIS:
         return [*pattern[:at], part, *pattern[at:]]
     return [*pattern[:at], part, *pattern[at + 1 :]] if pattern[at] == _WHOLE else None
+
+
+def _is_step(layer: Layer) -> bool:
+    step = _step(layer)
+    return bool(step and step[1][0] != NEW_AXIS)
+
+
+JOINED = Condition("indices and slices are subscripts", _is_step, lasts=False)

@@ -10,10 +10,18 @@ from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import current, record_of
 from x2gen.emitters.rules.stock import BATCH_COUNT, Usage
 from x2gen.ir import dtypes, edit
-from x2gen.ir.graph import Const, Function, Layer, Member, Value, const, producer
+from x2gen.ir.graph import (
+    Const,
+    Function,
+    Layer,
+    Member,
+    Value,
+    const,
+    is_training_flag,
+    producer,
+)
 from x2gen.ir.program import Module, Program, Stock
 from x2gen.ir.types import Facts
-from x2gen.optimizer.library.attributes import is_training_flag
 from x2gen.optimizer.simplify import simplify
 
 _STATISTICS = ("running_mean", "running_var", BATCH_COUNT)

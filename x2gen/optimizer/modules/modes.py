@@ -4,10 +4,9 @@ from __future__ import annotations
 
 from x2gen.emitters.registry import record_of
 from x2gen.emitters.rules.stock import BATCH_COUNT
-from x2gen.ir.graph import Layer, Member
+from x2gen.ir.graph import TRAINING, Layer, Member
 from x2gen.ir.program import Module, Program
 from x2gen.ir.types import BOOL
-from x2gen.optimizer.library.attributes import TRAINING
 
 _TRACED_IN_EVAL = (
     "The file was traced or exported in `eval()`, and holds only what ran. Dropout and "

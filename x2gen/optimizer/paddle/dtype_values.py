@@ -7,6 +7,7 @@ from x2gen.ir.graph import Block, Const, Layer, Operand, Value
 from x2gen.ir.program import Program
 from x2gen.ir.schema import Argument, kernels, made_schema
 from x2gen.ir.types import DTYPE
+from x2gen.optimizer.phase import Condition
 
 _DECODE = made_schema("x2gen::dtype_from_code", "code", plain=True)
 _TESTS = kernels("eq ne __contains__")
@@ -69,3 +70,11 @@ def _convert_arguments(layer: Layer) -> list[Layer] | None:
             layers.append(Layer(_DECODE, [arg], [decoded], source=layer.source))
             layer.args[index] = decoded
     return [*layers, layer] if layers else None
+
+
+def _takes_code(layer: Layer) -> bool:
+    pairs = zip(layer.schema.arguments, layer.args)
+    return any(_wants_dtype(a) and types.INT in arg.type.walk() for a, arg in pairs)
+
+
+NAMED_DTYPES = Condition("no dtype is passed as a number", _takes_code)

@@ -11,6 +11,7 @@ from x2gen.ir.packed import PackedCell
 from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import made_schema
 from x2gen.ir.types import TENSOR, Type
+from x2gen.optimizer.phase import Condition
 from x2gen.optimizer.quantisation import operators
 from x2gen.optimizer.quantisation.steps import Refusal, stored
 from x2gen.optimizer.quantisation.weighted import Unpacker, has_weights, takes_floats
@@ -188,3 +189,9 @@ def _only_calls(method: Function, callee: Function) -> bool:
     layers = [layer for layer in method.body.layers if layer.kernel not in casts]
     is_call = len(layers) == 1 and layers[0].callees == [callee]
     return is_call and layers[0].args[1:] == method.params[1:]
+
+
+UNPACKED = Condition(
+    "no operator is a quantised one",
+    lambda layer: layer.kernel.startswith("quantized::"),
+)

@@ -20,7 +20,8 @@ from x2gen.ir.program import Program
 from x2gen.ir.schema import kernels
 from x2gen.ir.subscript import INDEX, SUBSCRIPT
 from x2gen.ir.types import Type
-from x2gen.optimizer.dead_code import remove_dead_code
+from x2gen.optimizer.phase import Condition
+from x2gen.optimizer.simplify import simplify
 
 _ENDLESS = const(2**63 - 1)
 _ITERABLE = Type("iterable")
@@ -34,7 +35,7 @@ def restore_iteration(program: Program) -> None:
 
 def _restore(function: Function) -> None:
     def rule(loop: Layer) -> list[Layer] | None:
-        if loop.kernel != LOOP or loop.args[0].type != types.INT:
+        if not _is_counted(loop):
             return None
         made = _over_sequences(loop, _private_lists(function, loop))
         made = _over_range(loop) if made is None else made
@@ -43,7 +44,7 @@ def _restore(function: Function) -> None:
         return [*made, loop]
 
     edit.rewrite(function.body, rule)
-    remove_dead_code(function)
+    simplify(function)
 
 
 def _counts(loop: Layer) -> list[Operand]:
@@ -76,7 +77,7 @@ def _over_sequences(loop: Layer, private: set[Operand]) -> list[Layer] | None:
     reads: list[Layer] = []
     for count in _counts(loop):
         length = producer(count, "aten::len")
-        sequence = length.args[0] if length else _constant_of_length(loop, count)
+        sequence = length.args[0] if length else None
         read = sequence and _item_read(loop, sequence, reads)
         if not read or not _keeps_length(loop, read.args[0], private):
             return None
@@ -101,15 +102,6 @@ def _over_sequences(loop: Layer, private: set[Operand]) -> list[Layer] | None:
         items = [_unpacked(loop, [index, *items])]
     body.params[0] = items[0]
     return made
-
-
-def _constant_of_length(loop: Layer, count: Operand) -> Operand | None:
-    """Folding has replaced the `len` of a constant list by its number."""
-    for layer in loop.blocks[0].layers:
-        items = layer.args[0] if layer.kernel == "aten::__getitem__" else None
-        if isinstance(items, Const) and const(len(items.value)) == count:
-            return items
-    return None
 
 
 def _unpacked(loop: Layer, items: list[Value]) -> Value:
@@ -169,3 +161,10 @@ def _private_lists(function: Function, loop: Layer) -> set[Operand]:
 
 
 _ADDS = kernels("append insert extend")
+
+
+def _is_counted(layer: Layer) -> bool:
+    return layer.kernel == LOOP and layer.args[0].type == types.INT
+
+
+ITERATES = Condition("each `for` has an iterable", _is_counted)

@@ -1,30 +1,15 @@
-"""Place the tensors that a graph holds as constants: in buffers, or near their use."""
+"""Keep the tensors that a graph holds as constants in buffers."""
 
 from __future__ import annotations
 
 from x2gen.ir import edit
-from x2gen.ir.graph import Function, Layer, Member, Operand
+from x2gen.ir.graph import Function, Layer, Member, Operand, function_of
 from x2gen.ir.program import Module, Program
 from x2gen.ir.weights import Weight
+from x2gen.optimizer.phase import Condition
 
 # A tensor up to this size is written out in the code.
 _MAX_LITERAL_SIZE = 1
-
-
-def sink_tensor_constants(program: Program) -> None:
-    """A loaded graph makes them all first, so that all would be alive at once."""
-    for function in program.functions():
-        body = function.body
-        waiting: dict[Operand, Layer] = {}
-        layers = []
-        for layer in body.layers:
-            if layer.kernel == "prim::Constant":
-                waiting[layer.output] = layer
-                continue
-            read = edit.read_by(layer) if waiting else ()
-            layers += [waiting.pop(op) for op in read if op in waiting]
-            layers.append(layer)
-        body.layers = [*layers, *waiting.values()]
 
 
 def store_tensor_constants(program: Program) -> None:
@@ -39,9 +24,7 @@ def _store(
 ) -> None:
     def rule(layer: Layer) -> Operand | None:
         weight = layer.weight
-        if not weight:
-            return None
-        if weight.data.size <= _MAX_LITERAL_SIZE and not weight.is_written:
+        if not (weight and _needs_buffer(layer)):
             return None
         if (module, weight) not in stored:
             name = _role(layer, layer.output.uses[0])
@@ -58,3 +41,13 @@ def _role(constant: Layer, user: object) -> str:
             if arg is constant.output and name not in ("self", "other", "input"):
                 return f"{user.kernel.rpartition(':')[2].strip('_')}_{name}"
     return constant.output.name or "constant"
+
+
+def _needs_buffer(layer: Layer) -> bool:
+    weight, function = layer.weight, layer.weight and function_of(layer)
+    if not (weight and function and isinstance(function.owner, Module)):
+        return False
+    return weight.data.size > _MAX_LITERAL_SIZE or weight.is_written
+
+
+STORED = Condition("methods hold no tensor too large to write out", _needs_buffer)

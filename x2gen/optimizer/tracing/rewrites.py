@@ -6,6 +6,7 @@ from x2gen.emitters.registry import record_named
 from x2gen.ir import edit
 from x2gen.ir.graph import Layer, Operand
 from x2gen.ir.program import Program
+from x2gen.optimizer.phase import Condition
 from x2gen.optimizer.simplify import simplify
 
 
@@ -20,3 +21,6 @@ def apply_rewrites(program: Program) -> None:
 def _equivalent(layer: Layer) -> Operand | None:
     rule = record_named(layer.kernel, layer.schema.plain).rewrite
     return rule(layer) if rule and layer.outputs else None
+
+
+REWRITTEN = Condition("no short rewrite applies", _equivalent, lasts=False)

@@ -23,6 +23,7 @@ from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
 from x2gen.ir.subscript import ASSIGN
 from x2gen.ir.types import Facts
+from x2gen.optimizer.phase import Condition
 from x2gen.optimizer.simplify import simplify
 
 BOX = made_schema("prim::NumToTensor", "a")
@@ -160,3 +161,17 @@ def _promotes_alike(layer: Layer, other: Facts, boxed: Facts, number: Operand) -
         if len(results) > 1 and not (divides and results <= {*dtypes.INTEGERS}):
             return False
     return True
+
+
+def _unboxes_a_box(layer: Layer) -> bool:
+    box = record_of(layer).has(Tag.UNBOXES) and producer(layer.args[0], BOX.name)
+    return (
+        bool(box)
+        and len(box.output.uses) == 1
+        and box.args[0].type == layer.output.type
+    )
+
+
+UNBOXED = Condition(
+    "no number is made a tensor only to be read", _unboxes_a_box, lasts=False
+)

@@ -1,0 +1,19 @@
+"""The passes of this phase, in order."""
+
+from __future__ import annotations
+
+from x2gen.optimizer.inference import TYPED
+from x2gen.optimizer.modules.idle import NOTHING_IDLE
+from x2gen.optimizer.paddle.dtype_values import NAMED_DTYPES, type_dtype_values
+from x2gen.optimizer.paddle.narrow_dtypes import widen_narrow_dtypes
+from x2gen.optimizer.paddle.static_graphs import copy_shifted_results
+from x2gen.optimizer.phase import Pass, Phase
+
+PADDLE = Phase(
+    needs=(TYPED, NOTHING_IDLE),
+    passes=(
+        Pass(type_dtype_values, ensures=(NAMED_DTYPES,)),
+        Pass(copy_shifted_results),
+        Pass(widen_narrow_dtypes, needs=(NAMED_DTYPES,)),
+    ),
+)

@@ -1,0 +1,22 @@
+"""The passes of this phase, in order."""
+
+from __future__ import annotations
+
+from x2gen.optimizer.paddle.dtype_values import NAMED_DTYPES
+from x2gen.optimizer.phase import Pass, Phase
+from x2gen.optimizer.structure.containers import recover_containers
+from x2gen.optimizer.structure.iteration import ITERATES, restore_iteration
+from x2gen.optimizer.structure.module_loops import roll_module_loops
+from x2gen.optimizer.structure.tensor_constants import STORED, store_tensor_constants
+from x2gen.optimizer.structure.unused import drop_unused_attributes
+
+STRUCTURE = Phase(
+    needs=(NAMED_DTYPES,),
+    passes=(
+        Pass(store_tensor_constants, ensures=(STORED,)),
+        Pass(drop_unused_attributes),
+        Pass(recover_containers, needs=(STORED,)),
+        Pass(restore_iteration, ensures=(ITERATES,)),
+        Pass(roll_module_loops, needs=(ITERATES,)),
+    ),
+)

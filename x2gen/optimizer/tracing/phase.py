@@ -1,0 +1,31 @@
+"""The passes of this phase, in order."""
+
+from __future__ import annotations
+
+from x2gen.optimizer.inference import INFER, TYPED
+from x2gen.optimizer.memory.mutation import RESOLVED
+from x2gen.optimizer.phase import Pass, Phase
+from x2gen.optimizer.quantisation.passes import UNPACKED
+from x2gen.optimizer.tracing.arguments import (
+    bind_tied_arguments,
+    drop_returned_arguments,
+    restore_list_arguments,
+)
+from x2gen.optimizer.tracing.duplicates import merge_duplicates
+from x2gen.optimizer.tracing.repeated_sizes import merge_repeated_sizes
+from x2gen.optimizer.tracing.rewrites import REWRITTEN, apply_rewrites
+from x2gen.optimizer.tracing.scalars import UNBOXED, unbox_scalars
+
+TRACING = Phase(
+    needs=(RESOLVED, UNPACKED),
+    passes=(
+        Pass(bind_tied_arguments),
+        Pass(restore_list_arguments),
+        Pass(merge_duplicates),
+        INFER,
+        Pass(unbox_scalars, needs=(TYPED,), ensures=(UNBOXED,)),
+        Pass(apply_rewrites, needs=(TYPED, UNBOXED), ensures=(REWRITTEN,)),
+        Pass(drop_returned_arguments, needs=(REWRITTEN,)),
+        Pass(merge_repeated_sizes, needs=(UNBOXED,)),
+    ),
+)
