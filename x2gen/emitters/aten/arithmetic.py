@@ -172,7 +172,11 @@ def _pow(x: Arg, exponent: Arg) -> Expr:
     return operands[0] ** operands[1] if operands else ops.power(x, exponent)
 
 
-@pure.emit("square")
+def _squared_dtype(layer: Layer) -> str | None:
+    return dtypes.result_dtype([layer.args[0].facts], ["int"])
+
+
+@pure.emit("square", result=Result(_squared_dtype, rank.kept))
 def _square(x: Arg) -> Expr:
     return paddle.square(x) if dtype_of(x) in _NUMERIC else ops.power(x, 2)
 
@@ -183,7 +187,7 @@ pure.emit(
     result=LIKE_INPUT,
     on_integers=lambda layer: "aten::neg",
 )
-pure.emit("positive", lambda x: x, aliases=True)
+pure.emit("positive", lambda x: x, aliases=True, result=LIKE_INPUT)
 pure.emit("reciprocal", lambda x: paddle.reciprocal(as_floating(x)), result=FLOATING)
 
 
@@ -197,7 +201,7 @@ def _pairwise(kernels: str, function: str, fallback: Callable[..., Expr]) -> Non
 
 _pairwise("maximum max", "maximum", ops.maximum)
 _pairwise("minimum min", "minimum", ops.minimum)
-declare("maximum minimum", result=PROMOTED)
+declare("maximum minimum fmax fmin gcd lcm", result=PROMOTED)
 for _name in ("fmax", "fmin", "gcd", "lcm"):
     _pairwise(_name, _name, partial(ops.elementwise, getattr(paddle, _name)))
 
@@ -232,4 +236,11 @@ def _addcmul(x: Arg, tensor1: Arg, tensor2: Arg, value: Arg) -> Arg:
 
 pure.helper("addcmul addcdiv lerp", result=BROADCAST_FLOATS)
 _binary.helper("fmod")
-pure.helper("float_power")
+
+
+def _double_dtype(layer: Layer) -> str | None:
+    own = dtype.promoted()(layer)
+    return own and dtypes.promote(own, "float64")
+
+
+pure.helper("float_power", result=Result(_double_dtype, rank.broadcast))

@@ -16,7 +16,7 @@ from x2gen.emitters.record import Quantised, Tag
 from x2gen.emitters.registry import declare, emit, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
-from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.ir.dtypes import BY_CODE
 from x2gen.ir.graph import Layer, Operand, const
 
@@ -68,11 +68,12 @@ def _to(
     return converted(x, dtype)
 
 
-def _legacy_cast(name: str, dtype: str) -> None:
+def _legacy_cast(name: str, wanted: str) -> None:
     emit(
         f"_cast_{name}",
-        lambda x: converted(x, dtype),
+        lambda x: converted(x, wanted),
         aliases=True,
+        result=Result(dtype.fixed(wanted), rank.kept),
         effects=MAY_RETURN_INPUT,
     )
 
@@ -80,8 +81,10 @@ def _legacy_cast(name: str, dtype: str) -> None:
 for _code, _name in enumerate("Byte Char Short Int Long Half Float Double".split()):
     _legacy_cast(_name, BY_CODE[_code])
 pure.emit("_to_copy clone lift_fresh_copy _lazy_clone", _copy_as, tags=Tag.MOVES)
+declare("_to_copy to_dense", result=LIKE_INPUT_OR_ASKED)
+declare("lift_fresh_copy _lazy_clone copy", result=LIKE_INPUT)
 declare("clone", result=LIKE_INPUT, quantised=Quantised.MOVES)
-pure.emit("detach_copy", lambda x: x.detach().clone())
+pure.emit("detach_copy", lambda x: x.detach().clone(), result=LIKE_INPUT)
 pure.emit(
     "detach",
     lambda x: x.detach(),
@@ -100,6 +103,7 @@ pure.emit(
     "cpu cuda pin_memory lift lift_fresh",
     lambda x: x,
     aliases=True,
+    result=LIKE_INPUT,
     tags=Tag.MAY_BE_NO_STEP,
 )
 emit(

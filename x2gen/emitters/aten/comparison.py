@@ -74,7 +74,8 @@ _order("gt", "greater")
 _order("ge", "greater_equal")
 _equality("eq")
 _equality("ne", "not_equal")
-pure.helper("isclose allclose equal")
+_truth.helper("isclose")
+pure.helper("allclose equal")
 
 
 def _bitwise(kernels: str, symbol: str, function: str) -> None:

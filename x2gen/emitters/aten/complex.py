@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from x2gen.emitters.expression import Arg, Expr, dtype_of, ops, paddle
-from x2gen.emitters.registry import helper, pure
+from x2gen.emitters.registry import pure
+from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
-from x2gen.emitters.rules.results import REAL_PART
+from x2gen.emitters.rules.results import LIKE_INPUT, REAL_PART, Result
 from x2gen.ir import dtypes
 
 
@@ -15,15 +16,21 @@ def _real(x: Arg) -> Expr:
 
 
 pure.emit("imag", lambda x: paddle.imag(x), aliases=True, result=REAL_PART)
-pure.emit("view_as_real", lambda x: paddle.as_real(x), aliases=True)
-pure.emit("view_as_real_copy", lambda x: paddle.as_real(x).clone())
+_to_pairs = pure.of(result=Result(dtype.real, rank.plus(1)))
+_to_pairs.emit("view_as_real", lambda x: paddle.as_real(x), aliases=True)
+_to_pairs.emit("view_as_real_copy", lambda x: paddle.as_real(x).clone())
 # PyTorch's operators keep a layout that Paddle's may not, and Paddle needs it dense.
 pure.emit(
-    "view_as_complex view_as_complex_copy", lambda x: paddle.as_complex(x.clone())
+    "view_as_complex view_as_complex_copy",
+    lambda x: paddle.as_complex(x.clone()),
+    result=Result(dtype.spectrum, rank.plus(-1)),
 )
-pure.emit("complex", lambda real, imag: paddle.complex(real, imag))
-pure.emit("resolve_conj resolve_neg", lambda x: x, aliases=True)
-pure.emit("_neg_view", lambda x: -x)
-pure.helper("conj _conj _conj_copy _conj_physical", "conjugate")
-helper("conj_physical", "conjugate", effects=MAY_RETURN_INPUT)
-pure.helper("angle polar")
+_from_parts = pure.of(result=Result(dtype.spectrum, rank.broadcast))
+_from_parts.emit("complex", lambda real, imag: paddle.complex(real, imag))
+_from_parts.helper("polar")
+_alike = pure.of(result=LIKE_INPUT)
+_alike.emit("resolve_conj resolve_neg", lambda x: x, aliases=True)
+_alike.emit("_neg_view", lambda x: -x)
+_alike.helper("conj _conj _conj_copy _conj_physical", "conjugate")
+_alike.helper("conj_physical", "conjugate", effects=MAY_RETURN_INPUT)
+pure.helper("angle", result=Result(dtype.floating(dtype.real), rank.kept))

@@ -30,6 +30,8 @@ from x2gen.ir.graph import Layer
 
 _like = pure.of(result=LIKE_INPUT_OR_ASKED, tags=Tag.MOVES)
 _new = _like.of(result=Result(dtype.asked_or(dtype.same), rank.sized))
+_FLOATS = dtype.asked_or(dtype.fixed("float32"))
+FLOAT_VECTOR = Result(_FLOATS, rank.exactly(1))
 _data = pure.of(
     result=Result(dtype.asked_or(dtype.of_scalars("t", "data")), rank.nested)
 )
@@ -45,7 +47,7 @@ def _blank(kernel: str) -> None:
     pure.emit(
         kernel,
         lambda size, dtype: make(size, dtype=float_dtype(dtype)),
-        result=Result(dtype.asked_or(dtype.fixed("float32")), rank.sized),
+        result=Result(_FLOATS, rank.sized),
         role="" if kernel == "empty" else kernel,
     )
     _like.emit(f"{kernel}_like", lambda x, dtype: like(x, dtype=optional(dtype)))
@@ -62,8 +64,9 @@ pure.emit(
     "empty_strided empty_permuted",
     lambda size, dtype: paddle.empty(size, dtype=float_dtype(dtype)),
     ignores="stride physical_layout",
+    result=Result(_FLOATS, rank.sized),
 )
-pure.emit(
+_new.emit(
     "new_empty_strided",
     lambda x, size, dtype: paddle.empty(size, dtype=float_dtype(dtype_like(x, dtype))),
     ignores="stride",
@@ -90,7 +93,7 @@ _new.emit(
 pure.emit(
     "scalar_tensor",
     lambda s, dtype: _filled([], s, "float32" if dtype is None else dtype),
-    result=Result(dtype.asked_or(dtype.fixed("float32")), rank.exactly(0)),
+    result=Result(_FLOATS, rank.exactly(0)),
 )
 
 
@@ -148,7 +151,21 @@ def _arange(end: Arg, dtype: Arg, start: Arg = 0, step: Arg = 1) -> Expr:
     return paddle.arange(*bounds).astype(dtype)
 
 
-pure.emit("_dim_arange", lambda like, dim: paddle.arange(like.shape[dim]))
+pure.emit(
+    "_dim_arange",
+    lambda like, dim: paddle.arange(like.shape[dim]),
+    result=Result(dtype.fixed("int64"), rank.exactly(1)),
+)
+
+
+def _spaced_dtype(layer: Layer) -> str | None:
+    """A complex end makes it complex."""
+    is_real = [
+        end.type.kind in ("bool", "int", "float")
+        or end.facts.dtype not in (None, *dtypes.COMPLEXES)
+        for end in layer.args[:2]
+    ]
+    return "float32" if all(is_real) else None
 
 
 @pure.emit("linspace.")
@@ -158,11 +175,13 @@ def _linspace(start: Arg, end: Arg, steps: Arg, dtype: Arg) -> Arg:
     return paddle.linspace(start, end, steps, dtype=float_dtype(dtype))
 
 
-pure.helper("linspace logspace")
-pure.helper("range", "closed_range")
+pure.helper(
+    "linspace logspace", result=Result(dtype.asked_or(_spaced_dtype), rank.exactly(1))
+)
+pure.helper("range", "closed_range", result=FLOAT_VECTOR)
 
 
-@pure.emit("eye")
+@pure.emit("eye", result=Result(_FLOATS, rank.exactly(2)))
 def _eye(n: Arg, dtype: Arg, m: Arg = OMIT) -> Expr:
     if dtype is None or (is_constant(dtype) and dtype in dtypes.WIDE):
         return paddle.eye(n, m, dtype=float_dtype(dtype))
@@ -174,14 +193,16 @@ def _triangle(kernel: str) -> None:
         indices = getattr(paddle, kernel)(row, col, optional(offset, 0))
         return cast(indices, None if equals(dtype, "int64") else dtype)
 
-    pure.emit(kernel, build)
+    pure.emit(
+        kernel, build, result=Result(dtype.asked_or(lambda _: None), rank.exactly(2))
+    )
 
 
 _triangle("tril_indices")
 _triangle("triu_indices")
 
 
-@pure.emit("one_hot")
+@pure.emit("one_hot", result=Result(dtype.fixed("int64"), rank.plus(1)))
 def _one_hot(x: Arg, num_classes: Arg) -> Arg:
     if num_classes < 0:
         return NotImplemented
@@ -189,4 +210,7 @@ def _one_hot(x: Arg, num_classes: Arg) -> Arg:
 
 
 pure.helper("one_hot")
-pure.helper("hann_window hamming_window blackman_window bartlett_window kaiser_window")
+pure.helper(
+    "hann_window hamming_window blackman_window bartlett_window kaiser_window",
+    result=FLOAT_VECTOR,
+)

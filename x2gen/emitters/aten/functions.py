@@ -6,11 +6,15 @@ from x2gen.emitters.aten.operands import as_floating, promoted
 from x2gen.emitters.expression import Arg, Expr, dtype_of, equals, math, ops, paddle
 from x2gen.emitters.record import Grid
 from x2gen.emitters.registry import declare, pure
+from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.results import (
     BROADCAST_FLOATS,
     FLOATING,
     LIKE_INPUT,
+    PROMOTED,
+    PROMOTED_FLOATING,
     REAL_PART,
+    Result,
 )
 from x2gen.ir import dtypes
 
@@ -31,11 +35,11 @@ _of_floats("log1p special_log1p")
 declare("sigmoid", quantised=Grid(1 / 256, 0), role="gate")
 declare("tanh", quantised=Grid(1 / 128, 128))
 pure.emit("exp2 special_exp2", lambda x: 2.0**x, result=FLOATING)
-pure.emit("deg2rad", lambda x: x * (math.pi / 180))
-pure.emit("rad2deg", lambda x: x * (180 / math.pi))
+pure.emit("deg2rad", lambda x: x * (math.pi / 180), result=FLOATING)
+pure.emit("rad2deg", lambda x: x * (180 / math.pi), result=FLOATING)
 
 
-@pure.emit("atan2 arctan2", result=BROADCAST_FLOATS)
+@pure.emit("atan2 arctan2", result=PROMOTED_FLOATING)
 def _atan2(x: Arg, other: Arg) -> Expr:
     operands = promoted(x, other, among=dtypes.REAL)
     return (
@@ -43,9 +47,20 @@ def _atan2(x: Arg, other: Arg) -> Expr:
     )
 
 
-pure.emit("copysign", lambda x, other: ops.fractional(paddle.copysign, x, other))
-pure.emit("heaviside", lambda x, values: ops.elementwise(paddle.heaviside, x, values))
-pure.helper("hypot logaddexp logaddexp2 ldexp frexp nextafter nan_to_num")
+pure.emit(
+    "copysign",
+    lambda x, other: ops.fractional(paddle.copysign, x, other),
+    result=PROMOTED_FLOATING,
+)
+pure.emit(
+    "heaviside",
+    lambda x, values: ops.elementwise(paddle.heaviside, x, values),
+    result=PROMOTED,
+)
+pure.helper("hypot logaddexp logaddexp2 nextafter", result=PROMOTED)
+pure.helper("ldexp", result=BROADCAST_FLOATS)
+pure.helper("frexp", result=LIKE_INPUT.then(Result(dtype.fixed("int32"), rank.kept)))
+pure.helper("nan_to_num", result=LIKE_INPUT)
 
 pure.emit("abs absolute prim::abs", lambda x: paddle.abs(x), result=REAL_PART)
 pure.emit("floor", lambda x: paddle.floor(x), result=LIKE_INPUT)

@@ -16,9 +16,9 @@ from x2gen.emitters.expression import (
     starred,
 )
 from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import pure
+from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank
-from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, Result
 from x2gen.ir.dtypes import REAL
 from x2gen.ir.graph import Layer
 
@@ -32,7 +32,7 @@ for _name in """
     pure.helper(f"linalg_{_name}", _name, ignores="check_errors")
 pure.helper("cholesky_solve cholesky_inverse triangular_solve lu_unpack ormqr")
 pure.helper("slogdet logdet matrix_exp matrix_power")
-pure.helper("linalg_norm", result=Result(dtype.asked_or(dtype.of_floats), rank.unknown))
+pure.helper("linalg_norm")
 pure.helper("linalg_polar", "polar_decomposition")
 pure.helper("svd", "svd_columns")
 
@@ -123,3 +123,54 @@ def _with_tolerances(function: Expr) -> Any:
 
 pure.emit("linalg_pinv pinverse", _with_tolerances(ops.pinv))
 pure.emit("linalg_matrix_rank", _with_tolerances(ops.matrix_rank))
+
+_SOLUTION = Result(dtype.same, rank.at_least(1))  # or a factor that may be left empty
+_MATRICES = Result(dtype.same, rank.at_least(2))
+_NUMBERS = Result(dtype.same, rank.plus(-2))
+_SIZES = Result(dtype.real, rank.plus(-2))
+_SPECTRA = Result(dtype.real, rank.plus(-1))
+_EIGENVALUES = Result(dtype.spectrum, rank.plus(-1))
+_PIVOTS = Result(dtype.fixed("int32"), rank.plus(-1))
+_INFO = Result(dtype.fixed("int32"), rank.plus(-2))
+_NORM = Result(dtype.part(dtype.asked_or(dtype.same)), rank.unknown)
+
+for _kernels, _result in {
+    "linalg_matrix_exp matrix_exp linalg_matrix_power matrix_power": LIKE_INPUT,
+    "linalg_matrix_sqrth linalg_pinv pinverse cholesky_inverse": LIKE_INPUT,
+    "linalg_householder_product orgqr": LIKE_INPUT,
+    "linalg_cholesky_ex linalg_inv_ex": LIKE_INPUT.then(_INFO),
+    "linalg_solve": _SOLUTION,
+    "linalg_solve_ex": _SOLUTION.then(_INFO),
+    "_linalg_solve_ex": _SOLUTION.then(LIKE_INPUT, _PIVOTS, _INFO),
+    "linalg_solve_triangular cholesky_solve lu_solve linalg_lu_solve ormqr": _MATRICES,
+    "triangular_solve": _MATRICES.then(_MATRICES),
+    "linalg_tensorinv linalg_tensorsolve": REARRANGED,
+    "linalg_lstsq": _SOLUTION.then(
+        Result(dtype.real, rank.unknown),
+        Result(dtype.fixed("int64"), rank.unknown),
+        Result(dtype.real, rank.at_least(1)),
+    ),
+    "linalg_det det logdet": _NUMBERS,
+    "_linalg_det": _NUMBERS.then(LIKE_INPUT, _PIVOTS),
+    "linalg_slogdet slogdet": _NUMBERS.then(_SIZES),
+    "linalg_cond": _SIZES,
+    "linalg_matrix_rank": Result(dtype.fixed("int64"), rank.unknown),
+    "linalg_norm linalg_matrix_norm nuclear_norm": _NORM,
+    "trace": Result(dtype.summed, rank.exactly(0)),
+    "vander": Result(dtype.summed, rank.exactly(2)),
+    "linalg_vander": Result(dtype.summed, rank.at_least(2)),
+    "linalg_qr": _SOLUTION.then(LIKE_INPUT),
+    "linalg_polar": LIKE_INPUT.then(LIKE_INPUT),
+    "linalg_lu lu_unpack": _SOLUTION.then(_SOLUTION, _SOLUTION),
+    "linalg_lu_factor linalg_lu_factor_ex _lu_with_info": LIKE_INPUT.then(
+        _PIVOTS, _INFO
+    ),
+    "linalg_svd svd": LIKE_INPUT.then(_SPECTRA, LIKE_INPUT),
+    "_linalg_svd": _SOLUTION.then(_SPECTRA, _SOLUTION),
+    "linalg_svdvals linalg_eigvalsh": _SPECTRA,
+    "linalg_eigh": _SPECTRA.then(LIKE_INPUT),
+    "_linalg_eigh": _SPECTRA.then(_SOLUTION),
+    "linalg_eig": _EIGENVALUES.then(Result(dtype.spectrum, rank.kept)),
+    "linalg_eigvals": _EIGENVALUES,
+}.items():
+    declare(_kernels, result=_result)

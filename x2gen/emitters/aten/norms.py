@@ -6,9 +6,10 @@ from x2gen.emitters.aten.reduction import axes
 from x2gen.emitters.expression import Arg, Expr, ops, optional
 from x2gen.emitters.registry import pure
 from x2gen.emitters.rules import dtype, rank
-from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 
-_length = pure.of(result=Result(dtype.asked_or(dtype.real), rank.reduced), role="norm")
+_LENGTH = Result(dtype.part(dtype.asked_or(dtype.same)), rank.reduced)
+_length = pure.of(result=_LENGTH, role="norm")
 
 
 def _vector_norm(x: Arg, ord: Arg, dim: Arg, keepdim: Arg, dtype: Arg = None) -> Expr:
@@ -29,14 +30,25 @@ def _norm(
 
 
 _length.emit("linalg_vector_norm", _vector_norm)
-pure.emit("frobenius_norm", lambda x, dim, keepdim: _vector_norm(x, 2, dim, keepdim))
-pure.helper("norm_except_dim renorm")
+pure.emit(
+    "frobenius_norm",
+    lambda x, dim, keepdim: _vector_norm(x, 2, dim, keepdim),
+    result=_LENGTH,
+)
+pure.helper("norm_except_dim", result=Result(dtype.real, rank.unknown))
+pure.helper("renorm", result=LIKE_INPUT)
 pure.helper(
     "pairwise_distance cosine_similarity", result=Result(dtype.of_floats, rank.unknown)
 )
-pure.helper("dist", "distance")
+pure.helper(
+    "dist", "distance", result=Result(dtype.part(dtype.promoted()), rank.exactly(0))
+)
 pure.helper(
     "cdist _cdist_forward", "cdist", result=Result(dtype.of_floats, rank.at_least(2))
 )
-pure.helper("_euclidean_dist", "euclidean_distances")
-pure.helper("pdist _pdist_forward", "pdist")
+pure.helper(
+    "_euclidean_dist",
+    "euclidean_distances",
+    result=Result(dtype.same, rank.at_least(2)),
+)
+pure.helper("pdist _pdist_forward", "pdist", result=Result(dtype.same, rank.exactly(1)))

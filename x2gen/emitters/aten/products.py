@@ -25,6 +25,9 @@ from x2gen.emitters.rules.results import BROADCAST_FLOATS, Result
 from x2gen.ir.dtypes import COMPLEXES, REAL
 from x2gen.ir.graph import Layer, Operand, producer
 
+_DOT = Result(dtype.either_operand, rank.exactly(0))
+_CONTRACTED = Result(dtype.of_floats, rank.unknown)
+
 
 def _is_float(*factors: Arg) -> bool:
     """PyTorch wants one dtype for all the factors, so any of them tells."""
@@ -60,9 +63,17 @@ pure.emit(
     result=Result(dtype.either_operand, rank.multiplied),
     tags=Tag.DENSE_RESULT,
 )
-pure.emit("mv", lambda x, vec: _product(x, vec))
-pure.emit("dot", lambda x, tensor: _product(x, tensor))
-pure.emit("_int_mm", lambda x, mat2: ops.matmul(cast(x, "int32"), cast(mat2, "int32")))
+pure.emit(
+    "mv",
+    lambda x, vec: _product(x, vec),
+    result=Result(dtype.either_operand, rank.exactly(1)),
+)
+pure.emit("dot", lambda x, tensor: _product(x, tensor), result=_DOT)
+pure.emit(
+    "_int_mm",
+    lambda x, mat2: ops.matmul(cast(x, "int32"), cast(mat2, "int32")),
+    result=Result(dtype.fixed("int32"), rank.exactly(2)),
+)
 pure.emit(
     "addmm",
     lambda x, mat1, mat2, beta, alpha: _added(x, mat1, mat2, beta, alpha),
@@ -86,14 +97,14 @@ def _addbmm(x: Arg, batch1: Arg, batch2: Arg, beta: Arg, alpha: Arg) -> Expr:
     return _added(x, batch1, batch2, beta, alpha, summed=True)
 
 
-@pure.emit("_addmm_activation")
+@pure.emit("_addmm_activation", result=Result(dtype.either_operand, rank.exactly(2)))
 def _activated(
     x: Arg, mat1: Arg, mat2: Arg, beta: Arg, alpha: Arg, use_gelu: Arg
 ) -> Expr:
     return (F.gelu if use_gelu else F.relu)(_added(x, mat1, mat2, beta, alpha))
 
 
-@pure.emit("addr")
+@pure.emit("addr", result=Result(dtype.of_floats, rank.exactly(2)))
 def _addr(x: Arg, vec1: Arg, vec2: Arg, beta: Arg, alpha: Arg) -> Expr:
     factors = {"beta": optional(beta, 1), "alpha": optional(alpha, 1)}
     return ops.scaled_sum(x, _outer(vec1, vec2), **factors)
@@ -132,18 +143,17 @@ def _einsum(equation: Arg, tensors: Arg) -> Any:
     return ops.einsum(equation, tensors)
 
 
-pure.emit("vdot", lambda x, other: ops.vecdot(x, other))
+pure.emit("vdot", lambda x, other: ops.vecdot(x, other), result=_DOT)
 pure.emit(
     "chain_matmul linalg_multi_dot",
     lambda x: ops.matmul_chain(x),
+    result=_CONTRACTED,
     tags=Tag.AUTOCAST_INSIDE,
 )
-pure.helper("linalg_vecdot", "vecdot")
+pure.helper("linalg_vecdot", "vecdot", result=_CONTRACTED)
 pure.helper("cross linalg_cross", "cross", result=BROADCAST_FLOATS)
-pure.helper("inner", tags=Tag.AUTOCAST_INSIDE)
-pure.helper("kron")
-pure.helper(
-    "tensordot", result=Result(dtype.of_floats, rank.unknown), tags=Tag.AUTOCAST_INSIDE
-)
+pure.helper("inner", result=_CONTRACTED, tags=Tag.AUTOCAST_INSIDE)
+pure.helper("kron", result=BROADCAST_FLOATS)
+pure.helper("tensordot", result=_CONTRACTED, tags=Tag.AUTOCAST_INSIDE)
 pure.helper("_grouped_mm", result=Result(dtype.either_operand, rank.at_least(2)))
-pure.helper("_trilinear", ignores="unroll_dim")
+pure.helper("_trilinear", ignores="unroll_dim", result=_CONTRACTED)

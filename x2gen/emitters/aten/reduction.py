@@ -22,7 +22,7 @@ from x2gen.emitters.record import Quantised
 from x2gen.emitters.registry import helper, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
-from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, Result
 from x2gen.ir.dtypes import COMPLEXES, REAL, WIDE
 from x2gen.ir.graph import Layer
 
@@ -35,7 +35,8 @@ def _reduced(of_dtype: dtype.Rule) -> Result:
 
 
 def _truth_dtype(layer: Layer) -> str | None:
-    return "bool" if dtype.same(layer) == "bool" else None
+    own = dtype.same(layer)
+    return own if own in (None, "uint8") else "bool"
 
 
 def _extreme_dtype(layer: Layer) -> str | None:
@@ -44,6 +45,10 @@ def _extreme_dtype(layer: Layer) -> str | None:
 
 
 _EXTREME = _reduced(_extreme_dtype).with_indices()
+_TOTAL = _reduced(dtype.asked_or(dtype.summed))
+_MEAN = _reduced(dtype.asked_or(dtype.same))
+_SPREAD = _reduced(dtype.real)
+_PICKED = _reduced(dtype.same)
 
 
 def axes(dim: Arg) -> Arg:
@@ -80,29 +85,41 @@ def _helper(name: str) -> Callable[..., Any]:
 pure.emit(
     "sum",
     _method("sum", ("bool", "int32", *_UNWIDENED)),
-    result=_reduced(dtype.asked_or(dtype.summed)),
+    result=_TOTAL,
     role="total",
 )
 pure.emit("sum", _helper("reduce_sum"))
-pure.emit(
-    "prod", _method("prod", ("int64",)), result=_reduced(dtype.asked_or(dtype.summed))
-)
+pure.emit("prod", _method("prod", ("int64",)), result=_TOTAL)
 pure.emit("prod", _helper("reduce_prod"))
-pure.emit("nansum", _helper("nansum"))
-pure.emit("nanmean", _helper("nanmean"))
+pure.emit("nansum", _helper("nansum"), result=_TOTAL)
+pure.emit("nanmean", _helper("nanmean"), result=_MEAN)
 pure.emit(
     "logsumexp special_logsumexp",
     _helper("logsumexp"),
     result=_reduced(dtype.floating(dtype.same)),
 )
-pure.emit("count_nonzero", lambda x, dim: x.astype("bool").sum(axis=axes(dim)))
-helper("sum_to_size", aliases=True, effects=MAY_RETURN_INPUT)
-pure.helper("_grad_sum_to_size", "sum_to_size", aliases=True)
+pure.emit(
+    "count_nonzero",
+    lambda x, dim: x.astype("bool").sum(axis=axes(dim)),
+    result=_reduced(dtype.fixed("int64")),
+)
+helper(
+    "sum_to_size",
+    aliases=True,
+    effects=MAY_RETURN_INPUT,
+    result=Result(dtype.of_floats, rank.sized),
+)
+pure.helper(
+    "_grad_sum_to_size",
+    "sum_to_size",
+    aliases=True,
+    result=Result(dtype.of_floats, rank.sized),
+)
 
 
 @pure.emit(
     "mean",
-    result=_reduced(dtype.asked_or(dtype.same)),
+    result=_MEAN,
     quantised=Quantised.AVERAGES,
     role="mean",
 )
@@ -125,8 +142,8 @@ pure.emit("all", _truth("all"), result=_reduced(_truth_dtype))
 pure.helper("all", "reduce_all")
 pure.emit("any", _truth("any"), result=_reduced(_truth_dtype))
 pure.helper("any", "reduce_any")
-pure.emit("_is_all_true", lambda x: x.all())
-pure.emit("_is_any_true", lambda x: x.any())
+pure.emit("_is_all_true", lambda x: x.all(), result=_PICKED)
+pure.emit("_is_any_true", lambda x: x.any(), result=_PICKED)
 
 
 def _extreme(kind: str) -> Callable[..., Expr]:
@@ -156,8 +173,8 @@ def _extreme_and_place(kind: str) -> Callable[..., Any]:
     return build
 
 
-pure.emit("amax", _extreme("max"), result=_reduced(dtype.same))
-pure.emit("amin", _extreme("min"), result=_reduced(dtype.same))
+pure.emit("amax", _extreme("max"), result=_PICKED)
+pure.emit("amin", _extreme("min"), result=_PICKED)
 pure.emit("max.", _extreme("max"), result=_EXTREME)
 pure.emit("min.", _extreme("min"), result=_EXTREME)
 # Paddle's own skip NaN, which only integers are sure not to hold.
@@ -173,7 +190,7 @@ pure.helper("max", "max_along")
 pure.helper("min", "min_along")
 
 
-@pure.emit("aminmax _aminmax")
+@pure.emit("aminmax _aminmax", result=_PICKED.then(_PICKED))
 def _extremes(x: Arg, dim: Arg = None, keepdim: Arg = False) -> tuple[Expr, Expr]:
     return _extreme("min")(x, dim, keepdim), _extreme("max")(x, dim, keepdim)
 
@@ -206,28 +223,33 @@ def _spread(method: str, name: str, with_mean: bool = False) -> Callable[..., An
 pure.emit(
     "var",
     _spread("var", "variance"),
-    result=_reduced(dtype.asked_or(dtype.real)),
+    result=_SPREAD,
     role="variance",
 )
+pure.emit("std", _spread("std", "deviation"), result=_SPREAD)
 pure.emit(
-    "std", _spread("std", "deviation"), result=_reduced(dtype.asked_or(dtype.real))
+    "var_mean", _spread("var", "variance", with_mean=True), result=_SPREAD.then(_MEAN)
 )
-pure.emit("var_mean", _spread("var", "variance", with_mean=True))
-pure.emit("std_mean", _spread("std", "deviation", with_mean=True))
-pure.helper("cov", "covariance")
-pure.helper("corrcoef", "correlation")
-pure.helper("median", "median_along", result=_reduced(dtype.same).with_indices())
+pure.emit(
+    "std_mean", _spread("std", "deviation", with_mean=True), result=_SPREAD.then(_MEAN)
+)
+pure.helper("cov", "covariance", result=Result(dtype.of_floats, rank.unknown))
+pure.helper(
+    "corrcoef", "correlation", result=Result(dtype.floating(dtype.same), rank.unknown)
+)
+pure.helper("median", "median_along", result=_PICKED.with_indices())
 pure.helper("median.")
 pure.emit(
     "nanmedian",
     lambda x, dim, keepdim: ops.median_along(x, dim, keepdim, skip_nan=True),
+    result=_PICKED.with_indices(),
 )
 pure.emit("nanmedian.", lambda x: ops.median(x, skip_nan=True))
-pure.helper("mode", "mode_along", result=_reduced(dtype.same).with_indices())
-pure.helper("quantile")
+pure.helper("mode", "mode_along", result=_PICKED.with_indices())
+pure.helper("quantile", result=REARRANGED)
 
 
-@pure.emit("nanquantile")
+@pure.emit("nanquantile", result=REARRANGED)
 def _nanquantile(x: Arg, q: Arg, dim: Arg, keepdim: Arg, interpolation: Arg) -> Expr:
     return ops.quantile(x, q, dim, keepdim, interpolation, skip_nan=True)
 
@@ -246,9 +268,18 @@ def _cumprod(x: Arg, dim: Arg) -> Any:
     )
 
 
+def _differenced_dtype(layer: Layer) -> str | None:
+    ends = [end for end in layer.args[3:] if end.type.kind != "none"]
+    own = dtype.same(layer)
+    return own if all(end.facts.dtype == own for end in ends) else None
+
+
 pure.helper("cumsum cumprod", result=Result(dtype.asked_or(dtype.summed), rank.kept))
 pure.helper("cummax cummin", result=LIKE_INPUT.with_indices())
-pure.helper("logcumsumexp _logcumsumexp diff")
-pure.helper("trapezoid trapz", "trapezoid")
-pure.helper("cumulative_trapezoid")
-pure.helper("gradient", "numerical_gradient")
+pure.helper("logcumsumexp _logcumsumexp", result=LIKE_INPUT)
+pure.helper("diff", result=Result(_differenced_dtype, rank.kept))
+pure.helper(
+    "trapezoid trapz", "trapezoid", result=Result(dtype.of_floats, rank.unknown)
+)
+pure.helper("cumulative_trapezoid", result=Result(dtype.of_floats, rank.at_least(1)))
+pure.helper("gradient", "numerical_gradient", result=Result(dtype.of_floats, rank.kept))

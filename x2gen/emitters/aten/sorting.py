@@ -10,6 +10,8 @@ from x2gen.emitters.registry import pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir.dtypes import WIDE
+from x2gen.ir.graph import Layer
+from x2gen.ir.types import Facts
 
 
 @pure.emit("sort", result=LIKE_INPUT.with_indices(), quantised=Quantised.MOVES)
@@ -43,12 +45,31 @@ def _kthvalue(x: Arg, k: Arg, dim: Arg, keepdim: Arg) -> tuple[Expr, Expr]:
     return ops.kthvalue(x, k, **flags), ops.kthvalue_indices(x, k, **flags)
 
 
-@pure.emit("isin", ignores="assume_unique")
+def _like_queries(place: int) -> rank.Rule:
+    """The rank of the values that are looked up, which may be one number."""
+
+    def of_rank(layer: Layer) -> Facts:
+        queries = layer.args[place]
+        return queries.facts if queries.type.kind == "tensor" else Facts(rank=0)
+
+    return of_rank
+
+
+def _place_dtype(layer: Layer) -> str | None:
+    is_narrow = layer.attrs.get("out_int32")
+    return None if is_narrow is None else "int32" if is_narrow else "int64"
+
+
+@pure.emit(
+    "isin",
+    ignores="assume_unique",
+    result=Result(dtype.fixed("bool"), _like_queries(0)),
+)
 def _isin(args: list[Arg]) -> Expr:
     return ops.isin(args[0], args[1], invert=optional(args[3], False))
 
 
-@pure.emit("searchsorted")
+@pure.emit("searchsorted", result=Result(_place_dtype, _like_queries(1)))
 def _searchsorted(
     sorted_sequence: Arg, self: Arg, out_int32: Arg, right: Arg, side: Arg, sorter: Arg
 ) -> Expr:
@@ -58,5 +79,6 @@ def _searchsorted(
     )
 
 
-pure.emit("msort", lambda x: _sort(x, 0, False)[0])
-pure.helper("topk bucketize")
+pure.emit("msort", lambda x: _sort(x, 0, False)[0], result=LIKE_INPUT)
+pure.helper("topk")
+pure.helper("bucketize", result=Result(_place_dtype, _like_queries(0)))

@@ -22,7 +22,7 @@ from x2gen.emitters.record import Quantised, Tag
 from x2gen.emitters.registry import declare, emit, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import RESHAPES_IN_RANK
-from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, Operand, const
 from x2gen.ir.types import DTYPE
@@ -80,7 +80,7 @@ pure.emit("prim::nbytes", lambda x: math.prod(x.shape) * x.element_size())
 pure.emit(
     "prim::requires_grad", lambda x: Expr(ast.UnaryOp(ast.Not(), x.stop_gradient.node))
 )
-pure.emit("prim::grad", lambda x: x.grad)
+pure.emit("prim::grad", lambda x: x.grad, result=LIKE_INPUT)
 pure.emit("prim::is_quantized", lambda x: False)
 pure.emit(
     "item ScalarImplicit _local_scalar_dense", lambda x: x.item(), tags=Tag.UNBOXES
@@ -110,7 +110,7 @@ def _number(layer: Layer, x: Arg) -> Expr:
     return name(kind)(x if rank_of(x) == 0 else x.item())
 
 
-@emit("requires_grad_", aliases=True, effects=RESHAPES_IN_RANK)
+@emit("requires_grad_", aliases=True, effects=RESHAPES_IN_RANK, result=LIKE_INPUT)
 def _track(x: Arg, requires_grad: Arg) -> ast.stmt:
     is_known = isinstance(requires_grad, bool)
     return assign(

@@ -53,8 +53,7 @@ def asked_or(rule: Rule) -> Rule:
 
 
 def real(layer: Layer) -> str | None:
-    dtype = same(layer)
-    return None if dtype in dtypes.COMPLEXES else dtype
+    return part(same)(layer)
 
 
 def summed(layer: Layer) -> str | None:
