@@ -36,6 +36,8 @@ def losses(want, got):
     theirs = ours = 0
     for a, b in zip(pytree.tree_leaves(want), pytree.tree_leaves(got)):
         if _differentiable([a]):
+            if a.is_complex():
+                a, b = torch.view_as_real(a.resolve_conj()), paddle.as_real(b.clone())
             mixture = torch.randn(a.shape, dtype=a.dtype)
             theirs, ours = (
                 theirs + (a * mixture).sum(),

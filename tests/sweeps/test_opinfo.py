@@ -2,7 +2,7 @@
 
 Each sample is computed twice: from the model's inputs, of which the converter knows
 nothing, and from buffers, whose dtype and rank let it choose Paddle's own calls. The
-inputs are then given again with gaps in memory.
+inputs are then given again with gaps in memory, and last the gradients are compared.
 """
 
 import contextlib
@@ -12,6 +12,7 @@ import paddle
 import pytest
 import torch
 from support.conversions import assert_same, convert_file, save, to_paddle
+from support.gradients import counterparts, same_backward
 from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils import _pytree as pytree
 
@@ -45,7 +46,8 @@ class Calls(torch.nn.Module):
         self.calls = [
             ((sample.input, *sample.args), sample.kwargs) for sample in samples
         ]
-        given = filter(is_tensor, pytree.tree_leaves(self.calls))
+        given = list(filter(is_tensor, pytree.tree_leaves(self.calls)))
+        self.trained = [index for index, x in enumerate(given) if x.requires_grad]
         self.inputs = tuple(
             x.detach().clone(memory_format=torch.contiguous_format) for x in given
         )
@@ -62,13 +64,14 @@ class Calls(torch.nn.Module):
 
 
 def traced_file(info, dtype):
-    """The file and its inputs, if PyTorch can save the operator and run what it saved."""
-    samples = list(info.sample_inputs("cpu", dtype))
+    """The file and the model, if PyTorch can save the operator and run what it saved."""
+    has_gradient = info.supports_autograd and dtype.is_floating_point
+    samples = list(info.sample_inputs("cpu", dtype, requires_grad=has_gradient))
     picks = torch.randperm(len(samples), generator=torch.Generator().manual_seed(0))
     with contextlib.suppress(RuntimeError, TypeError, AssertionError):
         model = Calls(info.op, [samples[index] for index in picks[:SAMPLES]])
         if results(torch.jit.load(path := save(model, model.inputs)), model.inputs):
-            return path, model.inputs
+            return path, model
     pytest.skip("PyTorch saves no trace of it that gives a tensor")
 
 
@@ -89,9 +92,37 @@ def has_one_answer(info, reference):
     return not (is_open or info.name in NOT_UNIQUE)
 
 
+def accepts(function, *args):
+    """A view may need dense memory, and some operators have no derivative."""
+    try:
+        with torch.jit.optimized_execution(False):
+            function(*args)
+    except RuntimeError:
+        return False
+    return True
+
+
+def differentiate(reference, model):
+    inputs = [
+        x.clone().requires_grad_(n in model.trained) for n, x in enumerate(model.inputs)
+    ]
+    results = reference(*[x.clone() for x in inputs])
+    sum(y.abs().sum() for y in results).backward()
+
+
+def check_gradients(converted, model):
+    if not accepts(differentiate, torch.jit.load(converted.path), model):
+        return
+    keys = {f"known{index}" for index in model.trained}
+    for key, theirs, ours, _ in counterparts(converted, converted.reference):
+        if key in keys:
+            theirs.requires_grad, ours.stop_gradient = True, False
+    same_backward(converted, *model.inputs, to_inputs=model.trained)
+
+
 def check(info, dtype):
-    path, inputs = traced_file(info, dtype)
-    converted = convert_file(path)
+    path, model = traced_file(info, dtype)
+    converted, inputs = convert_file(path), model.inputs
     if not has_one_answer(info, converted.reference):
         got = converted.model(*to_paddle(inputs))
         want = results(converted.reference, inputs)
@@ -100,11 +131,10 @@ def check(info, dtype):
         )
         return
     converted.check(inputs, tolerance=TOLERANCE)
-    try:
-        torch.jit.load(path)(*map(with_gaps, inputs))
-    except RuntimeError:  # a view may need dense memory
-        return
-    converted.check(tuple(map(with_gaps, inputs)), tolerance=TOLERANCE)
+    if accepts(torch.jit.load(path), *map(with_gaps, inputs)):
+        converted.check(tuple(map(with_gaps, inputs)), tolerance=TOLERANCE)
+    if model.trained:
+        check_gradients(converted, model)
 
 
 def expected_failures(name):
