@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch.utils._pytree import tree_leaves
 
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_named
-
-if TYPE_CHECKING:
-    from x2gen.parser.exported.nodes import Reader
+from x2gen.parser.exported.builder import Builder
 
 _CASTABLE = (torch.float16, torch.bfloat16, torch.float32)
 
 
-def cast_arguments(reader: Reader, node: Any, args: Any) -> Any:
+def cast_arguments(builder: Builder, node: Any, args: Any) -> Any:
     """Autocast gives an operator's tensors the one dtype that its result then has."""
     dtype = _dtype(tree_leaves(node.meta.get("val"))[0])
-    if dtype not in _CASTABLE or not _is_autocast(node, dtype, reader.autocast):
+    if dtype not in _CASTABLE or not _is_autocast(node, dtype, builder.autocast):
         return args
 
     def cast(given: Any, arg: Any) -> Any:
@@ -27,7 +25,7 @@ def cast_arguments(reader: Reader, node: Any, args: Any) -> Any:
             return list(map(cast, given, arg))
         own = _dtype(given.meta["val"]) if isinstance(given, torch.fx.Node) else None
         differs = own in _CASTABLE and own != dtype
-        return reader.aten("to.dtype", arg, dtype) if differs else arg
+        return builder.aten("to.dtype", arg, dtype) if differs else arg
 
     return cast(node.args, args)
 

@@ -44,6 +44,7 @@ class Builder:
         self.layers: list[Layer] = []
         self.stack: Stack = ()
         self.source = NOWHERE
+        self.autocast: Any = None  # the dtype, where autocast is on
         self.stacks: dict[Layer, Stack] = {}
         self.names: dict[Operand, list[str]] = {}  # in each call of its stack
         self.shapes: dict[Operand, Shape] = {}

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 
@@ -21,10 +22,8 @@ from x2gen.ir.graph import (
     prim,
 )
 from x2gen.ir.schema import made_schema
-from x2gen.parser.exported.modules import common_stack
-
-if TYPE_CHECKING:
-    from x2gen.parser.exported.nodes import Reader
+from x2gen.parser.exported.builder import Builder
+from x2gen.parser.exported.modules import Stack, common_stack
 
 _IF, _LOOP = made_schema(IF, plain=True), made_schema(LOOP, plain=True)
 # It keeps a `with` block in one piece until the graph has been cut into methods.
@@ -32,13 +31,24 @@ _WITH = made_schema("x2gen::with", plain=True)
 _TENSORS = types.list_of(types.TENSOR)
 
 
-def _run(reader: Reader, graph: Any, *args: Any) -> list[Operand]:
+class GraphReader(Builder, ABC):
+    """A builder that can read the graphs which these operators take."""
+
+    writes: bool  # whether anything in the file writes to a tensor
+    outer: Stack = ()  # of the node that holds the graph being read
+
+    @abstractmethod
+    def graph(self, module: Any, args: Sequence[Any], outer: Stack) -> Any:
+        """Returns the graph's results."""
+
+
+def _run(reader: GraphReader, graph: Any, *args: Any) -> list[Operand]:
     results = reader.graph(graph, args, reader.stack)
     listed = results if isinstance(results, list | tuple) else [results]
     return [reader.operand(result) for result in listed]
 
 
-def _truth(reader: Reader, condition: Any) -> Operand:
+def _truth(reader: GraphReader, condition: Any) -> Operand:
     condition = reader.operand(condition)
     if condition.type != types.TENSOR:
         return condition
@@ -50,7 +60,12 @@ def _like(operands: list[Operand]) -> list[Value]:
 
 
 def _cond(
-    reader: Reader, example: Any, condition: Any, then: Any, otherwise: Any, args: Any
+    reader: GraphReader,
+    example: Any,
+    condition: Any,
+    then: Any,
+    otherwise: Any,
+    args: Any,
 ) -> list[Value]:
     test, blocks = _truth(reader, condition), [Block(), Block()]
     for block, graph in zip(blocks, (then, otherwise)):
@@ -60,7 +75,7 @@ def _cond(
 
 
 def _while_loop(
-    reader: Reader, example: Any, test: Any, step: Any, initial: Any, others: Any
+    reader: GraphReader, example: Any, test: Any, step: Any, initial: Any, others: Any
 ) -> list[Value]:
     starts = [reader.operand(start) for start in initial]
     if reader.writes:  # a loop that never runs still gives copies
@@ -79,7 +94,12 @@ def _while_loop(
 
 
 def _scan(
-    reader: Reader, example: Any, step: Any, initial: Any, sequences: Any, others: Any
+    reader: GraphReader,
+    example: Any,
+    step: Any,
+    initial: Any,
+    sequences: Any,
+    others: Any,
 ) -> list[Operand]:
     """The step gives the carried values, and then the items to stack."""
     starts = [reader.operand(start) for start in initial]
@@ -105,13 +125,13 @@ def _scan(
 
 
 def _map(
-    reader: Reader, example: Any, step: Any, sequences: Any, others: Any
+    reader: GraphReader, example: Any, step: Any, sequences: Any, others: Any
 ) -> list[Operand]:
     return _scan(reader, example, step, [], sequences, others)
 
 
 def _grad_mode(
-    reader: Reader, example: Any, enabled: bool, graph: Any, *args: Any
+    reader: GraphReader, example: Any, enabled: bool, graph: Any, *args: Any
 ) -> list[Value]:
     own, outer = reader.stack, reader.outer
     with reader.inside(Block()) as block:
@@ -128,7 +148,7 @@ def _grad_mode(
 
 
 def _autocast(
-    reader: Reader,
+    reader: GraphReader,
     example: Any,
     device: str,
     dtype: Any,

@@ -20,8 +20,8 @@ from x2gen.ir.graph import IF, Block, Layer, Member, Operand, Value, const, prod
 from x2gen.ir.schema import made_schema
 from x2gen.parser.exported import examples
 from x2gen.parser.exported.autocast import cast_arguments
-from x2gen.parser.exported.builder import Builder, Unreadable, aten_schema
-from x2gen.parser.exported.control import CONTROL
+from x2gen.parser.exported.builder import Unreadable, aten_schema
+from x2gen.parser.exported.control import CONTROL, GraphReader
 from x2gen.parser.exported.modules import Stack, Tree, common_stack, graphs, source_of
 from x2gen.parser.exported.variables import assigned_names
 from x2gen.parser.limits import Limits
@@ -56,7 +56,7 @@ _IDLE = (
 )
 
 
-class Reader(Builder):
+class Reader(GraphReader):
     """A node's result is an operand, a stored tensor, a subgraph, or a list of them."""
 
     def __init__(self, exported: Any, tree: Tree) -> None:
@@ -68,11 +68,8 @@ class Reader(Builder):
         self.writes = any("MUTATION" in spec.kind.name for spec in outputs) or any(
             map(_writes, nodes)
         )
-        self.autocast: Any = None  # the dtype, where autocast is on
-        self.outer: Stack = ()  # of the node that holds the graph being read
 
     def graph(self, module: Any, args: Sequence[Any], outer: Stack) -> Any:
-        """Returns the graph's results."""
         nodes = list(module.graph.nodes)
         results = dict(zip((n for n in nodes if n.op == "placeholder"), args))
         names = assigned_names(nodes)
