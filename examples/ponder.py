@@ -24,4 +24,6 @@ class Ponder(nn.Module):
         return state
 
 
+if not hasattr(torch.jit, "script"):
+    raise SystemExit("This torch cannot script: convert examples/ponder.pt instead.")
 torch.jit.script(Ponder().eval()).save("ponder.pt")

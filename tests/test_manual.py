@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import shutil
 from pathlib import Path
 
 from support.command_line import x2gen
@@ -14,14 +15,22 @@ README = (ROOT / "README.md").read_text(encoding="utf-8")
 def test_the_readme_converts_and_runs_its_example(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    script, command = re.search(r"python (examples/\S+) && x2gen (.*)", README).groups()
+    shutil.copytree(ROOT / "examples", "examples")
+    command = re.search(r"(?m)^x2gen (convert .*)", README)[1]
     use, before, after = re.findall(r"(?s)```python\n(.*?)```", README)
-    runpy.run_path(str(ROOT / script), run_name="__main__")
     assert "Verified" in x2gen(*shlex.split(command)).stdout
-    assert before in (ROOT / script).read_text()
+    assert before in Path("examples/ponder.py").read_text()
     assert after in Path("ponder/model.py").read_text()
     exec(use, {})
     assert "[2, 16]" in capsys.readouterr().out
+
+
+def test_the_examples_file_is_what_its_script_saves(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(ROOT / "examples" / "ponder.py"), run_name="__main__")
+    x2gen("convert", "ponder.pt", "-o", "fresh", "--no-verify")
+    x2gen("convert", ROOT / "examples" / "ponder.pt", "-o", "stored", "--no-verify")
+    assert Path("fresh/model.py").read_text() == Path("stored/model.py").read_text()
 
 
 def anchors(page):

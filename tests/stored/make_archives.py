@@ -79,7 +79,7 @@ def main():
     np.savez("results.npz", x=x.numpy(), **results)
 
     os.chdir(ROOT / "examples")
-    runpy.run_path(str(ROOT / "examples" / "ponder.py"))
+    runpy.run_path(str(ROOT / "examples" / "ponder.py"), run_name="__main__")
     for path in [*FOLDER.glob("*.pt"), *FOLDER.glob("*.pt[l2]"), "ponder.pt"]:
         hide_folders(path)
 
