@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 import torch
+from support import torch_export
 from support.command_line import change_weight, converted, divergence, edit, x2gen
 from support.conversions import from_text, save
 from torch import nn
@@ -183,3 +184,24 @@ def test_drift_is_told_from_a_jump():
     assert found["kind"] == "drift"
     edit(package / "model.py", "1.0010002", "1.1")
     assert divergence(path, package)["kind"] == "jump"
+
+
+class Filled(nn.Module):
+    def forward(self, x):
+        y = torch.empty(3, 999)
+        y[0] = x.sum()
+        y[1:, :900] = x.exp().sum()
+        return y, y[:, :900] * 0.25
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_uninitialised_memory_is_no_divergence(exported):
+    if exported:
+        path = torch_export.save(torch_export.export(Filled(), (torch.ones(2),)))
+    else:
+        path = save(Filled())
+    assert converted(path)["ok"]
+    model = path.with_name("package") / "model.py"
+    line = edit(model, "0.25", "0.5")
+    found = divergence(path, model.parent)
+    assert (found["line"], found["input_error"] < 1e-5) == (line, True)

@@ -1,5 +1,6 @@
 """Inputs are found from the file alone."""
 
+import re
 from typing import Dict, List, NamedTuple, Optional, Tuple
 
 import numpy as np
@@ -174,6 +175,30 @@ def test_when_nothing_runs_the_flag_to_complete_is_printed():
     assert "--input grid=SHAPE:DTYPE" in report["reason"]
     x2gen("verify", path, path.with_name("package"), status=1)
     x2gen("verify", path, path.with_name("package"), "--input", "grid=1001")
+
+
+class Potential(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.kinds, self.field = nn.Embedding(3, 4), "lengths"
+
+    def with_vectors(self, data: Dict[str, Tensor]):
+        if "vectors" in data:
+            return data["vectors"]
+        pos, edges = data["pos"].reshape(7, 11, 13), data["edges"]
+        data["vectors"] = pos.index_select(0, edges[0]) - pos[edges[1]]
+        return data["vectors"]
+
+    def forward(self, data: Dict[str, Tensor]):
+        data[self.field] = self.with_vectors(data).abs().sum()
+        data["kinds"] = self.kinds(data["kinds"])
+        return data["kinds"].sum() + data[self.field] + data["vectors"].sum()
+
+
+def test_the_hint_for_a_dict_has_only_the_keys_that_are_read_first():
+    flags = re.findall(r"--input (\S+)=(\S+)", converted(save(Potential()))["reason"])
+    flags = {name: spec.rstrip(",").partition(":")[2] for name, spec in flags}
+    assert flags == {"data.pos": "DTYPE", "data.edges": "int64", "data.kinds": "int64"}
 
 
 def test_inputs_that_pytorch_rejects():

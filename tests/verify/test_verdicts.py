@@ -1,14 +1,17 @@
+import importlib
 import json
 import subprocess
 import sys
 
 import pytest
 import torch
+from support import torch_export
 from support.command_line import as_json, converted, edit, in_this_process, x2gen
 from support.conversions import from_text, save
 from torch import nn
 
 import x2gen as api
+from x2gen.commands import converting
 from x2gen.harness import wire
 from x2gen.harness.values import Array, named_tuple
 
@@ -109,6 +112,96 @@ def test_what_counts_as_a_mismatch(new, cause):
     edit(package / "model.py", DOUBLED, new)
     report = as_json("verify", path, package, status=1)
     assert report["verdict"] == "mismatched" and cause in report["reason"]
+
+
+def test_a_raise_outweighs_a_difference_that_rounding_explains():
+    code = "def f(x):\n  for _ in range(60):\n    x = (x * 3.0).sin()\n  return x"
+    path, package = package_of(from_text(code))
+    edit(package / "model.py", "3.0", "(3.0000003 if len(x) == 2 else 1 / 0)")
+    report = as_json("verify", path, package, status=1)
+    assert report["verdict"] == "mismatched"
+    assert "in call 2, the package raises ZeroDivisionError" in report["reason"]
+
+
+def test_a_complex_model_that_raises_is_a_mismatch_with_its_line():
+    code = "def f(x):\n  z = torch.complex(x, x.exp())\n  return (z * z).abs().sin()"
+    path, package = package_of(from_text(code))
+    line = edit(package / "model.py", "paddle.sin(", "paddle.sine(")
+    report = as_json("verify", path, package, status=1)
+    assert (report["verdict"], report["divergence"]["line"]) == ("mismatched", line)
+    assert not any("failed" in note for note in report["notes"])
+
+
+@pytest.mark.parametrize("planted", ["x + y", "x * 3.0"])
+@pytest.mark.parametrize(
+    "broken",
+    [
+        "session.Session.align",
+        "session.Session.with_precisions",
+        "divergence.Alignment.culprit",
+        "flow.allowances",
+        "flow.render_page",
+    ],
+)
+def test_a_failure_in_explaining_leaves_the_verdict(monkeypatch, planted, broken):
+    def write(path, folder, *args):
+        program = own(path, folder, *args)
+        edit(folder / "model.py", DOUBLED, planted)
+        return program
+
+    own, path = converting.write, save(from_text(DOUBLE))
+    monkeypatch.setattr(converting, "write", write)
+    owner, name = broken.rsplit(".", 1)
+    module, _, inner = owner.partition(".")
+    module = importlib.import_module(f"x2gen.verify.{module}")
+    monkeypatch.setattr(getattr(module, inner, module), name, lambda *args: 1 / 0)
+    report = converted(path, "--report", path.with_name("page.html"), status=1)
+    assert report["verdict"] == "mismatched"
+    assert any("failed (ZeroDivisionError" in note for note in report["notes"])
+
+
+class Autocast(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.body = nn.Sequential(nn.Linear(64, 64), nn.GELU(), nn.Linear(64, 64))
+
+    def forward(self, x):
+        with torch.autocast("cpu", dtype=torch.bfloat16):
+            y = self.body(x)
+        return y.float() * 2.5, x * 1.5
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_tolerance_follows_the_dtype_that_each_result_was_computed_in(exported):
+    example = (torch.randn(8, 64),)
+    if exported:
+        path = torch_export.save(torch_export.export(Autocast(), example))
+    else:
+        path = save(Autocast(), example)
+    package = path.with_name("package")
+    assert converted(path)["ok"]
+    edit(package / "model.py", "2.5", "2.51")
+    assert as_json("verify", path, package)["settings"]["precision"] == "bfloat16"
+    edit(package / "model.py", "1.5", "1.51")
+    assert "the result[1]" in as_json("verify", path, package, status=1)["reason"]
+
+
+def test_what_the_model_prints_is_dropped(capfd):
+    path, package = package_of(from_text("def f(x):\n  print('chatter')\n  return x"))
+    assert "chatter" not in x2gen("verify", path, package).output
+    with in_this_process():
+        assert api.verify(path, package).ok
+    assert "chatter" not in "".join(capfd.readouterr())
+
+
+def test_paddle_runs_with_tf32_off(monkeypatch):
+    monkeypatch.setenv("NVIDIA_TF32_OVERRIDE", "1")
+    path, package = package_of(from_text(DOUBLE))
+    names = "NVIDIA_TF32_OVERRIDE", "XPU_PADDLE_FC_FLOAT", "XPU_PADDLE_CONV_FLOAT"
+    telling = f"raise ValueError(*map(__import__('os').getenv, {names}))"
+    edit(package / "model.py", f"return {DOUBLED}", telling)
+    report = as_json("verify", path, package, status=1, real_worker=True)
+    assert "('0', '1', '1')" in report["reason"]
 
 
 def test_tolerances():

@@ -24,14 +24,14 @@ _SMALLEST_SCALE = 1e-30
 
 @dataclass(frozen=True)
 class Tolerance:
-    precision: str = "float32"  # the coarsest floating type in the model
+    precision: str = "float32"  # no value is held to a finer one
     rtol: float | None = None
     atol: float | None = None
     is_widened: bool = False  # float32 stands in for half precision
 
-    def allowed(self, want: np.ndarray, dtype: str) -> np.ndarray:
-        rtol, share = TOLERANCES.get(dtype, (0, 0))
-        rtol, share = max((rtol, share), TOLERANCES[self.precision])
+    def allowed(self, want: np.ndarray, *computed_in: str) -> np.ndarray:
+        names = {self.precision, *computed_in} & TOLERANCES.keys()
+        rtol, share = max(TOLERANCES[name] for name in names)
         atol = share * max(_scale(want), 1e-3) if self.atol is None else self.atol
         return atol + (rtol if self.rtol is None else self.rtol) * np.abs(want)
 
@@ -60,7 +60,7 @@ def compare(got: Any, want: Any, tolerance: Tolerance, at: str) -> Iterator[Find
         for key in want if isinstance(want, dict) else range(len(want)):
             yield from compare(got[key], want[key], tolerance, f"{at}[{key!r}]")
     elif isinstance(want, float | complex):
-        yield _compare_values(np.array(got), np.array(want), "float64", tolerance, at)
+        yield _compare_values(np.array(got), Array.of(want), tolerance, at)
     else:
         yield Finding(compared=1) if got == want else _unlike(at, repr(got), repr(want))
 
@@ -96,16 +96,17 @@ def _compare_arrays(got: Array, want: Array, tolerance: Tolerance, at: str) -> F
     if (got.dtype, got.data.shape) != (dtype, want.data.shape):
         is_of_type = (got.dtype, got.data.ndim) != (dtype, want.data.ndim)
         return _unlike(at, got, want, is_of_type)
-    return _compare_values(got.data, want.data, want.dtype, tolerance, at)
+    return _compare_values(got.data, want, tolerance, at)
 
 
 def _compare_values(
-    got: np.ndarray, want: np.ndarray, dtype: str, tolerance: Tolerance, at: str
+    got: np.ndarray, expected: Array, tolerance: Tolerance, at: str
 ) -> Finding:
+    want = expected.data
     errors = _errors(got, want)
     if want.dtype.kind in "fc":
         finite = np.where(np.isfinite(want), _widest(want), 0)
-        wrong = errors > tolerance.allowed(finite, dtype)
+        wrong = errors > tolerance.allowed(finite, expected.dtype, expected.precision)
     else:
         wrong = got != want
     absolute, problem = float(errors.max(initial=0)), ""

@@ -19,6 +19,7 @@ class Array:
 
     data: np.ndarray
     dtype: str
+    precision: str = "float32"  # the coarsest floating type that went into it
 
     @classmethod
     def of(cls, data: Any) -> Array:

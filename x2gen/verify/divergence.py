@@ -69,19 +69,19 @@ class Alignment:
                 self.values.append(TorchValue(path, source, shape, values))
 
     def pair(self) -> None:
-        groups: dict[tuple[int, ...], list[int]] = defaultdict(list)
+        groups: dict[Any, list[int]] = defaultdict(list)  # a complex sketch is longer
         for index, value in enumerate(self.values):
             if value.sketch is not None:
-                groups[value.shape].append(index)
+                groups[value.shape, value.sketch.size].append(index)
         tables = {
-            shape: np.stack([_coarse(self.values[index].sketch) for index in group])
-            for shape, group in groups.items()
+            form: np.stack([_coarse(self.values[index].sketch) for index in group])
+            for form, group in groups.items()
         }
         for step in self.steps:
-            if step.shape in tables:
-                distances = np.abs(tables[step.shape] - _coarse(step.sketch)).sum(1)
+            if (form := (step.shape, step.sketch.size)) in tables:
+                distances = np.abs(tables[form] - _coarse(step.sketch)).sum(1)
                 rows = np.argsort(distances, kind="stable")[:_CLOSEST]
-                near = [groups[step.shape][row] for row in rows]
+                near = [groups[form][row] for row in rows]
                 step.error, step.partner = min((self.error(step, n), n) for n in near)
         while self.is_full and self.steps and self.steps[-1].error > _UNRELATED:
             self.steps.pop()  # their counterparts were not kept

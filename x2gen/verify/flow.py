@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -52,8 +56,9 @@ def verify_file(
     progress: Callable[[str], None] = lambda stage: None,
 ) -> Report:
     progress("finding inputs")
-    session = Session(path, package, checks)
-    verification = _Verification(session, progress)
+    with _silenced():
+        session = Session(path, package, checks)
+        verification = _Verification(session, progress)
     report = verification.report
     edited = edited_files(package, session.manifest)
     is_another = session.manifest.get("source_sha256") != file_hash(path)
@@ -69,9 +74,21 @@ def verify_file(
     report.record(package)
     if checks.page:
         progress("writing the report")
-        page = render_page(path, report, session, verification.aligned())
-        report.notes += (f"{kept}." for kept in write_page(checks.page, page))
+        page = ""
+        with _silenced(), verification.aside("writing the report"):
+            page = render_page(path, report, session, verification.aligned())
+        if page:
+            report.notes += (f"{kept}." for kept in write_page(checks.page, page))
     return report
+
+
+@contextmanager
+def _silenced() -> Iterator[None]:
+    """The model runs many times, and what it prints or warns of is no result."""
+    with open(os.devnull, "w", errors="ignore") as nowhere, redirect_stdout(nowhere):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            yield
 
 
 class _Verification:
@@ -86,18 +103,35 @@ class _Verification:
             progress("running Paddle")
             self.run_paddle()
 
+    @contextmanager
+    def aside(self, work: str) -> Iterator[None]:
+        """For work that explains or excuses a difference. If it fails, that stands."""
+        try:
+            yield
+        except Exception as error:
+            if os.environ.get("X2GEN_DEBUG"):
+                traceback.print_exception(error)
+            cause = str(error).strip().partition("\n")[0]
+            self.report.notes.append(
+                f"{work} failed ({type(error).__name__}: {cause})."
+            )
+
     def run_paddle(self) -> None:
         session, report = self.session, self.report
         ended = session.replay(self.outcomes)
-        first = calls = self.findings(ended)
-        note = ""
-        others = allowances(session, self.outcomes)
-        while any(f.problem for f in chain(*calls)):
-            if not (found := next(others, None)):
-                break
-            self.outcomes, note = found
-            ended = session.replay(self.outcomes)
-            calls = self.findings(ended)
+        first, note = self.findings(ended), ""
+        if ended.said(Started) and (ended.failure or _differ(first)):
+            with self.aside("finding what the results were computed in"):
+                self.outcomes = session.with_precisions(self.outcomes)
+        calls = self.findings(ended)
+        with self.aside("allowing for quantisation"):
+            others = allowances(session, self.outcomes)
+            while (
+                _differ(calls) and not ended.failure and (found := next(others, None))
+            ):
+                ended = session.replay(found[0])
+                self.outcomes, note = found
+                calls = self.findings(ended)
         self.judge(ended, calls)
         if report.ok and note:
             self.measure(first)
@@ -156,18 +190,21 @@ class _Verification:
             "torch": str(torch.__version__),
             "paddle": ended.said(Started)[0].version,
             "device": session.checks.device,
-            "precision": session.tolerance.precision,
+            "precision": (
+                "int8" if session.tolerance.precision == "int8" else session.precision
+            ),
             "rtol": session.tolerance.rtol,
             "atol": session.tolerance.atol,
         }
         self.is_recordable = not ended.death
         self.measure(calls)
-        for index, call in enumerate(calls):
-            for finding in call:
-                if finding.problem and (finding.is_of_type or not report.random):
-                    return self.differs(index, finding)
         if len(calls) < len(self.outcomes):
             return self.fails(len(calls), ended)
+        wrong = [(n, f) for n, call in enumerate(calls) for f in call if f.problem]
+        # Neither rounding nor chance explains a wrong type, so that comes first.
+        for index, finding in sorted(wrong, key=lambda pair: not pair[1].is_of_type):
+            if finding.is_of_type or not report.random:
+                return self.differs(index, finding)
         self.agrees(list(chain(*calls)))
 
     def check_weights(self, edited: list[str]) -> None:
@@ -209,7 +246,9 @@ class _Verification:
         report.verdict = MISMATCHED
         report.reason = f"{self.in_call(index)}{finding.problem}"
         error = report.relative_error or 0.0
-        spread = 0.0 if finding.is_of_type else self.sensitivity()
+        spread = 0.0
+        with self.aside("measuring the effect of rounding"):
+            spread = 0.0 if finding.is_of_type else self.sensitivity()
         if spread * _SENSITIVITY >= error > 0:
             cause = f"rounding alone moves PyTorch's own result by {spread:.1g}"
             if error <= _STILL_CLOSE:
@@ -265,8 +304,14 @@ class _Verification:
         return self.alignment
 
     def first_divergence(self, index: int) -> Divergence | None:
-        alignment = self.aligned(index)
-        return alignment.culprit() if alignment else None
+        with self.aside("the search for the first divergence"):
+            alignment = self.aligned(index)
+            return alignment.culprit() if alignment else None
+        return None
+
+
+def _differ(calls: list[list[Finding]]) -> bool:
+    return any(finding.problem for finding in chain(*calls))
 
 
 def _compared(got: Returned, want: Outcome, tolerance: Tolerance) -> list[Finding]:

@@ -12,6 +12,9 @@ import numpy as np
 from x2gen.harness.values import mapped
 from x2gen.harness.wire import Job, Message
 
+# Both sides fill uninitialised memory with it. No model would, so it hides no fault.
+FILLER = 7
+
 
 @dataclass
 class Call:
@@ -39,6 +42,12 @@ class Rounded:
 @dataclass
 class Replay(Job):
     task = "x2gen.verify.worker.replay"
+    # NVIDIA's and XPU's kernels would round float32 to TF32, with 10 bits for 23.
+    environment = {
+        "NVIDIA_TF32_OVERRIDE": "0",
+        "XPU_PADDLE_FC_FLOAT": "1",
+        "XPU_PADDLE_CONV_FLOAT": "1",
+    }
     device: str
     calls: list[Call]
     ties: Rounded | None

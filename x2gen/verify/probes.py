@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import enum
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +34,7 @@ class Kind(enum.Enum):
     LOOP = enum.auto()
     STATE = enum.auto()  # an attribute was set
     RANDOM = enum.auto()  # an operator may have drawn numbers
+    UNINITIALISED = enum.auto()  # the value's memory is as it was found
     UNROUNDED = enum.auto()  # the value is about to be quantised dynamically
     # Only where values are watched:
     CALL = enum.auto()  # the value is the identity of the receiver
@@ -56,9 +57,10 @@ class Site:
 
 
 class Probes:
-    def __init__(self, unit: Any, random: Collection[str], watch_values: bool) -> None:
+    def __init__(self, unit: Any, kinds: dict[str, Kind], watch_values: bool) -> None:
+        """`kinds` has the operators that get a site."""
         self.sites: list[Site] = []
-        self.random, self.watch_values = random, watch_values
+        self.kinds, self.watch_values = kinds, watch_values
         for function in unit.get_functions():
             self.graph = function.graph
             site = Site(Kind.FUNCTION, unmangled(function.qualified_name))
@@ -99,10 +101,10 @@ class Probes:
         elif kernel == "prim::SetAttr":
             if not outer.function.endswith((".__init__", ".__enter__")):
                 self.plant(site(Kind.STATE), node)
-        elif kernel in ("quantized::linear_dynamic", "quantized::linear_relu_dynamic"):
-            self.plant(site(Kind.UNROUNDED), node, node.inputsAt(0))
-        elif kernel in self.random:
-            self.plant(site(Kind.RANDOM), following)
+        elif (kind := self.kinds.get(kernel)) is Kind.UNROUNDED:
+            self.plant(site(kind), node, node.inputsAt(0))
+        elif kind:
+            self.plant(site(kind), following, next(node.outputs(), None))
         if not self.watch_values:
             return
         is_call = kernel in ("prim::CallMethod", "prim::CallFunction")

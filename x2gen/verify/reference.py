@@ -6,7 +6,7 @@ import re
 import time
 import zipfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -17,11 +17,13 @@ import torch
 from x2gen.harness.spec import TensorSpec
 from x2gen.harness.values import Array, mapped
 from x2gen.ir import dtypes
+from x2gen.ir.graph import Layer
 from x2gen.ir.program import Program
 from x2gen.ir.source import Source
 from x2gen.parser.archive import Archive, open_archive
 from x2gen.verify.input_files import traced_inputs
-from x2gen.verify.messages import Call
+from x2gen.verify.messages import FILLER, Call
+from x2gen.verify.precision import Precisions
 from x2gen.verify.probes import Kind, Probes, Site, module_paths
 
 # Takes each tensor or list of them that is computed: module path, source, value.
@@ -64,6 +66,7 @@ class Reference:
         self.path, self.program = path, program
         self.sites: list[Site] = []
         self.engine: str | None = None  # for quantised operators, from the next reload
+        self.precisions: Precisions | None = None  # if they are to be followed
         self.reload()
 
     def reload(self, watcher: Watcher | None = None) -> None:
@@ -91,14 +94,16 @@ class Reference:
         try:
             with torch.no_grad(), _seeded(), _on_engine(self.engine):
                 before = torch.get_rng_state()
-                outcome.result = as_arrays(self.invoke(copy, outcome))
+                with self.precisions or nullcontext():
+                    result = self.invoke(copy, outcome)
+                outcome.result = as_arrays(result, self.precisions)
                 if not outcome.random and not before.equal(torch.get_rng_state()):
                     outcome.random.add("an operator")
         except Exception as error:  # the model's own code raises what it likes
             if outcome.sets_state:
                 self.reload()
             raise Rejected(_cause(error)) from error
-        outcome.args_after = as_arrays(copy.args | copy.keywords)
+        outcome.args_after = as_arrays(copy.args | copy.keywords, self.precisions)
         outcome.seconds = time.monotonic() - start
         return outcome
 
@@ -125,10 +130,10 @@ class ScriptReference(Reference):
         with _on_engine(self.engine):
             archive = open_archive(self.path)
         layers = (layer for f in self.program.functions() for layer in f.body.walk())
-        random = {layer.kernel for layer in layers if layer.schema.random}
+        kinds = {x.kernel: kind for x in layers if (kind := _kind_of(x))}
         self.watcher = watcher
         self.paths = module_paths(archive.module) if watcher else {}
-        self.probes = Probes(archive.unit, random, bool(watcher))
+        self.probes = Probes(archive.unit, kinds, bool(watcher))
         self.sites = self.probes.sites
         self.module = torch.jit._recursive.wrap_cpp_module(archive.module)
 
@@ -156,6 +161,18 @@ class ScriptReference(Reference):
         return next((function.code for function in named), "")
 
 
+def _kind_of(layer: Layer) -> Kind | None:
+    if layer.kernel in ("quantized::linear_dynamic", "quantized::linear_relu_dynamic"):
+        return Kind.UNROUNDED
+    if _is_uninitialised(layer.kernel):
+        return Kind.UNINITIALISED
+    return Kind.RANDOM if layer.schema.random else None
+
+
+def _is_uninitialised(kernel: str) -> bool:
+    return bool(re.fullmatch(r"aten::(new_)?empty(_\w+)?", kernel))
+
+
 class _Listener:
     def __init__(
         self, outcome: Outcome, paths: dict[int, str], watcher: Watcher | None
@@ -181,6 +198,8 @@ class _Listener:
             self.calls.pop()
         elif site.kind is Kind.UNROUNDED:
             self.outcome.unrounded.append(as_arrays(value).data)
+        elif site.kind is Kind.UNINITIALISED:
+            value.detach().fill_(FILLER)
         elif site.kind is Kind.STATE:
             self.outcome.sets_state = True
         elif site.kind is Kind.RANDOM:
@@ -200,6 +219,9 @@ class ExportedReference(Reference):
 
         self.exported = load_exported(self.path)
         self.module, self.watcher = self.exported.module(), watcher
+        for part in self.module.modules():
+            if isinstance(part, torch.fx.GraphModule):
+                _fill_uninitialised(part)
 
     def examples(self, method: str) -> list[Any]:
         from x2gen.parser.exported.structures import as_plain
@@ -231,7 +253,19 @@ class ExportedReference(Reference):
         return as_plain(gives, leaves_of(gives, result))
 
     def script_code(self, path: str) -> str:
-        return "" if path else self.module.code.strip()
+        return "" if path else self.exported.module().code.strip()
+
+
+def _fill_uninitialised(module: Any) -> None:
+    def filling(make: Any) -> Any:
+        return lambda *args, **options: make(*args, **options).fill_(FILLER)
+
+    for node in module.graph.nodes:
+        if (schema := getattr(node.target, "_schema", None)) and _is_uninitialised(
+            schema.name
+        ):
+            node.target = filling(node.target)
+    module.recompile()
 
 
 class _Watching(torch.fx.Interpreter):
@@ -249,13 +283,16 @@ class _Watching(torch.fx.Interpreter):
         return value
 
 
-def as_arrays(value: Any) -> Any:
+def as_arrays(value: Any, precisions: Precisions | None = None) -> Any:
     def leaf(item: Any) -> Any:
         if not isinstance(item, torch.Tensor):
             return str(item) if isinstance(item, torch.device) else item
+        precision = precisions.of(item) if precisions else "float32"
         item = item.dequantize() if item.is_quantized else item.to_dense()
         data = item.float() if item.dtype == torch.bfloat16 else item
-        return Array(data.numpy(force=True).copy(), dtypes.name_of(item.dtype))
+        return Array(
+            data.numpy(force=True).copy(), dtypes.name_of(item.dtype), precision
+        )
 
     return mapped(value, leaf)
 

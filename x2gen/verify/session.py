@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +19,12 @@ from x2gen.ir.weights import Weight
 from x2gen.parser.reading import read
 from x2gen.verify.arguments import Clues
 from x2gen.verify.checks import Checks
-from x2gen.verify.demands import find_demands
+from x2gen.verify.dict_writes import find_demands
 from x2gen.verify.divergence import Alignment
 from x2gen.verify.given import given_arguments
 from x2gen.verify.messages import Recording, Replay, Rounded
-from x2gen.verify.reference import Outcome, as_arrays, open_reference
+from x2gen.verify.precision import Precisions, coarsest
+from x2gen.verify.reference import Outcome, Rejected, as_arrays, open_reference
 from x2gen.writer.manifest import read_manifest
 
 # Paddle gets this long to start, and then this many times what PyTorch took.
@@ -39,14 +41,10 @@ class Session:
         floats = [w for w in _weights(self.program) if w.dtype in dtypes.FLOATS]
         largest = max(floats, key=lambda weight: weight.data.size, default=None)
         self.dtype = largest.dtype if largest else "float32"
-        halves = sorted({w.dtype for w in floats}.intersection(dtypes.HALVES))
         is_widened = bool(self.manifest.get("dtype"))
-        self.tolerance = Tolerance(
-            [*halves, "bfloat16" if is_widened else "float32"][0],
-            checks.rtol,
-            checks.atol,
-            is_widened,
-        )
+        floor = "bfloat16" if is_widened else "float32"
+        self.tolerance = Tolerance(floor, checks.rtol, checks.atol, is_widened)
+        self.precision = coarsest([floor, *(w.dtype for w in floats)])  # known so far
         self.ties: Rounded | None = None
 
     def entries(self) -> list[Function]:
@@ -84,6 +82,23 @@ class Session:
         seconds = _START_SECONDS + _SLOWDOWN * sum(o.seconds for o in outcomes)
         return self.package.run(job, seconds=seconds)
 
+    def with_precisions(self, outcomes: list[Outcome]) -> list[Outcome]:
+        """Run PyTorch again, slowly, to learn what each result was computed in."""
+        reference = self.reference
+        reference.reload()
+        reference.precisions = precisions = Precisions()
+        try:
+            again = [reference.run(outcome.call) for outcome in outcomes]
+        except Rejected:  # an operator that cannot be followed
+            self.tolerance = replace(self.tolerance, precision=self.precision)
+            return outcomes
+        finally:
+            reference.precisions = None
+        self.precision = coarsest([self.precision, *precisions.seen])
+        floor = coarsest([self.tolerance.precision, precisions.of_numbers])
+        self.tolerance = replace(self.tolerance, precision=floor)
+        return again
+
     def align(self, outcomes: list[Outcome]) -> Alignment | None:
         """Run both sides again, and compare the values inside them."""
         renamed = self.manifest.get("renamed_layers", {})
@@ -92,7 +107,7 @@ class Session:
         recordings = self.replay(outcomes, layers).said(Recording)
         if not recordings:
             return None
-        precision = "int8" if self.ties else self.tolerance.precision
+        precision = "int8" if self.ties else self.precision
         alignment = Alignment(recordings[0], precision)
         self.reference.reload(alignment.watch)
         for outcome in outcomes:
