@@ -147,9 +147,12 @@ class Ragged:
     """Stands for a nested tensor: the padded batch, and where its padding is."""
 
     def __init__(self, padded: Tensor, is_token: Tensor) -> None:
-        self.padded = padded
+        self.padded, self.dtype = padded, padded.dtype
         # A sequence ends at its first gap.
         self.padding = (~is_token).astype("int32").cumsum(1) > 0
+
+    def astype(self, dtype: paddle.dtype) -> "Ragged":
+        return Ragged(self.padded.astype(dtype), ~self.padding)
 
     def filled(self, value: float) -> Tensor:
         filler = paddle.full([], value, widen(self.padded).dtype)

@@ -7,7 +7,8 @@ from typing import Any
 from x2gen.emitters.expression import Arg, F, cast, equals, ops, optional
 from x2gen.emitters.record import Grid, Quantised, Tag
 from x2gen.emitters.registry import pure, stock
-from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import is_real
 from x2gen.ir.graph import Layer, Operand, producer
@@ -15,6 +16,13 @@ from x2gen.ir.program import Setting, Stock
 
 _alike = pure.of(result=LIKE_INPUT)
 _softmax = pure.of(result=LIKE_INPUT_OR_ASKED, tags=Tag.DENSE_RESULT)
+
+
+def _unless_widened(layer: Layer) -> str | None:
+    return dtype.same(layer) if layer.attrs.get("half_to_float") is False else None
+
+
+_kernel = pure.of(result=Result(_unless_widened, rank.kept))
 
 
 def _of_absolute_values(layer: Layer) -> Operand | None:
@@ -61,7 +69,7 @@ _alike.emit("elu", lambda x, alpha: F.elu(x, optional(alpha, 1)))
 _alike.helper("elu", "scaled_elu")
 _alike.helper("log_sigmoid prelu softshrink hardshrink")
 _alike.helper("threshold", "replace_up_to", quantised=Quantised.KEEPS_SCALE)
-pure.helper("rrelu", mode="training")
+_alike.helper("rrelu", mode="training")
 
 _softmax.emit(
     "softmax special_softmax",
@@ -73,14 +81,16 @@ _softmax.emit(
     lambda x, dim, dtype: ops.log_softmax(cast(x, dtype), dim),
 )
 pure.emit(
-    "_safe_softmax", lambda x, dim, dtype: ops.softmax_or_zero(cast(x, dtype), dim)
+    "_safe_softmax",
+    lambda x, dim, dtype: ops.softmax_or_zero(cast(x, dtype), dim),
+    result=LIKE_INPUT_OR_ASKED,
 )
-pure.emit(
+_kernel.emit(
     "_softmax",
     lambda x, dim, half_to_float: F.softmax(_float_if(half_to_float, x), axis=dim),
     plainly="softmax.int",
 )
-pure.emit(
+_kernel.emit(
     "_log_softmax",
     lambda x, dim, half_to_float: ops.log_softmax(_float_if(half_to_float, x), dim),
     plainly="log_softmax.int",

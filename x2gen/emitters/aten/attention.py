@@ -6,7 +6,7 @@ from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import Arg, Expr, ops, optional
 from x2gen.emitters.registry import pure
 from x2gen.emitters.rules import dtype, rank
-from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
 from x2gen.ir.types import Facts
@@ -15,6 +15,16 @@ from x2gen.ir.types import Facts
 def _projected_dtype(layer: Layer) -> str | None:
     known = layer.named["out_proj_weight"].facts.dtype
     return known if known in dtypes.REAL else None
+
+
+def _accumulated_dtype(layer: Layer) -> str | None:
+    known = dtype.same(layer)
+    return "float32" if known in dtypes.HALVES else known
+
+
+def _shares_dtype(layer: Layer) -> str | None:
+    """Unless the weights are asked for, there is no tensor."""
+    return dtype.same(layer) if layer.attrs.get("need_weights") else None
 
 
 def _query_rank(layer: Layer) -> Facts:
@@ -26,25 +36,35 @@ pure.helper(
     result=Result(dtype.either_operand, rank.at_least(2)),
     role="attention",
 )
-pure.helper("_scaled_dot_product_flash_attention_for_cpu", "attention_with_logsumexp")
-pure.helper("_native_multi_head_attention", "fused_attention", ignores="embed_dim")
+pure.helper(
+    "_scaled_dot_product_flash_attention_for_cpu",
+    "attention_with_logsumexp",
+    result=LIKE_INPUT.then(Result(_accumulated_dtype, rank.plus(-1))),
+)
+pure.helper(
+    "_native_multi_head_attention",
+    "fused_attention",
+    ignores="embed_dim",
+    result=LIKE_INPUT.then(Result(_shares_dtype, rank.unknown)),
+)
 pure.helper(
     "x2gen::multi_head_attention",
     ignores="embed_dim_to_check",
     result=Result(_projected_dtype, _query_rank, is_tuple=True),
 )
-pure.helper("x2gen::zero_padding")
-pure.emit(
+_alike = pure.of(result=LIKE_INPUT)
+_alike.helper("x2gen::zero_padding")
+_alike.emit(
     "_nested_tensor_from_mask",
     lambda t, mask: ops.Ragged(t, mask),
     ignores="mask_check",
 )
-pure.emit(
+_alike.emit(
     "to_padded_tensor", lambda x, padding: x.filled(padding), ignores="output_size"
 )
 
 
-@pure.emit("_transformer_encoder_layer_fwd")
+@_alike.emit("_transformer_encoder_layer_fwd")
 def _encoder_layer(args: list[Arg]) -> Expr:
     src, _, num_heads, *attention, use_gelu, norm_first, eps = args[:10]
     mask, mask_type = args[18:]
@@ -62,7 +82,7 @@ def _encoder_layer(args: list[Arg]) -> Expr:
     )
 
 
-@pure.emit("x2gen::old_zero_padding")
+@_alike.emit("x2gen::old_zero_padding")
 def _old_zero_padding(x: Arg, padding_mask: Arg) -> Expr:
     if padding_mask is not None:
         raise Unsupported(

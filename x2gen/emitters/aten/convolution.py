@@ -18,8 +18,9 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, stock
+from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.demands import like_weight
-from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import is_real_batch, setting
 from x2gen.ir.program import Setting, Stock
@@ -27,16 +28,17 @@ from x2gen.ir.windows import compact, spread
 
 _weighted = pure.of(result=LIKE_INPUT, demands=like_weight())
 
-pure.helper("conv_tbc")
+pure.helper("conv_tbc", result=Result(dtype.same, rank.exactly(3)))
 for _axes_count in (1, 2, 3):
     declare(f"conv{_axes_count}d", module=f"Conv{_axes_count}d")
-pure.helper("im2col col2im", result=REARRANGED)
+pure.helper("im2col", result=Result(dtype.same, rank.plus(-1)))
+pure.helper("col2im", result=Result(dtype.same, rank.plus(1)))
 
 
 def _axes(x: Arg, weight: Arg) -> int | None:
     """The number of spatial axes, if Paddle's own function takes the input."""
-    rank = rank_of(weight)
-    return rank - 2 if rank and is_real_batch(x, rank - 2) else None
+    known = rank_of(weight)
+    return known - 2 if known and is_real_batch(x, known - 2) else None
 
 
 @_weighted.emit("conv1d conv2d conv3d", tags=Tag.CONVOLVES | Tag.AUTOCAST_INSIDE)

@@ -18,7 +18,7 @@ from x2gen.emitters.expression import (
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import pure, stock
 from x2gen.emitters.rules import dtype, rank
-from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import is_real
 from x2gen.ir.graph import Layer
@@ -40,12 +40,15 @@ def _embedding(weight: Arg, indices: Arg, padding_idx: Arg) -> Any:
 
 
 pure.helper("embedding", ignores="sparse")
-pure.helper("embedding_renorm")
+pure.helper("embedding_renorm", result=LIKE_INPUT)
+
+_BOOKKEEPING = Result(dtype.promoted(1, 3), rank.at_least(1))
 
 
 @pure.emit(
     "embedding_bag _embedding_bag _embedding_bag_forward_only",
     ignores="sparse",
+    result=Result(dtype.same, rank.exactly(2)).then(*[_BOOKKEEPING] * 3),
     tags=Tag.SHORT_FORM,
 )
 def _embedding_bag(

@@ -7,7 +7,7 @@ from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import pure, stock
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.demands import like_weight
-from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir.program import Setting, Stock
 
@@ -19,7 +19,7 @@ pure.emit(
     demands=like_weight(),
     module="Linear",
 )
-pure.helper("bilinear", tags=Tag.AUTOCAST_INSIDE)
+pure.helper("bilinear", result=LIKE_INPUT, tags=Tag.AUTOCAST_INSIDE)
 
 
 LINEARS = "Linear NonDynamicallyQuantizableLinear"

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from x2gen.emitters.emitter import HelperEmitter
 from x2gen.emitters.expression import Arg, is_constant, ops
 from x2gen.emitters.registry import pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import Result
+from x2gen.ir import dtypes
+from x2gen.ir.graph import Layer
+from x2gen.ir.types import UNKNOWN, Facts
 
 _REDUCTIONS = ("none", "mean", "sum")
 
@@ -21,12 +25,53 @@ class _LossEmitter(HelperEmitter):
         return super().__call__(arguments | {"reduction": names[code]})
 
 
-_loss = partial(pure.helper, kind=_LossEmitter)
+def _loss(
+    operators: str,
+    of_dtype: dtype.Rule,
+    unreduced: rank.Rule,
+    *others: Result,
+    name: str = "",
+) -> None:
+    def of_rank(layer: Layer) -> Facts:
+        code = layer.attrs.get("reduction")
+        if code is None:
+            return UNKNOWN
+        return unreduced(layer) if _REDUCTIONS[code] == "none" else Facts(rank=0)
 
-_loss("mse_loss l1_loss smooth_l1_loss huber_loss kl_div poisson_nll_loss ctc_loss")
-_loss("binary_cross_entropy binary_cross_entropy_with_logits")
-_loss("soft_margin_loss multi_margin_loss multilabel_margin_loss margin_ranking_loss")
-_loss("hinge_embedding_loss cosine_embedding_loss triplet_margin_loss")
-_loss("cross_entropy_loss", "cross_entropy")
-_loss("nll_loss nll_loss2d nll_loss_nd", "nll_loss")
-_loss("nll_loss_forward nll_loss2d_forward", "nll_loss_with_total")
+    result = Result(of_dtype, of_rank, others)
+    pure.helper(operators, name, kind=_LossEmitter, result=result)
+
+
+def _of_scores(layer: Layer) -> str | None:
+    """Class numbers leave the dtype be; probabilities promote it."""
+    if layer.named["target"].facts.dtype in dtypes.INTEGERS:
+        return dtype.same(layer)
+    return (
+        None if layer.named["weight"].type.kind == "union" else dtype.of_floats(layer)
+    )
+
+
+_PER_TARGET, _PER_ROW = rank.like("target"), rank.plus(-1)
+
+_loss(
+    """mse_loss l1_loss smooth_l1_loss huber_loss kl_div poisson_nll_loss
+    margin_ranking_loss hinge_embedding_loss""",
+    dtype.of_floats,
+    rank.broadcast,
+)
+_loss("binary_cross_entropy soft_margin_loss", dtype.same, rank.kept)
+_loss("binary_cross_entropy_with_logits", dtype.of_floats, _PER_TARGET)
+_loss("cosine_embedding_loss", dtype.of_floats, _PER_TARGET)
+_loss("triplet_margin_loss", dtype.of_floats, _PER_ROW)
+_loss("multi_margin_loss", dtype.same, _PER_TARGET)
+_loss("multilabel_margin_loss", dtype.same, _PER_ROW)
+_loss("ctc_loss", dtype.same, rank.plus(-2))
+_loss("cross_entropy_loss", _of_scores, _PER_ROW, name="cross_entropy")
+_loss("nll_loss nll_loss2d nll_loss_nd", dtype.same, _PER_ROW, name="nll_loss")
+_loss(
+    "nll_loss_forward nll_loss2d_forward",
+    dtype.same,
+    _PER_ROW,
+    Result(dtype.same, rank.exactly(0)),
+    name="nll_loss_with_total",
+)

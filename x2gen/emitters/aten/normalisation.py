@@ -14,10 +14,12 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import emit, helper, pure, stock
+from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import Effects
-from x2gen.emitters.rules.results import LIKE_INPUT
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.stock import BATCH_COUNT, Usage
 from x2gen.emitters.spatial import is_real
+from x2gen.ir import dtypes
 from x2gen.ir.graph import Const, Layer, Member, Operand
 from x2gen.ir.program import Setting, Stock
 from x2gen.ir.types import Facts
@@ -73,6 +75,21 @@ def _updating(flag: str) -> Effects:
     return Effects(also_writes=statistics)
 
 
+def _statistic_dtype(layer: Layer) -> str | None:
+    """For half precision, it depends on the dtype of the weights."""
+    known = dtype.same(layer)
+    return known if known in dtypes.REAL else None
+
+
+def _with_statistics(of_rank: rank.Rule, *others: Result) -> Result:
+    statistic = Result(_statistic_dtype, of_rank)
+    return LIKE_INPUT.then(statistic, statistic, *others)
+
+
+_PER_CHANNEL = _with_statistics(
+    rank.exactly(1), Result(dtype.fixed("uint8"), rank.exactly(1))
+)
+
 helper(
     "batch_norm",
     effects=_updating("training"),
@@ -80,7 +97,12 @@ helper(
     demands=lambda layer: [(layer.args[0], Facts(min_rank=2))],
     mode="training",
 )
-helper("native_batch_norm", effects=_updating("training"), plainly="batch_norm")
+helper(
+    "native_batch_norm",
+    effects=_updating("training"),
+    result=_PER_CHANNEL,
+    plainly="batch_norm",
+)
 helper(
     "instance_norm",
     effects=_updating("use_input_stats"),
@@ -90,11 +112,19 @@ helper(
 pure.helper("group_norm", result=LIKE_INPUT, module="GroupNorm")
 pure.helper("layer_norm")
 pure.helper("rms_norm _weight_norm", result=LIKE_INPUT)
-pure.helper("native_layer_norm", plainly="layer_norm")
-pure.helper("native_group_norm", ignores="N C HxW", plainly="group_norm")
-pure.helper("_batch_norm_with_update")
+pure.helper(
+    "native_layer_norm", result=_with_statistics(rank.kept), plainly="layer_norm"
+)
+pure.helper(
+    "native_group_norm",
+    ignores="N C HxW",
+    result=_with_statistics(rank.exactly(2)),
+    plainly="group_norm",
+)
+pure.helper("_batch_norm_with_update", result=_PER_CHANNEL)
 pure.declare(
     "_native_batch_norm_legit _native_batch_norm_legit_no_training",
+    result=_PER_CHANNEL,
     plainly="batch_norm",
 )
 

@@ -23,7 +23,9 @@ pure.emit(
     result=LIKE_INPUT,
     quantised=Quantised.KEEPS_SCALE,
 )
-pure.emit("_pad_circular", lambda x, pad: ops.pad(x, pad, mode="circular"))
+pure.emit(
+    "_pad_circular", lambda x, pad: ops.pad(x, pad, mode="circular"), result=LIKE_INPUT
+)
 pure.emit(
     "reflection_pad1d reflection_pad2d reflection_pad3d",
     lambda x, padding: ops.pad(x, padding, mode="reflect"),

@@ -17,9 +17,18 @@ _indexed = pure.of(result=LIKE_INPUT.with_indices(), tags=Tag.SHORT_FORM)
 for _name in ("pool2d", "pool3d"):
     declare(f"max_{_name}_with_indices", plainly=f"max_{_name}")
     declare(f"_adaptive_avg_{_name}", plainly=f"adaptive_avg_{_name}")
-pure.helper("fractional_max_pool2d fractional_max_pool3d", "fractional_max_pool")
+pure.helper(
+    "fractional_max_pool2d fractional_max_pool3d",
+    "fractional_max_pool",
+    result=LIKE_INPUT.with_indices(),
+)
 # The output size already accounts for the stride and the padding.
-pure.helper("max_unpool2d max_unpool3d", "max_unpool", ignores="stride padding")
+pure.helper(
+    "max_unpool2d max_unpool3d",
+    "max_unpool",
+    ignores="stride padding",
+    result=LIKE_INPUT,
+)
 
 
 def _axes(layer: Layer) -> int:
@@ -100,7 +109,7 @@ def _adapts_alike(x: Arg, axes: int, size: Arg) -> bool:
     result=LIKE_INPUT,
     quantised=Quantised.AVERAGES,
 )
-@pure.emit("_adaptive_avg_pool2d _adaptive_avg_pool3d")
+@pure.emit("_adaptive_avg_pool2d _adaptive_avg_pool3d", result=LIKE_INPUT)
 def _adaptive_avg_pool(layer: Layer, x: Arg, output_size: Arg) -> Expr:
     axes = _axes(layer)
     if _adapts_alike(x, axes, output_size):

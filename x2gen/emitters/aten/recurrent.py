@@ -5,12 +5,26 @@ from __future__ import annotations
 from x2gen.emitters.expression import Arg, Expr, ops, optional
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import pure, stock
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Layer, const, fixed_items
+from x2gen.ir.graph import Layer, const, fixed_items, item_facts
 from x2gen.ir.program import Setting, Stock
 
-pure.helper("_pack_padded_sequence _pad_packed_sequence pad_sequence")
+_COUNTS = Result(dtype.fixed("int64"), rank.exactly(1))
+_CELL_STATE, _STATES = (Result(dtype.same, rank.exactly(n)) for n in (2, 3))
+
+pure.helper(
+    "_pack_padded_sequence", result=Result(dtype.same, rank.plus(-1)).then(_COUNTS)
+)
+pure.helper(
+    "_pad_packed_sequence", result=Result(dtype.same, rank.plus(1)).then(_COUNTS)
+)
+pure.helper(
+    "pad_sequence",
+    result=Result(lambda layer: item_facts(layer.args[0])[0].dtype, rank.stacked),
+)
 
 
 def _step_and_state(layer: Layer, hx: Arg) -> tuple[Expr, Arg]:
@@ -18,7 +32,11 @@ def _step_and_state(layer: Layer, hx: Arg) -> tuple[Expr, Arg]:
     return getattr(ops, f"{kind}_step"), hx if kind == "lstm" else [hx]
 
 
-@pure.emit("lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell", tags=Tag.RECURS)
+@pure.emit(
+    "lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell",
+    result=_CELL_STATE.then(_CELL_STATE),
+    tags=Tag.RECURS,
+)
 def _cell(layer: Layer, args: list[Arg]) -> Expr:
     x, hx, *weights = args
     step, state = _step_and_state(layer, hx)
@@ -28,7 +46,12 @@ def _cell(layer: Layer, args: list[Arg]) -> Expr:
     return parts if len(layer.outputs) > 1 else parts[0]
 
 
-@pure.emit("lstm gru rnn_tanh rnn_relu", tags=Tag.RECURS, mode="train")
+@pure.emit(
+    "lstm gru rnn_tanh rnn_relu",
+    result=LIKE_INPUT.then(_STATES, _STATES),
+    tags=Tag.RECURS,
+    mode="train",
+)
 def _sequence(
     layer: Layer,
     x: Arg,

@@ -18,7 +18,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Quantised
 from x2gen.emitters.registry import declare, pure, stock
-from x2gen.emitters.rules.results import LIKE_INPUT
+from x2gen.emitters.rules.results import LIKE_INPUT, RESHAPED
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import each_axis, setting
 from x2gen.ir import dtypes
@@ -134,7 +134,7 @@ def _grid_sample(
 
 
 pure.helper(_GRID_SAMPLERS, "grid_sampler")
-pure.helper("affine_grid_generator", "affine_grid")
+pure.helper("affine_grid_generator", "affine_grid", result=RESHAPED)
 
 
 @stock(

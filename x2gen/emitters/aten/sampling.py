@@ -23,6 +23,9 @@ from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir.graph import Layer
 from x2gen.ir.program import Setting, Stock
+from x2gen.ir.types import Facts
+
+_DRAWN = Result(dtype.asked_or(dtype.fixed("float32")), rank.sized)
 
 
 def _standard(kernel: str) -> None:
@@ -30,7 +33,7 @@ def _standard(kernel: str) -> None:
     pure.emit(
         kernel,
         lambda size, dtype: draw(size, dtype=float_dtype(dtype)),
-        result=Result(dtype.asked_or(dtype.fixed("float32")), rank.sized),
+        result=_DRAWN,
     )
     pure.emit(
         f"{kernel}_like",
@@ -43,25 +46,44 @@ _standard("rand")
 _standard("randn")
 
 
-@pure.emit("randint")
+_alike = pure.of(result=LIKE_INPUT)
+
+
+@pure.emit("randint", result=_DRAWN)
 def _randint(high: Arg, size: Arg, dtype: Arg, low: Arg = 0) -> Expr:
-    dtype = "int64" if dtype is None else dtype
+    """The schema's default is int64, but None stands for float32."""
+    dtype = "float32" if dtype is None else dtype
     fits = is_constant([low, high]) and max(abs(low), abs(high)) < 2**31
     if fits and equals(dtype, "int64"):
         return paddle.randint(low, high, size)
     return ops.randint(low, high, size, dtype=optional(dtype, "int64"))
 
 
-@pure.emit("randint_like")
+@pure.emit("randint_like", result=LIKE_INPUT_OR_ASKED)
 def _randint_like(x: Arg, high: Arg, dtype: Arg, low: Arg = 0) -> Expr:
     bound = high.item() if is_tensor(high) else high
     return _randint(bound, x.shape, dtype_like(x, dtype), low)
 
 
-@pure.emit("randperm")
+@pure.emit(
+    "randperm", result=Result(dtype.asked_or(dtype.fixed("int64")), rank.exactly(1))
+)
 def _randperm(n: Arg, dtype: Arg) -> Expr:
     is_default = dtype is None or equals(dtype, "int64")
     return paddle.randperm(n) if is_default else paddle.randperm(n).astype(dtype)
+
+
+def _normal_dtype(layer: Layer) -> str | None:
+    if "size" in layer.named:
+        return _DRAWN.of_dtype(layer)
+    return dtype.of_floats(layer)
+
+
+def _normal_rank(layer: Layer) -> Facts:
+    return rank.sized(layer) if "size" in layer.named else rank.broadcast(layer)
+
+
+_NORMAL = Result(_normal_dtype, _normal_rank)
 
 
 @pure.emit("normal.float_float")
@@ -69,21 +91,21 @@ def _normal(mean: Arg, std: Arg, size: Arg, dtype: Arg) -> Expr:
     return paddle.randn(size, dtype=float_dtype(dtype)) * std + mean
 
 
-@pure.emit("normal normal_functional")
+@pure.emit("normal normal_functional", result=_NORMAL)
 def _normal_like(self: Arg, mean: Arg, std: Arg) -> Expr:
     return _normal(mean, std, self.shape, dtype_like(self))
 
 
 pure.helper("normal", "normal_around")
-pure.helper("uniform", result=LIKE_INPUT)
-pure.helper("exponential cauchy log_normal geometric bernoulli binomial")
-pure.helper("random", "random_integers")
-pure.helper("_sample_dirichlet")
-pure.emit("poisson", lambda x: paddle.poisson(x.detach()))
-pure.emit("_standard_gamma", lambda x: paddle.standard_gamma(x))
+_alike.helper("uniform exponential cauchy log_normal geometric bernoulli")
+pure.helper("binomial", result=Result(dtype.same, rank.broadcast))
+_alike.helper("random", "random_integers")
+_alike.helper("_sample_dirichlet")
+_alike.emit("poisson", lambda x: paddle.poisson(x.detach()))
+_alike.emit("_standard_gamma", lambda x: paddle.standard_gamma(x))
 
 
-@pure.emit("multinomial")
+@pure.emit("multinomial", result=Result(dtype.fixed("int64"), rank.kept))
 def _multinomial(x: Arg, num_samples: Arg, replacement: Arg) -> Expr:
     return paddle.multinomial(x, num_samples, replacement=optional(replacement, False))
 
@@ -109,10 +131,15 @@ def _dropout(layer: Layer, x: Arg, p: Arg, train: Arg) -> Expr:
 
 _dropping.helper("feature_dropout", aliases=True, quantised=Quantised.IDLE)
 _dropping.helper("alpha_dropout feature_alpha_dropout", aliases=True)
-pure.helper("native_dropout", plainly="dropout")
+pure.helper(
+    "native_dropout",
+    result=LIKE_INPUT.then(Result(dtype.fixed("bool"), rank.kept)),
+    plainly="dropout",
+)
 pure.emit(
     "native_dropout_backward",
     lambda x, mask, scale: ops.mul(x, mask) * scale,
+    result=Result(dtype.floating(dtype.promoted()), rank.broadcast),
 )
 
 
