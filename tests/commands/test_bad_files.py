@@ -111,6 +111,14 @@ def test_a_wrong_file(cause, tmp_path):
     assert cause in x2gen("inspect", path, status=1).stderr
 
 
+@pytest.mark.parametrize("cause", ["torch.package archive", ".pdparams file"])
+def test_a_wrong_checkpoint(cause, tmp_path):
+    path = tmp_path / "newer.pt"
+    path.write_bytes(FILES[cause]())
+    package = converted(linear(), "--no-verify")["package"]
+    assert cause in x2gen("weights", path, package, status=1).stderr
+
+
 def in_form(form, model, path):
     if form == "exported":
         with path.open("wb") as file:

@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -32,6 +33,7 @@ def follow(model, commands):
 @pytest.mark.parametrize(
     "build", [tiny, pytest.param(torchvision.models.resnet18, marks=pytest.mark.sweep)]
 )
+@pytest.mark.skipif(not find_spec("paddle2onnx"), reason="no wheel for this Python")
 def test_inference_and_onnx(build, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = build()

@@ -1,8 +1,10 @@
 """Run `x2gen export`, with its steps in this process unless a test needs real ones."""
 
 import json
+from importlib.util import find_spec
 
 import paddle
+import pytest
 import torch
 
 from support.command_line import x2gen
@@ -20,6 +22,8 @@ def prefix_of(converted):
 
 def export(converted, *specs, flags=(), status=0, real_worker=False):
     """Returns what `--json` prints."""
+    if "onnx" in flags and not find_spec("paddle2onnx"):
+        pytest.skip("paddle2onnx has no wheel for this Python")
     inputs = [f"--input={spec}" for spec in specs]
     args = "export", converted.folder, "-o", prefix_of(converted), *inputs, *flags
     result = x2gen(*args, "--json", status=status, real_worker=real_worker)

@@ -16,7 +16,7 @@ import torch
 from x2gen.errors import ConversionError
 from x2gen.parser.archive import open_archive
 from x2gen.parser.checksums import checking_sums
-from x2gen.parser.diagnosis import is_lfs_pointer, is_safetensors
+from x2gen.parser.diagnosis import foreign_format, is_lfs_pointer, is_safetensors
 
 _MAX_WRAPPINGS = 3
 _RESAVE = "save it again with torch.save(model.state_dict(), FILE)"
@@ -90,6 +90,8 @@ def _loaded(path: Path, head: bytes) -> Any:
             with path.open("rb") as file:
                 return torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # each reader has errors of its own
+        if problem := foreign_format(path):
+            raise ConversionError(f"{path} {problem}") from error
         if refused := re.search(r"GLOBAL ([\w.]+)", str(error)):
             raise ConversionError(
                 f"{path} holds a {refused[1]}, and such objects are never unpickled, "

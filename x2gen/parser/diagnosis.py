@@ -22,6 +22,14 @@ _SAVE = (
 )
 _FROM_WEIGHTS = f"build the model in Python, load the weights into it, then run {_SAVE}"
 _AGAIN = "download or save it again"
+_TORCH_PACKAGE = (
+    "is a torch.package archive, which x2gen does not read: load the model with "
+    f"torch.package.PackageImporter, then run {_SAVE}"
+)
+_PDPARAMS = (
+    "is a .pdparams file, which holds weights that are Paddle's already: read it with "
+    "paddle.load. x2gen takes PyTorch's files"
+)
 _LEGACY_MAGIC = 0x1950A86A20F9469CFC6C.to_bytes(10, "little")
 _PADDLE_MARK = "StructuredToParameterName@@"  # a key of each saved state_dict
 _MAX_OPCODES = 100_000
@@ -46,6 +54,12 @@ def wrong_file(path: Path) -> str | None:
         return "does not exist: check the path"
     except OSError as error:
         return f"cannot be read: {error.strerror}"
+
+
+def foreign_format(path: Path) -> str | None:
+    """The same for the kinds of file that serve neither as model nor as checkpoint."""
+    problem = wrong_file(path)
+    return problem if problem in (_TORCH_PACKAGE, _PDPARAMS) else None
 
 
 def load_failure(error: Exception) -> str:
@@ -89,10 +103,7 @@ def _archive(file: IO[bytes]) -> str | None:
             if "constants.pkl" in names:
                 return None
             if ".data/extern_modules" in names:
-                return (
-                    "is a torch.package archive, not TorchScript: load the model with "
-                    f"torch.package.PackageImporter, then run {_SAVE}"
-                )
+                return _TORCH_PACKAGE
             if "data.pkl" in names:
                 with archive.open(names["data.pkl"]) as data:
                     return _saved_object(_pickled_words(data))
@@ -109,10 +120,7 @@ def _pickle(file: IO[bytes], head: bytes) -> str:
         _pickled_words(file)
     words = _pickled_words(file)
     if _PADDLE_MARK in words or file.name.endswith(".pdparams"):
-        return (
-            "is a .pdparams file, which holds weights that are Paddle's already: read "
-            "it with paddle.load. x2gen takes PyTorch's files"
-        )
+        return _PDPARAMS
     return _saved_object(words) if any("torch" in w for w in words) else _other(head)
 
 
