@@ -99,8 +99,10 @@ def write_safetensors(
 
     A complex tensor gets a last axis for its two parts.
     """
-    # Widest first, so that each tensor is aligned.
-    order = sorted(tensors, key=lambda key: -tensors[key].data.real.itemsize)
+    # Widest first, so that each tensor is aligned. Then largest first, so that `load()`
+    # holds its largest copies while the model is still empty.
+    order = sorted(tensors, key=lambda key: -tensors[key].data.size)
+    order.sort(key=lambda key: -tensors[key].data.real.itemsize)
     marks = {SEAL_KEY: BLANK_SEAL, TRANSPOSED_KEY: json.dumps(sorted(transposed))}
     header: dict[str, Any] = {"__metadata__": marks}
     end = 0
