@@ -3,6 +3,7 @@
 import random
 import tempfile
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -38,12 +39,15 @@ class Untidy(nn.Module):
         self.norm = nn.BatchNorm1d(3)
         self.log = {"lock": threading.Lock(), "seen": []}
         self.register_buffer("total", torch.zeros(3))
-        self.normalise = lambda x: self.norm(x)
+        self.scale = scale = nn.Parameter(torch.ones(3))
+        self.normalise = lambda x: self.norm(x) * scale
+        self.options = SimpleNamespace(library=torch, calls=0)
 
     def forward(self, x):
         with self.log["lock"]:
             self.log["seen"].append((random.random(), np.random.rand()))
         self.total = self.total + x.sum(0)
+        self.options.calls += 1
         self.last = torch.rand(1)
         self.linear.eval()
         self.norm.bias.data += 1
@@ -61,7 +65,7 @@ def described(value):
     if isinstance(value, torch.export.ExportedProgram):
         parts = value.state_dict, value.constants, value.example_inputs
         return described(parts), str(value)
-    if isinstance(value, nn.Module):
+    if isinstance(value, nn.Module | SimpleNamespace):
         return type(value), described(vars(value))
     if isinstance(value, dict):
         return {key: described(item) for key, item in value.items()}

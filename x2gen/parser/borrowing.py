@@ -9,12 +9,14 @@ from __future__ import annotations
 import copy
 import random
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from types import FunctionType
 from typing import Any
 
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._pytree import tree_leaves
 
 
 @contextmanager
@@ -50,6 +52,17 @@ class Loan(ExitStack):
                 self.callback(object.__setattr__, module, "__class__", type(module))
                 self.callback(object.__setattr__, module, "__dict__", own)
                 object.__setattr__(module, "__dict__", self.copy(own))
+                for function in tree_leaves(own):
+                    if isinstance(function, FunctionType):
+                        self.borrow_closure(function)
+
+    def borrow_closure(self, function: FunctionType) -> None:
+        """A lambda or a hook may hold one of the module's tensors by itself."""
+        for cell in function.__closure__ or ():
+            with suppress(ValueError):  # an empty cell
+                if isinstance(held := cell.cell_contents, torch.Tensor):
+                    self.callback(setattr, cell, "cell_contents", held)
+                    cell.cell_contents = self.tensor(held)
 
     def borrow_scripted(self, handle: Any) -> None:
         slots = torch._C._jit_debug_module_iterators(handle)["named_attributes"]
@@ -73,11 +86,17 @@ class Loan(ExitStack):
                     del self.memo[key]
         if type(value) is tuple:
             return tuple(map(self.copy, value))
-        if not isinstance(value, dict | list):
+        if hasattr(value, "__del__"):  # its copy would close what the two share
             return value
-        self.memo[id(value)] = made = copy.copy(value)
-        for key in value if isinstance(value, dict) else range(len(value)):
-            made[key] = self.copy(value[key])
+        try:
+            self.memo[id(value)] = made = copy.copy(value)
+        except Exception:
+            return value
+        parts = made if isinstance(made, dict | list) else getattr(made, "__dict__", {})
+        if parts is getattr(value, "__dict__", None):  # it is no copy after all
+            return value
+        for key in list(parts) if isinstance(parts, dict) else range(len(parts)):
+            parts[key] = self.copy(parts[key])
         return made
 
     def tensor(self, original: Any) -> Any:
@@ -90,7 +109,7 @@ class Loan(ExitStack):
                     made.__class__ = type(original)
                 made.requires_grad_(original.requires_grad and original.is_leaf)
             vars(made).update(vars(original))
-            self.memo[id(original)] = made
+            self.memo[id(original)] = self.memo[id(made)] = made
             self.tensors.append((original, made, made._version))
         return self.memo[id(original)]
 
