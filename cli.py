@@ -46,6 +46,7 @@ CHECK_OPTIONS = [
     click.option("--device", default="cpu", help="Where Paddle runs: cpu, gpu:0, ..."),
     click.option("--rtol", type=TOLERANCE, help="Allowed relative error."),
     click.option("--atol", type=TOLERANCE, help="Allowed absolute error."),
+    click.option("--gradients", is_flag=True, help="Compare gradients too."),
     click.option(
         "--report",
         "page",

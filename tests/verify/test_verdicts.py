@@ -204,6 +204,38 @@ def test_paddle_runs_with_tf32_off(monkeypatch):
     assert "('0', '1', '1')" in report["reason"]
 
 
+def as_written(x):
+    return x * torch.tensor(0.5, dtype=torch.float64)
+
+
+class Numbers(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scripted = torch.jit.script(as_written)
+
+    def forward(self, n):
+        return (n * 0.7).long(), n.sum() / 4.0, 1.5 - n, n // 2.0, self.scripted(n)
+
+
+def test_a_trace_is_compared_as_its_users_run_it():
+    n = torch.tensor([90, 3])
+    path = save(Numbers(), (n,))
+    want = torch.jit.load(path)(n)
+    assert want[0][0] == 63 and want[1].dtype == torch.float32
+    _, package = package_of(from_text("def f(n):\n  return n"))
+    body = """y = n.astype("float32") * 0.7
+        wide = n.astype("float64")
+        return y.astype("int64"), n.sum() / 4.0, 1.5 - n, (wide / 2).floor(), wide / 2"""
+    edit(package / "model.py", "return n", body)
+    with in_this_process():
+        assert api.verify(path, package, n).ok
+        line = edit(package / "model.py", "wide / 2).floor", "wide / 3).floor")
+        assert api.verify(path, package, n).divergence.line == line
+        edit(package / "model.py", "wide / 3", "wide / 2")
+        edit(package / "model.py", "float32", "float64")
+        assert "62, where PyTorch's is 63" in api.verify(path, package, n).reason
+
+
 def test_tolerances():
     path, package = package_of(from_text(DOUBLE))
     edit(package / "model.py", DOUBLED, "(x * 2.0) * 1.01")

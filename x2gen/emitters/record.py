@@ -40,6 +40,8 @@ class Tag(enum.Flag):
     CONVOLVES = enum.auto()  # over an input that a layer may pad first
     RECURS = enum.auto()  # one of torch.nn's recurrent layers or cells
     AUTOCAST_INSIDE = enum.auto()  # made of operators that autocast narrows
+    UNINITIALISED = enum.auto()  # new memory, as it was found
+    DIFFERENTIATES = enum.auto()  # it asks autograd for gradients
     # What Paddle makes of it.
     MAY_BE_NO_STEP = enum.auto()  # a static graph may hold nothing for it
     SHIFTS = enum.auto()  # with a number, it is a step that `jit.save` can lose

@@ -79,6 +79,16 @@ def relative_error(got: np.ndarray, want: np.ndarray) -> float:
     return float(_errors(got, want).max(initial=0)) / max(_scale(want), _SMALLEST_SCALE)
 
 
+def distance(got: Any, want: Any) -> float:
+    """Euclidean, between arrays or numbers."""
+    return float(np.linalg.norm(_errors(np.asarray(got), np.asarray(want))))
+
+
+def length(values: Any) -> float:
+    """Of the finite ones."""
+    return distance(np.where(np.isfinite(values), values, 0), 0)
+
+
 def _kind(value: Any) -> str:
     if isinstance(value, Array):
         return "tensor"

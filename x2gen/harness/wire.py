@@ -17,8 +17,11 @@ from x2gen.errors import ConversionError, UsageError
 from x2gen.harness.values import named_tuple
 
 Place = tuple[str, int]  # a file and a line
-# Paddle's messages end with its own source line, and may begin with a C++ stack.
-_NOISE = re.compile(r"(?s)^.*Error Message Summary:\s*-*|\(at [^()]*:\d+\)")
+# Paddle's messages end with its own source line or a stack, and may begin with one.
+_NOISE = re.compile(
+    r"(?s)^.*Error Message Summary:\s*-*|^.*Error message in backward of \S*"
+    r"|\n\s*At:\n.*|\(at [^()]*:\d+\)"
+)
 
 
 @dataclass

@@ -17,7 +17,7 @@ from x2gen.verify.candidates import plain_values, tensor_guesses
 from x2gen.verify.demands import ITEM, Demands
 from x2gen.verify.given import arguments_of
 from x2gen.verify.guesses import USUAL_SIZES, Free, drawn, other_size
-from x2gen.verify.messages import Call
+from x2gen.verify.messages import Autograd, Call
 
 POSITIVE = "positive"  # the choice between normal values and small positive ones
 _ABSENT: Any = object()
@@ -34,6 +34,7 @@ class Clues:
     traced: Sequence[Any]
     demands: Demands
     dtype: str  # the model's own floating type
+    differentiates: bool  # it asks autograd for a gradient
 
 
 @dataclass
@@ -53,6 +54,9 @@ class Builder:
         method = self.clues.method
         self.generator = np.random.default_rng(self.seed)
         call = Call(method.name, {}, {})
+        if self.clues.differentiates:  # some leave `requires_grad_` to their callers
+            modes = [Autograd.ON, Autograd.FROM_INPUTS, Autograd.OFF]
+            call.autograd = self.pick("autograd", modes)
         types = arguments_of(method)
         for index, (name, type_) in enumerate(types.items()):
             traced = [*self.clues.traced[index:], _ABSENT][0]

@@ -17,6 +17,7 @@ class Checks:
     rtol: float | None = None
     atol: float | None = None
     page: Path | None = None
+    gradients: bool = False
 
     @property
     def files(self) -> list[Path]:

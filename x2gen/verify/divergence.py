@@ -35,6 +35,11 @@ class TorchValue:
     source: Source
     shape: tuple[int, ...]
     sketch: np.ndarray | None  # none if Paddle computed nothing of that shape
+    gradient: np.ndarray | None = None  # its sketch, once a backward pass has come by
+
+    def note_gradient(self, gradient: Any) -> None:
+        if gradient is not None:
+            self.gradient = sketch(as_arrays(gradient).data)
 
     @property
     def digest(self) -> int:
@@ -61,12 +66,14 @@ class Alignment:
         return self.room < 0 or len(self.values) >= _MAX_VALUES
 
     def watch(self, path: str, source: Source, value: Any) -> None:
-        for array in () if self.is_full else leaves(as_arrays(value)):
-            if isinstance(array, Array):
+        for tensor in () if self.is_full else leaves(value):
+            if isinstance(array := as_arrays(tensor), Array):
                 shape = array.data.shape
                 values = sketch(array.data) if shape in self.shapes else None
                 self.room -= 0 if values is None else values.nbytes
                 self.values.append(TorchValue(path, source, shape, values))
+                if values is not None and getattr(tensor, "requires_grad", False):
+                    tensor.register_hook(self.values[-1].note_gradient)
 
     def pair(self) -> None:
         groups: dict[Any, list[int]] = defaultdict(list)  # a complex sketch is longer
@@ -153,6 +160,9 @@ class Alignment:
         self.blamed = step
         source = f"{theirs.source}  {theirs.source.text}".strip() if theirs else ""
         return Divergence(kind, module, step.line, source=source)
+
+    def origin(self, step: Step) -> TorchValue | None:
+        return self.values[step.partner] if step.error <= self.notable else None
 
     def detour(self, step: Step, is_jump: bool) -> Divergence | None:
         """A layer is not at fault if PyTorch gives it another input, or none."""

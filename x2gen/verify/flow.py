@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -25,6 +24,7 @@ from x2gen.verify.arguments import NoInputs
 from x2gen.verify.checks import Checks
 from x2gen.verify.coverage import unreached
 from x2gen.verify.divergence import Alignment
+from x2gen.verify.gradients import check_gradients
 from x2gen.verify.messages import Call, Returned
 from x2gen.verify.page import render_page
 from x2gen.verify.quantised import allowances
@@ -37,7 +37,7 @@ from x2gen.verify.report import (
     Divergence,
     Report,
 )
-from x2gen.verify.session import Session
+from x2gen.verify.session import Session, failure_of
 from x2gen.verify.stored import differing_weights
 from x2gen.verify.synthesis import plan_calls
 from x2gen.writer.manifest import WEIGHTS, edited_files
@@ -75,7 +75,7 @@ def verify_file(
     if checks.page:
         progress("writing the report")
         page = ""
-        with _silenced(), verification.aside("writing the report"):
+        with _silenced(), report.aside("writing the report"):
             page = render_page(path, report, session, verification.aligned())
         if page:
             report.notes += (f"{kept}." for kept in write_page(checks.page, page))
@@ -102,29 +102,19 @@ class _Verification:
         if self.outcomes:
             progress("running Paddle")
             self.run_paddle()
-
-    @contextmanager
-    def aside(self, work: str) -> Iterator[None]:
-        """For work that explains or excuses a difference. If it fails, that stands."""
-        try:
-            yield
-        except Exception as error:
-            if os.environ.get("X2GEN_DEBUG"):
-                traceback.print_exception(error)
-            cause = str(error).strip().partition("\n")[0]
-            self.report.notes.append(
-                f"{work} failed ({type(error).__name__}: {cause})."
-            )
+        if session.checks.gradients and (self.report.ok or self.report.is_random):
+            progress("comparing gradients")
+            check_gradients(session, self.outcomes, self.report)
 
     def run_paddle(self) -> None:
         session, report = self.session, self.report
         ended = session.replay(self.outcomes)
         first, note = self.findings(ended), ""
         if ended.said(Started) and (ended.failure or _differ(first)):
-            with self.aside("finding what the results were computed in"):
+            with self.report.aside("finding what the results were computed in"):
                 self.outcomes = session.with_precisions(self.outcomes)
         calls = self.findings(ended)
-        with self.aside("allowing for quantisation"):
+        with self.report.aside("allowing for quantisation"):
             others = allowances(session, self.outcomes)
             while (
                 _differ(calls) and not ended.failure and (found := next(others, None))
@@ -247,7 +237,7 @@ class _Verification:
         report.reason = f"{self.in_call(index)}{finding.problem}"
         error = report.relative_error or 0.0
         spread = 0.0
-        with self.aside("measuring the effect of rounding"):
+        with self.report.aside("measuring the effect of rounding"):
             spread = 0.0 if finding.is_of_type else self.sensitivity()
         if spread * _SENSITIVITY >= error > 0:
             cause = f"rounding alone moves PyTorch's own result by {spread:.1g}"
@@ -267,8 +257,7 @@ class _Verification:
         report = self.report
         report.verdict = MISMATCHED
         report.absolute_error = report.relative_error = None
-        cause, line = ended.failure, ended.line
-        cause = cause if ended.death else f"the package raises {cause}"
+        cause, line = failure_of(ended), ended.line
         if "has no Paddle code yet" in cause:  # left by --allow-missing
             report.verdict, self.is_recordable = NOT_VERIFIED, False
         report.reason = f"{self.in_call(index) if index else ''}{cause}"
@@ -304,7 +293,7 @@ class _Verification:
         return self.alignment
 
     def first_divergence(self, index: int) -> Divergence | None:
-        with self.aside("the search for the first divergence"):
+        with self.report.aside("the search for the first divergence"):
             alignment = self.aligned(index)
             return alignment.culprit() if alignment else None
         return None

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+import enum
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from x2gen.harness.values import mapped
+from x2gen.harness.values import Array, mapped, placed_leaves
 from x2gen.harness.wire import Job, Message
 
 # Both sides fill uninitialised memory with it. No model would, so it hides no fault.
 FILLER = 7
+
+
+# By whether it is an input's, and by the input's place or the parameter's key.
+Gradients = dict[tuple[bool, str], Array]
+
+
+class Autograd(enum.Enum):
+    OFF = enum.auto()
+    ON = enum.auto()
+    FROM_INPUTS = enum.auto()  # the floating inputs require gradients too
 
 
 @dataclass
@@ -21,6 +32,9 @@ class Call:
     method: str
     args: dict[str, Any]  # passed by position; the names are for people
     keywords: dict[str, Any]
+    autograd: Autograd = Autograd.OFF
+    # For a backward pass: the gradient of each floating result, by its place.
+    mixture: dict[str, Array] | None = None
 
     @property
     def attribute(self) -> str:
@@ -28,7 +42,13 @@ class Call:
         return "__call__" if self.method == "forward" else self.method
 
     def mapped(self, leaf: Callable[[Any], Any]) -> Call:
-        return Call(self.method, *mapped((self.args, self.keywords), leaf))
+        args, keywords = mapped((self.args, self.keywords), leaf)
+        return replace(self, args=args, keywords=keywords)
+
+    def leaves(self) -> Iterator[tuple[str, Any]]:
+        """Each with its place."""
+        for name, value in (self.args | self.keywords).items():
+            yield from placed_leaves(value, name)
 
 
 @dataclass
@@ -59,6 +79,7 @@ class Replay(Job):
 class Returned(Message):
     result: Any
     args_after: dict[str, Any]
+    gradients: Gradients
 
 
 @dataclass
@@ -71,6 +92,7 @@ class Step:
     shape: tuple[int, ...]
     sketch: np.ndarray
     inputs: list[int]
+    gradient: Any = None  # if autograd follows it: 0, and a sketch once it has one
     error: float = math.inf
     partner: int = -1  # the closest of PyTorch's values
 

@@ -65,6 +65,9 @@ class Probes:
             self.graph = function.graph
             site = Site(Kind.FUNCTION, unmangled(function.qualified_name))
             self.block(self.graph.block(), site)
+            # The default executor makes numbers again of the 0-dim constants in a trace.
+            # This is its pass for that. Scripted code has no such constants.
+            torch._C._jit_pass_canonicalize_graph_fuser_ops(self.graph)
 
     @contextmanager
     def calling(self, listener: Callable[[Site, Any], None]) -> Iterator[None]:

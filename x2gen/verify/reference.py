@@ -14,15 +14,18 @@ from typing import Any
 
 import torch
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_named, record_of
 from x2gen.harness.spec import TensorSpec
-from x2gen.harness.values import Array, mapped
+from x2gen.harness.values import Array, mapped, placed_leaves
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
 from x2gen.ir.program import Program
-from x2gen.ir.source import Source
+from x2gen.ir.source import NOWHERE, Source
+from x2gen.optimizer.quantisation.weighted import takes_floats
 from x2gen.parser.archive import Archive, open_archive
 from x2gen.verify.input_files import traced_inputs
-from x2gen.verify.messages import FILLER, Call
+from x2gen.verify.messages import FILLER, Autograd, Call, Gradients
 from x2gen.verify.precision import Precisions
 from x2gen.verify.probes import Kind, Probes, Site, module_paths
 
@@ -50,6 +53,7 @@ class Outcome:
     random: set[str] = field(default_factory=set)  # the operators that drew numbers
     sets_state: bool = False
     unrounded: list[Any] = field(default_factory=list)  # see worker/ties.py
+    gradients: Gradients = field(default_factory=dict)
 
 
 def open_reference(path: Path, program: Program) -> Reference:
@@ -61,6 +65,7 @@ def open_reference(path: Path, program: Program) -> Reference:
 
 class Reference:
     module: Any
+    watcher: Watcher | None
 
     def __init__(self, path: Path, program: Program) -> None:
         self.path, self.program = path, program
@@ -90,13 +95,21 @@ class Reference:
     def run(self, call: Call) -> Outcome:
         """Raises Rejected."""
         outcome, start = Outcome(call), time.monotonic()
-        copy = call.mapped(_cloned)
+        is_tracked = call.autograd is Autograd.FROM_INPUTS
+        leaves = call.mapped(_tracked) if is_tracked else call
+        grad_mode = (
+            torch.no_grad if call.autograd is Autograd.OFF else torch.enable_grad
+        )
         try:
-            with torch.no_grad(), _seeded(), _on_engine(self.engine):
-                before = torch.get_rng_state()
+            with grad_mode(), _seeded(), _on_engine(self.engine):
+                copy, before = leaves.mapped(_cloned), torch.get_rng_state()
+                if self.watcher:
+                    self.watcher("", NOWHERE, [copy.args, copy.keywords])
                 with self.precisions or nullcontext():
                     result = self.invoke(copy, outcome)
+                    gradients = self.backward(result, leaves) if call.mixture else {}
                 outcome.result = as_arrays(result, self.precisions)
+                outcome.gradients = as_arrays(gradients, self.precisions)
                 if not outcome.random and not before.equal(torch.get_rng_state()):
                     outcome.random.add("an operator")
         except Exception as error:  # the model's own code raises what it likes
@@ -107,12 +120,36 @@ class Reference:
         outcome.seconds = time.monotonic() - start
         return outcome
 
-    def run_shaken(self, calls: list[Call]) -> list[Outcome]:
-        """With every weight and input off by about as much as rounding puts it off."""
+    def backward(self, result: Any, call: Call) -> dict[tuple[bool, str], Any]:
+        """A source that it does not reach has zeros. Empty if it reaches none."""
+        terms = []
+        for place, tensor in placed_leaves(result, ""):
+            if call.mixture and place in call.mixture and tensor.requires_grad:
+                real = (
+                    torch.view_as_real(tensor.resolve_conj())
+                    if tensor.is_complex()
+                    else tensor
+                )
+                weights = torch.from_numpy(call.mixture[place].data)
+                terms.append((real.float() * weights).sum())
+        if not terms:
+            return {}
+        torch.stack(terms).sum().backward()
+        sources = {
+            (True, p): x for p, x in call.leaves() if getattr(x, "requires_grad", False)
+        }
+        sources |= {(False, key): p for key, p in self.module.named_parameters()}
+        return {
+            k: torch.zeros_like(x) if x.grad is None else x.grad
+            for k, x in sources.items()
+        }
+
+    def run_shaken(self, calls: list[Call], steps: int = 2) -> list[Outcome]:
+        """With every weight and input off by about so many steps of rounding."""
 
         def shake(value: Any) -> Any:
             if isinstance(value, torch.Tensor) and value.is_floating_point():
-                noise = torch.randn(value.shape) * 2 * torch.finfo(value.dtype).eps
+                noise = torch.randn(value.shape) * steps * torch.finfo(value.dtype).eps
                 return value + (value * noise).to(value.dtype)
             return value
 
@@ -162,15 +199,11 @@ class ScriptReference(Reference):
 
 
 def _kind_of(layer: Layer) -> Kind | None:
-    if layer.kernel in ("quantized::linear_dynamic", "quantized::linear_relu_dynamic"):
+    if takes_floats(layer) and layer.args[0].type.kind == "tensor":
         return Kind.UNROUNDED
-    if _is_uninitialised(layer.kernel):
+    if record_of(layer).has(Tag.UNINITIALISED):
         return Kind.UNINITIALISED
     return Kind.RANDOM if layer.schema.random else None
-
-
-def _is_uninitialised(kernel: str) -> bool:
-    return bool(re.fullmatch(r"aten::(new_)?empty(_\w+)?", kernel))
 
 
 class _Listener:
@@ -261,9 +294,8 @@ def _fill_uninitialised(module: Any) -> None:
         return lambda *args, **options: make(*args, **options).fill_(FILLER)
 
     for node in module.graph.nodes:
-        if (schema := getattr(node.target, "_schema", None)) and _is_uninitialised(
-            schema.name
-        ):
+        schema = getattr(node.target, "_schema", None)
+        if schema and record_named(schema.name).has(Tag.UNINITIALISED):
             node.target = filling(node.target)
     module.recompile()
 
@@ -295,6 +327,13 @@ def as_arrays(value: Any, precisions: Precisions | None = None) -> Any:
         )
 
     return mapped(value, leaf)
+
+
+def _tracked(value: Any) -> Any:
+    is_tensor = isinstance(value, torch.Tensor)
+    if is_tensor and (value.is_floating_point() or value.is_complex()):
+        return value.detach().requires_grad_()
+    return value
 
 
 def _cloned(value: Any) -> Any:

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import math
+import os
+import traceback
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,7 +23,7 @@ _MAX_LISTED = 10
 @dataclass
 class Divergence:
     """`kind` is "jump", "drift", "detour", "failure" where the package raised or died,
-    or "weight" where only a stored tensor differs."""
+    "weight" where only a stored tensor differs, or "gradient"."""
 
     kind: str
     module: str = ""  # its path in PyTorch; empty for the root
@@ -49,6 +52,8 @@ class Divergence:
             size = self.shapes or f"is off by {self.error:.2g} of its largest value"
             within = f"within {self.input_error:.1g}"
             yield f"  A jump: its inputs agree ({within}), and its output {size}."
+        elif self.kind == "gradient":
+            yield "  In backward: the gradients are right up to here, and not after it."
         elif self.kind == "drift":
             yield (
                 f"  Rounding drift, in no single step: the error has grown to "
@@ -76,6 +81,7 @@ class Report:
     stateful: bool = False
     notes: list[str] = field(default_factory=list)
     settings: dict[str, Any] = field(default_factory=dict)
+    gradient_error: float | None = None  # as a share of the longest gradient
 
     @property
     def ok(self) -> bool:
@@ -90,10 +96,26 @@ class Report:
     def summary(self) -> str:
         if self.reason:
             return self.reason
-        return (
+        text = (
             f"the package matches PyTorch within {self.absolute_error:.1g} "
             f"({self.relative_error:.1g} of the largest value)"
         )
+        if self.gradient_error is not None:
+            text += (
+                f", and its gradients within {self.gradient_error:.1g} of the longest"
+            )
+        return text
+
+    @contextmanager
+    def aside(self, work: str) -> Iterator[None]:
+        """For work that explains or excuses a difference. If it fails, that stands."""
+        try:
+            yield
+        except Exception as error:
+            if os.environ.get("X2GEN_DEBUG"):
+                traceback.print_exception(error)
+            cause = str(error).strip().partition("\n")[0]
+            self.notes.append(f"{work} failed ({type(error).__name__}: {cause}).")
 
     def as_json(self) -> dict[str, Any]:
         """JSON has no infinity, so an error without a size is null."""

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
 from x2gen.harness.comparison import Tolerance
 from x2gen.harness.package import Package
 from x2gen.harness.process import Ended, find_python
@@ -63,6 +65,7 @@ class Session:
             self.reference.examples(method.name),
             find_demands(method),
             self.dtype,
+            any(map(_differentiates, self.program.functions())),
         )
 
     def replay(
@@ -111,11 +114,18 @@ class Session:
         alignment = Alignment(recordings[0], precision)
         self.reference.reload(alignment.watch)
         for outcome in outcomes:
-            alignment.watch("", NOWHERE, [outcome.call.args, outcome.call.keywords])
             again = self.reference.run(outcome.call)
             alignment.watch("", NOWHERE, [again.result, again.args_after])
         alignment.pair()
         return alignment
+
+
+def failure_of(ended: Ended) -> str:
+    return ended.failure if ended.death else f"the package raises {ended.failure}"
+
+
+def _differentiates(function: Function) -> bool:
+    return any(record_of(x).has(Tag.DIFFERENTIATES) for x in function.body.walk())
 
 
 def _weights(program: Program) -> Iterator[Weight]:

@@ -71,6 +71,10 @@ _new.emit(
     lambda x, size, dtype: paddle.empty(size, dtype=float_dtype(dtype_like(x, dtype))),
     ignores="stride",
 )
+pure.declare(
+    "empty empty_like new_empty empty_strided empty_permuted new_empty_strided",
+    tags=Tag.UNINITIALISED,
+)
 
 
 def _filled(size: Arg, value: Arg, dtype: Arg) -> Expr:

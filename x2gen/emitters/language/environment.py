@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from x2gen.emitters.expression import code, name, ops, paddle
-from x2gen.emitters.registry import emit, pure
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import declare, emit, pure
 from x2gen.emitters.rules.effects import ACTS
 from x2gen.ir.graph import Const, const
 from x2gen.ir.types import DEVICE
@@ -49,3 +50,6 @@ for (
     "cuda nested sparse sparse_csr mkldnn mps meta xla xpu vulkan maia mtia ipu".split()
 ):
     pure.declare(f"prim::is_{_kind}", constant=const(False))
+
+
+declare("grad backward", tags=Tag.DIFFERENTIATES)

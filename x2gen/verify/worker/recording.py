@@ -34,6 +34,7 @@ class Recorder:
         self.file, self.torch_paths = str(Path(folder, "model.py")), torch_paths
         self.recording = Recording()
         self.steps, self.layers = self.recording.steps, self.recording.layers
+        self.has_backward = False
         self.paths: dict[int, str] = {}
         self.built: dict[int, int] = {}  # the line that made each layer
         self.known: dict[int, int] = {}  # the step that made each tensor
@@ -67,6 +68,12 @@ class Recorder:
                 self.layers[path] = RecordedLayer(type(layer).__name__, built)
                 layer.register_forward_pre_hook(self.enter_layer)
                 layer.register_forward_post_hook(partial(self.leave_layer, path))
+
+    def record_arguments(self, arguments: Any) -> None:
+        """For a backward pass, which ends at them. It records gradients from now on."""
+        self.has_backward = True
+        for tensor in _tensors(arguments):
+            self.record(tensor, [], None, None)
 
     def finish_call(self, result: Any) -> None:
         self.recording.ends = self.steps_of(result)
@@ -107,12 +114,22 @@ class Recorder:
         if id(tensor) in self.known:
             last = self.steps[self.known[id(tensor)]]
             if last.shape == shape and np.array_equal(last.sketch, values, True):
-                return
+                return self.follow(tensor, last)
         path, calling_line = self.place()
         self.known[id(tensor)] = len(self.steps)
         path, line = path if layer is None else layer, line or calling_line
         step = Step(path, line, layer is not None, shape, values, sorted(set(inputs)))
         self.steps.append(step)
+        self.follow(tensor, step)
+
+    def follow(self, tensor: Any, step: Step) -> None:
+        def note(gradient: Any) -> None:
+            step.gradient = sketch(as_arrays(gradient).data)
+
+        is_followed = self.has_backward and not getattr(tensor, "stop_gradient", True)
+        if is_followed and step.gradient is None:
+            step.gradient = 0.0
+            tensor.register_hook(note)
 
     def steps_of(self, value: Any) -> list[int]:
         return [self.known[id(t)] for t in _tensors(value) if id(t) in self.known]

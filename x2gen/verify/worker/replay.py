@@ -10,9 +10,10 @@ from unittest import mock
 import paddle
 import safetensors  # noqa: F401, since packages need it
 
-from x2gen.harness.wire import Say
+from x2gen.harness.wire import Say, Stage
 from x2gen.harness.worker import packages
-from x2gen.verify.messages import FILLER, Replay, Returned
+from x2gen.verify.messages import FILLER, Autograd, Call, Replay, Returned
+from x2gen.verify.worker.backward import backward, copied, gradient_of, tracked
 from x2gen.verify.worker.recording import Recorder
 from x2gen.verify.worker.ties import Ties
 
@@ -28,14 +29,32 @@ def run(job: Replay, say: Say) -> None:
         if recorder:
             recorder.start(model)
         for call in job.calls:
-            args, keywords = packages.as_tensors((call.args, call.keywords))
-            function = getattr(model, call.attribute)
-            with paddle.no_grad():
-                result = function(*args.values(), **keywords)
-            if recorder:
-                recorder.finish_call([result, args, keywords])
-            else:
-                say(Returned(*packages.as_arrays((result, args | keywords))))
+            returned = _called(model, call.mapped(packages.as_tensors), recorder, say)
+            if not recorder:
+                say(returned)
+
+
+def _called(model: Any, call: Call, recorder: Recorder | None, say: Say) -> Returned:
+    given = call
+    if call.autograd is Autograd.FROM_INPUTS:
+        given = call.mapped(tracked).mapped(copied)
+    if recorder and call.mixture:
+        recorder.record_arguments([given.args, given.keywords])
+    with paddle.set_grad_enabled(call.autograd is not Autograd.OFF):
+        result = getattr(model, call.attribute)(*given.args.values(), **given.keywords)
+        if recorder:
+            recorder.finish_call([result, given.args, given.keywords])
+        value, after = packages.as_arrays((result, given.args | given.keywords))
+        if not call.mixture:
+            return Returned(value, after, {})
+        say(Stage("in backward"))
+        backward(result, call.mixture)
+    sources = {(True, place): leaf for place, leaf in call.leaves()}
+    sources |= {(False, key): weight for key, weight in model.state_dict().items()}
+    gradients = {
+        key: g for key, source in sources.items() if (g := gradient_of(source))
+    }
+    return Returned(value, after, gradients)
 
 
 @contextmanager
