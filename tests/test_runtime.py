@@ -7,8 +7,8 @@ from collections import Counter
 import paddle
 
 from x2gen.emitters.helpers import built_in_helpers, split
+from x2gen.emitters.namespace import BUILTINS, IMPORTS, LAYER_NAMES
 from x2gen.resources import PACKAGE
-from x2gen.source.namespace import BUILTINS, IMPORTS, LAYER_NAMES
 
 FILES = sorted((PACKAGE / "runtime").glob("*.py"))
 

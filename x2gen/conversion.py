@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from x2gen.emitters.members import Members
 from x2gen.errors import ConversionError
 from x2gen.files.seals import file_hash
 from x2gen.ir.program import Program
@@ -19,7 +20,6 @@ from x2gen.parser.reading import reading
 from x2gen.parser.saving import as_file
 from x2gen.plugins import loaded
 from x2gen.source.assembly import assemble
-from x2gen.source.members import Members
 from x2gen.writer.folder import staging
 from x2gen.writer.package import write_package
 

@@ -18,6 +18,7 @@ from typing import Any
 from x2gen.emitters.emitter import HelperEmitter, Unsupported
 from x2gen.emitters.expression import Expr, F, math, nn, np, ops, paddle
 from x2gen.emitters.helpers import Helper
+from x2gen.emitters.namespace import BUILTINS, IMPORTS
 from x2gen.emitters.record import Operator
 from x2gen.emitters.registry import (
     Key,
@@ -30,7 +31,6 @@ from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import ACTS, MAY_RETURN_INPUT, PURE
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.errors import ConversionError
-from x2gen.source.namespace import BUILTINS, IMPORTS
 
 __all__ = [
     "ACTS",

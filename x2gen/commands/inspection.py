@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from x2gen.commands.terminal import Progress, Result
+from x2gen.emitters.members import Members
 from x2gen.errors import UnsupportedError
 from x2gen.ir.graph import IF, LOOP, Function
 from x2gen.ir.printer import program_text
@@ -18,7 +19,6 @@ from x2gen.parser.limits import room_to_nest
 from x2gen.parser.reading import read
 from x2gen.plugins import loaded
 from x2gen.source.assembly import assemble
-from x2gen.source.members import Members
 
 
 def inspect_file(

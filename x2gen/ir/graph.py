@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from x2gen.ir.code import UNSPELLED, Code
 from x2gen.ir.links import Children, LinkedField, Reads
 from x2gen.ir.schema import Schema, made_schema
 from x2gen.ir.source import NOWHERE, Source
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 IF = "prim::If"
 LOOP = "prim::Loop"
 TRAINING = "training"  # the attribute that holds a module's mode
+ENTER, EXIT = "prim::Enter", "prim::Exit"
 
 
 @dataclass(eq=False, slots=True)
@@ -118,6 +120,7 @@ class Block:
     layers: list[Layer] = field(default_factory=list)
     results: list[Operand] = field(default_factory=list)
     exit: Exit = Exit.YIELD
+    code: Code = UNSPELLED  # of its results
     parent: Layer | Function | None = field(default=None, init=False, repr=False)
 
     def walk(self) -> Iterator[Layer]:
@@ -155,6 +158,7 @@ class Layer:
     is_fixed: bool = False  # it builds a list that is only read
     form: Form = Form.PLAIN
     written_exit: Exit | None = None  # that ends an `if`'s first branch in the source
+    code: Code = UNSPELLED
     parent: Block | None = field(default=None, init=False, repr=False)
 
     def __post_init__(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import zip_longest
 
+from x2gen.ir.code import Code
 from x2gen.ir.graph import (
     LOOP_TESTS,
     Block,
@@ -23,8 +24,13 @@ def program_text(program: Program) -> str:
         for module in program.root.walk()
         if module.stock
     ]
+    shared = [
+        f"class {', '.join(module.label for module in group.instances)}"
+        for group in program.classes
+        if len(group.instances) > 1
+    ]
     functions = [function_text(function) for function in program.functions()]
-    return "\n\n".join(filter(None, ["\n".join(stock), *functions]))
+    return "\n\n".join(filter(None, ["\n".join([*stock, *shared]), *functions]))
 
 
 def function_text(function: Function) -> str:
@@ -46,6 +52,7 @@ class _Printer:
             self.layer(layer, indent + "  ")
         results = ", ".join(map(self.operand, block.results))
         self.lines.append(f"{indent}  {block.exit.value} {results}".rstrip())
+        self.lines[-1] += _varying(block.code)
 
     def layer(self, layer: Layer, indent: str) -> None:
         args = [
@@ -56,7 +63,7 @@ class _Printer:
         call = f"{layer.schema}{_settings(layer)}({', '.join(args)})"
         outputs = [self.declare(v) if v.uses else "_" for v in layer.outputs]
         assigned = f"{', '.join(outputs)} = " if outputs else ""
-        self.lines.append(indent + assigned + call)
+        self.lines.append(indent + assigned + call + _varying(layer.code))
         for block in layer.blocks:
             self.block("block", block, indent + "  ")
 
@@ -72,6 +79,14 @@ class _Printer:
         if isinstance(operand, Member):
             return ".".join(["self", *operand.path])
         return self.names.setdefault(operand, f"%{operand.name}{len(self.names)}")
+
+
+def _varying(code: Code) -> str:
+    """The attributes that a shared class reads in place of this instance's constants."""
+    names = [
+        f"self.{s.content.path[0]}" for s in code.slots if type(s.content) is Member
+    ]
+    return f"  # {', '.join(names)}" if names else ""
 
 
 def _settings(layer: Layer) -> str:

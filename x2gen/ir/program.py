@@ -134,10 +134,19 @@ class ScriptClass:
 
 
 @dataclass(eq=False)
+class LayerClass:
+    """Instances that share code. The first has every child, and its methods serve all."""
+
+    instances: list[Module]
+    settings: list[str] = field(default_factory=list)  # attributes that were literals
+
+
+@dataclass(eq=False)
 class Program:
     root: Module
     enums: dict[str, dict[str, Any]] = field(default_factory=dict)
     implicit: list[Function] = field(default_factory=list)  # `__lt__`, called by `sort`
+    classes: list[LayerClass] = field(default_factory=list)  # each after what it builds
     extra_files: dict[str, bytes] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the package's README

@@ -7,9 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from x2gen.emitters.expression import Expr, assign, name, node
+from x2gen.emitters.language.references import constant
+from x2gen.emitters.members import SELF, Members
+from x2gen.emitters.namespace import identifier
 from x2gen.errors import ConversionError, UnsupportedError
 from x2gen.ir.graph import Function, Layer
-from x2gen.ir.program import Module, Program, ScriptClass, held_tensors
+from x2gen.ir.program import LayerClass, Program, ScriptClass, held_tensors
 from x2gen.ir.schema import REQUIRED, kernels
 from x2gen.ir.types import Type
 from x2gen.ir.weights import Weight
@@ -17,14 +20,10 @@ from x2gen.source.builds import as_code, dotted
 from x2gen.source.constructors import Constructors
 from x2gen.source.definitions import Argument, ClassSource, FunctionSource, ModelSource
 from x2gen.source.inlining import inline_values
-from x2gen.source.lowering import SELF, Draft, lower
-from x2gen.source.members import Members
+from x2gen.source.lowering import Draft, lower
 from x2gen.source.missing import placeholder
-from x2gen.source.namespace import identifier
 from x2gen.source.naming import name_variables
 from x2gen.source.polish import polish
-from x2gen.source.shared_code import shared_drafts
-from x2gen.source.sharing import Group, Instance, group_instances
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import Body
 
@@ -33,6 +32,8 @@ _READS_ITEMS = kernels("__getitem__ len prim::ListUnpack")
 
 def assemble(program: Program, members: Members) -> ModelSource:
     """Raises UnsupportedError, with every problem of the program."""
+    if program.problems:
+        raise UnsupportedError(program.problems)
     return _Assembly(program, members).source
 
 
@@ -45,23 +46,13 @@ class _Assembly:
         self.root_name = self.symbols.namespace.take(
             "Model" if is_function else root.class_name, "Model"
         )
+        others = {module for c in program.classes for module in c.instances[1:]}
         self.drafts = {
-            f: lower(f, program, members, self.symbols)
-            for f in program.functions(skip=self.is_ready_made)
+            function: lower(function, self.symbols)
+            for function in program.functions(skip=members.is_ready_made)
+            if function.owner not in others
         }
-        if program.problems:
-            raise UnsupportedError(program.problems)
-        instances = [
-            Instance(
-                module,
-                [self.drafts[m] for m in module.methods.values() if m in self.drafts],
-            )
-            for module in _children_first(root)
-            if members.has_class(module)
-        ]
-        layers = [
-            self.layer_class(group) for group in group_instances(instances, members)
-        ]
+        layers = [self.layer_class(shared) for shared in program.classes]
         functions = [
             self.function(d) for f, d in self.drafts.items() if f.owner is None
         ]
@@ -86,33 +77,27 @@ class _Assembly:
             )
             yield placeholder(function_name, layer, self.symbols)
 
-    def is_ready_made(self, function: Function) -> bool:
-        owner = function.owner
-        if not isinstance(owner, Module):
-            return False
-        is_inherited = function.name == "forward" and self.members.inherits_forward(
-            owner
-        )
-        return bool(owner.stock) or (is_inherited and bool(owner.path))
-
-    def layer_class(self, group: Group) -> ClassSource:
-        module = group.first.module
+    def layer_class(self, shared: LayerClass) -> ClassSource:
+        module = shared.instances[0]
         take = self.symbols.namespace.take
         class_name = take(module.class_name, "Layer") if module.path else self.root_name
-        made = self.constructors.write(group, class_name)
+        parameters, body = self.constructors.write(shared, class_name)
         arguments = [
             Argument(
                 p.name,
                 p.annotation.node,
                 None if p.default is REQUIRED else node(as_code(p.default)),
             )
-            for p in made.parameters
+            for p in parameters
         ]
-        body = made.body if module.path else [*made.body, *self.ties()]
+        body += [] if module.path else self.ties()
         initialiser = FunctionSource(
             "__init__", [Argument("self"), *arguments], node(None), body
         )
-        methods = map(self.function, shared_drafts(group, made.constants, self.members))
+        drafts = [self.drafts[m] for m in module.methods.values() if m in self.drafts]
+        for read in (read for draft in drafts for read in draft.settings):
+            read.attr = self.constructors.settings[read.attr]
+        methods = map(self.function, drafts)
         base = dotted(self.members.container(module) or "nn.Layer")
         is_inherited = len(body) == 1 and ast.unparse(body[0]) == "super().__init__()"
         own = [*methods] if is_inherited else [initialiser, *methods]
@@ -163,7 +148,7 @@ class _Assembly:
         elif any(held_tensors(value)):
             raise ConversionError(f"a default of {function.name} holds several tensors")
         else:
-            made = self.symbols.constant(value)
+            made = constant(value, self.symbols.user_type)
         if isinstance(value, Weight | list | dict):
             made = self.symbols.shared_default(function.params[index].name, node(made))
         return node(made)
@@ -196,12 +181,6 @@ class _Assembly:
             return ClassSource(class_name, name("NamedTuple").node, fields)
         methods.sort(key=lambda method: method.name != "__init__")
         return ClassSource(class_name, None, [], methods)
-
-
-def _children_first(module: Module) -> Iterator[Module]:
-    for child in module.children.values():
-        yield from _children_first(child)
-    yield module
 
 
 def _suits_tuple(function: Function, index: int) -> bool:

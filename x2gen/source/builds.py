@@ -10,9 +10,9 @@ from itertools import groupby
 from typing import Any
 
 from x2gen.emitters.expression import Arg, Expr, code, name, nn, node, starred
+from x2gen.emitters.namespace import Namespace, identifier
 from x2gen.ir.program import Setting
 from x2gen.ir.schema import REQUIRED
-from x2gen.source.namespace import Namespace, identifier
 from x2gen.source.symbols import union
 
 # Callees that are syntax. `CODE` holds finished text, such as `self.weight`.

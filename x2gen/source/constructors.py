@@ -3,40 +3,39 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
 from typing import Any
 
 from x2gen.emitters.expression import Expr, assign, compare, name, statement
+from x2gen.emitters.language.references import constant
+from x2gen.emitters.members import LAYER_LIST, SELF, SEQUENTIAL, Members
+from x2gen.emitters.namespace import (
+    BUILTINS,
+    IMPORTS,
+    LAYER_NAMES,
+    Namespace,
+    identifier,
+)
 from x2gen.errors import ConversionError
-from x2gen.ir.program import EnumMember, Module, Record, Setting
+from x2gen.ir.program import EnumMember, LayerClass, Module, Record, Setting
 from x2gen.ir.weights import Weight
 from x2gen.source import builds
 from x2gen.source.builds import Build, Parameter, Signature, as_code, sequence
-from x2gen.source.lowering import SELF
-from x2gen.source.members import LAYER_LIST, SEQUENTIAL, Members
-from x2gen.source.namespace import BUILTINS, IMPORTS, LAYER_NAMES, Namespace, identifier
-from x2gen.source.shared_code import varying_constants
-from x2gen.source.sharing import Group
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import Body
 
 
-@dataclass
-class Constructor:
-    parameters: list[Parameter]
-    body: Body
-    constants: dict[int, Expr]  # the attribute that fills each varying hole
-
-
 class Constructors:
-    """Groups are given children first, so the calls that a class makes are known."""
+    """Classes are given children first, so the calls that a class makes are known."""
 
     def __init__(self, members: Members, symbols: Symbols) -> None:
         self.members, self.symbols = members, symbols
         self.calls: dict[Module, Build] = {}
+        self.settings: dict[str, str] = {}  # the attribute of each, in the last class
 
-    def write(self, group: Group, class_name: str) -> Constructor:
-        modules = [instance.module for instance in group.instances]
+    def write(
+        self, shared: LayerClass, class_name: str
+    ) -> tuple[list[Parameter], Body]:
+        modules = shared.instances
         first, names = modules[0], self.members.names(modules[0])
         reserved = [*BUILTINS, *IMPORTS, *self.symbols.namespace.taken, "self", "_"]
         signature = Signature(Namespace(reserved))
@@ -58,12 +57,21 @@ class Constructors:
             else:
                 body.append(statement(SELF.register_buffer(names[key], as_code(made))))
         for key in first.attributes:
-            values = [self.data(m.attributes[key], m, key) for m in modules]
-            body.append(_set(names[key], common(names[key], values)))
-        constants = self.constants(group, signature, body)
+            if key not in shared.settings:
+                values = [self.data(m.attributes[key], m, key) for m in modules]
+                body.append(_set(names[key], common(names[key], values)))
+        methods = map(self.members.method, first.methods.values())
+        own = [name for name in names.values() if name not in shared.settings]
+        free = Namespace([*LAYER_NAMES, *own, *methods])
+        for key in shared.settings:
+            role = "size" if key.startswith("size_") else key
+            made = common(role, [module.attributes[key] for module in modules])
+            # A size that builds a layer too is better called as that argument is.
+            self.settings[key] = free.take(made.name if role == "size" else key)
+            body.append(_set(self.settings[key], made))
         for index, module in enumerate(modules):
             self.calls[module] = signature.call(class_name, index)
-        return Constructor(signature.ordered, body, constants)
+        return signature.ordered, body
 
     def base_call(self, modules: list[Module], signature: Signature) -> Body:
         initialise = Expr(ast.Attribute(name("super")().node, "__init__"))
@@ -84,25 +92,6 @@ class Constructors:
             is_given = compare(layer, ast.IsNot, None).node
             body.append(ast.If(is_given, [statement(SELF.append(layer))], []))
         return body
-
-    def constants(
-        self, group: Group, signature: Signature, body: Body
-    ) -> dict[int, Expr]:
-        first = group.first.module
-        methods = map(self.members.method, first.methods.values())
-        namespace = Namespace(
-            [*LAYER_NAMES, *self.members.names(first).values(), *methods]
-        )
-        attributes: dict[str, str] = {}
-        found = {}
-        for index, role in varying_constants(group).items():
-            values = [instance.holes[index] for instance in group.instances]
-            if repr(values) not in attributes:
-                parameter = signature.parameter(values, Setting(role, None), role)
-                attributes[repr(values)] = namespace.take(parameter.name)
-                body.append(_set(attributes[repr(values)], parameter))
-            found[index] = _own(attributes[repr(values)])
-        return found
 
     def layer(self, module: Module) -> Build:
         if module.stock:
@@ -134,7 +123,7 @@ class Constructors:
             key = next(key for key, weight in module.weights.items() if weight is value)
             return _text(self.members.step(SELF, module, key))
         if isinstance(value, EnumMember):
-            return _text(self.symbols.constant(value))
+            return _text(constant(value, self.symbols.user_type))
         if isinstance(value, Record):
             return self.record(value, module, role)
         if isinstance(value, dict):
@@ -170,12 +159,8 @@ def _text(finished: Expr) -> Build:
     return Build(builds.CODE, (Setting("text", ast.unparse(finished.node)),))
 
 
-def _own(attribute: str) -> Expr:
-    return Expr(ast.Attribute(SELF.node, attribute))
-
-
 def _set(attribute: str, value: Any) -> ast.stmt:
-    return assign(_own(attribute), as_code(value))
+    return assign(ast.Attribute(SELF.node, attribute), as_code(value))
 
 
 def _blank(attribute: str, weight: Weight) -> Build:

@@ -8,17 +8,15 @@ from typing import Protocol
 
 from x2gen.source.trees import (
     Body,
-    Effect,
     Local,
     calls,
-    effect_of,
     is_literal,
     loads,
     local_of,
     locals_in,
-    mark,
-    marked,
+    notes_of,
     sole_target,
+    standing_for,
     statements,
     stores,
     suites,
@@ -36,11 +34,9 @@ class Counts(Protocol):
 
 def was_expression(statement: ast.stmt) -> bool:
     """Whether its suites should shrink to one expression each, however long."""
-    if isinstance(statement, ast.If):
-        ends = [suite[-1] for suite in suites(statement) if suite]
-        is_check = any(isinstance(end, ast.Raise) for end in ends)
-        return is_check or marked(statement, "style") == "expression"
-    return isinstance(statement, ast.For) and not marked(statement, "is_statement")
+    branches = suites(statement) if isinstance(statement, ast.If) else []
+    is_check = any(suite and isinstance(suite[-1], ast.Raise) for suite in branches)
+    return is_check or notes_of(statement).was_expression
 
 
 def negated(test: ast.expr) -> ast.expr:
@@ -63,20 +59,13 @@ def as_simple_statement(statement: ast.stmt, before: Body, counts: Counts) -> as
     return statement
 
 
-def _merged(made: ast.stmt, parts: Body) -> ast.stmt:
-    bound = {name for part in parts for name in marked(part, "binds") or ()}
-    return mark(
-        made, effect=max(map(effect_of, parts), default=Effect.PURE), binds=bound
-    )
-
-
 def _assertion(branch: ast.If) -> ast.stmt | None:
     raised = branch.orelse[0] if len(branch.orelse) == 1 and not branch.body else None
     error = raised.exc if isinstance(raised, ast.Raise) else None
     if not (raised and isinstance(error, ast.Call) and calls(error, "AssertionError")):
         return None
     message = assertion_message(error.args[0])
-    return _merged(ast.Assert(branch.test, message), [raised])
+    return standing_for(ast.Assert(branch.test, message), [raised])
 
 
 def assertion_message(message: ast.expr) -> ast.expr | None:
@@ -90,7 +79,7 @@ def assertion_message(message: ast.expr) -> ast.expr | None:
 
 
 def _choice(branch: ast.If, counts: Counts) -> ast.stmt | None:
-    if marked(branch, "style") != "expression" or {*map(len, suites(branch))} != {1}:
+    if not notes_of(branch).was_expression or {*map(len, suites(branch))} != {1}:
         return None
     first, second = branch.body[0], branch.orelse[0]
     target = sole_target(first)
@@ -100,7 +89,7 @@ def _choice(branch: ast.If, counts: Counts) -> ast.stmt | None:
         return None
     counts.writes[target] -= 1
     value = _conditional(branch.test, first.value, second.value)
-    return _merged(ast.Assign(first.targets, value), [first, second])
+    return standing_for(ast.Assign(first.targets, value), [first, second])
 
 
 def _conditional(test: ast.expr, then: ast.expr, otherwise: ast.expr) -> ast.expr:
@@ -134,7 +123,7 @@ def _replaced_target(target: ast.expr, old: Local, new: ast.expr) -> ast.expr:
 def _comprehension(loop: ast.For, before: Body, counts: Counts) -> ast.stmt | None:
     """A loop that only fills a new list or dict."""
     # Paddle makes a loop over a free size static, but never ends such a comprehension.
-    if marked(loop, "is_statement") and marked(loop, "is_counted"):
+    if notes_of(loop).is_counted and not notes_of(loop).was_expression:
         return None
     parts = [s for s in loop.body if not isinstance(s, ast.Continue)]
     step = parts[0] if len(parts) == 1 else None
@@ -155,8 +144,8 @@ def _comprehension(loop: ast.For, before: Body, counts: Counts) -> ast.stmt | No
                 return None
             del before[position]
             counts.reads[container] -= 1
-            made = _merged(ast.Assign(earlier.targets, value), parts)
-            return mark(made, binds={*marked(made, "binds"), *stores(loop)})
+            made = ast.Assign(earlier.targets, value)
+            return standing_for(made, parts, *stores(loop))
         if any(container in loads(inner) for inner in statements([earlier])):
             return None
     return None

@@ -7,10 +7,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from x2gen.ir.code import Effect
 from x2gen.source import idioms
 from x2gen.source.trees import (
     Body,
-    Effect,
     Local,
     children,
     effect_of,
@@ -18,10 +18,10 @@ from x2gen.source.trees import (
     loads,
     local_of,
     locals_in,
-    mark,
-    marked,
+    notes_of,
     replace_locals,
     sole_target,
+    standing_for,
     statements,
     stores,
     suites,
@@ -54,7 +54,7 @@ def _without_dead(body: Body, reads: Counter[Local]) -> Body:
             if effect_of(statement) < Effect.WRITES:
                 reads.subtract(loads(statement))
                 continue
-            statement = mark(ast.Expr(statement.value), effect=Effect.WRITES)
+            statement = standing_for(ast.Expr(statement.value), [statement])
         kept.append(statement)
     return kept[::-1]
 
@@ -168,7 +168,7 @@ class _Inliner:
 
     def absorb(self, statement: ast.stmt, done: Body, room: int) -> ast.stmt:
         """Take in the definitions of the statement's operands, out of `done`."""
-        if marked(statement, "is_parallel"):
+        if notes_of(statement).is_parallel:
             return statement
         reads = [r for r in _certain_reads(statement) if self.is_single(r.name)]
         if not reads:
@@ -207,12 +207,7 @@ class _Inliner:
                 continue
             del done[position]
             values[read.name], used = value, used + width - 3
-            effect = max(effect_of(statement), effect_of(definition))
-            bound = {
-                *(marked(statement, "binds") or ()),
-                *(marked(definition, "binds") or ()),
-            }
-            mark(statement, effect=effect, binds=bound)
+            standing_for(statement, [statement, definition])
             if target and not target.hint and _is_copy(statement):
                 target.hint, target.role = read.name.hint, read.name.role
         return _with_values(statement, values) if values else statement

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 
 from x2gen.emitters.expression import name, node
+from x2gen.emitters.namespace import IMPORTS, Namespace
 from x2gen.ir.graph import Layer
 from x2gen.ir.types import NONE, Type
 from x2gen.source.definitions import Argument, FunctionSource
-from x2gen.source.namespace import IMPORTS, Namespace
 from x2gen.source.symbols import Symbols
 
 

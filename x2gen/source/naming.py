@@ -8,16 +8,15 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import count
 
-from x2gen.source.liveness import Clashes, copied
-from x2gen.source.namespace import BUILTINS, IMPORTS, identifier
+from x2gen.emitters.namespace import BUILTINS, IMPORTS, identifier
+from x2gen.source.clashes import Clashes, copied
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import (
     Body,
     Local,
     loads,
     locals_in,
-    mark,
-    marked,
+    notes_of,
     statements,
     stores,
     transform,
@@ -46,8 +45,9 @@ def name_variables(
     def rename(node: ast.AST) -> ast.AST:
         if isinstance(node, ast.Name):
             if isinstance(node.id, Local):
-                named = ast.Name(namer.name_of(node.id))
-                return mark(named, kind=node.id.kind, is_single=node.id in single)
+                named = Local(namer.name_of(node.id))
+                named.kind, named.is_single = node.id.kind, node.id in single
+                return ast.Name(named)
             return ast.Name(hidden.get(node.id, node.id))
         return node
 
@@ -64,7 +64,7 @@ class _Namer:
         every = list(statements(body))
         self.read = {name for s in every for name in loads(s)}
         for statement in every:
-            if marked(statement, "binds"):
+            if notes_of(statement).binds:
                 self.read.update(_read_inside(statement))
             for target, source in copied(statement):
                 self.merge(self.find(target), self.find(source), params)
@@ -75,7 +75,7 @@ class _Namer:
         # Source names go first, so that no made-up name takes one.
         self.wanted = {name.hint for s in every for name in stores(s)}
         for statement in every:
-            inner = sorted(marked(statement, "binds") or (), key=lambda n: int(n[1:]))
+            inner = sorted(notes_of(statement).binds, key=lambda n: int(n[1:]))
             for name in map(self.find, [*inner, *stores(statement)]):
                 if name not in self.names and name in self.read:
                     self.choose(name, [], loads(statement))
@@ -132,4 +132,4 @@ class _Namer:
 def _read_inside(statement: ast.stmt) -> list[Local]:
     """The variables of its comprehensions that something reads."""
     found = locals_in(statement)
-    return [name for name in marked(statement, "binds") if found.count(name) > 1]
+    return [name for name in notes_of(statement).binds if found.count(name) > 1]

@@ -13,7 +13,8 @@ from x2gen.source.trees import (
     Body,
     is_literal,
     leaves,
-    marked,
+    local_of,
+    notes_of,
     same_tree,
     suites,
     transform,
@@ -59,10 +60,11 @@ def _joined_copies(body: Body) -> Body:
     done: Body = []
     for statement in body:
         last = done[-1] if done else None
-        if marked(statement, "is_parallel") and isinstance(last, ast.Assign):
+        if notes_of(statement).is_parallel and isinstance(last, ast.Assign):
             values = statement.value.elts  # type: ignore[attr-defined]
             for index, value in enumerate(values):
-                if marked(value, "is_single") and same_tree(value, last.targets[0]):
+                name = local_of(value)
+                if name and name.is_single and same_tree(value, last.targets[0]):
                     values[index] = last.value
                     done.pop()
                     break
@@ -74,7 +76,7 @@ def _without_idle_copies(statement: ast.stmt) -> Body:
     if not isinstance(statement, ast.Assign):
         return [statement]
     pairs = [(statement.targets[0], statement.value)]
-    if marked(statement, "is_parallel"):
+    if notes_of(statement).is_parallel:
         pairs = list(zip(pairs[0][0].elts, pairs[0][1].elts))  # type: ignore[attr-defined]
     pairs = [(t, v) for t, v in pairs if not _is_idle(t, v, len(pairs) > 1)]
     if any(
@@ -124,7 +126,7 @@ def _same_suite(a: Body, b: Body) -> bool:
 
 def _while(loop: ast.While) -> ast.stmt:
     first = loop.body[0] if loop.body and is_literal(loop.test, True) else None
-    if isinstance(first, ast.If) and marked(first, "style") == "while":
+    if isinstance(first, ast.If) and notes_of(first).is_while_test:
         if not first.orelse and isinstance(first.body[0], ast.Break):
             loop.test, loop.body = negated(first.test), loop.body[1:]
     return loop
@@ -133,9 +135,9 @@ def _while(loop: ast.While) -> ast.stmt:
 def _augmented(statement: ast.Assign) -> ast.stmt:
     """Only numbers: on a list, `+=` would write in place."""
     target, value = statement.targets[0], statement.value
-    if isinstance(target, ast.Name) and marked(target, "kind") in ("int", "float"):
+    if (name := local_of(target)) and name.kind in ("int", "float"):
         if isinstance(value, ast.BinOp) and same_tree(value.left, target):
-            return ast.AugAssign(target, value.op, value.right)
+            return ast.AugAssign(ast.Name(name), value.op, value.right)
     if isinstance(target, ast.Attribute) and isinstance(value, ast.BinOp):
         is_count = type(getattr(value.right, "value", None)) is int
         if is_count and isinstance(value.op, ast.Add | ast.Sub):

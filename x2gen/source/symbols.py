@@ -7,13 +7,11 @@ import builtins
 from collections.abc import Iterable
 from functools import reduce
 from operator import or_
-from typing import Any
 
-from x2gen.emitters.expression import Arg, Expr, code, name, nn, ops, paddle
+from x2gen.emitters.expression import Expr, code, name, nn, ops, paddle
+from x2gen.emitters.namespace import BUILTINS, IMPORTS, Namespace
 from x2gen.ir.graph import Function, Layer
-from x2gen.ir.program import EnumMember, Record
 from x2gen.ir.types import Type
-from x2gen.source.namespace import BUILTINS, IMPORTS, Namespace, identifier
 
 _BUILT_IN_TYPES = {
     **{kind: name(kind) for kind in ("int", "float", "bool", "complex", "str")},
@@ -64,7 +62,7 @@ class Symbols:
             self.types[type_.name] = taken, type_
         return name(self.types[type_.name][0])
 
-    def exception(self, qualified: str | None) -> Expr:
+    def exception(self, qualified: str) -> Expr:
         scope, _, short = (qualified or "builtins.Exception").rpartition(".")
         built_in = getattr(builtins, short, None) if scope == "builtins" else None
         if isinstance(built_in, type) and issubclass(built_in, BaseException):
@@ -97,6 +95,8 @@ class Symbols:
     def annotation(self, type_: Type) -> Expr:
         if type_.kind in _BUILT_IN_TYPES:
             return _BUILT_IN_TYPES[type_.kind]
+        if type_.kind == "exception":
+            return self.exception(type_.name)
         if type_.name:
             return self.user_type(type_)
         inner = tuple(map(self.annotation, type_.args))
@@ -105,17 +105,3 @@ class Symbols:
         if type_.kind in ("list", "dict", "tuple"):
             return name(type_.kind)[inner[0] if len(inner) == 1 else inner]
         return name("Any")
-
-    def constant(self, value: Any) -> Arg:
-        """A stored value that holds no tensor or object."""
-        if isinstance(value, EnumMember):
-            owner = self.user_type(Type("enum", name=value.enum))
-            return getattr(owner, identifier(value.name))
-        if isinstance(value, Record):
-            fields = map(self.constant, value.fields.values())
-            return self.user_type(value.type)(*fields)
-        if isinstance(value, list | tuple):
-            return type(value)(map(self.constant, value))
-        if isinstance(value, dict):
-            return {key: self.constant(item) for key, item in value.items()}
-        return value

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import ast
-import enum
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
+
+from x2gen.ir.code import Effect, map_children
 
 Body = list[ast.stmt]
 _Node = TypeVar("_Node", bound=ast.AST)
@@ -17,32 +19,42 @@ class Local(str):
     hint = ""  # its name in the source
     role = ""  # a name for what it holds, if the source gave none
     kind = "any"  # the kind of its IR type
+    is_single = False  # once named: it is set once and read once
 
 
-class Effect(enum.IntEnum):
-    """Two statements may swap while their effects add up to less than 4."""
+@dataclass(frozen=True)
+class Notes:
+    """What a statement's syntax does not show. Copies of the statement keep it."""
 
-    PURE = 0
-    READS = 1
-    STATEFUL = 2
-    WRITES = 3
-
-    def conflicts(self, other: Effect) -> bool:
-        return self + other >= 4
-
-
-def mark(node: _Node, **marks: Any) -> _Node:
-    """Note something on a node. Copies keep it, and printing ignores it."""
-    vars(node).update(marks)
-    return node
+    effect: Effect = Effect.PURE
+    binds: frozenset[Local] = frozenset()  # the variables of its comprehensions
+    is_parallel: bool = False  # it assigns a tuple of copies, all at once
+    was_expression: bool = False  # the source had a conditional or a comprehension
+    is_while_test: bool = False
+    is_counted: bool = False  # a loop over a range
 
 
-def marked(node: ast.AST, name: str) -> Any:
-    return vars(node).get(name)
+_NO_NOTES = Notes()
+
+
+def noted(statement: _Node, notes: Notes) -> _Node:
+    vars(statement)["notes"] = notes
+    return statement
+
+
+def notes_of(statement: ast.stmt) -> Notes:
+    return vars(statement).get("notes", _NO_NOTES)
 
 
 def effect_of(statement: ast.stmt) -> Effect:
-    return marked(statement, "effect") or Effect.PURE
+    return notes_of(statement).effect
+
+
+def standing_for(made: ast.stmt, parts: Body, *bound: Local) -> ast.stmt:
+    """`made` does the work of `parts`, and binds `bound` in a comprehension too."""
+    effect = max(map(effect_of, parts))
+    binds = frozenset(bound).union(*(notes_of(part).binds for part in parts))
+    return noted(made, replace(notes_of(made), effect=effect, binds=binds))
 
 
 def local_of(node: ast.AST | None) -> Local | None:
@@ -69,19 +81,6 @@ def walk(*roots: ast.AST) -> list[ast.AST]:
 def locals_in(*roots: ast.AST) -> list[Local]:
     names = (node.id for node in walk(*roots) if type(node) is ast.Name)
     return [name for name in names if type(name) is Local]
-
-
-def map_children(node: _Node, change: Callable[[Any], Any]) -> _Node:
-    """A copy of `node` with `change` applied to each child."""
-    copy = type(node).__new__(type(node))
-    fields = vars(copy)
-    for name, value in vars(node).items():
-        if type(value) is list:
-            value = [change(v) if isinstance(v, ast.AST) else v for v in value]
-        elif isinstance(value, ast.AST):
-            value = change(value)
-        fields[name] = value
-    return copy
 
 
 def transform(node: Any, change: Callable[[Any], Any]) -> Any:
@@ -152,7 +151,7 @@ def evaluated(statement: ast.stmt) -> list[ast.expr]:
 def loads(statement: ast.stmt) -> list[Local]:
     """The variables that the statement itself reads, once for each read."""
     found = locals_in(*evaluated(statement))
-    bound = marked(statement, "binds")  # by its comprehensions
+    bound = notes_of(statement).binds
     return [name for name in found if name not in bound] if bound else found
 
 

@@ -7,9 +7,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from x2gen.emitters.members import Members
 from x2gen.errors import ConversionError
 from x2gen.files.seals import has_hash, is_own_json, write_json
-from x2gen.source.members import Members
 from x2gen.version import __version__
 from x2gen.writer.weights import Layout, Placement
 

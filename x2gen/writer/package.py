@@ -11,12 +11,12 @@ from pathlib import Path
 
 from x2gen.emitters.expression import name
 from x2gen.emitters.helpers import with_dependencies
+from x2gen.emitters.members import Members
 from x2gen.emitters.registry import current
 from x2gen.files.seals import file_hash
 from x2gen.ir.program import Module, Program
 from x2gen.predictor_passes import UNSOUND_PASSES
 from x2gen.source.definitions import ClassSource, ModelSource
-from x2gen.source.members import Members
 from x2gen.writer.formatting import formatted
 from x2gen.writer.manifest import WEIGHTS, write_manifest
 from x2gen.writer.rendering import python_module, render

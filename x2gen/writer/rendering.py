@@ -14,8 +14,8 @@ import jinja2
 
 from x2gen.emitters.expression import node
 from x2gen.emitters.helpers import global_names
+from x2gen.emitters.namespace import IMPORTS
 from x2gen.resources import resource
-from x2gen.source.namespace import IMPORTS
 from x2gen.source.printing import expression_text
 
 _THIRD_PARTY = re.compile(r"\w+ (numpy|paddle)")

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from x2gen.emitters.members import Members
 from x2gen.files.seals import BLANK_SEAL, SEAL_KEY, seal
 from x2gen.ir.weights import Weight
-from x2gen.source.members import Members
 
 FORMATS = {
     "bool": "BOOL",

@@ -1,4 +1,4 @@
-"""The prims that name something of the program. `source/structure.py` writes them."""
+"""The prims that name something of the program. `references.py` writes them."""
 
 from __future__ import annotations
 

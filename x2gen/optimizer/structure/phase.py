@@ -7,7 +7,13 @@ from x2gen.optimizer.phase import Pass, Phase
 from x2gen.optimizer.structure.containers import recover_containers
 from x2gen.optimizer.structure.iteration import ITERATES, restore_iteration
 from x2gen.optimizer.structure.module_loops import roll_module_loops
-from x2gen.optimizer.structure.tensor_constants import STORED, store_tensor_constants
+from x2gen.optimizer.structure.sharing import share_classes
+from x2gen.optimizer.structure.spelling import spell_layers
+from x2gen.optimizer.structure.tensor_constants import (
+    STORED,
+    store_held_tensors,
+    store_tensor_constants,
+)
 from x2gen.optimizer.structure.unused import drop_unused_attributes
 
 STRUCTURE = Phase(
@@ -18,5 +24,8 @@ STRUCTURE = Phase(
         Pass(recover_containers, needs=(STORED,)),
         Pass(restore_iteration, ensures=(ITERATES,)),
         Pass(roll_module_loops, needs=(ITERATES,)),
+        Pass(store_held_tensors),
+        Pass(spell_layers),
+        Pass(share_classes),
     ),
 )

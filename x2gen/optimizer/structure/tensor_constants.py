@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from x2gen.ir import edit
 from x2gen.ir.graph import Function, Layer, Member, Operand, function_of
-from x2gen.ir.program import Module, Program
+from x2gen.ir.program import Module, Program, held_tensors
 from x2gen.ir.weights import Weight
 from x2gen.optimizer.phase import Condition
 
@@ -17,6 +17,18 @@ def store_tensor_constants(program: Program) -> None:
     for function in program.functions():
         if isinstance(function.owner, Module):
             _store(function, function.owner, stored)
+
+
+def store_held_tensors(program: Program) -> None:
+    """Tensors in attributes are loaded like any other, so each becomes a buffer."""
+    for module in program.root.walk():
+        for name, value in list(module.attributes.items()):
+            if isinstance(value, Weight):
+                module.weights[name] = module.attributes.pop(name)
+                continue
+            for weight in held_tensors(value):
+                if weight not in module.weights.values():
+                    module.add_weight(f"{name}_item", weight)
 
 
 def _store(

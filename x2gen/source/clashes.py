@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 from collections import defaultdict
 
-from x2gen.source.trees import Body, Local, loads, local_of, marked, stores
+from x2gen.source.trees import Body, Local, loads, local_of, notes_of, stores
 
 Live = set[Local]
 
@@ -15,7 +15,7 @@ def copied(statement: ast.stmt) -> list[tuple[Local, Local]]:
     if not isinstance(statement, ast.Assign):
         return []
     targets, values = [statement.targets[0]], [statement.value]
-    if marked(statement, "is_parallel"):
+    if notes_of(statement).is_parallel:
         targets, values = targets[0].elts, values[0].elts  # type: ignore[attr-defined]
     pairs = (
         (local_of(target), local_of(value)) for target, value in zip(targets, values)
@@ -54,7 +54,7 @@ class Clashes:
                 self.bind(statement, live)
             read = loads(statement)
             live.update(read)
-            bound = marked(statement, "binds") or set()
+            bound = notes_of(statement).binds
             for name in bound:
                 self.add(name, live | bound)
         return live

@@ -21,20 +21,38 @@ from x2gen.emitters.expression import (
     ops,
     paddle,
 )
+from x2gen.emitters.members import Members
+from x2gen.emitters.namespace import identifier
+from x2gen.ir.code import Slot
 from x2gen.ir.graph import Function, Layer, Member
-from x2gen.ir.program import Module
+from x2gen.ir.program import EnumMember, Module, Record
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.types import Type
-from x2gen.source.members import Members
-from x2gen.source.namespace import identifier
-from x2gen.source.symbols import Symbols
 
 
 @dataclass
 class Scope:
     function: Function
     members: Members
-    symbols: Symbols
+
+
+def refer(content: Any) -> Expr:
+    """A variable, a function or a type, which gets its name later."""
+    return Expr(Slot(content))
+
+
+def constant(value: Any, type_name: Callable[[Type], Expr] = refer) -> Arg:
+    """A stored value that holds no tensor or object."""
+    if isinstance(value, EnumMember):
+        return getattr(type_name(Type("enum", name=value.enum)), identifier(value.name))
+    if isinstance(value, Record):
+        fields = (constant(item, type_name) for item in value.fields.values())
+        return type_name(value.type)(*fields)
+    if isinstance(value, list | tuple):
+        return type(value)(constant(item, type_name) for item in value)
+    if isinstance(value, dict):
+        return {key: constant(item, type_name) for key, item in value.items()}
+    return value
 
 
 def _attribute(holder: Arg, attribute: str) -> Expr:
@@ -60,7 +78,7 @@ def _call(target: Expr, layer: Layer, args: list[Arg]) -> Expr:
 
 
 def _call_function(scope: Scope, layer: Layer, *args: Arg) -> Expr:
-    return _call(scope.symbols.function(layer.callees[0]), layer, list(args))
+    return _call(refer(layer.callees[0]), layer, list(args))
 
 
 def _call_method(scope: Scope, layer: Layer, receiver: Arg, *args: Arg) -> Expr:
@@ -68,7 +86,7 @@ def _call_method(scope: Scope, layer: Layer, receiver: Arg, *args: Arg) -> Expr:
         raise Unsupported(f"{layer.args[0].type} is a C++ class")
     callee, holder = layer.callees[0], layer.args[0]
     if callee.name == "__init__":
-        return _call(scope.symbols.user_type(holder.type), layer, list(args))
+        return _call(refer(holder.type), layer, list(args))
     method = scope.members.method(callee)
     if method == "__call__" and not isinstance(callee.owner, Module):
         return _call(receiver, layer, list(args))
@@ -96,7 +114,7 @@ def _set_attribute(scope: Scope, layer: Layer, holder: Arg, value: Arg) -> ast.s
 
 def _tuple(scope: Scope, layer: Layer, *items: Arg) -> Expr:
     type_ = layer.output.type
-    return scope.symbols.user_type(type_)(*items) if type_.name else code(items)
+    return refer(type_)(*items) if type_.name else code(items)
 
 
 def _tuple_item(scope: Scope, layer: Layer, items: Arg, index: Arg) -> Expr:
@@ -113,26 +131,26 @@ def _raise(
 ) -> ast.stmt:
     if class_name is None:  # an `assert`, or a file that kept no class
         return ast.Raise(name("AssertionError")(message).node, None)
-    error = scope.symbols.exception(class_name)
+    error = refer(Type("exception", name=class_name))
     return ast.Raise(
         (error if is_constant(message) and not message else error(message)).node, None
     )
 
 
-def _python_type(scope: Scope, type_: Type) -> Expr:
+def _python_type(type_: Type) -> Expr:
     if type_.kind == "none":
         return name("type")(None)
     if type_.kind in ("list", "dict", "tuple") and not type_.name:
         return name(type_.kind)
-    return name("object") if type_.kind == "any" else scope.symbols.annotation(type_)
+    return name("object") if type_.kind == "any" else refer(type_)
 
 
-def _pattern(scope: Scope, type_: Type) -> Arg:
+def _pattern(type_: Type) -> Arg:
     """A type as `ops.has_type` takes it."""
-    inner = tuple(_pattern(scope, arg) for arg in type_.args)
+    inner = tuple(_pattern(arg) for arg in type_.args)
     if type_.kind == "union":
         return reduce(or_, inner)
-    outer = _python_type(scope, type_)
+    outer = _python_type(type_)
     return outer[inner] if inner and not type_.name else outer
 
 
@@ -152,10 +170,8 @@ def _is_instance(scope: Scope, layer: Layer, value: Arg) -> Expr:
     )
     deep = "int" in kinds or any(type_.args for type_ in layer.types)
     if "union" in kinds or (unclear and deep):
-        return ops.has_type(
-            value, reduce(or_, (_pattern(scope, t) for t in layer.types))
-        )
-    classes = tuple(_python_type(scope, type_) for type_ in layer.types)
+        return ops.has_type(value, reduce(or_, (_pattern(t) for t in layer.types)))
+    classes = tuple(_python_type(type_) for type_ in layer.types)
     return name("isinstance")(value, classes[0] if len(classes) == 1 else classes)
 
 
@@ -172,7 +188,7 @@ def _items_from(scope: Scope, layer: Layer, container: Arg, first: int) -> Expr:
     return name("list")(container)[first:] if first else container
 
 
-STRUCTURAL: dict[str, Callable[..., Any]] = {
+NAMING: dict[str, Callable[..., Any]] = {
     "prim::CallFunction": _call_function,
     "prim::CallMethod": _call_method,
     "prim::CreateObject": lambda scope, layer: NotImplemented,

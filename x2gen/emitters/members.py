@@ -6,11 +6,11 @@ import ast
 from collections.abc import Iterator
 
 from x2gen.emitters.expression import Expr
+from x2gen.emitters.namespace import LAYER_NAMES, Namespace, identifier
 from x2gen.ir.graph import Function
-from x2gen.ir.program import Module, Program, held_tensors
-from x2gen.ir.weights import Weight
-from x2gen.source.namespace import LAYER_NAMES, Namespace, identifier
+from x2gen.ir.program import Module, Program
 
+SELF = Expr(ast.Name("self"))
 SEQUENTIAL, LAYER_LIST, LAYER_DICT = "nn.Sequential", "nn.LayerList", "nn.LayerDict"
 
 
@@ -19,8 +19,6 @@ class Members:
         self.root = program.root
         self._names: dict[Module, dict[str, str]] = {}
         self._containers: dict[Module, str | None] = {}
-        for module in program.root.walk():
-            _store_held_tensors(module)
 
     def container(self, module: Module) -> str | None:
         """The Paddle container that holds the children, or that its class extends."""
@@ -30,6 +28,14 @@ class Members:
 
     def inherits_forward(self, module: Module) -> bool:
         return module.is_chain and self.container(module) == SEQUENTIAL
+
+    def is_ready_made(self, function: Function) -> bool:
+        """Whether Paddle has the method, so that it is not written."""
+        owner = function.owner
+        if not isinstance(owner, Module) or not owner.path:
+            return False
+        is_inherited = function.name == "forward" and self.inherits_forward(owner)
+        return bool(owner.stock) or is_inherited
 
     def has_class(self, module: Module) -> bool:
         if module.stock:
@@ -116,14 +122,3 @@ def _container(module: Module) -> str | None:
 def _has_plain_keys(module: Module) -> bool:
     """Whether every child can be a key of a Paddle container."""
     return all(name not in LAYER_NAMES and "." not in name for name in module.children)
-
-
-def _store_held_tensors(module: Module) -> None:
-    """Tensors in attributes are loaded like any other, so each becomes a buffer."""
-    for name, value in list(module.attributes.items()):
-        if isinstance(value, Weight):
-            module.weights[name] = module.attributes.pop(name)
-            continue
-        for weight in held_tensors(value):
-            if weight not in module.weights.values():
-                module.add_weight(f"{name}_item", weight)
