@@ -56,6 +56,9 @@ def made_schema(name: str, *arguments: str, plain: bool = False) -> Schema:
     )
 
 
+CLONE = made_schema("aten::clone", "self")
+
+
 @cache
 def functional(schema: Schema) -> Schema:
     """The form of an in-place or `out=` operator that returns a new tensor."""

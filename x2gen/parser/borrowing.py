@@ -18,6 +18,8 @@ import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
+from x2gen.emitters.registry import current
+
 
 @contextmanager
 def keeping_random_state() -> Iterator[None]:
@@ -145,8 +147,9 @@ class _CopyingTensors(TorchFunctionMode):
 
 def _statistics(traced: Any) -> Iterator[Any]:
     graph = traced.inlined_graph
-    for kind in ("aten::batch_norm", "aten::instance_norm"):
-        for node in graph.findAllNodes(kind):
+    for (kind, _), record in current().operators.items():
+        writes = record.effects and record.effects.also_writes
+        for node in graph.findAllNodes(kind) if writes else ():
             yield from (_held(traced, node.inputsAt(index)) for index in (3, 4))
 
 

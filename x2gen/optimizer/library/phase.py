@@ -11,11 +11,11 @@ from x2gen.optimizer.library.checks import (
 from x2gen.optimizer.library.constants import sink_tensor_constants
 from x2gen.optimizer.library.inlining import INLINED, inline_library
 from x2gen.optimizer.library.precision import convert_to_float32
+from x2gen.optimizer.library.quantised_modules import prepare_quantised_modules
 from x2gen.optimizer.library.recurrent import recover_recurrent_layers
 from x2gen.optimizer.library.traced_cells import fuse_traced_cells
 from x2gen.optimizer.library.transformers import shorten_transformers
 from x2gen.optimizer.phase import Pass, Phase
-from x2gen.optimizer.quantisation.passes import prepare_quantised_modules
 from x2gen.optimizer.simplify import FOLDED, fold_constants
 
 LIBRARY = Phase(

@@ -11,10 +11,9 @@ from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
 from x2gen.ir.graph import IF, Exit, Function, Layer, Member, Operand, Value
 from x2gen.ir.program import Program
-from x2gen.ir.schema import kernels, made_schema
+from x2gen.ir.schema import CLONE, kernels
 from x2gen.ir.types import TENSOR
 
-_CLONE = made_schema("aten::clone", "self")
 _HOLDERS = kernels("prim::TupleConstruct prim::ListConstruct prim::DictConstruct")
 
 
@@ -69,4 +68,4 @@ def _is_shift(layer: Layer, given: set[Value]) -> bool:
 def _copied(layer: Layer) -> list[Layer]:
     result = layer.output
     layer.outputs = [Value(TENSOR, producer=layer, facts=result.facts)]
-    return [layer, Layer(_CLONE, [layer.output], [result], source=layer.source)]
+    return [layer, Layer(CLONE, [layer.output], [result], source=layer.source)]

@@ -6,7 +6,7 @@ from x2gen.analysis.origins import Origins
 from x2gen.emitters.record import Quantised
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
-from x2gen.ir.graph import Function, Layer, Member, Operand, const
+from x2gen.ir.graph import Function, Layer, Operand
 from x2gen.ir.packed import PackedCell
 from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import made_schema
@@ -18,10 +18,6 @@ from x2gen.optimizer.quantisation.weighted import Unpacker, has_weights, takes_f
 from x2gen.optimizer.simplify import simplify
 
 _QUANTISED = Type("quantised")
-_PLACES = ("torch.ao.", "torch.nn.quantized.", "torch.nn.intrinsic.quantized.")
-_OBSERVER = "activation_post_process"
-_PLUMBING = ("_packed_params", "_all_weight_values", _OBSERVER)
-_POOLS = ("quantized::max_pool1d", "quantized::max_pool2d")
 
 
 def is_quantised(layer: Layer) -> bool:
@@ -33,49 +29,6 @@ def origins_of(program: Program) -> Origins:
         return is_quantised(layer) and not takes_floats(layer)
 
     return Origins(program, makes, operators.passes_on)
-
-
-def prepare_quantised_modules(program: Program) -> None:
-    """Drop their plumbing, and use the ordinary operators that do the same."""
-    for function in program.functions():
-        edit.rewrite(function.body, _ordinary)
-    for module in program.root.walk():
-        if module.type.name.startswith(_PLACES):
-            for name in _PLUMBING:
-                if name in module.children and _is_idle(module.children[name]):
-                    del module.children[name]
-            if module.path:
-                kept = module.methods.items()
-                module.methods = {k: m for k, m in kept if not m.is_entry}
-
-
-def _is_idle(module: Module) -> bool:
-    return not any(
-        inner.weights or any(m.body.layers for m in inner.methods.values())
-        for inner in module.walk()
-    )
-
-
-def _ordinary(layer: Layer) -> Operand | None:
-    if layer.kernel == "quantized::relu6":  # its schema hides that it may write
-        writes = layer.attrs.get("inplace")
-        if writes is not None:
-            name, x = (
-                ("aten::hardtanh_", "self!&") if writes else ("aten::hardtanh", "self")
-            )
-            layer.schema = made_schema(name, x, "min_val", "max_val")
-            layer.args[1:] = const(0.0), const(6.0)
-    elif layer.kernel in _POOLS:
-        names = (argument.name for argument in layer.schema.arguments[1:])
-        name = layer.kernel.replace("quantized", "aten")
-        layer.schema = made_schema(name, "self", *names)
-    elif layer.callees and isinstance(receiver := next(iter(layer.args), None), Member):
-        if (
-            receiver.path[-1:] == (_OBSERVER,)
-            and receiver.target.class_name == "Identity"
-        ):
-            return layer.args[1] if layer.output.type == TENSOR else const(None)
-    return None
 
 
 def lower_quantised_tensors(program: Program) -> None:

@@ -11,9 +11,9 @@ import torch
 
 from x2gen.ir import dtypes, types
 from x2gen.ir.graph import Block, Const, Layer, Member, Operand, Value, const
-from x2gen.ir.schema import REQUIRED, Schema, made_schema
+from x2gen.ir.schema import CLONE, REQUIRED, Schema, made_schema
 from x2gen.ir.source import NOWHERE
-from x2gen.ir.types import TENSOR, Type
+from x2gen.ir.types import INT, TENSOR, Type
 from x2gen.ir.weights import Weight
 from x2gen.parser.exported.modules import Stack
 from x2gen.parser.signatures import read_schema
@@ -37,6 +37,17 @@ class Unreadable(Exception):
 def aten_schema(name: str) -> Schema:
     kernel, _, overload = name.partition(".")
     return read_schema(str(torch._C._get_schema(f"aten::{kernel}", overload)))
+
+
+_SIZE = "size.int"
+
+
+def size_layer(tensor: Operand, axis: Operand, size: Value) -> Layer:
+    return Layer(aten_schema(_SIZE), [tensor, axis], [size])
+
+
+def reads_size(layer: Layer | None) -> bool:
+    return layer is not None and layer.schema is aten_schema(_SIZE)
 
 
 class Builder:
@@ -71,6 +82,12 @@ class Builder:
         schema = made_schema(kernel, *names, plain=True)
         operands = [self.operand(arg) for arg in args]
         return self.add(schema, operands, Value(type_), **fields).output
+
+    def size(self, tensor: Any, axis: Any) -> Value:
+        return self.aten(_SIZE, tensor, axis, gives=INT)
+
+    def copy(self, tensor: Operand) -> Value:
+        return self.add(CLONE, [tensor], Value(TENSOR)).output
 
     def aten(self, name: str, *args: Any, gives: Type = TENSOR) -> Value:
         schema = aten_schema(name)

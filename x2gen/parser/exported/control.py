@@ -79,9 +79,7 @@ def _while_loop(
 ) -> list[Value]:
     starts = [reader.operand(start) for start in initial]
     if reader.writes:  # a loop that never runs still gives copies
-        starts = [
-            reader.aten("clone", s) if s.type == types.TENSOR else s for s in starts
-        ]
+        starts = [reader.copy(s) if s.type == types.TENSOR else s for s in starts]
     carried = _like(starts)
     with reader.inside(Block([Value(types.INT), *carried], exit=Exit.CONTINUE)) as body:
         goes_on = _truth(reader, *_run(reader, test, *carried, *others))
@@ -103,7 +101,7 @@ def _scan(
 ) -> list[Operand]:
     """The step gives the carried values, and then the items to stack."""
     starts = [reader.operand(start) for start in initial]
-    count = reader.aten("size.int", sequences[0], 0, gives=types.INT)
+    count = reader.size(sequences[0], 0)
     index, carried = Value(types.INT), _like(starts)
     lists = [
         reader.plain("prim::ListConstruct", [], _TENSORS)

@@ -142,7 +142,7 @@ class _GuardReader:
                 return const(number)
             case ast.Subscript(ast.Call(ast.Attribute(tensor, "size")), axis):
                 args = self.input(tensor), ast.literal_eval(axis)
-                return self.builder.aten("size.int", *args, gives=types.INT)
+                return self.builder.size(*args)
             case ast.Subscript() | ast.Attribute():
                 return self.input(tree)
             case ast.Compare(left, [op], [right]) | ast.BinOp(left, op, right):

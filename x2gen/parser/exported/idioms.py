@@ -79,9 +79,7 @@ class _Idioms:
                     ):
                         self.absorbed.add(copy)
                     case _:
-                        named[name] = self.renamed[new] = reader.aten(
-                            "clone", named[name]
-                        )
+                        named[name] = self.renamed[new] = reader.copy(named[name])
         layer.schema, layer.args = aten_schema("native_batch_norm"), [*named.values()]
         del layer.outputs[3:]
         self.rule(layer)

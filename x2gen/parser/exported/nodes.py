@@ -20,7 +20,7 @@ from x2gen.ir.graph import IF, Block, Layer, Member, Operand, Value, const, prod
 from x2gen.ir.schema import made_schema
 from x2gen.parser.exported import examples
 from x2gen.parser.exported.autocast import cast_arguments
-from x2gen.parser.exported.builder import Unreadable, aten_schema
+from x2gen.parser.exported.builder import Unreadable, aten_schema, reads_size
 from x2gen.parser.exported.control import CONTROL, GraphReader
 from x2gen.parser.exported.modules import Stack, Tree, common_stack, graphs, source_of
 from x2gen.parser.exported.variables import assigned_names
@@ -228,6 +228,5 @@ def _writes(node: Any) -> bool:
 def _holds(condition: Any) -> bool:
     """Export asserts that no size is negative."""
     test = producer(condition, "aten::ge")
-    return bool(
-        test and producer(test.args[0], "aten::size") and test.args[1] == const(0)
-    )
+    size = test and getattr(test.args[0], "producer", None)
+    return bool(test and reads_size(size) and test.args[1] == const(0))

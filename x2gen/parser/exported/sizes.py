@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from x2gen.ir import edit
 from x2gen.ir.graph import Block, Const, Layer, Operand, Value, const
-from x2gen.parser.exported.builder import Builder, aten_schema
+from x2gen.parser.exported.builder import Builder, reads_size, size_layer
 from x2gen.parser.exported.nodes import ON_NUMBERS
 
 _ARITHMETIC = frozenset(ON_NUMBERS.values())
@@ -22,7 +22,7 @@ class Sizes:
         kept = []
         for layer in body.layers:
             values = [arg for arg in layer.args if not isinstance(arg, Const)]
-            if layer.kernel == "aten::size":
+            if reads_size(layer):
                 floats = all(value in inputs for value in values)
             else:
                 is_arithmetic = layer.schema.plain and layer.kernel in _ARITHMETIC
@@ -52,8 +52,8 @@ class Sizes:
                 return made.get(operand, operand)
             layer, value = self.layers[operand], Value(operand.type)
             if place := axes.get(self.builder.expressions.get(operand)):
-                head.append(Layer(aten_schema("size.int"), [*place], [value]))
-            elif layer.kernel != "aten::size" or is_root:
+                head.append(size_layer(place[0], place[1], value))
+            elif not reads_size(layer) or is_root:
                 args = [local(arg) for arg in layer.args]
                 head.append(Layer(layer.schema, args, [value], source=layer.source))
             else:
