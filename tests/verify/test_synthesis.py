@@ -159,9 +159,9 @@ def test_parts_of_containers_can_be_given():
 
 
 def test_an_endless_loop_and_nan_lead_to_positive_inputs(monkeypatch):
-    from x2gen.verify import reference
+    from x2gen.verify import script_reference
 
-    monkeypatch.setattr(reference, "_MAX_ITERATIONS", 50)
+    monkeypatch.setattr(script_reference, "_MAX_ITERATIONS", 50)
     loop = "def f(x):\n  while bool(x.min() < 9):\n    x = x * 2\n  return x"
     assert inputs_of(save(from_text(loop)))
     report = converted(save(from_text("def f(x):\n  return (x - 0.05).log().sum()")))

@@ -43,7 +43,7 @@ class Ended:
 
     @property
     def stage(self) -> str:
-        return ["", *(stage.failure for stage in self.said(wire.Stage))][-1]
+        return ["", *(stage.failure for stage in self.said(wire.Attempt))][-1]
 
     @property
     def line(self) -> int | None:

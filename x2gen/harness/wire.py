@@ -46,7 +46,7 @@ class Started(Message):
 
 
 @dataclass
-class Stage(Message):
+class Attempt(Message):
     failure: str  # what it means if the job fails from now on
 
 

@@ -17,7 +17,7 @@ from x2gen.verify.candidates import plain_values, tensor_guesses
 from x2gen.verify.demands import ITEM, Demands
 from x2gen.verify.given import arguments_of
 from x2gen.verify.guesses import USUAL_SIZES, Free, drawn, other_size
-from x2gen.verify.messages import Autograd, Call
+from x2gen.verify.messages import Autograd, ModelCall
 
 POSITIVE = "positive"  # the choice between normal values and small positive ones
 _ABSENT: Any = object()
@@ -38,7 +38,7 @@ class Clues:
 
 
 @dataclass
-class Builder:
+class CallMaker:
     """Makes one call. Each open question takes its answer from `choices`, or else its
     first option; `asked` then holds the options of each."""
 
@@ -50,10 +50,10 @@ class Builder:
     axes: set[str] = field(default_factory=set)
     flags: list[str] = field(default_factory=list)  # for the user to complete
 
-    def call(self) -> Call:
+    def call(self) -> ModelCall:
         method = self.clues.method
         self.generator = np.random.default_rng(self.seed)
-        call = Call(method.name, {}, {})
+        call = ModelCall(method.name, {}, {})
         if self.clues.differentiates:  # some leave `requires_grad_` to their callers
             modes = [Autograd.ON, Autograd.FROM_INPUTS, Autograd.OFF]
             call.autograd = self.pick("autograd", modes)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from x2gen.ir.program import Program
 from x2gen.parser.signatures import unmangled
-from x2gen.verify.probes import Kind, Site
+from x2gen.verify.probes import Site, SiteKind
 from x2gen.verify.reference import Outcome
 
 
@@ -21,7 +21,7 @@ def unreached(
     found = [
         _label(site)
         for site in sites
-        if site.kind in (Kind.FUNCTION, Kind.BRANCH, Kind.LOOP)
+        if site.kind in (SiteKind.FUNCTION, SiteKind.BRANCH, SiteKind.LOOP)
         and site.function in converted
         and (site.outer is None or _label(site.outer) in reached)
     ]
@@ -32,8 +32,8 @@ def _label(site: Site) -> str:
     *scope, name = site.function.split(".")
     is_method = bool(scope) and scope[-1].lstrip("_")[:1].isupper()
     function = f"{scope[-1]}.{name}()" if is_method else f"{name}()"
-    if site.kind is Kind.FUNCTION:
+    if site.kind is SiteKind.FUNCTION:
         return function
-    part = "the loop" if site.kind is Kind.LOOP else f"the {site.detail} branch"
+    part = "the loop" if site.kind is SiteKind.LOOP else f"the {site.detail} branch"
     place = " ".join(filter(None, [str(site.source), site.source.text]))
     return f"{part} in {function}" + (f", at {place}" if place else "")

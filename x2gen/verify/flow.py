@@ -25,7 +25,7 @@ from x2gen.verify.checks import Checks
 from x2gen.verify.coverage import unreached
 from x2gen.verify.divergence import Alignment
 from x2gen.verify.gradients import check_gradients
-from x2gen.verify.messages import Call, Returned
+from x2gen.verify.messages import ModelCall, Returned
 from x2gen.verify.page import render_page
 from x2gen.verify.quantised import allowances
 from x2gen.verify.reference import Outcome, Rejected
@@ -313,7 +313,7 @@ def _compared(got: Returned, want: Outcome, tolerance: Tolerance) -> list[Findin
     return findings
 
 
-def _described(call: Call) -> str:
+def _described(call: ModelCall) -> str:
     def shown(value: Any) -> str:
         if isinstance(value, torch.Tensor):
             dtype = dtypes.name_of(value.dtype)

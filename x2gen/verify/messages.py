@@ -28,7 +28,7 @@ class Autograd(enum.Enum):
 
 
 @dataclass
-class Call:
+class ModelCall:
     method: str
     args: dict[str, Any]  # passed by position; the names are for people
     keywords: dict[str, Any]
@@ -41,7 +41,7 @@ class Call:
         """Calling the model itself runs its hooks too."""
         return "__call__" if self.method == "forward" else self.method
 
-    def mapped(self, leaf: Callable[[Any], Any]) -> Call:
+    def mapped(self, leaf: Callable[[Any], Any]) -> ModelCall:
         args, keywords = mapped((self.args, self.keywords), leaf)
         return replace(self, args=args, keywords=keywords)
 
@@ -69,7 +69,7 @@ class Replay(Job):
         "XPU_PADDLE_CONV_FLOAT": "1",
     }
     device: str
-    calls: list[Call]
+    calls: list[ModelCall]
     ties: Rounded | None
     # With PyTorch's path for each layer of Paddle's, the values inside are recorded.
     layers: dict[str, str] | None

@@ -28,7 +28,7 @@ _library.impl(
 )
 
 
-class Kind(enum.Enum):
+class SiteKind(enum.Enum):
     FUNCTION = enum.auto()
     BRANCH = enum.auto()
     LOOP = enum.auto()
@@ -45,7 +45,7 @@ class Kind(enum.Enum):
 
 @dataclass(eq=False)
 class Site:
-    kind: Kind
+    kind: SiteKind
     function: str
     source: Source = NOWHERE
     detail: str = ""  # the operator, or which branch
@@ -57,13 +57,15 @@ class Site:
 
 
 class Probes:
-    def __init__(self, unit: Any, kinds: dict[str, Kind], watch_values: bool) -> None:
+    def __init__(
+        self, unit: Any, kinds: dict[str, SiteKind], watch_values: bool
+    ) -> None:
         """`kinds` has the operators that get a site."""
         self.sites: list[Site] = []
         self.kinds, self.watch_values = kinds, watch_values
         for function in unit.get_functions():
             self.graph = function.graph
-            site = Site(Kind.FUNCTION, unmangled(function.qualified_name))
+            site = Site(SiteKind.FUNCTION, unmangled(function.qualified_name))
             self.block(self.graph.block(), site)
             # The default executor makes numbers again of the 0-dim constants in a trace.
             # This is its pass for that. Scripted code has no such constants.
@@ -81,8 +83,8 @@ class Probes:
         nodes = [*block.nodes(), block.returnNode()]
         is_check = any(node.kind() == "prim::RaiseException" for node in nodes)
         is_idle = len(nodes) == 1 and not nodes[0].inputsSize()
-        if site.kind is not Kind.BRANCH or not (is_check or is_idle):
-            if site.kind is Kind.LOOP or not site.is_library:
+        if site.kind is not SiteKind.BRANCH or not (is_check or is_idle):
+            if site.kind is SiteKind.LOOP or not site.is_library:
                 self.plant(site, nodes[0])
         for node, following in zip(nodes, nodes[1:]):
             self.node(node, following, site)
@@ -90,21 +92,21 @@ class Probes:
     def node(self, node: Any, following: Any, outer: Site) -> None:
         kernel = node.kind()
 
-        def site(kind: Kind, detail: str = kernel) -> Site:
+        def site(kind: SiteKind, detail: str = kernel) -> Site:
             return Site(kind, outer.function, Source(node.sourceRange()), detail, outer)
 
         if kernel == "prim::If":
             for block, name in zip(node.blocks(), ("true", "false")):
-                self.block(block, site(Kind.BRANCH, name))
+                self.block(block, site(SiteKind.BRANCH, name))
         elif kernel == "prim::Loop":
-            self.block(next(node.blocks()), site(Kind.LOOP))
+            self.block(next(node.blocks()), site(SiteKind.LOOP))
         elif kernel == "prim::Constant":
             if node.output().type().kind() == "DeviceObjType":
                 node.s_("value", "cpu")  # a trace made on a GPU names it
         elif kernel == "prim::SetAttr":
             if not outer.function.endswith((".__init__", ".__enter__")):
-                self.plant(site(Kind.STATE), node)
-        elif (kind := self.kinds.get(kernel)) is Kind.UNROUNDED:
+                self.plant(site(SiteKind.STATE), node)
+        elif (kind := self.kinds.get(kernel)) is SiteKind.UNROUNDED:
             self.plant(site(kind), node, node.inputsAt(0))
         elif kind:
             self.plant(site(kind), following, next(node.outputs(), None))
@@ -113,15 +115,15 @@ class Probes:
         is_call = kernel in ("prim::CallMethod", "prim::CallFunction")
         if is_call:
             receiver = kernel == "prim::CallMethod" and self.identity(node)
-            self.plant(site(Kind.CALL), node, receiver or None)
+            self.plant(site(SiteKind.CALL), node, receiver or None)
             for argument in list(node.inputs())[1:] if receiver else ():
                 if _TENSORS.fullmatch(argument.type().annotation_str):
-                    self.plant(site(Kind.ARGUMENT), node, argument)
-            self.plant(site(Kind.RETURN), following)
+                    self.plant(site(SiteKind.ARGUMENT), node, argument)
+            self.plant(site(SiteKind.RETURN), following)
         if is_call or not kernel.startswith("prim::"):
             for output in node.outputs():
                 if output.type().annotation_str in ("Tensor", "List[Tensor]"):
-                    self.plant(site(Kind.VALUE), following, output)
+                    self.plant(site(SiteKind.VALUE), following, output)
 
     def identity(self, call: Any) -> Any:
         made = self.graph.create("prim::id", [call.inputsAt(0)]).insertBefore(call)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zipfile
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +27,8 @@ from x2gen.verify.divergence import Alignment
 from x2gen.verify.given import given_arguments
 from x2gen.verify.messages import Recording, Replay, Rounded
 from x2gen.verify.precision import Precisions, coarsest
-from x2gen.verify.reference import Outcome, Rejected, as_arrays, open_reference
+from x2gen.verify.reference import Outcome, Reference, Rejected, as_arrays
+from x2gen.verify.script_reference import ScriptReference
 from x2gen.writer.manifest import read_manifest
 
 # Paddle gets this long to start, and then this many times what PyTorch took.
@@ -39,7 +41,7 @@ class Session:
         self.checks = checks
         self.manifest = read_manifest(package)
         self.program = read(path)
-        self.reference = open_reference(path, self.program)
+        self.reference = _open_reference(path, self.program)
         floats = [w for w in _weights(self.program) if w.dtype in dtypes.FLOATS]
         largest = max(floats, key=lambda weight: weight.data.size, default=None)
         self.dtype = largest.dtype if largest else "float32"
@@ -118,6 +120,17 @@ class Session:
             alignment.watch("", NOWHERE, [again.result, again.args_after])
         alignment.pair()
         return alignment
+
+
+def _open_reference(path: Path, program: Program) -> Reference:
+    with zipfile.ZipFile(path) as archive:
+        names = {name.partition("/")[2] for name in archive.namelist()}
+    if "constants.pkl" in names:
+        return ScriptReference(path, program)
+    # Imported late, since torch.export is slow to load.
+    from x2gen.verify.exported_reference import ExportedReference
+
+    return ExportedReference(path, program)
 
 
 def failure_of(ended: Ended) -> str:

@@ -11,9 +11,9 @@ from contextlib import suppress
 from typing import Any
 
 from x2gen.harness.comparison import are_identical, has_nan
-from x2gen.verify.arguments import POSITIVE, Builder, Clues, NoInputs
+from x2gen.verify.arguments import POSITIVE, CallMaker, Clues, NoInputs
 from x2gen.verify.guesses import USUAL_SIZES
-from x2gen.verify.messages import Call
+from x2gen.verify.messages import ModelCall
 from x2gen.verify.reference import Outcome, Reference, Rejected
 
 _MAX_TRIALS, _MAX_SECONDS = 600, 60
@@ -32,8 +32,8 @@ def plan_calls(clues: Clues, reference: Reference) -> tuple[list[Outcome], bool]
     """Calls in order from a fresh state, and whether it changes. Raises NoInputs."""
     builder, first = find_call(clues, reference)
 
-    def call(seed: int, resized: set[str]) -> Call:
-        return Builder(clues, builder.choices, seed, resized).call()
+    def call(seed: int, resized: set[str]) -> ModelCall:
+        return CallMaker(clues, builder.choices, seed, resized).call()
 
     axes = builder.axes
     subsets = [axes, axes & {"batch"}, axes - {"batch"}]
@@ -52,16 +52,16 @@ def plan_calls(clues: Clues, reference: Reference) -> tuple[list[Outcome], bool]
     return [reference.run(first.call)], True
 
 
-def find_call(clues: Clues, reference: Reference) -> tuple[Builder, Outcome]:
+def find_call(clues: Clues, reference: Reference) -> tuple[CallMaker, Outcome]:
     """Try the likeliest choices first. Raises NoInputs."""
     order = itertools.count()
     queue: list[tuple[float, int, dict[Any, Any]]] = [(0, next(order), {})]
     seen: set[str] = set()
-    failures: list[tuple[Builder, str]] = []
+    failures: list[tuple[CallMaker, str]] = []
     deadline = time.monotonic() + _MAX_SECONDS
     while queue and len(failures) < _MAX_TRIALS and time.monotonic() < deadline:
         cost, _, choices = heapq.heappop(queue)
-        builder = Builder(clues, choices)
+        builder = CallMaker(clues, choices)
         call = builder.call()
         answers = {q: builder.pick(q, options) for q, options in builder.asked.items()}
         if repr(answers) in seen:
@@ -77,7 +77,7 @@ def find_call(clues: Clues, reference: Reference) -> tuple[Builder, Outcome]:
 
 
 def _next_choices(
-    builder: Builder, answers: dict[Any, Any], error: str
+    builder: CallMaker, answers: dict[Any, Any], error: str
 ) -> Iterator[tuple[float, dict[Any, Any]]]:
     found = _TWO_SIZES.search(error)
     sizes = [int(n) for n in found.groups() if n] if found else []
@@ -96,11 +96,11 @@ def _next_choices(
 
 
 def _without_nan(
-    builder: Builder, outcome: Outcome, reference: Reference
-) -> tuple[Builder, Outcome]:
+    builder: CallMaker, outcome: Outcome, reference: Reference
+) -> tuple[CallMaker, Outcome]:
     """NaN proves nothing, and mostly comes from negative values."""
     if has_nan(outcome.result) and POSITIVE in builder.asked:
-        positive = Builder(builder.clues, builder.choices | {POSITIVE: True})
+        positive = CallMaker(builder.clues, builder.choices | {POSITIVE: True})
         reference.reload()
         with suppress(Rejected):
             return positive, reference.run(positive.call())
@@ -116,7 +116,7 @@ def _is_stateful(first: Outcome, reference: Reference) -> bool:
         return True
 
 
-def _advice(builder: Builder, error: str) -> str:
+def _advice(builder: CallMaker, error: str) -> str:
     if not builder.flags:
         return f"PyTorch itself fails on the inputs: {error}"
     return (

@@ -12,7 +12,7 @@ from x2gen.deploy.worker.flat import Flat
 from x2gen.deploy.worker.signature import inputs_of
 from x2gen.errors import ConversionError
 from x2gen.harness.comparison import are_identical
-from x2gen.harness.wire import Say, Stage
+from x2gen.harness.wire import Attempt, Say
 from x2gen.harness.worker import packages
 
 _NO_RUN = (
@@ -36,7 +36,7 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
     is_training = any(layer.training for layer in model.sublayers())
     inputs = inputs_of(model, job.specs, dtype)
 
-    say(Stage(_NO_RUN))
+    say(Attempt(_NO_RUN))
     flat = Flat(model, inputs.arguments)
     fresh = state_of(model)
     first, result = first_that_runs(flat, inputs, inputs.shapes([2]), seed=0)
@@ -46,7 +46,7 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
     refuse_state(job.package, state_of(model), before)
     is_random = not are_identical(called(flat, first, seed=1), result)
 
-    say(Stage(_ONE_SIZE.format(sizes(first))))
+    say(Attempt(_ONE_SIZE.format(sizes(first))))
     taken = [list(array.data.shape) for array in first.values()]
     resized = [s for s in inputs.shapes([1, 3]) if inputs.is_resized(s, taken)]
     second, other = first_that_runs(flat, inputs, resized, seed=1)
@@ -59,7 +59,7 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
             "the same ones: write numbers for the dimensions that decide that"
         )
 
-    say(Stage(job.not_static))
+    say(Attempt(job.not_static))
     del model  # its copy is about to be loaded
     lines = graphs.save(flat, inputs, job, say, survey)
     # The first call comes again, since a runtime may keep what the second left.

@@ -11,7 +11,7 @@ from paddle2onnx import paddle2onnx_cpp2py_export as native
 
 from x2gen.deploy.messages import Ran, RunOnnx, Supported
 from x2gen.harness.values import Array
-from x2gen.harness.wire import Say, Stage
+from x2gen.harness.wire import Attempt, Say
 
 # The first with an operator for layer normalisation.
 OPSET = 17
@@ -27,7 +27,7 @@ def _supported_operators() -> set[str]:
 def run(job: RunOnnx, say: Say) -> None:
     prefix = job.prefix
     outside = Path(f"{prefix}.outside")
-    say(Stage("paddle2onnx cannot convert the model"))
+    say(Attempt("paddle2onnx cannot convert the model"))
     say(Supported(_supported_operators()))
     paddle2onnx.export(
         f"{prefix}.json",
@@ -40,7 +40,7 @@ def run(job: RunOnnx, say: Say) -> None:
     )
     if outside.exists():
         raise ValueError("the weights are over the 2 GB that an ONNX file holds")
-    say(Stage(""))
+    say(Attempt(""))
     session = onnxruntime.InferenceSession(
         f"{prefix}.onnx", providers=["CPUExecutionProvider"]
     )

@@ -33,9 +33,4 @@ def backward(result: Any, mixture: dict[str, Array]) -> None:
 
 
 def gradient_of(tensor: Any) -> Array | None:
-    found = tensor.grad if isinstance(tensor, paddle.Tensor) else None
-    if found is not None and found.is_selected_rows():  # of a sparse embedding
-        rows = paddle.to_tensor(found.rows())
-        values = paddle.to_tensor(found.numpy())
-        found = paddle.zeros_like(tensor).index_add(rows, 0, values)
-    return packages.as_arrays(found)
+    return packages.as_arrays(getattr(tensor, "grad", None))

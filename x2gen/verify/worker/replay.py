@@ -10,9 +10,9 @@ from unittest import mock
 import paddle
 import safetensors  # noqa: F401, since packages need it
 
-from x2gen.harness.wire import Say, Stage
+from x2gen.harness.wire import Attempt, Say
 from x2gen.harness.worker import packages
-from x2gen.verify.messages import FILLER, Autograd, Call, Replay, Returned
+from x2gen.verify.messages import FILLER, Autograd, ModelCall, Replay, Returned
 from x2gen.verify.worker.backward import backward, copied, gradient_of, tracked
 from x2gen.verify.worker.recording import Recorder
 from x2gen.verify.worker.ties import Ties
@@ -34,7 +34,9 @@ def run(job: Replay, say: Say) -> None:
                 say(returned)
 
 
-def _called(model: Any, call: Call, recorder: Recorder | None, say: Say) -> Returned:
+def _called(
+    model: Any, call: ModelCall, recorder: Recorder | None, say: Say
+) -> Returned:
     given = call
     if call.autograd is Autograd.FROM_INPUTS:
         given = call.mapped(tracked).mapped(copied)
@@ -47,7 +49,7 @@ def _called(model: Any, call: Call, recorder: Recorder | None, say: Say) -> Retu
         value, after = packages.as_arrays((result, given.args | given.keywords))
         if not call.mixture:
             return Returned(value, after, {})
-        say(Stage("in backward"))
+        say(Attempt("in backward"))
         backward(result, call.mixture)
     sources = {(True, place): leaf for place, leaf in call.leaves()}
     sources |= {(False, key): weight for key, weight in model.state_dict().items()}
