@@ -15,7 +15,7 @@ from benchmarks.workspace import (
     job,
 )
 
-KINDS = ("nodes", "modules", "weights", "frozen")
+KINDS = ("nodes", "modules", "weights", "frozen", "writes", "loops")
 LIMIT = 11
 
 

@@ -44,6 +44,31 @@ class Steps(nn.Module):
         return x
 
 
+class Writes(Steps):
+    """Each step writes a tensor in place, and all of them stay live."""
+
+    def forward(self, x: torch.Tensor) -> Any:
+        y, kept = x @ self.weight, []
+        for _ in range(self.count):
+            y = y * 0.5
+            y += x
+            kept.append(y.relu_())
+        return torch.stack(kept)
+
+
+def _loops(count: int) -> torch.jit.ScriptModule:
+    """One scripted method with many loops, each of which writes in place."""
+    loop = """
+    for _ in range(x.size(0)):
+        y = torch.tanh(y @ self.weight)
+        y += x"""
+    blank = type(f"Loops{count}", (nn.Module,), {})()
+    blank.weight = nn.Parameter(torch.randn(8, 8))
+    module = torch.jit.script(blank)
+    module.define(f"def forward(self, x):\n    y = x * 2{loop * count}\n    return y\n")
+    return module
+
+
 class Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -58,6 +83,10 @@ def _scaled(kind: str, times: int) -> Model:
     example = (torch.randn(2, 8),)
     if kind == "nodes":
         return Model(Steps(300 * times), example)
+    if kind == "writes":
+        return Model(Writes(200 * times), example)
+    if kind == "loops":
+        return Model(_loops(100 * times), example, "script")
     if kind == "weights":
         layers = (nn.Linear(2048, 2048) for _ in range(4 * times))
         return Model(nn.Sequential(*layers), (torch.randn(1, 2048),))

@@ -6,142 +6,137 @@ weight, or `STATE` for all that attributes hold. Each value may lie in a set of 
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
 from x2gen.analysis import effects
-from x2gen.ir import edit
-from x2gen.ir.graph import IF, LOOP, Exit, Function, Layer, Member, Operand, Value
-from x2gen.ir.types import Type
+from x2gen.analysis.bits import Bits
+from x2gen.analysis.flow import Flow, merges, returned
+from x2gen.analysis.spread import ATTRIBUTES, only_moves
+from x2gen.ir.graph import Function, Layer, Member, Operand, Value
 from x2gen.ir.weights import Weight
 
 STATE = "state"
 Root = Value | Weight | str
-Roots = set[Root]
+Roots = Bits[Root]
+# A root's cell has what was stored in it. This one has the roots that have a cell.
+_FILLED = "filled"
 
 
-def holds_tensors(type_: Type) -> bool:
-    return type_.kind in ("tensor", "object", "any") or any(
-        map(holds_tensors, type_.args)
-    )
-
-
-class Aliases:
+class Aliases(Flow[Roots]):
     """`callees` holds the analysis of each function that this one calls."""
 
     def __init__(self, function: Function, callees: Mapping[Function, Aliases]) -> None:
+        super().__init__(Bits())
         self.function, self.callees = function, callees
-        self.params: Roots = {p for p in function.params if holds_tensors(p.type)}
-        self.roots: dict[Operand, Roots] = defaultdict(set)
-        self.sources: dict[Operand, list[Operand]] = defaultdict(list)
-        self.contents: dict[Root, Roots] = defaultdict(set)  # of containers
-        self.stores: list[tuple[Operand | str, Operand | Root]] = []
-        for param in self.params:
-            self.roots[param] = {param}  # type: ignore[index]
+        self.params: set[Root] = {p for p in function.params if p.type.holds_tensors}
+        self.state = self.nothing.only([STATE])
+        # What a caller can name, and what can be stored in.
+        self.outer = self.containers = self.state
+        # What each value may be, or be a view or a part of.
+        self.sources: dict[Operand, list[Operand]] = {}
+        self.stores: dict[tuple[Operand | str, Operand | Root], None] = {}
         for layer in function.body.walk():
-            self.record(layer)
-        while self.propagate():
-            pass
-        blocks = function.body.blocks()
-        self.results = [b.results[0] for b in blocks if b.exit is Exit.RETURN]
+            self.sources.update(m for m in merges(layer) if m[0].type.holds_tensors)
+        args = [self.root(param) for param in function.params]
+        self.passed = self.joined(args)
+        self.outer |= self.passed
+        self.settle(lambda: self.run(function, args))
+        self.results = returned(function)
         self.returned = self.reach(self.results)
 
-    def record(self, layer: Layer) -> None:
-        outputs = [v for v in layer.outputs if holds_tensors(v.type)]
-        args = [arg for arg in layer.args if holds_tensors(arg.type)]
-        if layer.kernel in (IF, LOOP):
-            self.record_merge(layer)
-        elif layer.callees:
-            self.record_call(layer, outputs)
-        elif layer.weight:
-            self.roots[layer.output] = {layer.weight}
-        elif layer.kernel in ("prim::GetAttr", "prim::SetAttr") and _on_module(layer):
-            self.stores += [(STATE, arg) for arg in args]
-            self.roots.update({output: {STATE} for output in outputs})
-        elif layer.schema.plain or any(a.type.kind == "dict" for a in args):
-            if effects.acts(layer) and args and args[0] is layer.args[0]:
-                self.stores += [(args[0], arg) for arg in args[1:]]
-            for output in outputs:
-                self.sources[output] = args
-                if output.type.kind != "tensor":
-                    self.roots[output] = {output}
-        else:
-            shared = effects.aliased(layer)
-            for output in outputs:
-                self.sources[output] = shared
-                if not shared or output.type.kind != "tensor":
-                    self.roots[output] = {output}
-
-    def record_merge(self, layer: Layer) -> None:
-        is_loop = layer.kernel == LOOP
-        yielding = [block for block in layer.blocks if block.exit is Exit.YIELD]
-        ends = edit.loop_exits(layer) if is_loop else yielding
-        for index, output in enumerate(layer.outputs):
-            if holds_tensors(output.type):
-                given = [block.results[index] for block in ends]
-                if is_loop:
-                    given.append(layer.args[index + 1])
-                    self.sources[layer.blocks[0].params[index + 1]] = given
-                self.sources[output] = given
-
-    def record_call(self, call: Layer, outputs: list[Value]) -> None:
-        for callee in call.callees:
-            inner = self.callees[callee]
-            passed: dict[Root, Operand] = dict(zip(callee.params, call.args))
-            returned = inner.visible(inner.returned)
-            for output in outputs:
-                self.sources[output] += [passed[r] for r in returned if r in passed]
-                self.roots[output] |= {r for r in returned if not isinstance(r, Value)}
-                if inner.returned - inner.params:
-                    self.roots[output].add(output)
-            for holder in (STATE, *inner.params):
-                for held in inner.closure(inner.contents.get(holder, ())):
-                    target = passed.get(holder, STATE)
-                    if held in passed or not isinstance(held, Value):
-                        self.stores.append((target, passed.get(held, held)))
-                    elif held in inner.returned:
-                        self.stores += [(target, output) for output in outputs]
-
-    def visible(self, roots: Roots) -> Roots:
-        """The roots as a caller sees them."""
-        outer = {r for r in roots if r in self.params or not isinstance(r, Value)}
-        stored = self.closure(self.contents.get(STATE, ()))
-        return outer | {STATE} if not stored.isdisjoint(roots) else outer
-
-    def propagate(self) -> bool:
-        before = sum(map(len, (*self.roots.values(), *self.contents.values())))
-        for value, sources in self.sources.items():
-            self.roots[value] |= self.reach(sources)
-        for holder, held in self.stores:
-            gained = {held} if isinstance(held, str | Weight) else self.reach([held])
-            for root in [holder] if isinstance(holder, str) else self.of(holder):
-                self.contents[root] |= gained
-        return before < sum(map(len, (*self.roots.values(), *self.contents.values())))
-
     def of(self, operand: Operand) -> Roots:
-        if isinstance(operand, Member):
-            if isinstance(operand.target, Weight):
-                return {operand.target}
-            return {STATE} if holds_tensors(operand.type) else set()
-        return self.roots.get(operand, set())
+        if isinstance(operand, Member) and operand.type.holds_tensors:
+            is_weight = isinstance(operand.target, Weight)
+            return self.root(operand.target) if is_weight else self.state
+        return self.states.get(operand, self.nothing)
 
     def reach(self, operands: Iterable[Operand]) -> Roots:
         """The memory of the operands, and of all that they contain."""
-        found: Roots = set()
-        for operand in operands:
-            own = self.of(operand)
-            found |= own if operand.type.kind == "tensor" else self.closure(own)
-        return found
+        return self.joined(
+            self.of(o) if o.type.kind == "tensor" else self.closure(self.of(o))
+            for o in operands
+        )
 
-    def closure(self, roots: Iterable[Root]) -> Roots:
-        found = set(roots)
-        pending = list(found & self.contents.keys())
+    def closure(self, roots: Roots) -> Roots:
+        filled = self.load(_FILLED)
+        pending = roots & filled
         while pending:
-            gained = self.contents[pending.pop()] - found
-            found |= gained
-            pending += gained & self.contents.keys()
-        return found
+            gained = self.joined(map(self.load, pending)) - roots
+            roots, pending = roots | gained, gained & filled
+        return roots
 
+    def visible(self, roots: Roots) -> set[Root]:
+        """The roots as a caller sees them."""
+        is_stored = roots & self.closure(self.state)
+        return {*(roots & self.outer), *([STATE] if is_stored else [])}
 
-def _on_module(layer: Layer) -> bool:
-    return layer.args[0].type.kind == "module"
+    def root(self, root: Root) -> Roots:
+        if isinstance(root, Value) and not root.type.holds_tensors:
+            return self.nothing
+        alone = self.nothing.only([root])
+        if isinstance(root, Weight):
+            self.outer |= alone
+        elif isinstance(root, Value) and root.type.has_containers:
+            self.containers |= alone
+        return alone
+
+    def join(self, a: Roots, b: Roots) -> Roots:
+        return a | b
+
+    def get(self, operand: Operand) -> Roots:
+        return self.of(operand)
+
+    def step(self, layer: Layer, args: list[Roots]) -> list[Roots]:
+        if layer.weight:
+            return [self.root(layer.weight)]
+        given = [arg for arg in layer.args if arg.type.holds_tensors]
+        if layer.kernel in ATTRIBUTES and layer.args[0].type.kind == "module":
+            for arg in given:
+                self.put(STATE, arg)
+            return [self.state for v in layer.outputs if v.type.holds_tensors]
+        if not (moves := only_moves(layer)):
+            given = effects.aliased(layer)
+        elif effects.acts(layer) and given and given[0] is layer.args[0]:
+            for arg in given[1:]:
+                self.put(given[0], arg)
+        shared, outputs = self.reach(given), []
+        for output in layer.outputs:
+            if not output.type.holds_tensors:
+                outputs.append(self.nothing)
+                continue
+            self.sources[output] = given
+            is_new = output.type.kind != "tensor" or not (moves or given)
+            outputs.append(shared | self.root(output) if is_new else shared)
+        return outputs
+
+    def enter(self, callee: Function, call: Layer, args: list[Roots]) -> Roots:
+        """A callee is analysed once, and its roots are put into this function's terms."""
+        inner, result = self.callees[callee], self.nothing
+        passed: dict[Root, Operand] = dict(zip(callee.params, call.args))
+        outputs = [output for output in call.outputs if output.type.holds_tensors]
+        for output in outputs:
+            visible = inner.visible(inner.returned)
+            given = [arg for param, arg in passed.items() if param in visible]
+            self.sources[output] = [*{*self.sources.get(output, ()), *given}]
+            stored = (root for root in visible if not isinstance(root, Value))
+            result = self.reach(given) | self.joined(map(self.root, stored))
+            if inner.returned - inner.passed:
+                result |= self.root(output)
+        for holder in inner.load(_FILLED) & inner.outer:
+            target, held = passed.get(holder, STATE), inner.closure(inner.load(holder))
+            for root in held & inner.outer:
+                self.put(target, passed.get(root, root))
+            for output in outputs if (held - inner.outer) & inner.returned else ():
+                self.define(output, result)
+                self.put(target, output)
+        return result
+
+    def put(self, holder: Operand | str, held: Operand | Root) -> None:
+        self.stores[holder, held] = None
+        is_root = isinstance(held, str | Weight)
+        gained = self.root(held) if is_root else self.reach([held])  # type: ignore
+        holders = self.state if isinstance(holder, str) else self.of(holder)
+        holders &= self.containers
+        self.store(_FILLED, holders)
+        for root in holders:
+            self.store(root, gained)

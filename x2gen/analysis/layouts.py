@@ -8,10 +8,10 @@ like its transposed input, where Paddle always makes it contiguous.
 from __future__ import annotations
 
 from x2gen.analysis import effects
+from x2gen.analysis.spread import Spread
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
-from x2gen.ir import edit
-from x2gen.ir.graph import LOOP, Exit, Function, Layer, Operand
+from x2gen.ir.graph import Function, Layer, Operand
 from x2gen.ir.program import Program
 
 _PLAIN, _PERMUTED, _UNCERTAIN = range(3)
@@ -24,9 +24,9 @@ def refuse_uncertain_views(program: Program) -> None:
         for layer in function.body.walk()
         if layer.must_alias and record_of(layer).has(Tag.VIEW_IF_DENSE)
     ]
-    uncertain = uncertain_layouts(program) if views else set()
+    layouts = Layouts(program.functions() if views else [])
     for function, layer in views:
-        if layer.args[0] in uncertain:
+        if layouts.is_uncertain(layer.args[0]):
             reason = (
                 "a write in place depends on whether this is a view or a copy, and its "
                 "input's memory layout may differ in Paddle; add .clone() or use .view()"
@@ -34,35 +34,19 @@ def refuse_uncertain_views(program: Program) -> None:
             program.refuse(function, layer, reason)
 
 
-def uncertain_layouts(program: Program) -> set[Operand | Function]:
-    layouts: dict[Operand | Function, int] = {}
-    while sum(_spread(function, layouts) for function in program.functions()):
-        pass
-    return {value for value, level in layouts.items() if level == _UNCERTAIN}
+class Layouts(Spread[int]):
+    def __init__(self, functions: list[Function]) -> None:
+        super().__init__(_PLAIN, _PLAIN)
+        self.solve(functions, [])
 
+    def is_uncertain(self, operand: Operand) -> bool:
+        return self.get(operand) == _UNCERTAIN
 
-def _spread(function: Function, layouts: dict[Operand | Function, int]) -> bool:
-    before = sum(layouts.values())
+    def join(self, a: int, b: int) -> int:
+        return max(a, b)
 
-    def flow(target: Operand | Function, level: int) -> None:
-        layouts[target] = max(layouts.get(target, _PLAIN), level)
-
-    for layer in function.body.walk():
-        level = max((layouts.get(arg, _PLAIN) for arg in layer.args), default=_PLAIN)
-        for callee in layer.callees:
-            for param, arg in zip(callee.params, layer.args):
-                flow(param, layouts.get(arg, _PLAIN))
-        ends = edit.loop_exits(layer) if layer.kernel == LOOP else layer.blocks
-        given = [*layer.callees, *(r for block in ends for r in block.results)]
-        level = max([_after(layer, level), *(layouts.get(g, _PLAIN) for g in given)])
-        for value in (*layer.outputs, *(p for b in layer.blocks for p in b.params)):
-            flow(value, level)
-        if layer.schema.plain and effects.written(layer):
-            flow(layer.args[0], level)
-    for block in function.body.blocks():
-        if block.exit is Exit.RETURN:
-            flow(function, layouts.get(block.results[0], _PLAIN))
-    return sum(layouts.values()) > before
+    def compute(self, layer: Layer, args: list[int]) -> list[int]:
+        return [_after(layer, self.joined(args))] * len(layer.outputs)
 
 
 def _after(layer: Layer, level: int) -> int:
@@ -71,9 +55,7 @@ def _after(layer: Layer, level: int) -> int:
         return _UNCERTAIN
     if record.has(Tag.PERMUTES):
         return max(level, _PERMUTED)
-    if record.has(Tag.DENSE_RESULT) or not layer.outputs:
+    if record.has(Tag.DENSE_RESULT):
         return _PLAIN
-    if not any(arg.kind == "tensor" for v in layer.outputs for arg in v.type.walk()):
-        return _PLAIN
-    copies = not (layer.schema.plain or effects.aliased(layer)) or record.has(Tag.CASTS)
+    copies = not effects.aliased(layer) or record.has(Tag.CASTS)
     return _UNCERTAIN if copies and level else level

@@ -6,10 +6,9 @@ from collections.abc import Mapping
 from functools import cached_property
 
 from x2gen.analysis import effects
-from x2gen.analysis.aliases import STATE, Aliases, Roots, holds_tensors
-from x2gen.analysis.liveness import Liveness
+from x2gen.analysis.aliases import STATE, Aliases, Root, Roots
+from x2gen.analysis.liveness import Live, Liveness
 from x2gen.ir.graph import Function, Layer, Operand, Value
-from x2gen.ir.weights import Weight
 
 
 def written_tensors(layer: Layer) -> list[Operand]:
@@ -18,8 +17,12 @@ def written_tensors(layer: Layer) -> list[Operand]:
     return [
         arg
         for arg in effects.written(layer)
-        if arg.type.kind != "dict" and holds_tensors(arg.type)
+        if arg.type.kind != "dict" and arg.type.holds_tensors
     ]
+
+
+# A value with more roots than this is looked at for every write.
+_FEW = 8
 
 
 class Observers(Aliases):
@@ -30,9 +33,9 @@ class Observers(Aliases):
     ) -> None:
         super().__init__(function, callees)
         self.inner = callees
-        self.owned: Roots = set()
+        self.owned: set[Root] = set()
         self.receives_state = False  # a caller passes it a weight or an attribute
-        self.writes: Roots = set()  # what callers can see it write
+        self.writes: set[Root] = set()  # what callers can see it write
         self.sites: set[Layer] = set()
         for layer in function.body.walk():
             if roots := self.written_by(layer)[1]:
@@ -47,23 +50,19 @@ class Observers(Aliases):
 
     def written_by(self, layer: Layer) -> tuple[list[Operand], Roots]:
         """The operands that the layer may write into, and all the memory."""
-        targets = written_tensors(layer)
-        stored: Roots = set()
+        targets, stored = written_tensors(layer), self.nothing
         for callee in layer.callees:
             writes = self.inner[callee].writes
             targets += [a for p, a in zip(callee.params, layer.args) if p in writes]
-            stored |= {root for root in writes if not isinstance(root, Value)}
+            stored |= self.joined(self.root(r) for r in writes if type(r) is not Value)
         return targets, stored | self.reach(targets)
 
     def outlives_call(self, roots: Roots) -> bool:
-        shared = self.params - self.owned
-        return bool(
-            any(not isinstance(root, Value) for root in roots)
-            or roots & self.closure({STATE, *shared})
-        )
+        kept = self.outer - self.outer.only(self.owned)
+        return bool(roots & self.closure(kept))
 
     def overlap(self, a: Roots, b: Roots) -> bool:
-        if not a.isdisjoint(b):
+        if a & b:
             return True
         first, second = self.outside(a), self.outside(b)
         if not (first and second):
@@ -72,11 +71,11 @@ class Observers(Aliases):
 
     def outside(self, roots: Roots) -> set[str]:
         """The kinds of memory among `roots` whose aliases are not known here."""
-        kinds = {"weight" for root in roots if isinstance(root, Weight)}
-        if not roots.isdisjoint(self.params - self.owned):
+        kinds = {STATE} if roots & self.closure(self.state) else set()
+        if roots & self.outer - self.passed - self.state:
+            kinds.add("weight")
+        if roots & self.passed - roots.only(self.owned):
             kinds.add(STATE if self.receives_state else "argument")
-        if not roots.isdisjoint(self.closure({STATE})):
-            kinds.add(STATE)
         return kinds
 
     def others(self, layer: Layer, target: Operand) -> list[Operand]:
@@ -85,13 +84,33 @@ class Observers(Aliases):
 
     def showing(self, layer: Layer, roots: Roots, but: list[Operand]) -> list[Operand]:
         live = self.liveness.after[layer]
-        # A callee may read one argument after it has written another.
-        live = live | set(layer.args) if layer.callees else live
+        if layer.callees:  # which may read one argument after it has written another
+            live |= live.only(layer.args)
+        if len(roots) <= _FEW:
+            live &= self._near(roots) | live.only(layer.args)
         return [
             value
-            for value in live.difference(but)
-            if holds_tensors(value.type) and self.overlap(roots, self.reach([value]))
+            for value in live - live.only(but)
+            if self.overlap(roots, self.reach([value]))
         ]
+
+    def _near(self, roots: Roots) -> Live:
+        """The values that may overlap `roots`, found without looking at the others."""
+        near = self.liveness.nothing
+        for key in (*roots, "many", *(["outside"] if self.outside(roots) else [])):
+            near |= self._holders.get(key, near)
+        return near
+
+    @cached_property
+    def _holders(self) -> dict[Root, Live]:
+        found: dict[Root, list[Operand]] = {}
+        foreign = self.closure(self.outer)
+        for value in self.states:
+            roots = self.reach([value])
+            keys: list[Root] = [*roots] if len(roots) <= _FEW else ["many"]
+            for key in (*keys, "outside") if roots & foreign else keys:
+                found.setdefault(key, []).append(value)
+        return {key: self.liveness.nothing.only(held) for key, held in found.items()}
 
     def is_unseen(self, layer: Layer, target: Operand) -> bool:
         """Whether nothing but `target` itself shows a write into it."""
@@ -107,19 +126,25 @@ class Observers(Aliases):
 
     def is_brand_new(self, layer: Layer, target: Value) -> bool:
         """Made in this block, and not yet viewed, stored or passed on."""
-        layers = self.liveness.block_of[layer].layers
-        made_by = target.producer
-        if self.of(target) != {target} or target.type.kind != "tensor":
-            return False
-        position = self.liveness.position
-        start = position.get(made_by, len(layers)) if made_by else len(layers)
-        if layers[start : start + 1] != [made_by]:
-            return False
-        between = layers[start + 1 : position[layer]]
-        for earlier in (inner for outer in between for inner in outer.walk()):
-            if any(target in self.sources.get(v, ()) for v in earlier.outputs):
-                return False
-            keeps = earlier.callees or earlier.schema.plain or earlier.blocks
-            if target in earlier.args and keeps:
-                return False
-        return True
+        return (
+            target.type.kind == "tensor"
+            and target.producer is not None
+            and target.producer.parent is layer.parent
+            and self.of(target) == self.root(target)
+            and target in self._private[layer]
+        )
+
+    @cached_property
+    def _private(self) -> dict[Layer, set[Operand]]:
+        """The arguments of each layer that no earlier one has shared."""
+        found: dict[Layer, set[Operand]] = {}
+        shared: set[Operand] = set()
+        for layer in self.function.body.walk():
+            found[layer] = set(layer.args) - shared
+            for output in layer.outputs:
+                given = self.sources.get(output, ())
+                # A branch gives on what is made inside it only once it has ended.
+                shared.update(v for v in given if getattr(v, "producer", None) in found)
+            if layer.callees or layer.schema.plain or layer.blocks:
+                shared.update(layer.args)
+        return found

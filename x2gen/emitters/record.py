@@ -8,6 +8,7 @@ from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
 from x2gen.emitters.rules.effects import Effects
+from x2gen.emitters.rules.inputs import Takes
 from x2gen.emitters.rules.results import Result
 from x2gen.emitters.rules.stock import StockLayer
 from x2gen.ir.graph import Const, Layer, Operand
@@ -76,6 +77,7 @@ class Operator:
     tags: Tag = Tag.NONE
     # What an argument must be, or PyTorch raises.
     demands: Callable[[Layer], Iterable[tuple[Operand, Facts]]] | None = None
+    takes: Takes | None = None  # the inputs that verification tries
     overlaps: Callable[[Layer], bool] | None = None  # elements of the view may coincide
     quantised: Quantised | Grid | None = None
     layer: StockLayer | None = None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,15 @@ class Type:
     def is_mutable(self) -> bool:
         """Whether a write can change what a value of this type holds."""
         return self.kind in _MUTABLE or any(arg.is_mutable for arg in self.args)
+
+    @cached_property
+    def holds_tensors(self) -> bool:
+        return any(part.kind in ("tensor", "object", "any") for part in self.walk())
+
+    @cached_property
+    def has_containers(self) -> bool:
+        """Whether something can be stored in it, or in a part of it."""
+        return any(part.kind in _MUTABLE - {"tensor"} for part in self.walk())
 
     def __str__(self) -> str:
         if self.args and not self.name:

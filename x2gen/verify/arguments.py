@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import torch
 
+from x2gen.emitters.rules.inputs import Free
 from x2gen.harness.slots import Slot, as_declared, keys_given, spelled
 from x2gen.harness.spec import TensorSpec
 from x2gen.ir.graph import Function
 from x2gen.ir.types import NONE, Type
 from x2gen.verify.candidates import plain_values, tensor_guesses
-from x2gen.verify.demands import ITEM, Demands
+from x2gen.verify.demands import ITEM, InputNeeds
 from x2gen.verify.given import arguments_of
-from x2gen.verify.guesses import USUAL_SIZES, Free, drawn, other_size
+from x2gen.verify.guesses import USUAL_SIZES, drawn, other_size
 from x2gen.verify.messages import Autograd, ModelCall
 
 POSITIVE = "positive"  # the choice between normal values and small positive ones
@@ -32,7 +33,7 @@ class Clues:
     method: Function
     given: dict[Slot, Any]
     traced: Sequence[Any]
-    demands: Demands
+    demands: InputNeeds
     dtype: str  # the model's own floating type
     differentiates: bool  # it asks autograd for a gradient
 

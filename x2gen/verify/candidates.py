@@ -6,12 +6,13 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from x2gen.emitters.rules.inputs import BATCH, LENGTH, SIDES, Free, Guess
 from x2gen.harness.slots import Slot
 from x2gen.harness.spec import TensorSpec
 from x2gen.ir import dtypes
 from x2gen.ir.types import Type
-from x2gen.verify.demands import Demands
-from x2gen.verify.guesses import BATCH, LENGTH, LENGTH_BOUNDS, SIDES, Free, Guess
+from x2gen.verify.demands import InputNeeds
+from x2gen.verify.guesses import LENGTH_BOUNDS
 
 _IMAGE = SIDES[2]
 _ANY_SHAPES = [
@@ -41,7 +42,7 @@ _SAMPLE_RATE = re.compile(r"sr|sampl\w+_rate")
 _MAX_DEMANDS = 8
 
 
-def plain_values(slot: Slot, type_: Type, demands: Demands) -> list[Any]:
+def plain_values(slot: Slot, type_: Type, demands: InputNeeds) -> list[Any]:
     """Empty for a type that cannot be made up."""
     usual = _PLAIN_VALUES.get(type_.kind, [])
     if type_.kind == "int" and _SAMPLE_RATE.fullmatch(str(slot[-1])):
@@ -52,7 +53,7 @@ def plain_values(slot: Slot, type_: Type, demands: Demands) -> list[Any]:
 
 
 def tensor_guesses(
-    slot: Slot, demands: Demands, dtype: str, given: TensorSpec | None, traced: Any
+    slot: Slot, demands: InputNeeds, dtype: str, given: TensorSpec | None, traced: Any
 ) -> list[Guess]:
     """`dtype` is the model's own. A given spec wins over the trace's."""
     guesses = _inferred(slot, demands, dtype)
@@ -67,7 +68,7 @@ def tensor_guesses(
     return list(dict.fromkeys(guesses))
 
 
-def _inferred(slot: Slot, demands: Demands, dtype: str) -> list[Guess]:
+def _inferred(slot: Slot, demands: InputNeeds, dtype: str) -> list[Guess]:
     own = demands.tensors.get(slot) or demands.tensors.get(slot[:-1], [])
     own = list(dict.fromkeys(own))[:_MAX_DEMANDS]
     if own and own[0].bounds:  # ids must be in range for every table that they reach

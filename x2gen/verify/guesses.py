@@ -2,27 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import torch
 
+from x2gen.emitters.rules.inputs import Guess
 from x2gen.harness.drawing import draw
 from x2gen.harness.spec import TensorSpec
 from x2gen.ir import dtypes
 
-
-@dataclass(frozen=True)
-class Free:
-    """A dimension that may vary. Those with one `axis` have the same size."""
-
-    axis: str
-    traced: int | None = None  # the size to start from, where the file has one
-
-
-BATCH, LENGTH = Free("batch"), Free("length")
-# The sides of a signal, an image and a volume.
-SIDES = {1: Free("signal"), 2: Free("image"), 3: Free("volume")}
 LENGTH_BOUNDS = (3, 3)  # for the lengths of packed sequences
 USUAL_SIZES = {
     "batch": [2, 1, 3, 4],
@@ -31,14 +18,6 @@ USUAL_SIZES = {
     "image": [224, 32, 28, 64, 128, 256, 84, 96, 112, 160, 192, 299, 320, 384, 512],
     "volume": [32, 16, 64, 8, 96],
 }
-
-
-@dataclass(frozen=True)
-class Guess:
-    shape: tuple[int | Free, ...]
-    dtype: str = "float32"
-    bounds: tuple[float, float] | None = None
-    is_mask: bool = False
 
 
 def other_size(axis: str, size: int) -> int:

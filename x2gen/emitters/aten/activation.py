@@ -6,8 +6,8 @@ from typing import Any
 
 from x2gen.emitters.expression import Arg, F, cast, equals, ops, optional
 from x2gen.emitters.record import Grid, Quantised, Tag
-from x2gen.emitters.registry import pure, stock
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, pure, stock
+from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import is_real
@@ -181,3 +181,6 @@ def _rrelu_layer(usage: Usage) -> Stock | None:
     settings = [Setting("lower", lower, 1 / 8), Setting("upper", upper, 1 / 3)]
     fits = usage.takes_floats and 0 <= lower <= upper <= 1
     return Stock("nn.RReLU", settings) if fits else None
+
+
+declare("softmax", takes=inputs.MIXES)

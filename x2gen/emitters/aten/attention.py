@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import Arg, Expr, ops, optional
-from x2gen.emitters.registry import pure
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, pure
+from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
@@ -90,3 +90,10 @@ def _old_zero_padding(x: Arg, padding_mask: Arg) -> Expr:
             "gives at padded positions: script it again, or trace it"
         )
     return x
+
+
+declare("scaled_dot_product_attention", takes=inputs.MIXES)
+declare(
+    "_native_multi_head_attention _transformer_encoder_layer_fwd",
+    takes=inputs.weighted(inputs.tokens),
+)

@@ -18,7 +18,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, stock
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.demands import like_weight
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.stock import Usage
@@ -176,3 +176,11 @@ def _padding(
             return None
         padding = sides[0]
     return [Setting("padding", padding, 0), Setting("padding_mode", mode, "zeros")]
+
+
+declare("conv1d conv2d conv3d convolution _convolution", takes=inputs.convolved())
+declare("_convolution_mode", takes=inputs.convolved())
+declare(
+    "conv_transpose1d conv_transpose2d conv_transpose3d",
+    takes=inputs.convolved(is_transposed=True),
+)

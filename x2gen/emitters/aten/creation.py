@@ -21,8 +21,8 @@ from x2gen.emitters.expression import (
     paddle,
 )
 from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import pure
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, pure
+from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.ir import dtypes
@@ -218,3 +218,6 @@ pure.helper(
     "hann_window hamming_window blackman_window bartlett_window kaiser_window",
     result=FLOAT_VECTOR,
 )
+
+
+declare("one_hot", takes=inputs.Takes(inputs.labels))

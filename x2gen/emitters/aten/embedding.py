@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any
 
 from x2gen.emitters.emitter import first_only
@@ -16,8 +17,8 @@ from x2gen.emitters.expression import (
     optional,
 )
 from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import pure, stock
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, pure, stock
+from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import is_real
@@ -91,3 +92,15 @@ def _embedding_layer(usage: Usage) -> Stock | None:
         Setting("scale_grad_by_freq", usage.attrs["scale_grad_by_freq"], False),
     ]
     return Stock("ops.Embedding" if padding >= 0 else "nn.Embedding", settings)
+
+
+def _ids(asked: inputs.Asked) -> Iterator[inputs.Guess]:
+    for table in asked.weights[:1]:
+        rows = table.shape[0] if table.shape[0] > 2 else table.shape[0] - 1
+        bounds = (0, rows if asked.argument == "indices" else 0)
+        for shape in [(inputs.BATCH, inputs.LENGTH), (inputs.BATCH,)]:
+            yield inputs.Guess(shape, "int64", bounds)
+
+
+declare("embedding embedding_bag _embedding_bag", takes=inputs.Takes(_ids))
+declare("embedding_renorm", takes=inputs.Takes(_ids, keeps_sizes=True))

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from x2gen.emitters.expression import ops, optional
 from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import pure, stock
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, pure, stock
+from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.demands import like_weight
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.stock import Usage
@@ -46,3 +46,6 @@ def _sizes(shape: list[int]) -> list[Setting]:
 
 def tied_layer(shape: list[int], has_bias: bool) -> Stock:
     return Stock("ops.TiedLinear", [*_sizes(shape), Setting("bias", has_bias, True)])
+
+
+declare("linear", takes=inputs.weighted(lambda _, sizes: inputs.rows(sizes[-1])))

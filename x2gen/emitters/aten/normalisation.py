@@ -13,8 +13,8 @@ from x2gen.emitters.expression import (
     rank_of,
 )
 from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import emit, helper, pure, stock
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, emit, helper, pure, stock
+from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.effects import Effects
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.stock import BATCH_COUNT, Usage
@@ -191,3 +191,15 @@ def _instance_norm_layer(usage: Usage) -> Stock | None:
         return None
     settings = [Setting("num_features", weight.shape[0]), *_common(usage)]
     return Stock("ops.InstanceNorm", settings, {"weight": ["scale"]})
+
+
+def _channels(asked: inputs.Asked, sizes: list[int]) -> list[inputs.Sizes]:
+    side = inputs.SIDES[2]
+    return [(inputs.BATCH, sizes[0]), (inputs.BATCH, sizes[0], side, side)]
+
+
+declare("layer_norm", takes=inputs.weighted(inputs.tokens, keeps_sizes=True))
+declare(
+    "batch_norm group_norm instance_norm",
+    takes=inputs.weighted(_channels, keeps_sizes=True),
+)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from x2gen.emitters.expression import (
@@ -18,8 +19,8 @@ from x2gen.emitters.expression import (
     paddle,
 )
 from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import emit, pure
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, emit, pure
+from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.effects import Effects
 from x2gen.emitters.rules.results import BROADCAST_FLOATS, Result
 from x2gen.ir.dtypes import COMPLEXES, REAL
@@ -157,3 +158,12 @@ pure.helper("kron", result=BROADCAST_FLOATS)
 pure.helper("tensordot", result=_CONTRACTED, tags=Tag.AUTOCAST_INSIDE)
 pure.helper("_grouped_mm", result=Result(dtype.either_operand, rank.at_least(2)))
 pure.helper("_trilinear", ignores="unroll_dim", result=_CONTRACTED)
+
+
+def _either_side(asked: inputs.Asked, sizes: list[int]) -> Iterator[inputs.Sizes]:
+    return inputs.rows(*sizes[-2:])
+
+
+declare("matmul mm", takes=inputs.weighted(_either_side))
+declare("addmm", takes=inputs.weighted(_either_side, weight=-1))
+declare("bmm baddbmm", takes=inputs.MIXES)

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from x2gen.emitters.expression import Arg, Expr, ops, optional
 from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import pure, stock
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, pure, stock
+from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir import dtypes
@@ -126,3 +126,23 @@ def _recurrent_layer(usage: Usage) -> Stock | None:
     if is_cell:
         settings = [*settings[:2], settings[3], settings[-1]]
     return Stock(f"ops.{_CLASSES[kind]}{'Cell' if is_cell else ''}", settings)
+
+
+def _steps(asked: inputs.Asked, sizes: list[int]) -> list[inputs.Sizes]:
+    given, batch, length = asked.constants, inputs.BATCH, inputs.LENGTH
+    if asked.argument == "hx":
+        stack = (given["num_layers"] or 1) * (2 if given["bidirectional"] else 1)
+        return [(stack, batch, asked.weights[1].shape[-1])]
+    order = 1 if given.get("batch_first", True) else -1  # a packed one does not say
+    both: list[inputs.Sizes] = [(batch, length, sizes[-1]), (length, batch, sizes[-1])]
+    return [*both[::order], (batch, sizes[-1])]
+
+
+def _one_step(asked: inputs.Asked, sizes: list[int]) -> list[inputs.Sizes]:
+    sizes = asked.weights[1].shape if asked.argument == "hx" else sizes
+    return [(inputs.BATCH, sizes[-1])]
+
+
+for _kind in _CLASSES:
+    declare(_kind, takes=inputs.weighted(_steps))
+    declare(f"{_kind}_cell", takes=inputs.weighted(_one_step))

@@ -11,8 +11,8 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.registry import pure
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, pure
+from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.results import Result
 
 _MAPS = Result(dtype.same, rank.exactly(4))
@@ -63,3 +63,6 @@ def _deform_conv2d(args: list[Arg]) -> Expr:
         groups=optional(groups, 1),
         mask=optional(mask),
     )
+
+
+declare("torchvision::deform_conv2d", takes=inputs.convolved())

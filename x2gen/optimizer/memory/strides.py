@@ -8,9 +8,9 @@ overlaps itself, or beside an operator that reshapes one tensor object in place.
 from __future__ import annotations
 
 from x2gen.analysis import effects
-from x2gen.analysis.aliases import Aliases
-from x2gen.analysis.layouts import uncertain_layouts
+from x2gen.analysis.layouts import Layouts
 from x2gen.analysis.observers import written_tensors
+from x2gen.analysis.views import Views
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
@@ -32,36 +32,34 @@ _EXPAND_CONTIGUOUS = made_schema("x2gen::expand_contiguous", "self&", "size")
 
 
 def keep_strides(program: Program) -> None:
-    sources = _Sources(program)
-    layers = [(f, layer) for f in sources.sites for layer in f.body.walk()]
+    functions = program.functions()
+    layers = [(f, layer) for f in functions for layer in f.body.walk()]
+    views, unpacked = Views(functions), Views(functions, up_to=Tag.PACKS)
     readers = [(f, layer) for f, layer in layers if _reads_strides(layer)]
-    uncertain = uncertain_layouts(program) if readers else set()
+    layouts = Layouts(functions if readers else [])
+    pinned = views.nothing
     for function, layer in readers:
-        views = _pinned(sources.views_behind(function, layer.args[0]))
-        bases = (each.args[0] for each in (layer, *views))
-        if layer.args[0] in uncertain or any(map(_is_stored_matrix, bases)):
+        pinned |= (behind := views.behind(layer.args[0]))
+        bases = (each.args[0] for each in (layer, *behind))
+        if layouts.is_uncertain(layer.args[0]) or any(map(_is_stored_matrix, bases)):
             reason = "its input's memory layout may differ in Paddle"
             program.refuse(function, layer, reason)
-    for function, layer in layers:
+    fragile = views.nothing.only(v for _, v in layers if _has(v, Tag.FRAGILE_VIEW))
+    overlapping = unpacked.nothing.only(filter(_may_overlap, fragile))
+    for function, layer in layers if fragile else ():
         for target in written_tensors(layer):
-            views = sources.views_behind(function, target)
-            if any(_has(view, Tag.FRAGILE_VIEW) for view in views):
-                _pinned(views)
-                unpacked = sources.views_behind(function, target, Tag.PACKS)
-                if any(map(_may_overlap, unpacked)):
+            if views.behind(target) & fragile:
+                pinned |= views.behind(target)
+                if overlapping and unpacked.behind(target) & overlapping:
                     reason = "Paddle loses a write into a view whose elements overlap"
                     program.refuse(function, layer, reason)
+    for view in pinned:
+        view.must_alias = True
     reshapes = any(effects.reshapes(layer) for _, layer in layers)
     for function in {function for function, layer in layers if layer.must_alias}:
         _join_expansions(function)
         if reshapes:
             edit.rewrite(function.body, _as_new_object)
-
-
-def _pinned(views: list[Layer]) -> list[Layer]:
-    for view in views:
-        view.must_alias = True
-    return views
 
 
 def _may_overlap(view: Layer) -> bool:
@@ -101,46 +99,6 @@ def _is_stored_matrix(operand: Operand) -> bool:
     is_stored = constant or isinstance(operand, Member)
     facts = constant.facts if constant else operand.facts
     return bool(is_stored) and facts.rank not in (0, 1)
-
-
-class _Sources:
-    def __init__(self, program: Program) -> None:
-        self.sites = program.call_sites()
-        self.aliases: dict[Function, Aliases] = {}
-
-    def views_behind(
-        self, function: Function, start: Operand, up_to: Tag = Tag.NONE
-    ) -> list[Layer]:
-        """Every view that `start` may come from, in callers and callees too."""
-        for each in self.sites if not self.aliases else ():
-            self.aliases[each] = Aliases(each, self.aliases)
-        pending, visited, views = [(function, start)], set(), []
-        while pending:
-            function, value = pending.pop()
-            if (
-                value in visited
-                or not isinstance(value, Value)
-                or _has(value.producer, up_to)
-            ):
-                continue
-            visited.add(value)
-            aliases = self.aliases[function]
-            pending += [(function, source) for source in aliases.sources.get(value, ())]
-            pending += [
-                (function, held)
-                for holder, held in aliases.stores
-                if holder is value and isinstance(held, Value)
-            ]
-            if value in function.params:
-                index = function.params.index(value)
-                calls = self.sites[function]
-                pending += [(f, a) for f, c in calls for a in c.args[index : index + 1]]
-            if layer := value.producer:
-                for callee in layer.callees:
-                    pending += [(callee, r) for r in self.aliases[callee].results]
-                if not layer.schema.plain and effects.aliased(layer):
-                    views.append(layer)
-        return views
 
 
 def _join_expansions(function: Function) -> None:
