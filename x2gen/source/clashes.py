@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import ast
-from collections import defaultdict
+from dataclasses import dataclass
 
+from x2gen.analysis.bits import Bits
 from x2gen.source.trees import Body, Local, loads, local_of, notes_of, stores
 
-Live = set[Local]
+Live = Bits[Local]
 
 
 def copied(statement: ast.stmt) -> list[tuple[Local, Local]]:
@@ -23,26 +24,41 @@ def copied(statement: ast.stmt) -> list[tuple[Local, Local]]:
     return [(target, source) for target, source in pairs if target and source]
 
 
-class Clashes:
+@dataclass(frozen=True)
+class Lifetime:
+    """Some variables that share a name, and those that are live where one is bound."""
+
+    own: Live
+    beside: Live
+
+    def __or__(self, other: Lifetime) -> Lifetime:
+        return Lifetime(self.own | other.own, self.beside | other.beside)
+
+    def clashes(self, other: Lifetime) -> bool:
+        return bool(self.own & other.beside or other.own & self.beside)
+
+
+class Lifetimes(dict[Local, Lifetime]):
     def __init__(self, body: Body, params: list[Local]) -> None:
-        self.of: dict[Local, set[Local]] = defaultdict(set)
-        self.suite(body, set(), (set(), set()))
+        self.none: Live = Bits()
+        self.suite(body, self.none, (self.none, self.none))
         for param in params:
-            self.add(param, set(params))
+            self.add(param, self.none.only(params))
+
+    def __missing__(self, name: Local) -> Lifetime:
+        return Lifetime(self.none.only([name]), self.none)
 
     def add(self, name: Local, others: Live) -> None:
-        for other in others - self.of[name] - {name}:
-            self.of[name].add(other)
-            self.of[other].add(name)
+        self[name] |= Lifetime(self.none, others)
 
     def suite(self, body: Body, after: Live, jumps: tuple[Live, Live]) -> Live:
         """What is live on entry. `jumps` is what is at a `break` and a `continue`."""
-        live = set(after)
+        live = after
         for statement in reversed(body):
             if isinstance(statement, ast.Return | ast.Raise):
-                live = set()
+                live = self.none
             elif isinstance(statement, ast.Break | ast.Continue):
-                live = set(jumps[isinstance(statement, ast.Continue)])
+                live = jumps[isinstance(statement, ast.Continue)]
             elif isinstance(statement, ast.If):
                 then = self.suite(statement.body, live, jumps)
                 live = then | self.suite(statement.orelse, live, jumps)
@@ -51,29 +67,28 @@ class Clashes:
             else:
                 if isinstance(statement, ast.With):
                     live = self.suite(statement.body, live, jumps)
-                self.bind(statement, live)
-            read = loads(statement)
-            live.update(read)
+                live = self.bind(statement, live)
+            live |= live.only(loads(statement))
             bound = notes_of(statement).binds
             for name in bound:
-                self.add(name, live | bound)
+                self.add(name, live | live.only(bound))
         return live
 
-    def bind(self, statement: ast.stmt, live: Live) -> None:
+    def bind(self, statement: ast.stmt, live: Live) -> Live:
         names, sources = stores(statement), dict(copied(statement))
+        bound = live.only(names)
         for name in names:
-            self.add(name, (live - {sources.get(name, name)}) | set(names))
-        live.difference_update(names)
+            self.add(name, (live - live.only([sources.get(name, name)])) | bound)
+        return live - bound
 
     def loop(self, loop: ast.For | ast.While, after: Live) -> Live:
-        head = set(after)
+        head = after
         while True:
-            entry = self.suite(loop.body, head, (after, head))
-            self.bind(loop, entry)
+            entry = self.bind(loop, self.suite(loop.body, head, (after, head)))
             self.keep_apart(loop, head)
             if isinstance(loop, ast.While):
-                entry.update(loads(loop))
-            if entry <= head:
+                entry |= entry.only(loads(loop))
+            if not entry - head:
                 return head
             head |= entry
 

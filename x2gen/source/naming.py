@@ -6,10 +6,10 @@ import ast
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 
-from x2gen.emitters.namespace import BUILTINS, IMPORTS, identifier
-from x2gen.source.clashes import Clashes, copied
+from x2gen.source.clashes import Lifetime, Lifetimes, Live, copied
+from x2gen.source.namespace import BUILTINS, IMPORTS, identifier
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import (
     Body,
@@ -54,11 +54,33 @@ def name_variables(
     return [transform(statement, rename) for statement in body], arguments
 
 
+class _Numbered:
+    """`out_2`, `out_3` and so on, where thousands may be alive together."""
+
+    def __init__(self, stem: str, none: Live) -> None:
+        self.stem, self.end = stem, 2  # each number below `end` has been given
+        self.firsts = none  # the variables that were the first to get one
+        self.numbers: dict[Local, int] = {}
+
+    def names(self, life: Lifetime, held: dict[str, Lifetime]) -> Iterator[str]:
+        """In order, but for some that are surely taken."""
+        while holders := held.get(f"{self.stem}_{self.end}"):
+            first = next(iter(holders.own))
+            self.firsts |= self.firsts.only([first])
+            self.numbers[first], self.end = self.end, self.end + 1
+        gone = self.firsts - life.beside
+        few = sorted(self.numbers[name] for name in gone) if len(gone) < 16 else None
+        numbers = count(2) if few is None else chain(few, count(self.end))
+        return (f"{self.stem}_{number}" for number in numbers)
+
+
 class _Namer:
     def __init__(self, body: Body, params: list[Local], globals_: set[str]) -> None:
         self.globals = globals_
         self.reserved = globals_ | _NEVER | IMPORTS.keys() - {"string", "copy"}
-        self.clashes = Clashes(body, params).of
+        self.lives = Lifetimes(body, params)
+        self.held: dict[str, Lifetime] = {}  # by the variables that have each name
+        self.numbered: dict[str, _Numbered] = {}
         self.merged: dict[Local, Local] = {}
         self.names: dict[Local, str] = {}
         every = list(statements(body))
@@ -90,21 +112,20 @@ class _Namer:
 
     def merge(self, a: Local, b: Local, params: list[Local]) -> None:
         differ = a.hint and b.hint and a.hint != b.hint
-        if a == b or b in self.clashes[a] or differ or (a in params and b in params):
+        clash = self.lives[a].clashes(self.lives[b])
+        if a == b or clash or differ or (a in params and b in params):
             return
         keep, drop = (a, b) if a in params or (a.hint and b not in params) else (b, a)
         keep.role = keep.role or drop.role
         self.merged[drop] = keep
-        for other in self.clashes.pop(drop, ()):
-            self.clashes[other].discard(drop)
-            self.clashes[other].add(keep)
-            self.clashes[keep].add(other)
+        self.lives[keep] |= self.lives[drop]
 
     def choose(self, name: Local, fixed: list[str], operands: list[Local]) -> None:
-        taken = {self.names.get(other) for other in self.clashes[name]}
+        life, held = self.lives[name], self.held
         free = (c for c in self.candidates(name, operands) if c not in self.reserved)
-        options = (c for group in (fixed, free) for c in group)
-        self.names[name] = next(option for option in options if option not in taken)
+        options = chain(fixed, free)
+        chosen = next(c for c in options if c not in held or not life.clashes(held[c]))
+        self.names[name], held[chosen] = chosen, held.get(chosen, life) | life
 
     def candidates(self, name: Local, operands: list[Local]) -> Iterator[str]:
         stem = identifier(name.hint or name.role or "out")
@@ -126,7 +147,8 @@ class _Namer:
                 made_up += ["j", "k"]
             avoided = BUILTINS | getattr(self, "wanted", set())
             yield from (option for option in made_up if option not in avoided)
-        yield from (f"{stem}_{number}" for number in count(2))
+        numbered = self.numbered.setdefault(stem, _Numbered(stem, self.lives.none))
+        yield from numbered.names(self.lives[name], self.held)
 
 
 def _read_inside(statement: ast.stmt) -> list[Local]:

@@ -1,15 +1,15 @@
-"""Demands, without the keys that a model puts into its own dict argument."""
+"""InputNeeds, without the keys that a model puts into its own dict argument."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from x2gen.ir.graph import Function, Layer
-from x2gen.verify.demands import Demands, _Known, _merged, _Walk
+from x2gen.verify.demands import InputNeeds, _Known, _merged, _Walk
 from x2gen.verify.given import arguments_of
 
 
-def find_demands(method: Function) -> Demands:
+def find_demands(method: Function) -> InputNeeds:
     walk = _WalkWithWrites()
     slots = [_Known(None, {(n,): t}) for n, t in arguments_of(method).items()]
     walk.call(method, [_Known(method.owner), *slots])
