@@ -41,6 +41,9 @@ def find_demands(method: Function) -> InputNeeds:
     flow = _Consumers(_Known())
     slots = [_Known(None, {(n,): t}) for n, t in arguments_of(method).items()]
     flow.run(method, [_Known(method.owner), *slots])
+    # What it looks for and then writes, it computes if it is not given.
+    for slot, key in flow.optional.intersection(flow.cells):
+        flow.needs.keys[slot] = [k for k in flow.needs.keys[slot] if k != key]
     return flow.needs
 
 
@@ -50,6 +53,8 @@ class _Consumers(Flow[_Known]):
     def __init__(self, nothing: _Known) -> None:
         super().__init__(nothing)
         self.needs = InputNeeds()
+        # Items of dict arguments, by slot and key, that are looked for before any read.
+        self.optional: set[tuple[Slot, Any]] = set()
 
     def join(self, a: _Known, b: _Known) -> _Known:
         constant = b.constant if a.constant is None else a.constant
@@ -72,6 +77,15 @@ class _Consumers(Flow[_Known]):
 
     def step(self, layer: Layer, args: list[_Known]) -> list[_Known]:
         kernel, merged = layer.kernel, self.joined(args)
+        items = _dict_items(layer, args)
+        if items and kernel == "aten::_set_item":
+            for item in items:
+                self.cells[item] = self.join(self.load(item), args[2])
+            return []
+        if kernel == "aten::__contains__":
+            self.optional |= {i for i in items if i[1] not in self.needs.keys[i[0]]}
+        elif written := [self.cells[item] for item in items if item in self.cells]:
+            return [self.joined(written)]
         if kernel == "prim::Constant":
             return [_Known(layer.weight)]
         if kernel == "prim::GetAttr" and isinstance(held := args[0].constant, Module):
@@ -134,6 +148,14 @@ class _Consumers(Flow[_Known]):
                 shares = _shares(guesses, slots, slot) if name != "hx" else []
                 self.needs.tensors[slot] += shares + guesses
         return [] if is_consumed else kept
+
+
+def _dict_items(layer: Layer, args: list[_Known]) -> list[tuple[Slot, Any]]:
+    """Those of dict arguments that the layer names by a constant key."""
+    key = args[1].constant if args[1:] else None
+    if not (isinstance(key, str | int) and layer.args[0].type.kind == "dict"):
+        return []
+    return [(s, key) for s, type_ in args[0].slots.items() if type_.kind == "dict"]
 
 
 def _first_tensor(slot: Slot, type_: Type) -> Slot:

@@ -22,7 +22,7 @@ from x2gen.ir.weights import Weight
 from x2gen.parser.reading import read
 from x2gen.verify.arguments import Clues
 from x2gen.verify.checks import Checks
-from x2gen.verify.dict_writes import find_demands
+from x2gen.verify.demands import find_demands
 from x2gen.verify.divergence import Alignment
 from x2gen.verify.given import given_arguments
 from x2gen.verify.messages import Recording, Replay, Rounded
