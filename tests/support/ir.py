@@ -80,6 +80,14 @@ def assert_becomes(before, after, *passes, **options):
     assert _shape(got) == _shape(want), program_text(got)
 
 
+def named_values(program):
+    bodies = [function.body for function in program.functions()]
+    layers = [layer for body in bodies for layer in body.walk()]
+    values = [v for body in bodies for v in edit.operands(body)]
+    values += [output for layer in layers for output in layer.outputs]
+    return {value.name: value for value in values if getattr(value, "name", "")}
+
+
 def _shape(program):
     """Callees are objects of one program, so only their code is compared."""
     functions = program.functions()
