@@ -8,8 +8,8 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, count
 
+from x2gen.emitters.namespace import BUILTINS, IMPORTS, identifier
 from x2gen.source.clashes import Lifetime, Lifetimes, Live, copied
-from x2gen.source.namespace import BUILTINS, IMPORTS, identifier
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import (
     Body,
