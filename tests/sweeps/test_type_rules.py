@@ -67,7 +67,9 @@ def test_a_wrong_rule_is_caught():
 def gives_new_tensors(name):
     schemas = torch._C._jit_get_schemas_for_operator(name)
     returned = (r for s in schemas if not s.is_mutable for r in s.returns)
-    return any("Tensor" in str(result.type) for result in returned)
+    return any(
+        "Tensor" in str(r.type) and r.type.kind() != "DictType" for r in returned
+    )
 
 
 def test_every_tensor_operator_has_a_type_rule():

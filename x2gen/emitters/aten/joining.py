@@ -20,7 +20,8 @@ from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Layer
+from x2gen.ir.graph import Layer, fixed_items
+from x2gen.ir.types import Facts
 
 _joins = pure.of(tags=Tag.MOVES, quantised=Quantised.JOINS)
 
@@ -49,13 +50,48 @@ def _stack(tensors: Arg, dim: Arg) -> Expr:
     return (paddle if dtype_of(tensors) else ops).stack(tensors, axis=optional(dim, 0))
 
 
-pure.emit("vstack row_stack", lambda tensors: ops.concat(ops.each_at_least(tensors, 2)))
-pure.emit("dstack", lambda tensors: ops.concat(ops.each_at_least(tensors, 3), axis=2))
-pure.helper("hstack column_stack block_diag _chunk_cat")
-helper("cartesian_prod", aliases=True, effects=MAY_RETURN_INPUT)
+def _joined(of_rank: rank.Rule) -> Result:
+    return Result(dtype.joined, of_rank)
 
 
-@emit("meshgrid", effects=MAY_RETURN_INPUT, tags=Tag.FRAGILE_VIEW)
+def _of_blocks(layer: Layer) -> str | None:
+    """No blocks at all give float32."""
+    return dtype.joined(layer) if fixed_items(layer.args[0]) else None
+
+
+def _axis_for_each(layer: Layer) -> Facts:
+    items = fixed_items(layer.args[0])
+    return Facts(rank=len(items)) if items else Facts(min_rank=1)
+
+
+pure.emit(
+    "vstack row_stack",
+    lambda tensors: ops.concat(ops.each_at_least(tensors, 2)),
+    result=_joined(rank.raised_to(2)),
+)
+pure.emit(
+    "dstack",
+    lambda tensors: ops.concat(ops.each_at_least(tensors, 3), axis=2),
+    result=_joined(rank.raised_to(3)),
+)
+pure.helper("hstack", result=_joined(rank.raised_to(1)))
+pure.helper("column_stack", result=_joined(rank.raised_to(2)))
+pure.helper("_chunk_cat", result=_joined(rank.at_least(2)))
+pure.helper("block_diag", result=Result(_of_blocks, rank.exactly(2)))
+helper(
+    "cartesian_prod",
+    aliases=True,
+    effects=MAY_RETURN_INPUT,
+    result=_joined(rank.at_least(1)),
+)
+
+
+@emit(
+    "meshgrid",
+    effects=MAY_RETURN_INPUT,
+    tags=Tag.FRAGILE_VIEW,
+    result=_joined(_axis_for_each),
+)
 def _meshgrid(tensors: Arg, indexing: Arg = "ij") -> Expr:
     is_plain = dtype_of(tensors) in dtypes.WIDE and _are_vectors(tensors)
     if is_plain and equals(indexing, "ij") and len(_items(tensors)) > 1:
@@ -103,6 +139,13 @@ def _tensor_split(args: list[Arg]) -> Expr:
     return ops.tensor_split(x, cuts, axis=optional(dim, 0))
 
 
-pure.emit("hsplit", lambda args: ops.hsplit(*args), aliases=True)
-pure.emit("vsplit", lambda args: ops.tensor_split(*args), aliases=True)
-pure.emit("dsplit", lambda args: ops.tensor_split(*args, axis=2), aliases=True)
+pure.emit("hsplit", lambda args: ops.hsplit(*args), aliases=True, result=LIKE_INPUT)
+pure.emit(
+    "vsplit", lambda args: ops.tensor_split(*args), aliases=True, result=LIKE_INPUT
+)
+pure.emit(
+    "dsplit",
+    lambda args: ops.tensor_split(*args, axis=2),
+    aliases=True,
+    result=LIKE_INPUT,
+)

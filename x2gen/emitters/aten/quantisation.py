@@ -5,9 +5,11 @@ from __future__ import annotations
 from x2gen.emitters.expression import code, ops
 from x2gen.emitters.record import Quantised
 from x2gen.emitters.registry import pure
+from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 
-pure.helper("fake_quantize_per_tensor_affine", "fake_quantise")
-pure.helper("fake_quantize_per_channel_affine", "fake_quantise")
+pure.helper("fake_quantize_per_tensor_affine", "fake_quantise", result=LIKE_INPUT)
+pure.helper("fake_quantize_per_channel_affine", "fake_quantise", result=LIKE_INPUT)
 pure.helper("x2gen::quantise_like x2gen::dequantise_all")
 pure.emit(
     "x2gen::quantise",
@@ -27,6 +29,7 @@ pure.emit(
 pure.emit(
     "int_repr",
     lambda x: (x.levels + x.zero_point).astype("uint8"),
+    result=Result(dtype.fixed("uint8"), rank.unknown),
     quantised=Quantised.READS,
 )
 pure.emit("x2gen::refused", lambda: code(None))  # the pass has given the cause

@@ -29,7 +29,7 @@ pure.emit(
     result=RESHAPED,
     quantised=Quantised.MOVES,
 )
-pure.emit("tile", lambda x, dims: x.tile(dims))
+pure.emit("tile", lambda x, dims: x.tile(dims), result=Result(dtype.same, rank.tiled))
 pure.emit(
     "repeat_interleave.Tensor",
     lambda x: ops.run_numbers(x),
@@ -39,13 +39,17 @@ pure.emit(
 pure.helper(
     "repeat_interleave.self_int repeat_interleave.self_Tensor", ignores="output_size"
 )
-pure.emit("fliplr", lambda x: ops.flip(x, [1]))
-pure.emit("flipud", lambda x: ops.flip(x, [0]))
+pure.emit("fliplr", lambda x: ops.flip(x, [1]), result=LIKE_INPUT)
+pure.emit("flipud", lambda x: ops.flip(x, [0]), result=LIKE_INPUT)
 pure.helper("flip", result=LIKE_INPUT, quantised=Quantised.MOVES)
-pure.helper("rot90", tags=Tag.PERMUTES)
-pure.helper("diag diag_embed combinations fill_diagonal")
+pure.helper("rot90", result=LIKE_INPUT, tags=Tag.PERMUTES)
+pure.helper("diag combinations", result=Result(dtype.same, rank.at_least(1)))
+pure.helper("diag_embed", result=Result(dtype.same, rank.plus(1)))
+pure.helper("fill_diagonal", result=LIKE_INPUT)
 pure.emit(
-    "diagflat", lambda x, offset: ops.diag_embed(x.flatten(), optional(offset, 0))
+    "diagflat",
+    lambda x, offset: ops.diag_embed(x.flatten(), optional(offset, 0)),
+    result=Result(dtype.same, rank.exactly(2)),
 )
 
 

@@ -20,15 +20,22 @@ from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, RESHAPED, Result
 from x2gen.emitters.rules.stock import Usage
-from x2gen.ir.graph import Const, Layer, const
+from x2gen.ir.graph import Const, Layer, const, item_facts
 from x2gen.ir.program import Setting, Stock
 from x2gen.ir.subscript import INDEX, NEW_AXIS, SLICE, Part
+from x2gen.ir.types import Facts
 
-_turned = pure.of(tags=Tag.PERMUTES | Tag.SAME_OBJECT)
+_turned = pure.of(result=LIKE_INPUT, tags=Tag.PERMUTES | Tag.SAME_OBJECT)
 
 
 def _viewed_dtype(layer: Layer) -> str | None:
     return None if "dtype" in layer.named else dtype.same(layer)
+
+
+def _widest(layer: Layer) -> Facts:
+    items = item_facts(layer.args[0])
+    least = max(facts.min_rank for facts in items)
+    return Facts(None, None if any(f.rank is None for f in items) else least, least)
 
 
 def _viewable(layer: Layer, x: Arg) -> Expr:
@@ -57,7 +64,7 @@ def _viewable(layer: Layer, x: Arg) -> Expr:
     result=RESHAPED,
     tags=Tag.SAME_OBJECT,
 )
-@pure.emit("_reshape_alias _reshape_from_tensor", aliases=True)
+@pure.emit("_reshape_alias _reshape_from_tensor", aliases=True, result=RESHAPED)
 def _reshape(layer: Layer, args: list[Arg]) -> Expr:
     return _viewable(layer, args[0]).reshape(args[1])
 
@@ -82,7 +89,7 @@ pure.emit(
     "unflatten",
     lambda x, dim, sizes: ops.unflatten(x, dim, sizes),
     aliases=True,
-    result=Result(dtype.same, rank.at_least(1)),
+    result=Result(dtype.same, rank.unflattened),
     tags=Tag.SAME_OBJECT,
     quantised=Quantised.MOVES,
 )
@@ -102,17 +109,30 @@ pure.emit(
     tags=Tag.PERMUTES,
     quantised=Quantised.MOVES,
 )
-_turned.emit(
-    "t", lambda x: x.t(), aliases=True, result=LIKE_INPUT, quantised=Quantised.MOVES
-)
+_turned.emit("t", lambda x: x.t(), aliases=True, quantised=Quantised.MOVES)
 _turned.emit("numpy_T", lambda x: x.T, aliases=True)
 _turned.emit(
     "mT", lambda x: x.mT if has_axes(x) else ops.matrix_transpose(x), aliases=True
 )
-pure.emit("mH adjoint matrix_H", lambda x: ops.adjoint(x), tags=Tag.PERMUTES)
+pure.emit(
+    "mH adjoint matrix_H",
+    lambda x: ops.adjoint(x),
+    result=LIKE_INPUT,
+    tags=Tag.PERMUTES,
+)
 pure.emit("mH adjoint matrix_H", lambda x: ops.adjoint_view(x), aliases=True)
-pure.emit("alias", lambda x: x, aliases=True, tags=Tag.SAME_OBJECT | Tag.MAY_BE_NO_STEP)
-pure.emit("_shape_as_tensor", lambda x: paddle.shape(ops.widen(x)))
+pure.emit(
+    "alias",
+    lambda x: x,
+    aliases=True,
+    result=LIKE_INPUT,
+    tags=Tag.SAME_OBJECT | Tag.MAY_BE_NO_STEP,
+)
+pure.emit(
+    "_shape_as_tensor",
+    lambda x: paddle.shape(ops.widen(x)),
+    result=Result(dtype.fixed("int64"), rank.exactly(1)),
+)
 
 # Paddle's operators take any layout, and its `contiguous` unties a view from its base.
 pure.emit(
@@ -128,7 +148,12 @@ pure.emit(
     rewrite=lambda layer: None if layer.must_alias else layer.args[0],
 )
 pure.helper("contiguous", aliases=True)
-pure.emit("ravel", lambda x: x.flatten(), tags=Tag.VIEW_IF_DENSE | Tag.FRAGILE_VIEW)
+pure.emit(
+    "ravel",
+    lambda x: x.flatten(),
+    result=Result(dtype.same, rank.exactly(1)),
+    tags=Tag.VIEW_IF_DENSE | Tag.FRAGILE_VIEW,
+)
 pure.emit("ravel", lambda x: ops.at_least(ops.contiguous(x), 1).flatten(), aliases=True)
 
 # Paddle's `expand` copies.
@@ -145,8 +170,13 @@ pure.emit(
     result=Result(dtype.same, rank.like("other")),
     tags=Tag.FRAGILE_VIEW,
 )
-helper("broadcast_tensors", effects=MAY_RETURN_INPUT, tags=Tag.FRAGILE_VIEW)
-pure.helper("x2gen::expand_contiguous", aliases=True)
+helper(
+    "broadcast_tensors",
+    effects=MAY_RETURN_INPUT,
+    result=Result(dtype.same, _widest),
+    tags=Tag.FRAGILE_VIEW,
+)
+pure.helper("x2gen::expand_contiguous", aliases=True, result=RESHAPED)
 
 
 @pure.emit(
@@ -176,12 +206,7 @@ def _squeeze(x: Arg, dim: Arg = None) -> Expr:
     return x if equals(dim, []) else x.squeeze(optional(dim))
 
 
-@_turned.emit(
-    "transpose swapaxes swapdims",
-    aliases=True,
-    result=LIKE_INPUT,
-    quantised=Quantised.MOVES,
-)
+@_turned.emit("transpose swapaxes swapdims", aliases=True, quantised=Quantised.MOVES)
 def _swap(args: list[Arg]) -> Expr:
     x, *axes = args
     if has_axes(x) or any(is_constant(axis) and axis not in (0, -1) for axis in axes):
@@ -189,14 +214,23 @@ def _swap(args: list[Arg]) -> Expr:
     return ops.swap_axes(x, *axes)
 
 
-@_turned.emit("movedim moveaxis", aliases=True, result=LIKE_INPUT)
+@_turned.emit("movedim moveaxis", aliases=True)
 def _move(x: Arg, source: Arg, destination: Arg) -> Expr:
     if has_axes(x) and kind_of(source) == "int":
         return x.moveaxis(source, destination)
     return ops.move_axes(x, source, destination)
 
 
-@emit("atleast_1d atleast_2d atleast_3d", aliases=True, effects=MAY_RETURN_INPUT)
+def _axes_wanted(layer: Layer) -> Facts:
+    return rank.raised_to(int(layer.kernel[-2]))(layer)
+
+
+@emit(
+    "atleast_1d atleast_2d atleast_3d",
+    aliases=True,
+    effects=MAY_RETURN_INPUT,
+    result=Result(dtype.same, _axes_wanted),
+)
 def _at_least(layer: Layer, x: Arg) -> Expr:
     rank = int(layer.kernel[-2])
     if not is_tensor(x):
@@ -234,7 +268,9 @@ def _narrow(x: Arg, dim: Arg, start: Arg, length: Arg) -> Expr:
     return x[key if len(key) > 1 else part]
 
 
-@pure.emit("diagonal linalg_diagonal", aliases=True, result=REARRANGED)
+@pure.emit(
+    "diagonal linalg_diagonal", aliases=True, result=Result(dtype.same, rank.plus(-1))
+)
 def _diagonal(x: Arg, offset: Arg, dim1: Arg, dim2: Arg) -> Expr:
     return x.diagonal(
         offset=optional(offset, 0), axis1=optional(dim1, 0), axis2=optional(dim2, 1)

@@ -11,9 +11,10 @@ from x2gen.emitters import dispatch
 from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import Arg, Expr, kind_of, ops, optional, statement
 from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import declare, emit, pure
+from x2gen.emitters.registry import declare, emit, pure, record_named
+from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import RESHAPES, RESHAPES_IN_RANK
-from x2gen.emitters.rules.results import REARRANGED
+from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, RESHAPED, Result
 from x2gen.ir.graph import Layer, fixed_items
 
 
@@ -44,8 +45,10 @@ pure.helper("stride. sym_stride.", "strides_of")
 pure.helper(
     "storage_offset sym_storage_offset", "first_position", tags=Tag.READS_STRIDES
 )
-pure.helper("is_contiguous as_strided as_strided_scatter", tags=Tag.READS_STRIDES)
-pure.helper("resize", "resize_storage", tags=Tag.READS_STRIDES)
+pure.helper("is_contiguous", tags=Tag.READS_STRIDES)
+pure.helper("as_strided", result=RESHAPED, tags=Tag.READS_STRIDES)
+pure.helper("as_strided_scatter", result=LIKE_INPUT, tags=Tag.READS_STRIDES)
+pure.helper("resize", "resize_storage", result=RESHAPED, tags=Tag.READS_STRIDES)
 pure.helper(
     "as_strided",
     "strided_view",
@@ -53,16 +56,17 @@ pure.helper(
     tags=Tag.PERMUTES | Tag.FRAGILE_VIEW,
     overlaps=_strides_overlap,
 )
-pure.helper("x2gen::new_view", aliases=True)
+pure.helper("x2gen::new_view", aliases=True, result=LIKE_INPUT)
 pure.emit(
     "resize_as",
     lambda x, the_template: ops.resize_storage(x, the_template.shape),
+    result=Result(dtype.same, rank.like("the_template")),
     tags=Tag.READS_STRIDES,
 )
 pure.emit(
     "unfold",
     lambda args: ops.sliding_windows(*args),
-    result=REARRANGED,
+    result=Result(dtype.same, rank.plus(1)),
     tags=Tag.PERMUTES | Tag.FRAGILE_VIEW,
     overlaps=_windows_overlap,
 )
@@ -92,7 +96,7 @@ def _squeeze_in_place(x: Arg, dim: Arg = None) -> ast.stmt:
 
 
 @emit("resize_ resize_as_ as_strided_ set_", effects=RESHAPES)
-@pure.emit("set")
+@pure.emit("set", result=REARRANGED)
 def _rebind(args: list[Arg]) -> NoReturn:
     raise Unsupported(
         "it gives other memory to a tensor that other values still show; "
@@ -100,15 +104,17 @@ def _rebind(args: list[Arg]) -> NoReturn:
     )
 
 
-@pure.emit("""
-    alias_copy as_strided_copy diagonal_copy expand_copy narrow_copy permute_copy
-    select_copy slice_copy split_copy split_with_sizes_copy squeeze_copy t_copy
-    transpose_copy unbind_copy unfold_copy unsqueeze_copy view_copy _reshape_alias_copy
-    """)
 def _copy_of_view(layer: Layer, args: list[Arg]) -> Expr:
     schema = replace(layer.schema, name=layer.kernel.removesuffix("_copy"))
     view = dispatch.build(Layer(schema, layer.args), args)
     return ops.clones(view) if layer.output.type.kind == "list" else view.clone()
 
 
+for _view in """
+    alias as_strided diagonal expand narrow permute select slice split split_with_sizes
+    squeeze t transpose unbind unfold unsqueeze view _reshape_alias
+    """.split():
+    pure.emit(
+        f"{_view}_copy", _copy_of_view, result=record_named(f"aten::{_view}").result
+    )
 declare("as_strided_copy", tags=Tag.READS_STRIDES)

@@ -139,3 +139,26 @@ def contracted(layer: Layer) -> Facts:
 
 def unknown(layer: Layer) -> Facts:
     return UNKNOWN
+
+
+def raised_to(least: int) -> Rule:
+    """That of the first argument, with axes added up to `least`."""
+
+    def made(layer: Layer) -> Facts:
+        facts = layer.args[0].facts
+        rank = None if facts.rank is None else max(facts.rank, least)
+        return Facts(None, rank, max(facts.min_rank, least))
+
+    return made
+
+
+def tiled(layer: Layer) -> Facts:
+    count = _length(layer.args[1])
+    if count is None:
+        return Facts(min_rank=layer.args[0].facts.min_rank)
+    return raised_to(count)(layer)
+
+
+def unflattened(layer: Layer) -> Facts:
+    count = _length(layer.named["sizes"])
+    return plus(count - 1)(layer) if count else Facts(min_rank=1)
