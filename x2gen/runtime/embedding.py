@@ -75,13 +75,11 @@ def embedding_bag(
 class Embedding(nn.Embedding):
     """Gives the stored row for `padding_idx`, where Paddle gives zeros."""
 
-    def __init__(
-        self, *sizes: int, padding_idx: int | None = None, **settings: bool
-    ) -> None:
+    def __init__(self, *sizes: int, padding_idx: int = -1, **settings: bool) -> None:
         # Paddle 3.2 would zero the row even where `LazyGuard` gave the table no memory.
         super().__init__(*sizes, **settings)
         self._padding_idx = padding_idx
-        if padding_idx is not None and self.weight._is_initialized():
+        if padding_idx >= 0 and self.weight._is_initialized():
             with paddle.no_grad():
                 self.weight[padding_idx] = 0
 
