@@ -17,7 +17,15 @@ from x2gen.writer.package import OLDEST_PADDLE
 pytestmark = pytest.mark.sweep
 VERSION = "{}.{}.0".format(*OLDEST_PADDLE)
 TOKENS, SEQUENCES = torch.tensor([[0, 2, 4]]), torch.linspace(-1, 1, 40).view(2, 5, 4)
+
+
+class Rows(nn.Module):
+    def forward(self, x):
+        return (x / 41).floor(), (x / 41).long()
+
+
 MODELS = {
+    "whole quotients": (Rows, torch.arange(64.0) * 41 * 49),
     "padding row": (lambda: nn.Embedding(5, 3, padding_idx=2), TOKENS),
     "bfloat16": (lambda: nn.Linear(4, 3).bfloat16(), SEQUENCES.bfloat16()),
     "complex": (lambda: nn.Linear(4, 3, dtype=torch.cfloat), SEQUENCES * (1 + 2j)),
@@ -47,6 +55,6 @@ def python(tmp_path_factory):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_package_matches_pytorch(name, python):
     make, x = MODELS[name]
-    converted = convert_file(save(make().eval(), (x,)))
+    converted = convert_file(save(make().eval(), None if make is Rows else (x,)))
     report = x2gen.verify(converted.path, converted.folder, x, python=python)
     assert report.ok, str(report)

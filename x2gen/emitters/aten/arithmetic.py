@@ -115,6 +115,16 @@ def _mul(layer: Layer, x: Arg, other: Arg) -> Expr:
     return ops.mul(x, other) if plain is None else plain
 
 
+def _is_made_whole(layer: Layer) -> bool:
+    """Whether the result is rounded or cast to integers, where its last bit shows."""
+    return any(
+        user.kernel in ("aten::floor", "aten::ceil", "aten::round", "aten::trunc")
+        or (user.kernel == "aten::to" and "int" in (user.output.facts.dtype or ""))
+        for user in layer.output.uses
+        if isinstance(user, Layer)
+    )
+
+
 def _integer_division(layer: Layer) -> str | None:
     by_rounding = {"floor": "aten::floordiv", "trunc": "x2gen::truncated_division"}
     return by_rounding.get(layer.attrs.get("rounding_mode", ""))
@@ -132,6 +142,8 @@ def _div(layer: Layer, x: Arg, other: Arg, rounding_mode: Arg = None) -> Expr:
         return ops.div(x, other, rounding_mode=rounding_mode)
     if is_tensor(x) and is_tensor(other) and promoted_dtype(x, other) == "int64":
         return x.astype("float32") / other.astype("float32")
+    if not is_tensor(other) and _is_made_whole(layer):
+        return ops.div(x, other)  # Paddle 3.2's `/` multiplies by a rounded 1 / other
     if is_tensor(x) and kind_of(other) == "number":  # Paddle's bool / True is a bool
         return as_floating(x) / other
     plain = _infix(layer, operator.truediv, x, other)
