@@ -122,7 +122,10 @@ def test_saved_traces_hold_numbers_as_tensors():
             'a.astype("float32") + b.detach().astype("int64").astype("float32")',
         ),
         ("a.float() ** 2", 'paddle.square(a.astype("float32"))'),
-        ("a.float().clamp(min=0)", 'a.astype("float32").clip(0, math.inf)'),
+        ("a.float().clamp(min=0)", 'ops.clamp(a.astype("float32"), min=0)'),
+        ("-a * 2", "-a * 2"),
+        ("b / (-a * 2)", "ops.div(b, ops.mul(ops.negative(a), 2))"),
+        ("b / (-a + 1)", "ops.div(b, -a + 1)"),
     ],
 )
 def test_spelling(formula, expected):

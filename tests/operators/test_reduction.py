@@ -116,7 +116,7 @@ def test_variance_far_from_zero():
 
 
 def test_known_dtypes_give_paddles_own_calls():
-    assert code_of("return a.float().sum([1], True)").endswith(
+    assert code_of("return a.double().sum([1], True)").endswith(
         ".sum(axis=1, keepdim=True)"
     )
     assert code_of("return a.long().argmax(1)").endswith(".argmax(axis=1)")

@@ -126,7 +126,7 @@ def test_a_raise_outweighs_a_difference_that_rounding_explains():
 def test_a_complex_model_that_raises_is_a_mismatch_with_its_line():
     code = "def f(x):\n  z = torch.complex(x, x.exp())\n  return (z * z).abs().sin()"
     path, package = package_of(from_text(code))
-    line = edit(package / "model.py", "paddle.sin(", "paddle.sine(")
+    line = edit(package / "model.py", "ops.sin(", "paddle.sine(")
     report = as_json("verify", path, package, status=1)
     assert (report["verdict"], report["divergence"]["line"]) == ("mismatched", line)
     assert not any("failed" in note for note in report["notes"])

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any
 
-from x2gen.emitters.rules.effects import Effects
+from x2gen.emitters.rules.effects import Effects, Operands
 from x2gen.emitters.rules.inputs import Takes
 from x2gen.emitters.rules.results import Result
 from x2gen.emitters.rules.stock import StockLayer
@@ -46,6 +46,7 @@ class Tag(enum.Flag):
     # What Paddle makes of it.
     MAY_BE_NO_STEP = enum.auto()  # a static graph may hold nothing for it
     SHIFTS = enum.auto()  # with a number, it is a step that `jit.save` can lose
+    SCALES = enum.auto()  # by a number, and then its zeros are all positive
     SHORT_FORM = enum.auto()  # its emitter can give the first result alone
 
 
@@ -79,6 +80,9 @@ class Operator:
     demands: Callable[[Layer], Iterable[tuple[Operand, Facts]]] | None = None
     takes: Takes | None = None  # the inputs that verification tries
     overlaps: Callable[[Layer], bool] | None = None  # elements of the view may coincide
+    # The operands in which -0 gives another result than 0, besides another zero.
+    shows_zero_sign: Operands | None = None
+    keeps_zero_sign: Operands | None = None  # those that can make it -0; by default all
     quantised: Quantised | Grid | None = None
     layer: StockLayer | None = None
     module: str = ""  # the class of torch.nn that holds its weights and only calls it

@@ -150,6 +150,7 @@ class Layer:
     source: Source = NOWHERE
     library: bool = False  # part of torch's own Python code, not the user's
     must_alias: bool = False  # a view that a later write can tell from a copy
+    signs_zero: bool = False  # later code can tell a -0 in its result from 0
     name: str = ""  # of the attribute or the method
     pattern: tuple[str, ...] = ()  # of a subscript
     types: tuple[Type, ...] = ()  # that an `isinstance` tests for
@@ -178,7 +179,8 @@ class Layer:
     @property
     def settings(self) -> tuple[object, ...]:
         """All that decides its result, besides its schema, operands and code."""
-        return self.name, self.pattern, self.types, self.weight, self.declared
+        made = self.name, self.pattern, self.types, self.weight, self.declared
+        return *made, self.signs_zero
 
     @property
     def output(self) -> Value:

@@ -1,13 +1,18 @@
 """Elementwise arithmetic on operands whose dtypes are known only at run time."""
 
+import functools
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import paddle
 
+from x2gen.runtime.gradients import with_gradient_of
 from x2gen.runtime.promotion import (
     DTYPE_PLACES,
+    doubled,
+    promote,
     result_dtype,
     widen,
     with_dtype,
@@ -34,9 +39,16 @@ def elementwise(function: Callable, *operands: Any) -> Any:
 
 def fractional(function: Callable, *operands: Any) -> Any:
     """As `elementwise`, for a function that makes float32 of integers."""
+    if len(operands) == 1 and operands[0].dtype == paddle.float32:
+        return function(*operands)
     dtype = result_dtype(*operands)
     is_whole = DTYPE_PLACES[dtype][0] < 2
     return computed_in(paddle.float32 if is_whole else dtype, function, *operands)
+
+
+def negative(x: paddle.Tensor) -> paddle.Tensor:
+    """Paddle's `-x` gives +0 for 0."""
+    return -x if x.is_complex() else mul(x, -1)
 
 
 def times(x: paddle.Tensor, number: complex) -> paddle.Tensor:
@@ -81,7 +93,7 @@ def floor_divide(x: Any, other: Any) -> paddle.Tensor:
 
 def remainder(x: Any, other: Any) -> paddle.Tensor:
     """`x % other`, for any mixture of dtypes."""
-    return elementwise(operator.mod, x, other)
+    return elementwise(operator.mod, *promote(x, other))
 
 
 def fmod(x: Any, other: Any) -> paddle.Tensor:
@@ -89,9 +101,9 @@ def fmod(x: Any, other: Any) -> paddle.Tensor:
 
     def signed(a: paddle.Tensor, b: paddle.Tensor) -> paddle.Tensor:
         sign = 1 - 2 * (a < 0).astype(a.dtype)
-        return (a * sign) % b.abs() * sign
+        return (a * sign) % paddle.where(b < 0, -b, b) * sign
 
-    return elementwise(signed, x, other)
+    return elementwise(signed, *promote(x, other))
 
 
 def whole_power(base: paddle.Tensor, exponent: paddle.Tensor) -> paddle.Tensor:
@@ -109,22 +121,51 @@ def cube(x: paddle.Tensor) -> paddle.Tensor:
     return x * x * x
 
 
+def square_root(x: paddle.Tensor) -> paddle.Tensor:
+    """In float32 Paddle's gives NaN for infinity, and misses whole roots."""
+    if x.dtype != paddle.float32:
+        return paddle.sqrt(x)
+    if paddle.in_dynamic_mode():
+        return doubled(paddle.sqrt, x)
+    # Not every runtime has float64. A power alone would give infinity for -infinity.
+    return x**0.5 + x.detach().clip(-math.inf, 0) * 0
+
+
+def reciprocal_root(x: paddle.Tensor) -> paddle.Tensor:
+    return paddle.reciprocal(x.sqrt()) if x.is_complex() else paddle.rsqrt(x)
+
+
+def fractional_power(base: paddle.Tensor, exponent: paddle.Tensor) -> paddle.Tensor:
+    """Paddle's gradient for complex numbers lacks a conjugate, and its 0 ** 0 is NaN."""
+    if not base.is_complex():
+        return paddle.pow(base, exponent)
+    is_zero = base.abs() <= 0
+    safe = base.masked_fill(is_zero, 1)
+    result = with_gradient_of(safe**exponent, paddle.exp(exponent * safe.log()))
+    # Of the powers of 0, only the first has a gradient.
+    at_zero = paddle.pow(base.detach(), exponent.detach())
+    at_zero = paddle.where((exponent - 1).abs() <= 0, base, at_zero)
+    return paddle.where(is_zero & (exponent.abs() > 0), at_zero, result)
+
+
 def power(x: Any, exponent: Any) -> paddle.Tensor:
     """Paddle's `**` is slow, and rounds a number to float32."""
     dtype = result_dtype(x, exponent)
-    faster = {2: paddle.square, 3: cube, 0.5: paddle.sqrt, -0.5: lambda a: 1 / a.sqrt()}
+    faster = {2: paddle.square, 3: cube, 0.5: square_root, -0.5: reciprocal_root}
     shortcut = faster.get(exponent) if isinstance(exponent, int | float) else None
     if shortcut is not None:
         return computed_in(dtype, shortcut, x)
     is_whole = DTYPE_PLACES[dtype][0] < 2
-    return computed_in(dtype, whole_power if is_whole else paddle.pow, x, exponent)
+    return computed_in(
+        dtype, whole_power if is_whole else fractional_power, x, exponent
+    )
 
 
 def float_power(x: Any, exponent: Any) -> paddle.Tensor:
     """A power in double precision."""
     is_complex = DTYPE_PLACES[result_dtype(x, exponent)][0] == 3
     dtype = paddle.complex128 if is_complex else paddle.float64
-    return computed_in(dtype, paddle.pow, x, exponent)
+    return computed_in(dtype, fractional_power, x, exponent)
 
 
 def maximum(x: Any, other: Any) -> paddle.Tensor:
@@ -137,14 +178,50 @@ def minimum(x: Any, other: Any) -> paddle.Tensor:
     return elementwise(paddle.minimum, x, other)
 
 
+def ignoring_nan(extreme: Callable, x: Any, other: Any) -> paddle.Tensor:
+    """Paddle's `fmax` and `fmin` round large integers, and share no tie's gradient."""
+
+    def choose(a: paddle.Tensor, b: paddle.Tensor) -> paddle.Tensor:
+        result = paddle.where(paddle.isnan(a), b, extreme(a, b))
+        return paddle.where(paddle.isnan(b), a, result)
+
+    return elementwise(choose, x, other)
+
+
+def between_numbers(x: paddle.Tensor, low: Any, high: Any) -> paddle.Tensor:
+    """A value exactly at a bound has no gradient, where Paddle passes one on."""
+    limits = (-math.inf if low is None else low, math.inf if high is None else high)
+    if x.dtype == paddle.float32 and limits[0] <= limits[1]:
+        result = x.clip(*limits)
+    else:
+        result = x if low is None else maximum(low, x)
+        result = result if high is None else minimum(high, result)
+    if x.stop_gradient:
+        return result
+    is_inside = x < high if low is None else x > low
+    is_inside = is_inside if low is None or high is None else is_inside & (x < high)
+    return elementwise(functools.partial(paddle.where, is_inside), x, result.detach())
+
+
+def between_tensors(
+    x: paddle.Tensor, low: paddle.Tensor, high: paddle.Tensor
+) -> paddle.Tensor:
+    """Ties share the gradient, except where the bounds are equal."""
+    result = paddle.minimum(paddle.maximum(x, low), high)
+    if result.stop_gradient:
+        return result
+    pinned = paddle.where(x < low, low, paddle.where(x > high, high, x))
+    return paddle.where((low <= high) & (low >= high), pinned, result)
+
+
 def clamp(x: paddle.Tensor, min: Any = None, max: Any = None) -> paddle.Tensor:
     """Unlike `paddle.clip`, it promotes, keeps infinities and allows min > max."""
-    dtype = result_dtype(x, *[bound for bound in (min, max) if bound is not None])
-    if min is not None:
-        x = computed_in(dtype, paddle.maximum, x, min)
-    if max is not None:
-        x = computed_in(dtype, paddle.minimum, x, max)
-    return x
+    bounds = [bound for bound in (min, max) if bound is not None]
+    if not any(hasattr(bound, "dtype") for bound in bounds):
+        return between_numbers(with_dtype(x, result_dtype(x, *bounds)), min, max)
+    if len(bounds) == 2:
+        return elementwise(between_tensors, x, min, max)
+    return minimum(x, max) if min is None else maximum(x, min)
 
 
 def addcmul(

@@ -3,6 +3,7 @@
 import paddle
 from paddle import Tensor
 
+from x2gen.runtime.gradients import tied_together, with_gradient_of
 from x2gen.runtime.reduction import holds_nothing
 from x2gen.runtime.shape import adjoint
 
@@ -39,9 +40,12 @@ def cholesky_ex(x: Tensor, upper: bool = False) -> tuple[Tensor, Tensor]:
     """Reports a matrix that is not positive definite, where Paddle raises."""
     if not x.is_complex():
         try:
-            return paddle.linalg.cholesky(x, upper), paddle.zeros(x.shape[:-2], "int32")
+            factor = paddle.linalg.cholesky(x, upper)
+            if not (paddle.in_dynamic_mode() and factor.isnan().any()):
+                return factor, paddle.zeros(x.shape[:-2], "int32")
         except ValueError:
             pass
+    x = with_gradient_of(x, (x + adjoint(x)) / 2)
     factor, info = cholesky_by_columns(adjoint(x) if upper else x)
     return adjoint(factor) if upper else factor, info
 
@@ -64,11 +68,8 @@ def qr(x: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """Always a pair. Paddle's backward pass crashes unless both factors are used."""
     if mode == "r":
         return paddle.zeros([0], x.dtype), paddle.linalg.qr(x, mode)
-    q, r = paddle.linalg.qr(x, mode)
-    if x.stop_gradient:
-        return q, r
-    zero = 0 * (q.sum() + r.sum())
-    return q + zero, r + zero
+    q, r = tied_together(*paddle.linalg.qr(x, mode))
+    return q, r
 
 
 def reflected(x: Tensor, tau: Tensor, other: Tensor) -> Tensor:
@@ -103,6 +104,9 @@ def svd(x: Tensor, full_matrices: bool = True) -> tuple[Tensor, Tensor, Tensor]:
     u, s, vh = paddle.linalg.svd(x, full_matrices)
     if holds_nothing(x):
         return identities(x, *u.shape[-2:]), s, identities(x, *vh.shape[-2:])
+    if x.is_complex() and not x.stop_gradient:  # Paddle's backward pass fails
+        core = adjoint(u.detach()) @ x @ adjoint(vh.detach())
+        s = with_gradient_of(s, core.diagonal(0, -2, -1).real())
     return u, s, vh
 
 
@@ -118,17 +122,20 @@ def svd_columns(
 
 def svdvals(x: Tensor) -> Tensor:
     """Paddle's merges the batch axes, and rejects complex numbers."""
-    return paddle.linalg.svd(x)[1]
+    return svd(x, False)[1]
 
 
 def eigh(x: Tensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
-    """Paddle's gradient of the eigenvalues is wrong for a batch."""
+    """Paddle's gradient of the eigenvalues is wrong for a batch, and NaN at a tie."""
     values, vectors = paddle.linalg.eigh(x, UPLO)
-    if x.ndim == 2 or x.stop_gradient:
+    if x.stop_gradient or holds_nothing(x):
         return values, vectors
-    change = x - x.detach()  # zero, but it carries the gradient
-    shifts = (adjoint(vectors.detach()) @ change @ vectors.detach()).diagonal(0, -2, -1)
-    return values.detach() + (shifts.real() if x.is_complex() else shifts), vectors
+    values, basis = values.detach(), vectors.detach()
+    change = adjoint(basis) @ (x - x.detach()) @ basis  # zero, but it has the gradient
+    gaps = values.unsqueeze(-1) - values.unsqueeze(-2)
+    pulls = (1 / gaps).masked_fill(gaps.abs() <= 0, 0.0).astype(x.dtype)
+    shifts = change.diagonal(0, -2, -1) + (change * change.mT * pulls).sum(-1)
+    return values + (shifts.real() if x.is_complex() else shifts), vectors
 
 
 def eigvalsh(x: Tensor, UPLO: str = "L") -> Tensor:
@@ -154,6 +161,6 @@ def eig(x: Tensor) -> tuple[Tensor, Tensor]:
 
 def polar_decomposition(x: Tensor) -> tuple[Tensor, Tensor]:
     """Paddle has none."""
-    u, s, vh = paddle.linalg.svd(x)
+    u, s, vh = svd(x, False)
     root = adjoint(vh) * s.unsqueeze(-2) @ vh
     return u @ vh, (root + adjoint(root)) / 2

@@ -1,21 +1,76 @@
 """Elementwise mathematics where Paddle's function is missing or differs."""
 
+import functools
 import math
 from typing import Any
 
 import paddle
 
-from x2gen.runtime.arithmetic import elementwise, fractional, mul
-from x2gen.runtime.comparison import eq
+from x2gen.runtime.arithmetic import (
+    elementwise,
+    fractional,
+    mul,
+    power,
+    reciprocal_root,
+    square_root,
+)
+from x2gen.runtime.comparison import eq, ne
+from x2gen.runtime.gradients import with_gradient_of
 from x2gen.runtime.promotion import promote, widen, widened, with_dtype
+from x2gen.runtime.reduction import logsumexp
+
+
+def unfloored_exp(x: paddle.Tensor) -> paddle.Tensor:
+    """Paddle's never falls below 3e-39. The square of that is 0, as it should be."""
+    return paddle.exp(x) if x.is_complex() else paddle.square(paddle.exp(x * 0.5))
+
+
+exp = functools.partial(fractional, unfloored_exp)
+sqrt = functools.partial(fractional, square_root)
+rsqrt = functools.partial(fractional, reciprocal_root)
+reciprocal = functools.partial(fractional, paddle.reciprocal)
+expm1 = functools.partial(fractional, paddle.expm1)
+log = functools.partial(fractional, paddle.log)
+log2 = functools.partial(fractional, paddle.log2)
+log10 = functools.partial(fractional, paddle.log10)
+log1p = functools.partial(fractional, paddle.log1p)
+sin = functools.partial(fractional, paddle.sin)
+cos = functools.partial(fractional, paddle.cos)
+tan = functools.partial(fractional, paddle.tan)
+sinh = functools.partial(fractional, paddle.sinh)
+cosh = functools.partial(fractional, paddle.cosh)
+tanh = functools.partial(fractional, paddle.tanh)
+asin = functools.partial(fractional, paddle.asin)
+acos = functools.partial(fractional, paddle.acos)
+atan = functools.partial(fractional, paddle.atan)
+asinh = functools.partial(fractional, paddle.asinh)
+acosh = functools.partial(fractional, paddle.acosh)
+atanh = functools.partial(fractional, paddle.atanh)
+sigmoid = functools.partial(fractional, paddle.sigmoid)
+erf = functools.partial(fractional, paddle.erf)
+lgamma = functools.partial(fractional, paddle.lgamma)
+digamma = functools.partial(fractional, paddle.digamma)
+i0 = functools.partial(fractional, paddle.i0)
+i1 = functools.partial(fractional, paddle.i1)
+i1e = functools.partial(fractional, paddle.i1e)
 
 
 def sign(x: paddle.Tensor) -> paddle.Tensor:
     """0 for NaN, where Paddle gives NaN; `x / |x|` for a complex number."""
     if x.is_complex():
-        return paddle.sgn(x)
+        is_zero = x.abs() <= 0
+        return paddle.sgn(x.masked_fill(is_zero, 1)).masked_fill(is_zero, 0)
     wide = widen(x)
     return with_dtype((wide > 0).astype("int32") - (wide < 0).astype("int32"), x.dtype)
+
+
+def absolute(x: paddle.Tensor) -> paddle.Tensor:
+    """Paddle's gradient is NaN at NaN and infinity, even where a mask drops them."""
+    if x.is_complex():
+        return paddle.abs(x)
+    if x.stop_gradient:
+        return widened(paddle.abs, x)
+    return mul(x, sign(x)) + 0  # the sum makes -0 positive
 
 
 def trunc(x: paddle.Tensor) -> paddle.Tensor:
@@ -23,8 +78,10 @@ def trunc(x: paddle.Tensor) -> paddle.Tensor:
     return widened(paddle.trunc, x) if x.is_floating_point() else x.clone()
 
 
-def round_to(x: paddle.Tensor, decimals: int) -> paddle.Tensor:
+def round_to(x: paddle.Tensor, decimals: int = 0) -> paddle.Tensor:
     """Scaled in the dtype of `x`, which decides the ties."""
+    if decimals == 0:
+        return widened(paddle.round, x)
     wide = widen(x)
     scale = with_dtype(10.0 ** abs(decimals), wide.dtype)
     if decimals < 0:
@@ -52,13 +109,26 @@ def nan_to_num(
     )
 
 
+def atan2(x: paddle.Tensor, other: paddle.Tensor) -> paddle.Tensor:
+    """At the origin the gradient is 0, where Paddle's is NaN."""
+
+    def turn(a: paddle.Tensor, b: paddle.Tensor) -> paddle.Tensor:
+        if a.stop_gradient and b.stop_gradient:
+            return paddle.atan2(a, b)
+        is_origin = a * a + b * b <= 0
+        a, b = [paddle.where(is_origin, side.detach(), side) for side in (a, b)]
+        return paddle.atan2(a, b)
+
+    return fractional(turn, x, other)
+
+
 def hypot(x: paddle.Tensor, other: paddle.Tensor) -> paddle.Tensor:
     """Paddle's overflows, and gives NaN for infinities."""
 
     def length(a: paddle.Tensor, b: paddle.Tensor) -> paddle.Tensor:
         longer = paddle.maximum(a.abs(), b.abs()).detach()
         scale = longer.masked_fill(eq(longer, 0), 1.0)
-        result = scale * paddle.sqrt((a / scale).square() + (b / scale).square())
+        result = scale * square_root((a / scale).square() + (b / scale).square())
         return result.masked_fill(paddle.isinf(a) | paddle.isinf(b), math.inf)
 
     return elementwise(length, x, other)
@@ -71,6 +141,8 @@ def logaddexp(
     unit = math.log(base or math.e)
 
     def total(a: paddle.Tensor, b: paddle.Tensor) -> paddle.Tensor:
+        if a.is_complex():
+            return logsumexp(paddle.stack(paddle.broadcast_tensors([a, b])), 0)
         high, low = paddle.maximum(a, b), paddle.minimum(a, b)
         gap = (low - high).masked_fill(paddle.isinf(high), -math.inf)
         return high + paddle.log1p(paddle.exp(gap * unit)) / unit
@@ -86,7 +158,7 @@ def logaddexp2(x: paddle.Tensor, other: paddle.Tensor) -> paddle.Tensor:
 def ldexp(x: paddle.Tensor, other: paddle.Tensor) -> paddle.Tensor:
     """`x * 2 ** other`. An integer exponent scales a float without overflow between."""
     if not x.is_floating_point() or not other.is_integer():
-        return mul(x, 2.0**other)
+        return mul(x, power(2.0, other))
     exponent = widen(other).astype("float64").clip(-2044, 2046)
     half = paddle.floor(exponent / 2)
     return with_dtype(
@@ -107,4 +179,15 @@ def frexp(x: paddle.Tensor) -> tuple[paddle.Tensor, paddle.Tensor]:
 
 def nextafter(x: Any, other: Any) -> paddle.Tensor:
     """Promotes, and stays in its dtype: a wider one has other neighbours."""
-    return paddle.nextafter(*promote(x, other))
+    x, other = promote(x, other)
+    a, b = widen(x), widen(other)
+    result = paddle.nextafter(a.detach(), b.detach())
+    if a.dtype != x.dtype:  # in half precision, a neighbour's bits are one off
+        is_outwards = (b > a) == (paddle.copysign(paddle.ones_like(a), result) > 0)
+        step = (2 * is_outwards.astype("int32") - 1) * ne(a, b).astype("int32")
+        bits = x.detach().clone().view("int16").astype("int32") % 2**15 + step
+        size = bits.astype("int16").view(x.dtype).astype(a.dtype)
+        result = paddle.where(result.isnan(), result, paddle.copysign(size, result))
+    if not x.stop_gradient:
+        result = with_gradient_of(result, a)
+    return with_dtype(result, x.dtype)

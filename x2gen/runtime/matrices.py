@@ -7,10 +7,11 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from x2gen.runtime.arithmetic import square_root
 from x2gen.runtime.decompositions import eigh, identities, svdvals
 from x2gen.runtime.norms import vector_norm
 from x2gen.runtime.products import matmul
-from x2gen.runtime.promotion import with_dtype
+from x2gen.runtime.promotion import widened, with_dtype
 from x2gen.runtime.reduction import Axes, holds_nothing, reduced_axes
 from x2gen.runtime.scans import cumprod
 from x2gen.runtime.shape import adjoint, at_least
@@ -47,7 +48,7 @@ def matrix_exp(x: Tensor) -> Tensor:
 def matrix_sqrth(x: Tensor) -> Tensor:
     """The root of a positive definite matrix, which Paddle lacks."""
     values, vectors = eigh(x)
-    return vectors * values.clip(min=0).sqrt().unsqueeze(-2) @ adjoint(vectors)
+    return vectors * square_root(values.clip(min=0)).unsqueeze(-2) @ adjoint(vectors)
 
 
 def vander(x: Tensor, N: int | None = None, increasing: bool = True) -> Tensor:
@@ -57,7 +58,7 @@ def vander(x: Tensor, N: int | None = None, increasing: bool = True) -> Tensor:
     factors = x.unsqueeze(-1).expand([*x.shape, count])
     is_first = paddle.arange(count) == 0
     powers = cumprod(factors.masked_fill(is_first, 1), -1)
-    return powers if increasing else powers.flip(-1)
+    return powers if increasing else widened(paddle.flip, powers, -1)
 
 
 def matrix_norm(
@@ -77,7 +78,11 @@ def matrix_norm(
         sizes = svdvals(matrices)
     else:
         sizes = vector_norm(matrices, 1, -2 if ord in (1, -1) else -1)
-    result = vector_norm(sizes, 1 if isinstance(ord, str) else ord * math.inf, -1)
+    result = (
+        sizes.sum(-1)
+        if isinstance(ord, str)
+        else vector_norm(sizes, ord * math.inf, -1)
+    )
     return result.unsqueeze(sorted(axes)) if keepdim else result
 
 

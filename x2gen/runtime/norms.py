@@ -6,8 +6,11 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from x2gen.runtime.arithmetic import square_root
+from x2gen.runtime.functions import absolute
+from x2gen.runtime.gradients import with_gradient_of
 from x2gen.runtime.promotion import promote, widen, widened, with_dtype
-from x2gen.runtime.reduction import Axes, holds_nothing
+from x2gen.runtime.reduction import Axes, holds_nothing, steady_sum
 
 
 def squared_magnitude(x: Tensor) -> Tensor:
@@ -20,7 +23,11 @@ def guarded_root(total: Tensor, degree: float) -> Tensor:
         return total ** with_dtype(1 / degree, total.dtype)
     is_zero = total <= 0
     total = paddle.where(is_zero, paddle.ones_like(total), total)
-    root = total.sqrt() if degree == 2 else total ** with_dtype(1 / degree, total.dtype)
+    root = (
+        square_root(total)
+        if degree == 2
+        else total ** with_dtype(1 / degree, total.dtype)
+    )
     return paddle.where(is_zero, paddle.zeros_like(root), root)
 
 
@@ -35,18 +42,19 @@ def vector_norm(
     x = x if dtype is None else with_dtype(x, dtype)
     wide = widen(x)
     if ord == 2:
-        result = guarded_root(squared_magnitude(wide).sum(dim, keepdim=keepdim), 2)
+        result = guarded_root(steady_sum(squared_magnitude(wide), dim, keepdim), 2)
     elif ord == 1 or holds_nothing(x):
-        result = wide.abs().sum(dim, keepdim=keepdim)
+        result = steady_sum(absolute(wide), dim, keepdim)
     elif ord == 0:
         size = wide.abs()
-        result = size.astype("bool").astype(size.dtype).sum(dim, keepdim=keepdim)
+        counts = size.detach().astype("bool").sum(dim, keepdim=keepdim)
+        result = counts.astype(size.dtype)
     elif abs(ord) == math.inf:
         result = (paddle.max if ord > 0 else paddle.min)(wide.abs(), dim, keepdim)
     else:
         size = wide.abs()
         powers = size ** with_dtype(ord, size.dtype)
-        result = guarded_root(powers.sum(dim, keepdim=keepdim), ord)
+        result = guarded_root(steady_sum(powers, dim, keepdim), ord)
     return result if x.is_complex() else with_dtype(result, x.dtype)
 
 
@@ -97,14 +105,24 @@ def cosine_similarity(
     a, b = widen(x1), widen(x2)
     a = a.unsqueeze(list(range(b.ndim - a.ndim))) if a.ndim < b.ndim else a
     b = b.unsqueeze(list(range(a.ndim - b.ndim))) if b.ndim < a.ndim else b
-    return with_dtype((direction(a, b) * direction(b, a)).sum(dim), x1.dtype)
+    return with_dtype(steady_sum(direction(a, b) * direction(b, a), dim), x1.dtype)
 
 
 def euclidean_distances(x1: Tensor, x2: Tensor) -> Tensor:
     """Through a matrix product, which needs far less memory than the differences."""
-    lengths = (x1 * x1).sum(-1, keepdim=True) + (x2 * x2).sum(-1).unsqueeze(-2)
+    lengths = steady_sum(x1 * x1, -1, True) + steady_sum(x2 * x2, -1).unsqueeze(-2)
     squares = lengths - 2 * paddle.matmul(x1, x2, transpose_y=True)
     return guarded_root(paddle.maximum(squares, paddle.zeros([], squares.dtype)), 2)
+
+
+def gap_lengths(gaps: Tensor, p: float) -> Tensor:
+    """Unlike in a norm, each of the widest gaps has the whole gradient."""
+    lengths = vector_norm(gaps, p, -1)
+    if p != math.inf or gaps.stop_gradient:
+        return lengths
+    sizes = gaps.abs()
+    widest = sizes.masked_fill(sizes < lengths.unsqueeze(-1), 0.0)
+    return with_gradient_of(lengths, widest.sum(-1))
 
 
 def cdist(
@@ -115,7 +133,7 @@ def cdist(
     if p == 2 and compute_mode != 2 and (compute_mode == 1 or not all(is_small)):
         return widened(euclidean_distances, x1, widen(x2))
     gaps = widen(x1).unsqueeze(-2) - widen(x2).unsqueeze(-3)
-    return with_dtype(vector_norm(gaps, p, -1), x1.dtype)
+    return with_dtype(gap_lengths(gaps, p), x1.dtype)
 
 
 def pdist(x: Tensor, p: float = 2.0) -> Tensor:
@@ -123,4 +141,4 @@ def pdist(x: Tensor, p: float = 2.0) -> Tensor:
     if x.shape[0] < 2:
         return paddle.zeros([0], x.dtype)
     first, second = paddle.triu_indices(x.shape[0], x.shape[0], 1)
-    return vector_norm(x.index_select(first) - x.index_select(second), p, -1)
+    return gap_lengths(x.index_select(first) - x.index_select(second), p)

@@ -8,9 +8,10 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from x2gen.runtime.gradients import tied_together
 from x2gen.runtime.joining import of_one_dtype
 from x2gen.runtime.promotion import promote, widen, widened, with_dtype
-from x2gen.runtime.reduction import reduce_sum
+from x2gen.runtime.reduction import holds_nothing, reduce_sum
 
 
 def integer_digits(x: Tensor) -> list[Tensor]:
@@ -27,6 +28,8 @@ def integer_digits(x: Tensor) -> list[Tensor]:
 def matmul(x: Tensor, other: Tensor) -> Tensor:
     """Paddle multiplies integers in float32, and lacks half precision on a CPU."""
     if x.is_floating_point() or x.is_complex():
+        if holds_nothing(x) or holds_nothing(other):
+            x, other = tied_together(x, other)
         return widened(paddle.matmul, x, widen(other))
     left, right = integer_digits(x), integer_digits(other)
     total = paddle.zeros([], "int64")

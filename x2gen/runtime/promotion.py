@@ -48,12 +48,21 @@ def result_dtype(*operands: Any) -> paddle.dtype:
     return result
 
 
+def cast(x: paddle.Tensor, dtype: Any) -> paddle.Tensor:
+    """`astype`, through which Paddle lets gradients flow even into integers."""
+    result = x.astype(dtype)
+    is_whole = DTYPE_PLACES[result.dtype][0] < 2
+    return result.detach() if is_whole and not result.stop_gradient else result
+
+
 def with_dtype(operand: Any, dtype: paddle.dtype) -> paddle.Tensor:
     """A tensor or a number as a tensor of `dtype`; the same tensor if it is one."""
+    if isinstance(operand, int | float) and dtype == paddle.float32:
+        return paddle.full([], float(operand), dtype)
     if not hasattr(operand, "dtype"):
         exact = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}
         operand = paddle.to_tensor(operand, dtype=exact[type(operand)])
-    return operand if operand.dtype == dtype else operand.astype(dtype)
+    return operand if operand.dtype == dtype else cast(operand, dtype)
 
 
 def promote(*operands: Any) -> list[paddle.Tensor]:
@@ -82,6 +91,12 @@ def widened(
 ) -> Any:
     """`function(x, ...)`, also for a dtype that Paddle has no kernel for."""
     return with_dtype(function(widen(x), *args, **options), x.dtype)
+
+
+def doubled(function: Callable[..., Any], x: paddle.Tensor, *args: Any) -> Any:
+    """`function(x, ...)` in double precision, rounded once to the dtype of `x`."""
+    double = paddle.complex128 if x.is_complex() else paddle.float64
+    return with_dtype(function(with_dtype(x, double), *args), x.dtype)
 
 
 def widen_half(x: paddle.Tensor) -> paddle.Tensor:

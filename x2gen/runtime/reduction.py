@@ -7,7 +7,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from x2gen.runtime.promotion import floating, widen, widened, with_dtype
+from x2gen.runtime.promotion import doubled, floating, widen, widened, with_dtype
 
 Axes = int | Sequence[int] | None
 
@@ -29,6 +29,54 @@ def reduced_count(x: Tensor, dim: Axes) -> Any:
     return math.prod([x.shape[axis] for axis in reduced_axes(x, dim)])
 
 
+def stretch(x: Tensor, dim: int, start: int | None, stop: int | None) -> Tensor:
+    """`x[start:stop]` along `dim`."""
+    end = 2**31 - 1 if stop is None else stop
+    return paddle.slice(x, [dim % x.ndim], [start or 0], [end])
+
+
+def is_short(count: Any) -> bool:
+    """Paddle adds one value after another, so a float32 sum of more than these drifts."""
+    return isinstance(count, int) and 0 <= count <= 256
+
+
+def sum_in_blocks(x: Tensor, axis: int, keepdim: bool) -> Tensor:
+    size = x.shape[axis]
+    if not isinstance(size, int) or size < 0:  # a static graph's free size
+        return doubled(lambda wide: wide.sum(axis, keepdim=keepdim), x)
+    while not is_short(size):
+        count, rest = divmod(size, 128)
+        shape = list(x.shape)
+        shape[axis : axis + 1] = [count, 128]
+        blocks = stretch(x, axis, 0, size - rest) if rest else x
+        totals = blocks.reshape(shape).sum(axis + 1)
+        x = (
+            paddle.concat([totals, stretch(x, axis, -rest, None)], axis)
+            if rest
+            else totals
+        )
+        size = count + rest
+    return x.sum(axis, keepdim=keepdim)
+
+
+def steady_sum(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
+    """`x.sum`, as accurate as PyTorch's. Over all axes, Paddle's own is."""
+    axes = reduced_axes(x, dim)
+    is_single = x.dtype in (paddle.float32, paddle.complex64)
+    if not is_single or len(axes) == x.ndim or is_short(reduced_count(x, dim)):
+        return x.sum(dim, keepdim=keepdim)
+    for axis in sorted(axes, reverse=True):
+        x = sum_in_blocks(x, axis, keepdim)
+    return x
+
+
+def steady_mean(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
+    count = reduced_count(x, dim)
+    if is_short(count):
+        return x.mean(dim, keepdim)
+    return steady_sum(x, dim, keepdim) / with_dtype(count, x.dtype)
+
+
 def accumulated(
     function: Callable[..., Tensor], x: Tensor, dtype: Any, *args: Any, **options: Any
 ) -> Tensor:
@@ -41,14 +89,26 @@ def accumulated(
 def reduce_sum(
     x: Tensor, dim: Axes = None, keepdim: bool = False, dtype: Any = None
 ) -> Tensor:
-    """Paddle sums 8-bit integers in 8 bits; PyTorch sums every integer in int64."""
-    return accumulated(paddle.sum, x, dtype, dim, keepdim=keepdim)
+    """Paddle's drifts along a long axis, and sums 8-bit integers in 8 bits."""
+    return accumulated(steady_sum, x, dtype, dim, keepdim)
+
+
+def reduce_mean(
+    x: Tensor, dim: Axes = None, keepdim: bool = False, dtype: Any = None
+) -> Tensor:
+    """Paddle's drifts over many values, and lacks half precision."""
+    return accumulated(steady_mean, x, dtype, dim, keepdim)
 
 
 def product_along(x: Tensor, dim: Axes, keepdim: bool) -> Tensor:
     """Zeros are multiplied in last, since Paddle's gradient divides by each factor."""
-    if x.stop_gradient or not x.is_floating_point():
+    if x.stop_gradient or holds_nothing(x) or x.ndim == 0:
         return x.prod(dim, keepdim)
+    if x.is_complex():  # only `cumprod` has the right gradient
+        axes = reduced_axes(x, dim)
+        for axis in axes:
+            x = stretch(x.cumprod(axis), axis, -1, None)
+        return x.clone() if keepdim else x.squeeze(axes).clone()
     is_zero = ~x.astype("bool")
     zeros = is_zero.sum(dim, keepdim=keepdim)
     last = x.masked_fill(~is_zero, 0).sum(dim, keepdim=keepdim)
@@ -148,6 +208,16 @@ def min_along(x: Tensor, dim: int, keepdim: bool = False) -> tuple[Tensor, Tenso
     return picked(x, argmin(x, dim, keepdim=True), dim, keepdim)
 
 
+def max_values(x: Tensor, dim: int, keepdim: bool = False) -> Tensor:
+    """Of equal values the first has all the gradient, where Paddle shares it."""
+    return amax(x, dim, keepdim) if x.stop_gradient else max_along(x, dim, keepdim)[0]
+
+
+def min_values(x: Tensor, dim: int, keepdim: bool = False) -> Tensor:
+    """Of equal values the first has all the gradient, where Paddle shares it."""
+    return amin(x, dim, keepdim) if x.stop_gradient else min_along(x, dim, keepdim)[0]
+
+
 def truth_along(
     function: Callable[..., Tensor], x: Tensor, dim: Axes, keepdim: bool
 ) -> Tensor:
@@ -176,7 +246,7 @@ def logsumexp(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
         return with_dtype(wide.sum(dim, keepdim=keepdim).log(), x.dtype)
     peak = (wide.real() if x.is_complex() else wide).detach().max(dim, keepdim=True)
     shifted = wide - peak.masked_fill(paddle.isinf(peak), 0.0)
-    result = shifted.exp().sum(dim, keepdim=True).log() + peak
+    result = steady_sum(shifted.exp(), dim, keepdim=True).log() + peak
     if not keepdim and x.ndim:
         result = result.squeeze(reduced_axes(x, dim))
     return with_dtype(result, x.dtype)

@@ -1,7 +1,7 @@
 """Running totals and differences along an axis."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import paddle
@@ -10,29 +10,43 @@ from paddle import Tensor
 from x2gen.runtime.arithmetic import div, mul
 from x2gen.runtime.promotion import (
     common_dtype,
+    doubled,
     floating,
     promote,
     widen,
     widened,
     with_dtype,
 )
-from x2gen.runtime.reduction import accumulated, holds_nothing, logsumexp, reduce_sum
+from x2gen.runtime.reduction import (
+    accumulated,
+    holds_nothing,
+    is_short,
+    logsumexp,
+    reduce_sum,
+    reduced_count,
+    steady_sum,
+    stretch,
+)
 
 
-def stretch(x: Tensor, dim: int, start: int | None, stop: int | None) -> Tensor:
-    """`x[start:stop]` along `dim`."""
-    end = 2**31 - 1 if stop is None else stop
-    return paddle.slice(x, [dim % x.ndim], [start or 0], [end])
+def scanned(x: Tensor, function: Callable[..., Tensor], dim: int) -> Tensor:
+    """As in PyTorch, the running value is a double.
+
+    Short scans of a static graph do without, since not every runtime has float64.
+    """
+    dim = dim if x.ndim else 0
+    is_plain = not paddle.in_dynamic_mode() and is_short(reduced_count(x, dim))
+    return function(x, dim) if x.is_integer() or is_plain else doubled(function, x, dim)
 
 
 def cumsum(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
-    """Takes booleans and half precision too."""
-    return accumulated(paddle.cumsum, x, dtype, dim)
+    """Paddle's drifts in float32, and rejects booleans and half precision."""
+    return accumulated(scanned, x, dtype, paddle.cumsum, dim)
 
 
 def cumprod(x: Tensor, dim: int, dtype: Any = None) -> Tensor:
     """Paddle keeps a narrow integer's dtype; PyTorch multiplies in int64."""
-    return accumulated(paddle.cumprod, x, dtype, dim if x.ndim else 0)
+    return accumulated(scanned, x, dtype, paddle.cumprod, dim)
 
 
 def cummax(x: Tensor, dim: int) -> tuple[Tensor, Tensor]:
@@ -98,7 +112,8 @@ def trapezoid(y: Tensor, x: Tensor | None = None, dx: Any = 1, dim: int = -1) ->
     """Takes integers and empty tensors too."""
     if holds_nothing(y) and y.shape[dim] == 0:
         return reduce_sum(y, dim, dtype=y.dtype)
-    return widened(paddle.sum, trapezoid_areas(y, x, dx, dim), dim)
+    y = floating(y) if x is None else y
+    return widened(steady_sum, trapezoid_areas(y, x, dx, dim), dim)
 
 
 def cumulative_trapezoid(
@@ -119,6 +134,8 @@ def slope_along(x: Tensor, dim: int, spacing: Any, edge_order: int) -> Tensor:
     first, last = stretch(chords, dim, 0, 1), stretch(chords, dim, -1, None)
     bends = neighbour_differences(chords, dim) / (steps[1:] + steps[:-1])
     inner = stretch(chords, dim, 0, -1) + bends * steps[:-1]
+    if not hasattr(spacing, "dtype"):  # evenly spaced, the point itself has no part
+        inner = (stretch(x, dim, 2, None) - stretch(x, dim, 0, -2)) / (2 * spacing)
     if edge_order == 2:
         first = first - stretch(bends, dim, 0, 1) * steps[:1]
         last = last + stretch(bends, dim, -1, None) * steps[-1:]

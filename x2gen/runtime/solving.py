@@ -9,14 +9,12 @@ from paddle import Tensor
 
 from x2gen.runtime.decompositions import identities, lu_unpack, svdvals
 from x2gen.runtime.functions import sign
+from x2gen.runtime.gradients import tied_together, with_gradient_of
 from x2gen.runtime.norms import squared_magnitude
+from x2gen.runtime.products import matmul
 from x2gen.runtime.promotion import with_dtype
+from x2gen.runtime.reduction import holds_nothing, reduce_prod
 from x2gen.runtime.shape import adjoint
-
-
-def tied_to(a: Tensor, b: Tensor) -> Tensor:
-    """`b`. Paddle's solvers find the gradient of `a` only along with that of `b`."""
-    return b if a.stop_gradient else b + 0 * a.diagonal(0, -2, -1).sum()
 
 
 def solve_triangular(
@@ -25,7 +23,10 @@ def solve_triangular(
     """Solves from the right too."""
     if not left:
         return solve_triangular(x.mT, B.mT, not upper, True, unitriangular).mT
-    return paddle.linalg.triangular_solve(x, tied_to(x, B), upper, False, unitriangular)
+    if unitriangular:  # Paddle gives the diagonal a gradient, although it is not read
+        x = x.triu(1) if upper else x.tril(-1)
+    x, B = tied_together(x, B)
+    return paddle.linalg.triangular_solve(x, B, upper, False, unitriangular)
 
 
 def triangular_solve(
@@ -42,9 +43,18 @@ def triangular_solve(
 
 
 def cholesky_solve(x: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
-    """Takes complex numbers too."""
+    """As in PyTorch, the gradient is that for the whole factor, read or not."""
     lower = adjoint(input2) if upper else input2
-    return solve_triangular(adjoint(lower), solve_triangular(lower, x, False), True)
+
+    def solved(b: Tensor) -> Tensor:
+        return solve_triangular(adjoint(lower), solve_triangular(lower, b, False), True)
+
+    solution = solved(x)
+    if lower.stop_gradient or holds_nothing(solution):
+        return solution
+    change = lower - lower.detach()  # zero, but it carries the gradient
+    unread = change @ adjoint(lower) - change.tril() @ adjoint(lower.tril())
+    return solution - solved((unread + adjoint(unread)) @ solution)
 
 
 def cholesky_inverse(x: Tensor, upper: bool = False) -> Tensor:
@@ -81,10 +91,10 @@ def solve_ex(x: Tensor, B: Tensor, left: bool = True) -> tuple[Tensor, Tensor]:
 
 
 def solve(x: Tensor, B: Tensor, left: bool = True) -> Tensor:
-    """Takes complex numbers, and has a gradient where `B` needs none."""
+    """Takes complex numbers, and has a gradient where only one side needs it."""
     if x.is_complex():
         return solve_ex(x, B, left)[0]
-    B = tied_to(x, B)
+    x, B = tied_together(x, B)
     if holds_vectors(x, B):
         return paddle.linalg.solve(x, B.unsqueeze(-1), left).squeeze(-1)
     return paddle.linalg.solve(x, B, left)
@@ -109,13 +119,29 @@ def tensorsolve(x: Tensor, other: Tensor, dims: Sequence[int] | None = None) -> 
     return solve(x.reshape([side, side]), other.flatten()).reshape(shape)
 
 
+def det(x: Tensor) -> Tensor:
+    """If one matrix is singular, Paddle's gradient is 0 for the whole batch."""
+    value = paddle.linalg.det(x.detach())
+    if x.stop_gradient or holds_nothing(x):
+        return value
+    is_singular = (value.abs() <= 0).unsqueeze([-2, -1])
+    identity = identities(x, *x.shape[-2:])
+    u, sizes, vh = paddle.linalg.svd(paddle.where(is_singular, x.detach(), identity))
+    is_own = paddle.eye(x.shape[-1]) > 0
+    others = sizes.unsqueeze(-2).expand(x.shape).masked_fill(is_own, 1.0).prod(-1)
+    cofactors = (u * others.unsqueeze(-2).astype(x.dtype) @ vh).conj()
+    flat = (cofactors * x).sum([-2, -1]) * paddle.linalg.det(u @ vh)
+    regular = paddle.linalg.det(paddle.where(is_singular, identity, x))
+    return with_gradient_of(value, paddle.where(value.abs() <= 0, flat, regular))
+
+
 def slogdet(x: Tensor) -> tuple[Tensor, Tensor]:
     """Paddle's overflows, since it takes the logarithm of the determinant."""
     factors, pivots = paddle.linalg.lu(x)
     diagonal = factors.diagonal(0, -2, -1)
     swaps = (pivots != paddle.arange(1, x.shape[-1] + 1, dtype="int32")).sum(-1)
     parity = (1 - 2 * (swaps % 2)).astype(x.dtype)
-    return sign(diagonal).prod(-1) * parity, diagonal.abs().log().sum(-1)
+    return reduce_prod(sign(diagonal), -1) * parity, diagonal.abs().log().sum(-1)
 
 
 def logdet(x: Tensor) -> Tensor:
@@ -153,8 +179,9 @@ def pinv(
     x: Tensor, atol: Any = None, rtol: Any = None, hermitian: bool = False
 ) -> Tensor:
     """With PyTorch's tolerances, and a gradient where singular values repeat."""
-    x = mirrored_lower(x) if hermitian else x
-    u, values, vh = paddle.linalg.svd(x.detach())
+    if holds_nothing(x):
+        return x.mT.clone()
+    u, values, vh = paddle.linalg.svd((mirrored_lower(x) if hermitian else x).detach())
     scales = (1 / values).masked_fill(~above_noise(x, values, atol, rtol), 0.0)
     inverse = adjoint(vh) * scales.unsqueeze(-2) @ adjoint(u)
     if x.stop_gradient:
@@ -178,7 +205,7 @@ def lstsq(
     driver = (driver or "gelsy").lower()
     if driver == "gels" or (rcond is not None and rcond < 0):
         rcond = 0.0 if driver == "gels" else paddle.finfo(x.dtype).eps / 2
-    solution = pinv(x, rtol=rcond) @ b
+    solution = matmul(pinv(x, rtol=rcond), b)
     values = svdvals(x.expand([*solution.shape[:-2], *x.shape[-2:]]))
     rank = above_noise(x, values, None, rcond).sum(-1)
     residuals = nothing = paddle.zeros([0], values.dtype)

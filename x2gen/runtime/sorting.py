@@ -8,7 +8,7 @@ from paddle import Tensor
 
 from x2gen.runtime.comparison import eq
 from x2gen.runtime.promotion import promote, widen, with_dtype
-from x2gen.runtime.reduction import holds_nothing, reduce_sum
+from x2gen.runtime.reduction import holds_nothing, picked, reduce_sum
 
 
 def sort_along(
@@ -39,6 +39,8 @@ def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Tensor:
     """Only the values. Takes narrow dtypes, 0-dim and empty tensors too."""
     if x.ndim == 0 or holds_nothing(x):
         return reduce_sum(x, dim, keepdim, x.dtype)
+    if not x.stop_gradient:  # of equal values, PyTorch's own choice has the gradient
+        return picked(x, kthvalue_indices(x, k, dim, True), dim, keepdim)[0]
     return with_dtype(paddle.kthvalue(widen(x), k, dim, keepdim)[0], x.dtype)
 
 

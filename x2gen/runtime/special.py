@@ -8,13 +8,15 @@ import paddle
 
 from x2gen.runtime.arithmetic import computed_in, fractional
 from x2gen.runtime.comparison import eq
+from x2gen.runtime.promotion import doubled, with_dtype
 
 
 def in_double(function: Callable, *operands: Any) -> paddle.Tensor:
     """As `fractional`, for a formula that loses digits on its way."""
 
     def precise(*tensors: paddle.Tensor) -> paddle.Tensor:
-        return computed_in(paddle.float64, function, *tensors)
+        result = computed_in(paddle.float64, function, *tensors)
+        return with_dtype(result, tensors[0].dtype)
 
     return fractional(precise, *operands)
 
@@ -46,8 +48,19 @@ def erfc(x: paddle.Tensor) -> paddle.Tensor:
 
 
 def erfinv(x: paddle.Tensor) -> paddle.Tensor:
-    """NaN outside [-1, 1], where Paddle gives infinity."""
-    return fractional(lambda a: paddle.erfinv(a).masked_fill(a.abs() > 1, math.nan), x)
+    """Paddle's loses the digits of small values, and is infinite outside [-1, 1]."""
+
+    def inverse(a: paddle.Tensor) -> paddle.Tensor:
+        series = a * (1 + a * a * (math.pi / 12)) * (math.sqrt(math.pi) / 2)
+        result = paddle.where(a.abs() < 1e-4, series, paddle.erfinv(a))
+        return result.masked_fill(a.abs() > 1, math.nan)
+
+    return in_double(inverse, x)
+
+
+def i0e(x: paddle.Tensor) -> paddle.Tensor:
+    """At its corner the gradient is 0, where Paddle takes one side's."""
+    return fractional(lambda a: paddle.i0e(a).masked_fill(eq(a, 0), 1.0), x)
 
 
 def ndtr(x: paddle.Tensor) -> paddle.Tensor:
@@ -138,14 +151,16 @@ def trigamma(x: paddle.Tensor) -> paddle.Tensor:
     """By reflection below 1/2, as in PyTorch, where the poles are large but finite."""
     is_left = x < 0.5
     right = paddle.where(is_left, 1 - x, x)
-    value = paddle.polygamma(right, 1).masked_fill(paddle.isinf(right), 0.0)
+    value = doubled(paddle.polygamma, right, 1).masked_fill(paddle.isinf(right), 0.0)
     sine = paddle.sin(math.pi * x.masked_fill(~is_left, 0.5))
     return paddle.where(is_left, math.pi**2 / sine.square() - value, value)
 
 
 def polygamma(n: int, self: paddle.Tensor) -> paddle.Tensor:
     """Paddle's differs for the first derivative, at the poles and at infinity."""
-    return fractional(trigamma if n == 1 else lambda a: paddle.polygamma(a, n), self)
+    if n == 1:
+        return fractional(trigamma, self)
+    return in_double(lambda a: paddle.polygamma(a, n), self)
 
 
 def mvlgamma(x: paddle.Tensor, p: int) -> paddle.Tensor:
@@ -176,6 +191,18 @@ def igammac(x: paddle.Tensor, other: paddle.Tensor) -> paddle.Tensor:
     return in_double(upper_gamma, x, other)
 
 
+def lower_gamma(a: paddle.Tensor, x: paddle.Tensor) -> paddle.Tensor:
+    """By its series where `1 - upper_gamma` has few digits left."""
+    rest = 1 - upper_gamma(a, x)
+    is_small = (rest < 1e-6) & (x > 0) & (x < 0.9 * a) & paddle.isfinite(a)
+    a, x = a.masked_fill(~is_small, 2.0), x.masked_fill(~is_small, 1.0)
+    total = paddle.ones_like(rest)
+    for n in range(200, 0, -1):
+        total = 1 + total * x / (a + n)
+    first = paddle.exp(a * x.log() - x - paddle.lgamma(a + 1))
+    return paddle.where(is_small, first * total, rest)
+
+
 def igamma(x: paddle.Tensor, other: paddle.Tensor) -> paddle.Tensor:
     """The regularised lower incomplete gamma function."""
-    return in_double(lambda a, b: 1 - upper_gamma(a, b), x, other)
+    return in_double(lower_gamma, x, other)

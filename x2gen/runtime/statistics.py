@@ -6,6 +6,9 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from x2gen.runtime.arithmetic import square_root
+from x2gen.runtime.comparison import eq
+from x2gen.runtime.gradients import with_gradient_of
 from x2gen.runtime.norms import guarded_root, squared_magnitude
 from x2gen.runtime.promotion import floating, widen, widened, with_dtype
 from x2gen.runtime.reduction import (
@@ -13,28 +16,45 @@ from x2gen.runtime.reduction import (
     argmax,
     holds_nothing,
     picked,
+    reduced_axes,
     reduced_count,
+    steady_mean,
+    steady_sum,
 )
+
+
+def centred(x: Tensor, dim: Axes) -> Tensor:
+    """The second pass takes out the rounding of the mean, so equal values give 0."""
+    near = x - steady_mean(x.detach(), dim, keepdim=True)
+    return near - steady_mean(near, dim, keepdim=True)
+
+
+def mean_square(
+    x: Tensor, dim: Axes, correction: float | None, keepdim: bool
+) -> Tensor:
+    total = steady_sum(squared_magnitude(x), dim, keepdim)
+    freedom = with_dtype(reduced_count(x, dim), total.dtype)
+    return total / (freedom - (1 if correction is None else correction)).clip(min=0)
 
 
 def variance(
     x: Tensor, dim: Axes = None, correction: float | None = 1, keepdim: bool = False
 ) -> Tensor:
-    """Takes any correction, 0-dim tensors, half precision and complex numbers."""
-    wide = widen(x)
-    squares = squared_magnitude(wide - wide.mean(dim, keepdim=True))
-    total = squares.sum(dim, keepdim=keepdim)
-    freedom = with_dtype(reduced_count(x, dim), total.dtype)
-    freedom = freedom - (1 if correction is None else correction)
-    result = total / freedom.clip(min=0)
+    """Paddle's is slow, drifts, and takes few dtypes and corrections."""
+    result = mean_square(centred(widen(x), dim), dim, correction, keepdim)
     return result if x.is_complex() else with_dtype(result, x.dtype)
 
 
 def deviation(
     x: Tensor, dim: Axes = None, correction: float | None = 1, keepdim: bool = False
 ) -> Tensor:
-    """The square root of `variance`."""
-    result = guarded_root(variance(widen(x), dim, correction, keepdim), 2)
+    """The root of `variance`, scaled so that no square overflows or vanishes."""
+    gaps = centred(widen(x), dim)
+    scale = steady_mean(gaps.detach().abs(), dim, keepdim=True)
+    scale = paddle.where(scale > 0, scale, paddle.ones_like(scale))
+    result = guarded_root(mean_square(gaps / scale, dim, correction, True), 2) * scale
+    if x.ndim and not keepdim:
+        result = result.squeeze(reduced_axes(x, dim))
     return result if x.is_complex() else with_dtype(result, x.dtype)
 
 
@@ -51,7 +71,7 @@ def covariance(
     for given in (fweights, aweights):
         weights = weights if given is None else weights * given.astype(rows.dtype)
     total = weights.sum()
-    centred = rows - (rows * weights).sum(1, keepdim=True) / total
+    gaps = rows - steady_sum(rows * weights, 1, keepdim=True) / total
     if aweights is None:
         freedom = total - correction
     else:
@@ -59,9 +79,7 @@ def covariance(
             total - correction * (weights * aweights.astype(rows.dtype)).sum() / total
         )
     freedom = (freedom.real() if x.is_complex() else freedom).clip(min=0)
-    return with_dtype(
-        ((centred * weights) @ centred.conj().T / freedom).squeeze(), dtype
-    )
+    return with_dtype(((gaps * weights) @ gaps.conj().T / freedom).squeeze(), dtype)
 
 
 def correlation(x: Tensor) -> Tensor:
@@ -69,7 +87,7 @@ def correlation(x: Tensor) -> Tensor:
     matrix = covariance(widen(floating(x)))
     if matrix.ndim == 0:
         return with_dtype(matrix / matrix, floating(x).dtype)
-    spread = matrix.diagonal().abs().sqrt()
+    spread = square_root(matrix.diagonal().abs())
     matrix = matrix / spread.unsqueeze(1) / spread
     parts = paddle.as_real(matrix) if x.is_complex() else matrix
     parts = paddle.where(parts.abs() > 1, parts.sign(), parts)
@@ -101,7 +119,13 @@ def median(x: Tensor, skip_nan: bool = False) -> Tensor:
     """The lower of two middle values, where Paddle averages them."""
     if holds_nothing(x):
         return paddle.full([], math.nan).astype(x.dtype)
-    return median_along(x.flatten(), 0, skip_nan=skip_nan)[0]
+    middle = median_along(x.flatten(), 0, skip_nan=skip_nan)[0]
+    if x.stop_gradient:
+        return middle
+    is_tied = eq(x, middle)  # equal values share the gradient
+    wide = widen(x)
+    shares = wide.masked_fill(~is_tied, 0.0).sum() / is_tied.astype(wide.dtype).sum()
+    return with_dtype(with_gradient_of(widen(middle), shares), x.dtype)
 
 
 def mode_along(

@@ -35,7 +35,10 @@ def load_adapted(
             lines = rewrite(source, copy, f"{packages.NAME}.{name}")
             line_map.copied = {(str(copy), new): old for new, old in lines.items()}
     say(Located(line_map.copied))
-    return packages.import_package(folder, str(scratch)).load().eval()
+    model = packages.import_package(folder, str(scratch)).load().eval()
+    for weight in model.parameters():  # helpers then leave out what only gradients need
+        weight.stop_gradient = True
+    return model
 
 
 def save(

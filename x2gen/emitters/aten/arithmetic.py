@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable
 from functools import partial
 
 from x2gen.emitters.aten.operands import (
-    as_floating,
     promoted,
     promoted_dtype,
     tensor_and_number,
@@ -16,7 +14,6 @@ from x2gen.emitters.aten.operands import (
 from x2gen.emitters.expression import (
     Arg,
     Expr,
-    cast,
     code,
     dtype_of,
     equals,
@@ -29,17 +26,17 @@ from x2gen.emitters.expression import (
     paddle,
 )
 from x2gen.emitters.record import Quantised, Tag
-from x2gen.emitters.registry import declare, pure
+from x2gen.emitters.registry import declare, pure, record_of
 from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import nothing, operand
 from x2gen.emitters.rules.results import (
     BROADCAST_FLOATS,
-    FLOATING,
     LIKE_INPUT,
     PROMOTED,
     Result,
 )
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Const, Layer, Member
+from x2gen.ir.graph import Const, Layer, Operand, Value
 
 _NUMERIC = (*dtypes.WIDE, *dtypes.COMPLEXES)
 _FRACTIONAL = (*dtypes.REAL, *dtypes.COMPLEXES)
@@ -49,33 +46,43 @@ _binary = pure.of(result=PROMOTED, tags=Tag.PROMOTES)
 
 def _is_kept(layer: Layer, x: Expr, scales: bool = False) -> bool:
     """Paddle rounds the layer's number to a float64, and then to the dtype of `x`."""
-    dtype, number = dtype_of(x), _saved_number(layer)
-    if dtype in _FRACTIONAL or not number:
-        return True
-    if scales and dtype not in dtypes.WIDE:
-        return _SMALLEST_HALF <= abs(number) <= _LARGEST_HALF
-    bits = 53 if dtype == "int64" else 31
-    return isinstance(number, float) or abs(number) < 2**bits
-
-
-def _saved_number(layer: Layer) -> float | None:
-    """The operand that is a constant or a fixed attribute, if one is."""
-    for operand in layer.args[:2]:
-        if isinstance(operand, Const | Member) and operand.type.kind in (
-            "int",
-            "float",
-        ):
-            return operand.value if isinstance(operand, Const) else operand.target
-    return None
+    dtype = dtype_of(x)
+    if dtype in (*_FRACTIONAL, *dtypes.HALVES):
+        return dtype in _FRACTIONAL
+    number = next(arg for arg in layer.args if arg.type.kind != "tensor")
+    is_float = number.type.kind == "float"
+    if isinstance(number, Value):
+        is_size = number.producer and record_of(number.producer).has(Tag.MEASURES)
+        return bool(is_size or is_float) if dtype else bool(is_size and not scales)
+    size = abs(number.value if isinstance(number, Const) else number.target)
+    if dtype is None and size:  # it may be half precision
+        if scales:
+            return _SMALLEST_HALF <= size <= _LARGEST_HALF
+        if _LARGEST_HALF < size <= 2 * _LARGEST_HALF:
+            return False
+    return is_float or size < 2 ** (53 if dtype == "int64" else 31)
 
 
 def _infix(layer: Layer, function: Callable[..., Expr], a: Arg, b: Arg) -> Arg:
     """`a + b` and the like, where Paddle's operator is right; else None."""
     if pair := tensor_and_number(a, b):
         scales = function in (operator.mul, operator.truediv)
-        return function(a, b) if _is_kept(layer, pair[0], scales) else None
+        is_kept = _is_kept(layer, pair[0], scales) and not layer.signs_zero
+        return function(a, b) if is_kept else None
     operands = promoted(a, b, among=_NUMERIC)
     return function(*operands) if operands else None
+
+
+def _signed_terms(layer: Layer) -> list[Operand]:
+    """A sum with a constant other than 0 is never -0."""
+    is_shifted = any(isinstance(arg, Const) and arg.value for arg in layer.args[:2])
+    return [] if is_shifted else layer.args
+
+
+def _inverted_base(layer: Layer) -> list[Operand]:
+    exponent = layer.args[1]
+    is_positive = isinstance(exponent, Const) and exponent.value.real >= 0
+    return [] if is_positive else layer.args[:1]
 
 
 def _sum(layer: Layer, kernel: str, x: Arg, other: Arg, alpha: Arg) -> Expr:
@@ -83,7 +90,7 @@ def _sum(layer: Layer, kernel: str, x: Arg, other: Arg, alpha: Arg) -> Expr:
     if equals(alpha, 1):
         if (plain := _infix(layer, function, x, other)) is not None:
             return plain
-    elif operands := promoted(x, other, among=dtypes.REAL):
+    elif not layer.signs_zero and (operands := promoted(x, other, among=dtypes.REAL)):
         return function(operands[0], alpha * operands[1])
     return getattr(ops, kernel)(x, other, alpha=optional(alpha, 1))
 
@@ -109,8 +116,6 @@ _binary.emit(
 
 @_binary.emit("mul multiply", on_integers=lambda layer: "aten::mul")
 def _mul(layer: Layer, x: Arg, other: Arg) -> Expr:
-    if layer.args[0] is layer.args[1] and dtype_of(x) is None:
-        return x * other
     plain = _infix(layer, operator.mul, x, other)
     return ops.mul(x, other) if plain is None else plain
 
@@ -144,8 +149,6 @@ def _div(layer: Layer, x: Arg, other: Arg, rounding_mode: Arg = None) -> Expr:
         return x.astype("float32") / other.astype("float32")
     if not is_tensor(other) and _is_made_whole(layer):
         return ops.div(x, other)  # Paddle 3.2's `/` multiplies by a rounded 1 / other
-    if is_tensor(x) and kind_of(other) == "number":  # Paddle's bool / True is a bool
-        return as_floating(x) / other
     plain = _infix(layer, operator.truediv, x, other)
     return ops.div(x, other) if plain is None else plain
 
@@ -153,7 +156,8 @@ def _div(layer: Layer, x: Arg, other: Arg, rounding_mode: Arg = None) -> Expr:
 @_binary.emit("floor_divide", on_integers=lambda layer: "aten::floordiv")
 def _floor_divide(layer: Layer, x: Arg, other: Arg) -> Expr:
     # With a number, Paddle gives a 0-dim tensor an axis.
-    if has_axes(x) and kind_of(other) == "int" and _is_kept(layer, x):
+    is_stock = has_axes(x) and dtype_of(x) in dtypes.WIDE and kind_of(other) == "int"
+    if is_stock and _is_kept(layer, x):
         return x // other
     operands = promoted(x, other)
     return operands[0] // operands[1] if operands else ops.floor_divide(x, other)
@@ -166,19 +170,21 @@ def _remainder(layer: Layer, x: Arg, other: Arg) -> Expr:
     return ops.remainder(x, other) if plain is None else plain
 
 
-@_binary.emit("pow")
+@_binary.emit("pow", shows_zero_sign=_inverted_base)
 def _pow(x: Arg, exponent: Arg) -> Expr:
     """Paddle's `**` is a hundred times slower than its square and its roots."""
     dtype = promoted_dtype(x, exponent)
     if is_constant(exponent) and dtype in dtypes.WIDE and dtype == dtype_of(x):
         if exponent == 3:
             return x * x * x
-        fast = {2: "square", 0.5: "sqrt", -0.5: "rsqrt", -1: "reciprocal"}.get(exponent)
+        if exponent == 0.5:
+            return ops.sqrt(x)
+        fast = {2: "square", -0.5: "rsqrt", -1: "reciprocal"}.get(exponent)
         if fast and (exponent == 2 or dtype in dtypes.REAL):
             return getattr(paddle, fast)(x)
         if dtype == "float32" and exponent % 2 != 1:  # Paddle drops the sign of -inf
             return x**exponent
-    if kind_of(x) == "float" or (kind_of(x) == "int" and dtype in dtypes.REAL):
+    if kind_of(x) in ("int", "float") and dtype in dtypes.REAL:
         return code(x) ** exponent
     operands = promoted(x, exponent, among=dtypes.REAL) if is_tensor(exponent) else None
     return operands[0] ** operands[1] if operands else ops.power(x, exponent)
@@ -188,19 +194,24 @@ def _squared_dtype(layer: Layer) -> str | None:
     return dtypes.result_dtype([layer.args[0].facts], ["int"])
 
 
-@pure.emit("square", result=Result(_squared_dtype, rank.kept))
+@pure.emit("square", result=Result(_squared_dtype, rank.kept), keeps_zero_sign=nothing)
 def _square(x: Arg) -> Expr:
     return paddle.square(x) if dtype_of(x) in _NUMERIC else ops.power(x, 2)
 
 
 pure.emit(
     "neg negative",
-    lambda x: -x,
+    lambda layer, x: ops.negative(x) if layer.signs_zero else -x,
+    tags=Tag.SCALES,
     result=LIKE_INPUT,
     on_integers=lambda layer: "aten::neg",
 )
 pure.emit("positive", lambda x: x, aliases=True, result=LIKE_INPUT)
-pure.emit("reciprocal", lambda x: paddle.reciprocal(as_floating(x)), result=FLOATING)
+declare("mul multiply add sub subtract rsub", tags=Tag.SCALES)
+declare("add sub subtract rsub", keeps_zero_sign=_signed_terms)
+declare("div divide true_divide floor_divide", shows_zero_sign=operand(1))
+declare("addcdiv", shows_zero_sign=operand(2))
+declare("float_power", shows_zero_sign=_inverted_base)
 
 
 def _pairwise(kernels: str, function: str, fallback: Callable[..., Expr]) -> None:
@@ -214,33 +225,34 @@ def _pairwise(kernels: str, function: str, fallback: Callable[..., Expr]) -> Non
 _pairwise("maximum max", "maximum", ops.maximum)
 _pairwise("minimum min", "minimum", ops.minimum)
 declare("maximum minimum fmax fmin gcd lcm", result=PROMOTED)
-for _name in ("fmax", "fmin", "gcd", "lcm"):
+pure.emit("fmax", lambda x, other: ops.ignoring_nan(paddle.maximum, x, other))
+pure.emit("fmin", lambda x, other: ops.ignoring_nan(paddle.minimum, x, other))
+for _name in ("gcd", "lcm"):
     _pairwise(_name, _name, partial(ops.elementwise, getattr(paddle, _name)))
+
+
+def _unless_positive(layer: Layer) -> list[Operand]:
+    return [] if (layer.attrs.get("min") or 0) > 0 else layer.args
 
 
 @pure.emit(
     "clamp clip clamp_min clamp_max",
     result=Result(dtype.promoted(0, 3), rank.broadcast),
     quantised=Quantised.KEEPS_SCALE,
+    keeps_zero_sign=_unless_positive,
 )
 def _clamp(x: Arg, min: Arg = None, max: Arg = None) -> Expr:
-    """Without a bound Paddle's `clip` takes a finite one, and it rejects min > max."""
-    bounds = [bound for bound in (min, max) if bound is not None]
-    dtype = promoted_dtype(x, *bounds)
-    if dtype in dtypes.WIDE and not any(map(is_tensor, bounds)):
-        low, high = (
-            -math.inf if min is None else min,
-            math.inf if max is None else max,
-        )
-        if is_constant(bounds) and low <= high:
-            if dtype in dtypes.REAL or len(bounds) == 2:
-                return cast(x, dtype).clip(low, high)
+    """Paddle's `clip` has a gradient at a bound, which only integers can ignore."""
+    is_range = isinstance(min, int) and isinstance(max, int) and min <= max
+    if is_range and dtype_of(x) in ("int32", "int64"):
+        return x.clip(min, max)
     return ops.clamp(x, min=optional(min), max=optional(max))
 
 
-@pure.emit("addcmul")
-def _addcmul(x: Arg, tensor1: Arg, tensor2: Arg, value: Arg) -> Arg:
-    if not (operands := promoted(x, tensor1, tensor2, among=dtypes.REAL)):
+@pure.emit("addcmul", tags=Tag.SCALES)
+def _addcmul(layer: Layer, x: Arg, tensor1: Arg, tensor2: Arg, value: Arg) -> Arg:
+    operands = promoted(x, tensor1, tensor2, among=dtypes.REAL)
+    if not operands or layer.signs_zero:
         return NotImplemented
     x, first, second = operands
     return x + (first if equals(value, 1) else value * first) * second

@@ -24,8 +24,9 @@ from x2gen.emitters.expression import (
     starred,
 )
 from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import pure
+from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import operand
 from x2gen.emitters.rules.results import LIKE_INPUT, PROMOTED, Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
@@ -108,6 +109,7 @@ def _test(kernel: str) -> None:
 
 for _kernel in "isnan isinf isfinite isposinf isneginf isreal signbit".split():
     _test(_kernel)
+declare("signbit", shows_zero_sign=operand(0))
 
 
 def _branch(value: Arg, dtype: str | None) -> Arg:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from x2gen.emitters.expression import Arg, Expr, dtype_of, ops, paddle
-from x2gen.emitters.registry import pure
+from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank
-from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
+from x2gen.emitters.rules.effects import MAY_RETURN_INPUT, operand
 from x2gen.emitters.rules.results import LIKE_INPUT, REAL_PART, Result
 from x2gen.ir import dtypes
 
@@ -34,3 +34,6 @@ _alike.emit("_neg_view", lambda x: -x)
 _alike.helper("conj _conj _conj_copy _conj_physical", "conjugate")
 _alike.helper("conj_physical", "conjugate", effects=MAY_RETURN_INPUT)
 pure.helper("angle", result=Result(dtype.floating(dtype.real), rank.kept))
+# The sign of an imaginary zero picks the side of a branch cut.
+declare("complex", shows_zero_sign=lambda layer: layer.args)
+declare("angle", shows_zero_sign=operand(0))

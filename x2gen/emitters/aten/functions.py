@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
-from x2gen.emitters.aten.operands import as_floating, promoted
-from x2gen.emitters.expression import Arg, Expr, dtype_of, equals, math, ops, paddle
+from x2gen.emitters.aten.operands import WHOLE, as_floating
+from x2gen.emitters.expression import (
+    Arg,
+    Expr,
+    dtype_of,
+    equals,
+    math,
+    ops,
+    optional,
+    paddle,
+)
 from x2gen.emitters.record import Grid
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import nothing, operand
 from x2gen.emitters.rules.results import (
     BROADCAST_FLOATS,
     FLOATING,
@@ -19,38 +29,44 @@ from x2gen.emitters.rules.results import (
 from x2gen.ir import dtypes
 
 
-def _of_floats(kernels: str) -> None:
-    """Map each operator to the Paddle function that is named like the first."""
-    function = getattr(paddle, kernels.split()[0])
-    pure.emit(kernels, lambda x: function(as_floating(x)), result=FLOATING)
+def of_floats(kernels: str, stock: tuple[str, ...] = dtypes.REAL) -> None:
+    """Map each operator to the function that is named like the first.
+
+    That is Paddle's own for the dtypes `stock`, and else the helper.
+    """
+    name = kernels.split()[0].removeprefix("special_")
+
+    def build(x: Arg) -> Expr:
+        if ("float32" if dtype_of(x) in WHOLE else dtype_of(x)) in stock:
+            return getattr(paddle, name)(as_floating(x))
+        return getattr(ops, name)(x)
+
+    pure.emit(kernels, build, result=FLOATING)
 
 
-for _name in "exp log log2 log10 sqrt rsqrt sin cos tan sinh cosh tanh".split():
-    _of_floats(_name)
+for _name in "reciprocal log log2 log10 rsqrt sin cos tan sinh cosh tanh".split():
+    of_floats(_name)
 for _name in "sin cos tan sinh cosh tanh".split():
-    _of_floats(f"a{_name} arc{_name}")
-_of_floats("sigmoid special_expit")
-_of_floats("expm1 special_expm1")
-_of_floats("log1p special_log1p")
+    of_floats(f"a{_name} arc{_name}")
+of_floats("exp", stock=())
+of_floats("sqrt", stock=("float64",))
+of_floats("sigmoid special_expit")
+of_floats("expm1 special_expm1")
+of_floats("log1p special_log1p")
+declare("reciprocal rsqrt", shows_zero_sign=operand(0))
+declare("exp sigmoid cos abs absolute", keeps_zero_sign=nothing)
 declare("sigmoid", quantised=Grid(1 / 256, 0), role="gate")
 declare("tanh", quantised=Grid(1 / 128, 128))
-pure.emit("exp2 special_exp2", lambda x: 2.0**x, result=FLOATING)
-pure.emit("deg2rad", lambda x: x * (math.pi / 180), result=FLOATING)
-pure.emit("rad2deg", lambda x: x * (180 / math.pi), result=FLOATING)
+pure.emit("exp2 special_exp2", lambda x: ops.power(2.0, x), result=FLOATING)
+pure.emit("deg2rad", lambda x: ops.mul(x, math.pi / 180), result=FLOATING)
+pure.emit("rad2deg", lambda x: ops.mul(x, 180 / math.pi), result=FLOATING)
 
-
-@pure.emit("atan2 arctan2", result=PROMOTED_FLOATING)
-def _atan2(x: Arg, other: Arg) -> Expr:
-    operands = promoted(x, other, among=dtypes.REAL)
-    return (
-        paddle.atan2(*operands) if operands else ops.fractional(paddle.atan2, x, other)
-    )
-
-
-pure.emit(
+_binary = pure.of(result=PROMOTED_FLOATING)
+_binary.helper("atan2 arctan2", "atan2", shows_zero_sign=lambda layer: layer.args)
+_binary.emit(
     "copysign",
     lambda x, other: ops.fractional(paddle.copysign, x, other),
-    result=PROMOTED_FLOATING,
+    shows_zero_sign=operand(1),
 )
 pure.emit(
     "heaviside",
@@ -62,16 +78,24 @@ pure.helper("ldexp", result=BROADCAST_FLOATS)
 pure.helper("frexp", result=LIKE_INPUT.then(Result(dtype.fixed("int32"), rank.kept)))
 pure.helper("nan_to_num", result=LIKE_INPUT)
 
-pure.emit("abs absolute prim::abs", lambda x: paddle.abs(x), result=REAL_PART)
+
+@pure.emit("abs absolute prim::abs", result=REAL_PART)
+def _abs(x: Arg) -> Expr:
+    is_stock = dtype_of(x) in ("int32", "int64", *dtypes.COMPLEXES)
+    return paddle.abs(x) if is_stock else ops.absolute(x)
+
+
 pure.emit("floor", lambda x: paddle.floor(x), result=LIKE_INPUT)
 pure.emit("ceil", lambda x: paddle.ceil(x), result=LIKE_INPUT)
-pure.emit("frac", lambda x: paddle.frac(x), result=LIKE_INPUT)
+pure.emit("frac", lambda x: ops.widened(paddle.frac, x), result=LIKE_INPUT)
 pure.helper("sign sgn", "sign", result=LIKE_INPUT)
 
 
 @pure.emit("round special_round", result=LIKE_INPUT)
 def _round(x: Arg, decimals: Arg = 0) -> Expr:
-    return paddle.round(x) if equals(decimals, 0) else ops.round_to(x, decimals)
+    if equals(decimals, 0) and dtype_of(x) in dtypes.WIDE:
+        return paddle.round(x)
+    return ops.round_to(x, optional(decimals, 0))
 
 
 @pure.emit("trunc fix", result=LIKE_INPUT)

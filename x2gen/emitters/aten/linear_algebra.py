@@ -37,7 +37,7 @@ pure.helper("linalg_polar", "polar_decomposition")
 pure.helper("svd", "svd_columns")
 
 pure.emit("linalg_inv inverse", lambda x: linalg.inv(x), result=LIKE_INPUT)
-pure.emit("linalg_det det", lambda x: linalg.det(x))
+pure.emit("linalg_det det", lambda x: ops.det(x))
 pure.emit("trace", lambda x: ops.reduce_sum(x.diagonal()))
 pure.emit("vander", lambda x, N, increasing: ops.vander(x, N, increasing))
 pure.emit("orgqr", lambda x, input2: ops.householder_product(x, input2))
@@ -66,7 +66,7 @@ def _cholesky(x: Arg, upper: Arg) -> Expr:
 
 @pure.emit("linalg_svd", ignores="driver")
 def _svd(x: Arg, full_matrices: Arg) -> Expr:
-    if equals(full_matrices, False):
+    if equals(full_matrices, False) and dtype_of(x) in REAL:
         return linalg.svd(x)
     return ops.svd(x, optional(full_matrices, True))
 
@@ -74,7 +74,7 @@ def _svd(x: Arg, full_matrices: Arg) -> Expr:
 # The kernels that a decomposed graph calls.
 pure.emit(
     "_linalg_det",
-    lambda layer, x: first_only(layer, linalg.det(x)),
+    lambda layer, x: first_only(layer, ops.det(x)),
     tags=Tag.SHORT_FORM,
 )
 

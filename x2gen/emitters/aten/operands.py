@@ -47,8 +47,11 @@ def tensor_and_number(a: Arg, b: Arg) -> tuple[Any, Any] | None:
 
 def converted(x: Expr, dtype: Arg) -> Expr:
     """Paddle's gradients flow on through a cast to integers, unless it is detached."""
-    rounds = is_constant(dtype) and dtype in WHOLE and dtype_of(x) not in WHOLE
-    return x.detach().astype(dtype) if rounds else cast(x, dtype)
+    if dtype_of(x) in WHOLE:
+        return cast(x, dtype)
+    if not is_constant(dtype):
+        return ops.cast(x, dtype)
+    return x.detach().astype(dtype) if dtype in WHOLE else cast(x, dtype)
 
 
 def as_floating(x: Expr) -> Expr:

@@ -21,7 +21,7 @@ from x2gen.emitters.expression import (
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, emit, pure
 from x2gen.emitters.rules import dtype, inputs, rank
-from x2gen.emitters.rules.effects import Effects
+from x2gen.emitters.rules.effects import Effects, nothing
 from x2gen.emitters.rules.results import BROADCAST_FLOATS, Result
 from x2gen.ir.dtypes import COMPLEXES, REAL
 from x2gen.ir.graph import Layer, Operand, producer
@@ -47,7 +47,7 @@ def _added(x: Arg, a: Arg, b: Arg, beta: Arg, alpha: Arg, summed: bool = False) 
         return ops.scaled_sum(
             x, product, beta=optional(beta, 1), alpha=optional(alpha, 1)
         )
-    product = (a @ b).sum(axis=0) if summed else a @ b
+    product = ops.reduce_sum(a @ b, 0) if summed else a @ b
     product = product if equals(alpha, 1) else alpha * product
     return product if beta == 0 else (x if beta == 1 else beta * x) + product
 
@@ -167,3 +167,4 @@ def _either_side(asked: inputs.Asked, sizes: list[int]) -> Iterator[inputs.Sizes
 declare("matmul mm", takes=inputs.weighted(_either_side))
 declare("addmm", takes=inputs.weighted(_either_side, weight=-1))
 declare("bmm baddbmm", takes=inputs.MIXES)
+declare("matmul mm bmm", keeps_zero_sign=nothing)

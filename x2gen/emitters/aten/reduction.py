@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
+from x2gen.emitters.aten.operands import converted
 from x2gen.emitters.expression import (
     OMIT,
     Arg,
@@ -16,18 +17,19 @@ from x2gen.emitters.expression import (
     is_constant,
     ops,
     optional,
-    paddle,
 )
 from x2gen.emitters.record import Quantised
-from x2gen.emitters.registry import helper, pure
+from x2gen.emitters.registry import declare, helper, pure
 from x2gen.emitters.rules import dtype, rank
-from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
+from x2gen.emitters.rules.effects import MAY_RETURN_INPUT, nothing
 from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, Result
 from x2gen.ir.dtypes import COMPLEXES, REAL, WIDE
 from x2gen.ir.graph import Layer
 
 # Dtypes that a product keeps in both frameworks.
 _UNWIDENED = ("int64", *REAL, *COMPLEXES)
+_STEADY = ("int64", "float64", "complex128")  # those in which long sums do not drift
+_INTEGERS = ("int32", "int64")
 
 
 def _reduced(of_dtype: dtype.Rule) -> Result:
@@ -68,7 +70,7 @@ def _method(method: str, dtypes: tuple[str, ...]) -> Callable[..., Any]:
     def build(x: Arg, dim: Arg = None, keepdim: Arg = False, dtype: Arg = None) -> Any:
         summed = dtype_of(x) if dtype is None else dtype
         if summed in dtypes and (dtype is None or dtype in _UNWIDENED):
-            return _over(getattr(cast(x, dtype), method), dim, keepdim)
+            return _over(getattr(converted(x, dtype), method), dim, keepdim)
         return NotImplemented
 
     return build
@@ -82,12 +84,13 @@ def _helper(name: str) -> Callable[..., Any]:
     return build
 
 
-pure.emit(
-    "sum",
-    _method("sum", ("bool", "int32", *_UNWIDENED)),
-    result=_TOTAL,
-    role="total",
-)
+@pure.emit("sum", result=_TOTAL, role="total")
+def _sum(x: Arg, dim: Arg = None, keepdim: Arg = False, dtype: Arg = None) -> Any:
+    """In single precision Paddle's drifts, unless it is over all axes."""
+    stock = _UNWIDENED if axes(dim) is OMIT else _STEADY
+    return _method("sum", ("bool", "int32", *stock))(x, dim, keepdim, dtype)
+
+
 pure.emit("sum", _helper("reduce_sum"))
 pure.emit("prod", _method("prod", ("int64",)), result=_TOTAL)
 pure.emit("prod", _helper("reduce_prod"))
@@ -124,9 +127,9 @@ pure.helper(
     role="mean",
 )
 def _mean(x: Arg, dim: Arg = None, keepdim: Arg = False, dtype: Arg = None) -> Expr:
-    if is_constant(dtype) and dtype in (None, *REAL, *COMPLEXES):
-        return _over(cast(x, dtype).mean, dim, keepdim)
-    return ops.widened(paddle.mean, cast(x, dtype), dim, keepdim)
+    if dtype is None and dtype_of(x) in _STEADY:
+        return _over(x.mean, dim, keepdim)
+    return _helper("reduce_mean")(x, dim, keepdim, dtype)
 
 
 def _truth(method: str) -> Callable[..., Any]:
@@ -155,9 +158,11 @@ def _extreme(kind: str) -> Callable[..., Expr]:
     return build
 
 
-def _place(kind: str, plain: tuple[str, ...] = WIDE) -> Callable[..., Expr]:
+def _place(kind: str) -> Callable[..., Expr]:
+    """Paddle's own skips NaN, which only integers are sure not to hold."""
+
     def build(x: Arg, dim: Arg, keepdim: Arg) -> Expr:
-        if dtype_of(x) in plain and (has_axes(x) or equals(keepdim, False)):
+        if dtype_of(x) in _INTEGERS and (has_axes(x) or equals(keepdim, False)):
             return _over(getattr(x, f"arg{kind}"), dim, keepdim)
         return _helper(f"arg{kind}")(x, dim, keepdim)
 
@@ -165,10 +170,14 @@ def _place(kind: str, plain: tuple[str, ...] = WIDE) -> Callable[..., Expr]:
 
 
 def _extreme_and_place(kind: str) -> Callable[..., Any]:
-    def build(x: Arg, dim: Arg, keepdim: Arg) -> Any:
-        if dtype_of(x) not in WIDE:
+    def build(layer: Layer, x: Arg, dim: Arg, keepdim: Arg) -> Any:
+        if dtype_of(x) in _INTEGERS:
+            values = _extreme(kind)(x, dim, keepdim)
+        elif all(output.uses for output in layer.outputs):
             return NotImplemented
-        return _extreme(kind)(x, dim, keepdim), _place(kind)(x, dim, keepdim)
+        else:
+            values = _helper(f"{kind}_values")(x, dim, keepdim)
+        return values, _place(kind)(x, dim, keepdim)
 
     return build
 
@@ -177,13 +186,8 @@ pure.emit("amax", _extreme("max"), result=_PICKED)
 pure.emit("amin", _extreme("min"), result=_PICKED)
 pure.emit("max.", _extreme("max"), result=_EXTREME)
 pure.emit("min.", _extreme("min"), result=_EXTREME)
-# Paddle's own skip NaN, which only integers are sure not to hold.
-pure.emit(
-    "argmax", _place("max", ("int32", "int64")), result=_reduced(dtype.fixed("int64"))
-)
-pure.emit(
-    "argmin", _place("min", ("int32", "int64")), result=_reduced(dtype.fixed("int64"))
-)
+pure.emit("argmax", _place("max"), result=_reduced(dtype.fixed("int64")))
+pure.emit("argmin", _place("min"), result=_reduced(dtype.fixed("int64")))
 pure.emit("max", _extreme_and_place("max"))
 pure.emit("min", _extreme_and_place("min"))
 pure.helper("max", "max_along")
@@ -195,7 +199,7 @@ def _extremes(x: Arg, dim: Arg = None, keepdim: Arg = False) -> tuple[Expr, Expr
     return _extreme("min")(x, dim, keepdim), _extreme("max")(x, dim, keepdim)
 
 
-def _spread(method: str, name: str, with_mean: bool = False) -> Callable[..., Any]:
+def _spread(name: str, with_mean: bool = False) -> Callable[..., Any]:
     def build(
         x: Arg,
         dim: Arg = None,
@@ -205,16 +209,11 @@ def _spread(method: str, name: str, with_mean: bool = False) -> Callable[..., An
     ) -> Any:
         if correction is None:
             correction = int(unbiased) if is_constant(unbiased) else unbiased
-        kept = optional(keepdim, False)
-        is_stock = is_constant(correction) and correction in (0, 1)
-        if is_stock and dtype_of(x) in REAL and has_axes(x):
-            flag = optional(bool(correction), True)
-            spread = getattr(x, method)(axis=axes(dim), unbiased=flag, keepdim=kept)
-        else:
-            given = optional(correction, 1)
-            spread = getattr(ops, name)(
-                x, dim=axes(dim), correction=given, keepdim=kept
-            )
+        flags = {
+            "correction": optional(correction, 1),
+            "keepdim": optional(keepdim, False),
+        }
+        spread = getattr(ops, name)(x, dim=axes(dim), **flags)
         return (spread, _mean(x, dim, keepdim)) if with_mean else spread
 
     return build
@@ -222,17 +221,13 @@ def _spread(method: str, name: str, with_mean: bool = False) -> Callable[..., An
 
 pure.emit(
     "var",
-    _spread("var", "variance"),
+    _spread("variance"),
     result=_SPREAD,
     role="variance",
 )
-pure.emit("std", _spread("std", "deviation"), result=_SPREAD)
-pure.emit(
-    "var_mean", _spread("var", "variance", with_mean=True), result=_SPREAD.then(_MEAN)
-)
-pure.emit(
-    "std_mean", _spread("std", "deviation", with_mean=True), result=_SPREAD.then(_MEAN)
-)
+pure.emit("std", _spread("deviation"), result=_SPREAD)
+pure.emit("var_mean", _spread("variance", with_mean=True), result=_SPREAD.then(_MEAN))
+pure.emit("std_mean", _spread("deviation", with_mean=True), result=_SPREAD.then(_MEAN))
 pure.helper("cov", "covariance", result=Result(dtype.of_floats, rank.unknown))
 pure.helper(
     "corrcoef", "correlation", result=Result(dtype.floating(dtype.same), rank.unknown)
@@ -256,16 +251,14 @@ def _nanquantile(x: Arg, q: Arg, dim: Arg, keepdim: Arg, interpolation: Arg) -> 
 
 @pure.emit("cumsum")
 def _cumsum(x: Arg, dim: Arg, dtype: Arg) -> Any:
-    if dtype is None and dtype_of(x) in ("bool", *WIDE):
+    if dtype is None and dtype_of(x) in ("bool", "int32", *_STEADY):
         return cast(x, "int64" if dtype_of(x) == "bool" else None).cumsum(axis=dim)
-    return cast(x, dtype).cumsum(axis=dim) if dtype in _UNWIDENED else NotImplemented
+    return converted(x, dtype).cumsum(axis=dim) if dtype in _STEADY else NotImplemented
 
 
 @pure.emit("cumprod")
 def _cumprod(x: Arg, dim: Arg) -> Any:
-    return (
-        x.cumprod(dim) if dtype_of(x) in _UNWIDENED and has_axes(x) else NotImplemented
-    )
+    return x.cumprod(dim) if dtype_of(x) in _STEADY and has_axes(x) else NotImplemented
 
 
 def _differenced_dtype(layer: Layer) -> str | None:
@@ -283,3 +276,4 @@ pure.helper(
 )
 pure.helper("cumulative_trapezoid", result=Result(dtype.of_floats, rank.at_least(1)))
 pure.helper("gradient", "numerical_gradient", result=Result(dtype.of_floats, rank.kept))
+declare("sum mean var std", keeps_zero_sign=nothing)

@@ -10,6 +10,14 @@ from x2gen.ir.graph import Layer, Operand
 Operands = Callable[[Layer], list[Operand]]
 
 
+def nothing(layer: Layer) -> list[Operand]:
+    return []
+
+
+def operand(place: int) -> Operands:
+    return lambda layer: [layer.args[place]]
+
+
 @dataclass(frozen=True)
 class Effects:
     acts: bool = False  # it matters even when nothing uses its outputs

@@ -46,7 +46,7 @@ def _computes(layer: Layer) -> bool:
     return (
         not layer.schema.plain
         and layer.kernel.startswith(("aten::", "torchvision::", "x2gen::interpolate"))
-        and not record_of(layer).has(Tag.MOVES)
+        and not record_of(layer).has(Tag.MOVES | Tag.PROMOTES)
         and any(output.type == TENSOR for output in layer.outputs)
         and not (effects.aliased(layer) or effects.written(layer))
     )

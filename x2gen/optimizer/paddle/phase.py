@@ -6,6 +6,7 @@ from x2gen.optimizer.inference import TYPED
 from x2gen.optimizer.modules.idle import NOTHING_IDLE
 from x2gen.optimizer.paddle.dtype_values import NAMED_DTYPES, type_dtype_values
 from x2gen.optimizer.paddle.narrow_dtypes import widen_narrow_dtypes
+from x2gen.optimizer.paddle.signed_zeros import mark_signed_zeros
 from x2gen.optimizer.paddle.static_graphs import copy_shifted_results
 from x2gen.optimizer.phase import Pass, Phase
 
@@ -14,6 +15,7 @@ PADDLE = Phase(
     passes=(
         Pass(type_dtype_values, ensures=(NAMED_DTYPES,)),
         Pass(copy_shifted_results),
+        Pass(mark_signed_zeros),
         Pass(widen_narrow_dtypes, needs=(NAMED_DTYPES,)),
     ),
 )

@@ -1,0 +1,21 @@
+"""Giving a result another gradient than the one that Paddle would derive."""
+
+import paddle
+from paddle import Tensor
+
+
+def with_gradient_of(value: Tensor, stand_in: Tensor) -> Tensor:
+    """Exactly `value`, but it is `stand_in` that is differentiated."""
+    zero = stand_in.detach() - stand_in
+    return value.detach() - zero.masked_fill(paddle.isnan(zero), 0.0)
+
+
+def tied_together(*tensors: Tensor) -> list[Tensor]:
+    """The same values, of which all have a gradient if one has.
+
+    Some of Paddle's backward kernels crash when an operand or a result has none.
+    """
+    if all(x.stop_gradient for x in tensors):
+        return list(tensors)
+    zero = sum([x.flatten()[:0].sum().astype(tensors[0].dtype) for x in tensors])
+    return [x - zero.astype(x.dtype) for x in tensors]
