@@ -67,7 +67,8 @@ def _infix(layer: Layer, function: Callable[..., Expr], a: Arg, b: Arg) -> Arg:
     """`a + b` and the like, where Paddle's operator is right; else None."""
     if pair := tensor_and_number(a, b):
         scales = function in (operator.mul, operator.truediv)
-        is_kept = _is_kept(layer, pair[0], scales) and not layer.signs_zero
+        loses_sign = layer.signs_zero and function is operator.mul
+        is_kept = _is_kept(layer, pair[0], scales) and not loses_sign
         return function(a, b) if is_kept else None
     operands = promoted(a, b, among=_NUMERIC)
     return function(*operands) if operands else None
