@@ -100,7 +100,9 @@ def test_a_first_axis_index_is_a_plain_subscript():
     orders = torch.tensor([2, -1, 0]), torch.zeros(0, dtype=torch.int32)
     calls = [(x, order) for x in layouts(4, 3) for order in orders]
     converted = scripted(f, *calls)
-    assert "x[column > 3]" in converted.code and "ops.index" not in converted.code
+    assert (
+        "x.clone()[column > 3]" in converted.code and "ops.index" not in converted.code
+    )
 
 
 def test_indices_listed_at_run_time():

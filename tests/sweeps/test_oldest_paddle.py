@@ -24,7 +24,14 @@ class Rows(nn.Module):
         return (x / 41).floor(), (x / 41).long()
 
 
+class Picks(nn.Module):
+    def forward(self, x):
+        view = x[0, :, 1:].float()
+        return view[view[:, 0] < -0.6], view[view[:, :2].argsort(0)]
+
+
 MODELS = {
+    "indexed view": (Picks, SEQUENCES),
     "whole quotients": (Rows, torch.arange(64.0) * 41 * 49),
     "padding row": (lambda: nn.Embedding(5, 3, padding_idx=2), TOKENS),
     "bfloat16": (lambda: nn.Linear(4, 3).bfloat16(), SEQUENCES.bfloat16()),

@@ -31,11 +31,11 @@ def _index(x: Arg, indices: Arg) -> Expr:
     if isinstance(indices, list) and indices and is_tensor(last := indices[-1]):
         axis, dtype = len(indices) - 1, dtype_of(last)
         is_plain = dtype in (*_POSITIONS, "bool") and dtype_of(x) not in dtypes.HALVES
-        if not axis and is_plain and has_axes(last):
-            return x[last]
         if dtype in _POSITIONS and all(index is None for index in indices[:-1]):
             if rank_of(last) == 1:
                 return _index_select(x, axis, last)
+        if not axis and is_plain and has_axes(last):
+            return x.clone()[last]  # Paddle 3.2 ignores a view's strides here
     return ops.index(x, indices)
 
 
