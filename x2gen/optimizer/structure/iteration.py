@@ -6,6 +6,7 @@ from x2gen.analysis import effects
 from x2gen.ir import edit, types
 from x2gen.ir.graph import (
     LOOP,
+    Block,
     Const,
     Function,
     Layer,
@@ -34,10 +35,12 @@ def restore_iteration(program: Program) -> None:
 
 
 def _restore(function: Function) -> None:
+    private = _PrivateLists(function)
+
     def rule(loop: Layer) -> list[Layer] | None:
         if not _is_counted(loop):
             return None
-        made = _over_sequences(loop, _private_lists(function, loop))
+        made = _over_sequences(loop, private)
         made = _over_range(loop) if made is None else made
         if made:
             loop.args[0] = made[-1].output
@@ -72,7 +75,7 @@ def _over_range(loop: Layer) -> list[Layer]:
     return [prim("x2gen::range", list(bounds), Value(_ITERABLE))]
 
 
-def _over_sequences(loop: Layer, private: set[Operand]) -> list[Layer] | None:
+def _over_sequences(loop: Layer, private: _PrivateLists) -> list[Layer] | None:
     body = loop.blocks[0]
     reads: list[Layer] = []
     for count in _counts(loop):
@@ -130,7 +133,7 @@ def _item_read(loop: Layer, sequence: Operand, taken: list[Layer]) -> Layer | No
     return None
 
 
-def _keeps_length(loop: Layer, sequence: Operand, private: set[Operand]) -> bool:
+def _keeps_length(loop: Layer, sequence: Operand, private: _PrivateLists) -> bool:
     """TorchScript counts the items once; Python's `for` would see added ones."""
     if sequence.type.kind != "list" or isinstance(sequence, Const):
         return True
@@ -141,23 +144,39 @@ def _keeps_length(loop: Layer, sequence: Operand, private: set[Operand]) -> bool
             if not isinstance(sequence, Value) or producer(sequence, "prim::GetAttr"):
                 return False
         for other in changed:
-            if sequence.type in other.type.walk() and other not in private:
+            if sequence.type in other.type.walk() and not private.holds(loop, other):
                 return False
     return True
 
 
-def _private_lists(function: Function, loop: Layer) -> set[Operand]:
-    """The new lists that are only added to until the loop ends: nothing else is one."""
-    found: set[Operand] = set()
-    block = next(block for block in function.body.blocks() if loop in block.layers)
-    for outer in block.layers[: block.layers.index(loop) + 1]:
-        for layer in outer.walk():
-            found.difference_update(layer.args[layer.kernel in _ADDS :])
-            for inner in layer.blocks:
-                found.difference_update(inner.results)
+class _PrivateLists:
+    """The new lists that are only added to until a loop ends: nothing else is one."""
+
+    def __init__(self, function: Function) -> None:
+        self.made: dict[Operand, int] = {}
+        self.escaped: dict[Operand, int] = {}
+        self.span: dict[Layer, range] = {}  # from the start of its block to its end
+        self.time = 0
+        self.scan(function.body)
+
+    def scan(self, block: Block) -> None:
+        start = self.time
+        for layer in block.layers:
+            for operand in layer.args[layer.kernel in _ADDS :]:
+                self.escaped.setdefault(operand, self.time)
             if layer.kernel == "prim::ListConstruct":
-                found.add(layer.output)
-    return found
+                self.made[layer.output] = self.time
+            for inner in layer.blocks:
+                self.scan(inner)
+                for result in inner.results:
+                    self.escaped.setdefault(result, self.time)
+            self.time += 1
+            self.span[layer] = range(start, self.time)
+
+    def holds(self, loop: Layer, items: Operand) -> bool:
+        span = self.span[loop]
+        is_new = self.made.get(items, -1) in span
+        return is_new and self.escaped.get(items, span.stop) >= span.stop
 
 
 _ADDS = kernels("append insert extend")
