@@ -1,5 +1,6 @@
 """Convert, run in Paddle, and compare with what the saved file does in PyTorch."""
 
+import contextlib
 import copy
 import enum
 import importlib.util
@@ -14,6 +15,7 @@ import paddle
 import torch
 
 from x2gen import conversion
+from x2gen.ir.source import Source
 
 TOLERANCES = {"float16": 1e-2, "bfloat16": 4e-2, "float64": 1e-7, "complex128": 1e-7}
 _numbers = itertools.count()
@@ -48,7 +50,7 @@ class Converted:
     def _check(self, call, tolerance, may_raise):
         theirs, ours = copy.deepcopy(call.args), to_paddle(call.args)
         try:
-            with torch.no_grad(), torch.jit.optimized_execution(False):
+            with torch.no_grad(), as_its_users_run(self.reference):
                 want = getattr(self.reference, call.name)(*theirs)
         except (RuntimeError, IndexError, torch.jit.Error):
             if not may_raise:
@@ -61,6 +63,16 @@ class Converted:
         for index, (after, expected) in enumerate(zip(ours, theirs)):
             if isinstance(expected, torch.Tensor):
                 assert_same(after, expected, tolerance, f"argument {index} afterwards")
+
+
+def as_its_users_run(reference):
+    """A trace needs the executor's passes, which have faults around a script's writes."""
+    if not isinstance(reference, torch.jit.ScriptModule):
+        return contextlib.nullcontext()
+    methods = (reference._c._get_method(n) for n in reference._c._method_names())
+    nodes = (node for method in methods for node in method.inlined_graph.nodes())
+    is_traced = any(Source(node.sourceRange()).is_traced for node in nodes)
+    return torch.jit.optimized_execution(is_traced)
 
 
 def _raises(function, args):

@@ -6,7 +6,7 @@ import paddle
 import torch
 from torch.utils import _pytree as pytree
 
-from support.conversions import assert_same, to_paddle
+from support.conversions import as_its_users_run, assert_same, to_paddle
 
 
 def counterparts(converted, original):
@@ -61,7 +61,7 @@ def same_backward(converted, *args, original=None, to_inputs=None, tolerance=1e-
     for x, reference in zip(given, inputs):
         x.stop_gradient = not reference.requires_grad
     # Copies, since a layer may write into its input.
-    with torch.jit.optimized_execution(False):
+    with as_its_users_run(original):
         want = original(*[x.clone() for x in inputs])
     got = converted.model(*[x.clone() for x in given])
     assert_same(got, want, tolerance)

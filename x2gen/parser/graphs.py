@@ -6,6 +6,8 @@ import re
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_named
 from x2gen.ir.graph import (
     IF,
     LOOP,
@@ -19,6 +21,7 @@ from x2gen.ir.graph import (
     Operand,
     Value,
     const,
+    constant_weight,
 )
 from x2gen.ir.literals import literal
 from x2gen.ir.program import EnumMember, Module
@@ -156,6 +159,7 @@ class _GraphReader:
         layer = self.add(node, self.read(node.inputs()))
         layer.blocks = [self.block(block, Exit.YIELD) for block in node.blocks()]
         kind = layer.kernel
+        _restore_number(layer)
         if layer.blocks:
             read_form(layer)
         if kind == LOOP:
@@ -292,3 +296,15 @@ class _GraphReader:
 
 def _is_no_grad(type_: Type) -> bool:
     return type_.name.endswith(_NO_GRAD)
+
+
+def _restore_number(layer: Layer) -> None:
+    """A trace holds `x * 0.5` with a float64 tensor, which the executor makes 0.5 again.
+
+    It does so for any 0-dim constant, and only in a few operators.
+    """
+    if layer.schema.overload == "Tensor" and len(layer.args) > 1:
+        weight = constant_weight(layer.args[1])
+        takes_number = weight and record_named(layer.kernel).has(Tag.TAKES_NUMBER)
+        if weight and takes_number and not weight.shape:
+            layer.args[1] = const(weight.values.item())

@@ -131,6 +131,9 @@ def _is_made_whole(layer: Layer) -> bool:
     )
 
 
+declare("add sub mul div", tags=Tag.TAKES_NUMBER)
+
+
 def _integer_division(layer: Layer) -> str | None:
     by_rounding = {"floor": "aten::floordiv", "trunc": "x2gen::truncated_division"}
     return by_rounding.get(layer.attrs.get("rounding_mode", ""))

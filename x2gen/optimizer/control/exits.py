@@ -104,6 +104,8 @@ class _Path:
                 left_loop, self.saw_flag = True, False
                 if complete and start.exit is not Exit.BREAK:
                     best = Exit.BREAK, given
+                if not any(isinstance(result, Const) for result in results):
+                    return best  # no flag leaves the loop
             self.known.update(zip(layer.outputs, results))
             ahead = self.run(parent, position + 1, stack)
             if ahead is None:
