@@ -1,5 +1,6 @@
 """Compare gradients and trained weights, through the package's own table of keys."""
 
+import copy
 import json
 
 import paddle
@@ -46,24 +47,34 @@ def losses(want, got):
     return theirs, ours
 
 
+def learning_copies(args, wanted=None):
+    def copied(x, learns):
+        if not torch.is_tensor(x):
+            return copy.deepcopy(x)
+        return x.clone().requires_grad_(learns and x.is_floating_point())
+
+    return [copied(x, wanted is None or n in wanted) for n, x in enumerate(args)]
+
+
+def _writable(x):
+    """A copy, since a layer may write into its input."""
+    return x.clone() if hasattr(x, "clone") else x
+
+
 def same_backward(converted, *args, original=None, to_inputs=None, tolerance=1e-3):
     """Results, and the gradients of the parameters and of the floating inputs.
 
     `to_inputs` lists the inputs that take a gradient, if not all do.
     """
     original = original or converted.reference
-    wanted = range(len(args)) if to_inputs is None else to_inputs
-    inputs = [
-        x.clone().requires_grad_(n in wanted and x.is_floating_point())
-        for n, x in enumerate(args)
-    ]
-    given = [to_paddle(x.detach()) for x in inputs]
-    for x, reference in zip(given, inputs):
+    inputs = learning_copies(args, to_inputs)
+    given = [to_paddle(x.detach() if torch.is_tensor(x) else x) for x in inputs]
+    tensors = [(n, x, given[n]) for n, x in enumerate(inputs) if torch.is_tensor(x)]
+    for _, reference, x in tensors:
         x.stop_gradient = not reference.requires_grad
-    # Copies, since a layer may write into its input.
     with as_its_users_run(original):
-        want = original(*[x.clone() for x in inputs])
-    got = converted.model(*[x.clone() for x in given])
+        want = original(*map(_writable, inputs))
+    got = converted.model(*map(_writable, given))
     assert_same(got, want, tolerance)
     theirs, ours = losses(want, got)
     if not _differentiable([theirs]):
@@ -72,7 +83,7 @@ def same_backward(converted, *args, original=None, to_inputs=None, tolerance=1e-
     original.zero_grad()
     theirs.backward()
     ours.backward()
-    pairs = [(f"input {n}", *p, lambda x: x) for n, p in enumerate(zip(inputs, given))]
+    pairs = [(f"input {n}", *pair, lambda x: x) for n, *pair in tensors]
     for key, reference, x, lay_out in [*pairs, *counterparts(converted, original)]:
         if reference.grad is not None and reference.numel():
             found = paddle.zeros_like(x) if x.grad is None else x.grad

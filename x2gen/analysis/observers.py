@@ -7,6 +7,7 @@ from functools import cached_property
 
 from x2gen.analysis import effects
 from x2gen.analysis.aliases import STATE, Aliases, Root, Roots
+from x2gen.analysis.grad_modes import GradModes
 from x2gen.analysis.liveness import Live, Liveness
 from x2gen.ir.graph import Function, Layer, Operand, Value
 
@@ -47,6 +48,10 @@ class Observers(Aliases):
     @cached_property
     def liveness(self) -> Liveness:
         return Liveness(self.function.body, self.sites)
+
+    @cached_property
+    def modes(self) -> GradModes:
+        return GradModes(self.function)
 
     def written_by(self, layer: Layer) -> tuple[list[Operand], Roots]:
         """The operands that the layer may write into, and all the memory."""

@@ -33,6 +33,7 @@ class Tag(enum.Flag):
     # What it computes.
     STORES = enum.auto()  # its in-place form ignores what the target held
     MOVES = enum.auto()  # it needs no arithmetic, so Paddle takes any dtype
+    DETACHES = enum.auto()  # a view whose gradient does not follow writes
     CASTS = enum.auto()  # its input, unless it is given another dtype
     PROMOTES = enum.auto()  # elementwise on two operands, of which one may be a number
     TAKES_NUMBER = enum.auto()  # TorchScript runs a 0-dim constant `other` as a number
@@ -48,7 +49,18 @@ class Tag(enum.Flag):
     MAY_BE_NO_STEP = enum.auto()  # a static graph may hold nothing for it
     SHIFTS = enum.auto()  # with a number, it is a step that `jit.save` can lose
     SCALES = enum.auto()  # by a number, and then its zeros are all positive
+    FORGETS = enum.auto()  # its backward pass keeps neither its input nor its result
+    FORGETS_RESULT = enum.auto()
     SHORT_FORM = enum.auto()  # its emitter can give the first result alone
+
+
+class Undo(enum.Enum):
+    """How new values of a view get back to their places in its base."""
+
+    RESHAPE = enum.auto()
+    REPEAT = enum.auto()  # it is its own inverse
+    INVERSE_ORDER = enum.auto()
+    POSITIONS = enum.auto()  # the same view of the elements' numbers says where
 
 
 class Quantised(enum.Enum):
@@ -84,6 +96,7 @@ class Operator:
     # The operands in which -0 gives another result than 0, besides another zero.
     shows_zero_sign: Operands | None = None
     keeps_zero_sign: Operands | None = None  # those that can make it -0; by default all
+    undo: Undo | None = None  # for a view whose elements never coincide
     quantised: Quantised | Grid | None = None
     layer: StockLayer | None = None
     module: str = ""  # the class of torch.nn that holds its weights and only calls it

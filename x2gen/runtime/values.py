@@ -96,16 +96,6 @@ def scalar_like(number: complex, x: paddle.Tensor) -> paddle.Tensor:
     return number_to_tensor(number).astype(x.dtype)
 
 
-def store(target: paddle.Tensor, value: Any) -> None:
-    """`target[...] = value`, which Paddle rejects for a 0-dim tensor."""
-    if not paddle.is_tensor(value):
-        value = scalar_like(value, target)
-    if target.ndim:
-        target[...] = value
-    else:
-        target.unsqueeze(0)[...] = value
-
-
 def fitting_out(result: paddle.Tensor, out: paddle.Tensor) -> paddle.Tensor:
     """PyTorch resizes an `out=` tensor, which other names for it would have to show."""
     if result.shape != out.shape:

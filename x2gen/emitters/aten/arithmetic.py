@@ -272,3 +272,5 @@ def _double_dtype(layer: Layer) -> str | None:
 
 
 pure.helper("float_power", result=Result(_double_dtype, rank.broadcast))
+declare("neg rsub", tags=Tag.FORGETS)
+declare("mul", tags=Tag.FORGETS_RESULT)

@@ -120,3 +120,4 @@ pure.emit(
 # As a value, a dtype is TorchScript's number for it.
 pure.emit("result_type", lambda args: ops.dtype_code(ops.result_dtype(*args)))
 pure.helper("promote_types can_cast", plain=True)
+declare("detach prim::data", tags=Tag.DETACHES)

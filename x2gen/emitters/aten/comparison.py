@@ -149,3 +149,6 @@ def _masked_fill(x: Arg, mask: Arg, value: Arg) -> Expr:
     # Paddle's `masked_fill` passes no gradient to the value.
     choose = paddle.where if dtype_of(x) in _ORDERED else ops.where
     return choose(mask, cast(value, dtype_like(x)), x)
+
+
+declare("masked_fill", tags=Tag.FORGETS)

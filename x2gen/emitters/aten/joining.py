@@ -14,8 +14,8 @@ from x2gen.emitters.expression import (
     paddle,
     rank_of,
 )
-from x2gen.emitters.record import Quantised, Tag
-from x2gen.emitters.registry import emit, helper, pure
+from x2gen.emitters.record import Quantised, Tag, Undo
+from x2gen.emitters.registry import declare, emit, helper, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
@@ -148,4 +148,11 @@ pure.emit(
     lambda args: ops.tensor_split(*args, axis=2),
     aliases=True,
     result=LIKE_INPUT,
+)
+
+declare("chunk split split_with_sizes unbind", undo=Undo.POSITIONS)
+declare(
+    "unsafe_chunk unsafe_split unsafe_split_with_sizes",
+    undo=Undo.POSITIONS,
+    tags=Tag.DETACHES,
 )

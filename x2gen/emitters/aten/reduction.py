@@ -18,7 +18,7 @@ from x2gen.emitters.expression import (
     ops,
     optional,
 )
-from x2gen.emitters.record import Quantised
+from x2gen.emitters.record import Quantised, Tag
 from x2gen.emitters.registry import declare, helper, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT, nothing
@@ -277,3 +277,4 @@ pure.helper(
 pure.helper("cumulative_trapezoid", result=Result(dtype.of_floats, rank.at_least(1)))
 pure.helper("gradient", "numerical_gradient", result=Result(dtype.of_floats, rank.kept))
 declare("sum mean var std", keeps_zero_sign=nothing)
+declare("sum mean", tags=Tag.FORGETS)

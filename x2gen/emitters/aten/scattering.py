@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from x2gen.emitters.registry import pure
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir.graph import Layer
@@ -26,3 +27,4 @@ _writes.helper("scatter.src scatter.reduce", "scatter")
 _writes.helper("scatter.value scatter.value_reduce", "scatter_value")
 _writes.helper("select_scatter slice_scatter diagonal_scatter")
 pure.helper("masked_scatter", result=Result(dtype.same, _with_mask))
+declare("index_put", tags=Tag.FORGETS)

@@ -14,8 +14,8 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.record import Quantised, Tag
-from x2gen.emitters.registry import emit, helper, pure, stock
+from x2gen.emitters.record import Quantised, Tag, Undo
+from x2gen.emitters.registry import declare, emit, helper, pure, stock
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, RESHAPED, Result
@@ -308,3 +308,12 @@ def _unflatten_layer(usage: Usage) -> Stock | None:
     sizes = tuple(usage.attrs["sizes"])
     settings = [Setting("axis", usage.attrs["dim"]), Setting("shape", sizes)]
     return Stock("nn.Unflatten", settings) if all(sizes) else None
+
+
+declare(
+    "view reshape view_as reshape_as flatten unflatten ravel squeeze unsqueeze alias contiguous",
+    undo=Undo.RESHAPE,
+)
+declare("t numpy_T mT transpose swapaxes swapdims", undo=Undo.REPEAT)
+declare("permute", undo=Undo.INVERSE_ORDER)
+declare("movedim moveaxis narrow select slice diagonal", undo=Undo.POSITIONS)

@@ -16,9 +16,10 @@ from x2gen.emitters.expression import (
     statement,
 )
 from x2gen.emitters.language.collections import python_slice
-from x2gen.emitters.record import Quantised, Tag
-from x2gen.emitters.registry import pure
+from x2gen.emitters.record import Quantised, Tag, Undo
+from x2gen.emitters.registry import emit, pure
 from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules.effects import ACTS
 from x2gen.emitters.rules.results import Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
@@ -27,9 +28,9 @@ from x2gen.ir.subscript import INDEX, NEW_AXIS, REST, SLICE, parts
 _LARGEST_EXACT_FLOAT = 2**53
 
 
-def _key(layer: Layer, operands: list[Arg]) -> Arg:
+def _key(pattern: tuple[str, ...], operands: list[Arg]) -> Arg:
     items: list[Arg] = []
-    for kind, given in parts(layer.pattern, operands):
+    for kind, given in parts(pattern, operands):
         if kind == SLICE:
             items.append(python_slice(*given))
         else:
@@ -40,6 +41,8 @@ def _key(layer: Layer, operands: list[Arg]) -> Arg:
 
 
 pure.helper("x2gen::fitting_out")
+pure.helper("x2gen::positions", result=Result(dtype.fixed("int64"), rank.kept))
+emit("x2gen::share_gradient", lambda args: ops.share_gradient(*args), effects=ACTS)
 
 
 @pure.emit(
@@ -48,17 +51,24 @@ pure.helper("x2gen::fitting_out")
     result=Result(dtype.same, rank.subscripted),
     tags=Tag.SAME_OBJECT,
     quantised=Quantised.MOVES,
+    undo=Undo.POSITIONS,
 )
 def _read(layer: Layer, args: list[Arg]) -> Expr:
-    return args[0][_key(layer, args[1:])]
+    return args[0][_key(layer.pattern, args[1:])]
 
 
 @pure.emit("x2gen::assign", aliases=True)
 def _write(layer: Layer, args: list[Arg]) -> ast.stmt:
     base, *operands, value = args
-    key = _key(layer, operands)
-    if NEW_AXIS in layer.pattern or not (layer.pattern or has_axes(base)):
-        return statement(ops.store(base[key] if layer.pattern else base, value))
+    key = _key(layer.pattern, operands)
+    pattern = tuple(kind for kind in layer.pattern if kind != NEW_AXIS)
+    if pattern != layer.pattern:  # which Paddle rejects in a write
+        spread, key = ops.filled_with(base[key], value), _key(pattern, operands)
+        value = spread.reshape(base[key].shape if pattern else base.shape)
+    if set(pattern) <= {REST} and not has_axes(base):
+        return statement(ops.store(base, value))
+    if pattern != layer.pattern:
+        return assign(base[key], value)
     if not is_tensor(value) and not _is_exact(value, dtype_of(base)):
         value = ops.scalar_like(value, base)
     return assign(base[key], value)

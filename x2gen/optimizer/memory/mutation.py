@@ -1,18 +1,23 @@
-"""Resolve writes in place, in three tiers.
+"""Resolve writes in place.
 
 1. A write that nothing else can observe becomes a plain value.
-2. A write through a subscript becomes an assignment on its base.
-3. What is left writes at run time, and the views that can show it must really alias.
+2. Any other becomes an assignment: on the base of its views, where those can be followed.
+3. What is left writes through views at run time. Those must really alias, and the other
+   tensors on that memory are told of the write, for their gradients.
 """
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
+
 from x2gen.analysis import effects
 from x2gen.analysis.layouts import refuse_uncertain_views
 from x2gen.analysis.observers import Observers, written_tensors
+from x2gen.analysis.types import infer_facts
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.emitters.rules import dtype
+from x2gen.emitters.rules.effects import UNSAFE
 from x2gen.ir import edit
 from x2gen.ir.graph import Block, Function, Layer, Operand, Value, const, producer
 from x2gen.ir.program import Program
@@ -20,32 +25,40 @@ from x2gen.ir.schema import functional, kernels, made_schema
 from x2gen.ir.subscript import ASSIGN, SUBSCRIPT
 from x2gen.ir.types import TENSOR
 from x2gen.ir.weights import Weight
+from x2gen.optimizer.memory.chains import Chains
+from x2gen.optimizer.memory.rebasing import rebase_writes
 from x2gen.optimizer.phase import Condition
-from x2gen.optimizer.simplify import simplify
+from x2gen.optimizer.simplify import fold_constants, simplify
 
 CAST_LIKE = made_schema("aten::type_as", "self", "other")
 _REQUIRE_DYGRAPH = made_schema("x2gen::require_dygraph")
 _FITTED = made_schema("x2gen::fitting_out", "result", "out")
-_GRADIENT_NOTE = (
-    "The model writes through a view that is not a plain subscript. The values are "
-    "right, but Paddle's gradients do not see such a write, and nor would a static graph."
-)
+_SHARE_GRADIENT = made_schema("x2gen::share_gradient")
 
 
 def resolve_mutation(program: Program) -> None:
     functions = program.functions()
     if not sum(_name_targets(function) for function in functions):
         return
-    facts: dict[Function, Observers] = {}
-    for function in functions:
-        facts[function] = Observers(function, facts)
+    facts = _observers(functions)
+    if rebase_writes(Chains(program), facts):
+        fold_constants(program)
+        facts = _observers(functions)
+    infer_facts(program)
     _find_owners(program, facts)
-    shared_results: set[Function] = set()
+    shared = _Shared(Chains(program))
     # All is decided before anything changes, callers first.
-    plans = [_Plan(program, facts[f], shared_results) for f in reversed(functions)]
+    plans = [_Plan(program, facts[f], shared) for f in reversed(functions)]
     for plan in plans:
         plan.apply()
     refuse_uncertain_views(program)
+
+
+def _observers(functions: list[Function]) -> dict[Function, Observers]:
+    facts: dict[Function, Observers] = {}
+    for function in functions:
+        facts[function] = Observers(function, facts)
+    return facts
 
 
 def _name_targets(function: Function) -> bool:
@@ -93,28 +106,47 @@ def _find_owners(program: Program, facts: dict[Function, Observers]) -> None:
                 if all(
                     arg not in caller.liveness.after[call]
                     and caller.is_unseen(call, arg)
+                    and _is_in_one_mode(caller, call, arg)
                     for caller, call, arg in given
                 ):
                     callee.owned.add(param)
 
 
+def _is_in_one_mode(facts: Observers, write: Layer, target: Operand) -> bool:
+    """A write under `no_grad` leaves an older tensor its history. A new value has none."""
+    region = facts.modes.region(write)
+    roots = (root for root in facts.reach([target]) if isinstance(root, Value))
+    return not region or all(facts.modes.region(root) is region for root in roots)
+
+
+@dataclass
+class _Shared:
+    """What the plans of callers tell those of their callees."""
+
+    chains: Chains
+    results: set[Function] = field(default_factory=set)  # must stay views
+    arguments: set[Function] = field(default_factory=set)  # may be views of each other
+
+
 class _Plan:
     """What becomes of each write in one function."""
 
-    def __init__(
-        self, program: Program, facts: Observers, shared_results: set[Function]
-    ) -> None:
+    def __init__(self, program: Program, facts: Observers, shared: _Shared) -> None:
         self.program, self.facts, self.function = program, facts, facts.function
-        self.shared_results = shared_results
+        self.shared = shared
         self.plain: set[Layer] = set()
         self.direct: dict[Layer, Layer | None] = {}  # each with its target's subscript
         self.unseen_in_graphs: set[Layer] = set()  # where a view has to show the write
+        self.told: dict[Layer, list[list[Operand]]] = (
+            {}
+        )  # a written tensor, then others
         layers = list(self.function.body.walk())
+        self.order = {layer: place for place, layer in enumerate(layers)}
         self.reshapes = any(map(effects.reshapes, layers))
         for layer in layers:
             if layer in facts.sites:
                 self.decide(layer)
-        if self.function in shared_results:
+        if self.function in shared.results:
             self.keep_aliased(facts.results)
 
     def decide(self, layer: Layer) -> None:
@@ -141,22 +173,101 @@ class _Plan:
         seen = facts.showing(layer, roots, targets)
         if seen or len(targets) > 1 or facts.outlives_call(roots):
             is_view = self.keep_aliased(targets)
-            if is_view and layer in self.direct:
-                self.program.note(_GRADIENT_NOTE)
             self.keep_aliased(seen)
             sharing = [value for value in seen if roots & facts.reach([value])]
             leaves = facts.outlives_call(roots) and not self.function.is_entry
             if (is_view and (sharing or leaves)) or self.keep_aliased(sharing):
                 self.unseen_in_graphs.add(layer)
+                self.shared.arguments.update(
+                    layer.callees if set(sharing) & set(layer.args) else ()
+                )
+            overlaps = self.function in self.shared.arguments
+            if overlaps or is_view or layer in self.unseen_in_graphs:
+                if (layer in self.direct or layer.callees) and not facts.modes.is_off(
+                    layer
+                ):
+                    self.tell(layer, targets, seen if overlaps else sharing)
+
+    def tell(self, write: Layer, targets: list[Operand], seen: list[Operand]) -> None:
+        """Find the tensors whose gradients must see the write."""
+        facts = self.facts
+        overlaps = self.function in self.shared.arguments
+        for target in targets:
+            history = self.history(target)
+            others = [v for v in seen if overlaps or history & self.history(v)]
+            if facts.outlives_call(facts.reach([target])):
+                others += [v for v in history if self.is_visible_base(v, write)]
+            if overlaps:
+                others += [p for p in self.function.params if p.type.holds_tensors]
+            given = write.args if write.callees else [target]  # a callee tells its own
+            others = [other for other in dict.fromkeys(others) if other not in given]
+            if others:
+                others.sort(key=self.place)
+                self.told.setdefault(write, []).append([target, *others])
+
+    def history(self, start: Operand) -> set[Operand]:
+        """All that it may be a view of, back to where it was detached."""
+        pending, found = [start], set()
+        while pending:
+            if (value := pending.pop()) not in found:
+                found.add(value)
+                if isinstance(value, Value) and not self.is_detached(value):
+                    pending += self.facts.sources.get(value, ())
+                    pending += self.stored_in(value)
+        return found
+
+    def is_detached(self, value: Value) -> bool:
+        layers = [value.producer] if value.producer else []
+        for callee in layers[0].callees if layers else ():
+            results = self.facts.inner[callee].results
+            bases = map(self.shared.chains.base, results)
+            layers += filter(None, (getattr(base, "producer", None) for base in bases))
+        return any(record_of(layer).has(Tag.DETACHES) for layer in layers)
+
+    def is_visible_base(self, value: Operand, write: Layer) -> bool:
+        if not isinstance(value, Value) or value in self.function.params:
+            return value.type.holds_tensors
+        layer = value.producer
+        if (
+            not layer
+            or self.facts.sources.get(value)
+            or self.order[layer] > self.order[write]
+        ):
+            return False
+        outer: Layer | Block | Function | None = write
+        while isinstance(outer, Layer | Block) and outer is not layer.parent:
+            outer = outer.parent
+        return outer is layer.parent
+
+    def place(self, value: Operand) -> tuple[int, int, tuple[str, ...]]:
+        """A key that gives the same order in every run."""
+        layer = value.producer if isinstance(value, Value) else None
+        own = layer.outputs if layer else self.function.params
+        index = own.index(value) if value in own else -1  # type: ignore[arg-type]
+        return (
+            self.order[layer] if layer else -1,
+            index,
+            getattr(value, "path", (getattr(value, "name", ""),)),
+        )
 
     def can_be_plain(self, layer: Layer, targets: list[Operand]) -> bool:
         beyond = self.facts.liveness.after_block[layer]
         return not _stores(layer) and all(
             target.type == TENSOR
             and target not in beyond
-            and self.facts.is_unseen(layer, target)
+            and (
+                self.facts.is_unseen(layer, target) or self.is_lone_piece(layer, target)
+            )
+            and _is_in_one_mode(self.facts, layer, target)
             for target in targets
         )
+
+    def is_lone_piece(self, layer: Layer, target: Operand) -> bool:
+        """Only the other pieces of its `chunk` are still read, as a cell's gates are."""
+        facts, chains = self.facts, self.shared.chains
+        if not chains.link(target) or facts.outlives_call(facts.reach([target])):
+            return False
+        return all(chains.are_apart(target, v) for v in facts.others(layer, target))
 
     def keep_aliased(self, values: list[Operand]) -> bool:
         """Mark every view that the values come from. Returns whether there is one."""
@@ -170,10 +281,11 @@ class _Plan:
             pending += self.facts.sources.get(value, ())
             pending += self.stored_in(value)
             if layer := value.producer:
-                self.shared_results.update(layer.callees)
+                self.shared.results.update(layer.callees)
                 if not layer.schema.plain and effects.aliased(layer):
                     if not effects.written(layer):
-                        layer.must_alias = found = True
+                        layer.must_alias = True
+                        found |= effects.effects_of(layer) is not UNSAFE
         return found
 
     def stored_in(self, container: Value) -> list[Operand]:
@@ -191,7 +303,7 @@ class _Plan:
         self.program.refuse(self.function, layer, reason)
 
     def apply(self) -> None:
-        if self.plain or self.direct or self.unseen_in_graphs:
+        if self.plain or self.direct or self.unseen_in_graphs or self.told:
             self.rewrite(self.function.body, {})
             simplify(self.function)
 
@@ -213,6 +325,9 @@ class _Plan:
                 layers += _as_assignment(layer, self.direct[layer])
             else:
                 layers.append(layer)
+            for tensors in self.told.get(layer, ()):
+                args = [renamed.get(tensor, tensor) for tensor in tensors]
+                layers.append(Layer(_SHARE_GRADIENT, args, source=layer.source))
         block.layers = layers
         block.results = [renamed.get(result, result) for result in block.results]
 

@@ -1,0 +1,83 @@
+"""Writes in place, and their gradients."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import paddle
+
+from x2gen.runtime.values import scalar_like
+
+
+def store(target: paddle.Tensor, value: Any) -> None:
+    """`target[...] = value`, which Paddle rejects for a 0-dim tensor."""
+    if not paddle.is_tensor(value):
+        value = scalar_like(value, target)
+    if target.ndim:
+        target[...] = value
+    elif target.stop_gradient and value.stop_gradient or not paddle.in_dynamic_mode():
+        target.unsqueeze(0)[...] = value
+    else:  # gradients see a write only in the tensor that it is made on
+        target.unsqueeze_(0)[...] = value
+        target.squeeze_(0)
+
+
+def positions(x: paddle.Tensor) -> paddle.Tensor:
+    """The place of each element in the flattened tensor."""
+    return paddle.arange(math.prod(x.shape)).reshape(x.shape)
+
+
+def share_gradient(written: Any, *others: Any) -> None:
+    """Paddle's gradients see a write only in the tensor that it is made on.
+
+    Write the same values into the other tensors on that memory, so that theirs do too.
+    """
+    if not paddle.is_grad_enabled() or not paddle.in_dynamic_mode():
+        return
+    for source in _tensors_in(written, set()):
+        for other in _tensors_in(others, {id(source)}):
+            learns = not (source.stop_gradient and other.stop_gradient)
+            if learns and other.size and source._is_shared_buffer_with(other):
+                store(other, _as_written(other, source))
+
+
+def _tensors_in(holder: Any, seen: set[int]) -> Iterator[paddle.Tensor]:
+    if id(holder) in seen:
+        return
+    seen.add(id(holder))
+    if paddle.is_tensor(holder):
+        yield from [holder] if holder.size else []
+        return
+    held = getattr(holder, "__dict__", holder)
+    if isinstance(held, dict | list | tuple):
+        for item in list(held.values() if isinstance(held, dict) else held):
+            yield from _tensors_in(item, seen)
+
+
+def _as_written(x: paddle.Tensor, source: paddle.Tensor) -> paddle.Tensor:
+    """`x`, with the elements that `source` also shows taken from there."""
+    if x.dtype != source.dtype:
+        return _refusing_gradient(x, source)
+    own, places = _addresses(x), _addresses(source).flatten()
+    end = int(paddle.maximum(own.max(), places.max())) + 1
+    table = paddle.scatter(paddle.full([end], -1, "int64"), places, positions(places))
+    found = table.index_select(own.flatten())
+    picked = source.flatten().index_select(found.clip(0))
+    return paddle.where(found >= 0, picked, x.flatten()).reshape(x.shape)
+
+
+def _addresses(x: paddle.Tensor) -> paddle.Tensor:
+    found = paddle.full([], x.offset // x.element_size(), "int64")
+    for size, stride in zip(x.shape, x.strides):
+        found = found.unsqueeze(-1) + paddle.arange(size) * stride
+    return found
+
+
+def _refusing_gradient(x: paddle.Tensor, source: paddle.Tensor) -> paddle.Tensor:
+    def refuse(gradient: paddle.Tensor) -> None:
+        raise NotImplementedError("no gradient through a write seen in another dtype")
+
+    tie = source.abs().sum().astype(x.dtype).expand(x.shape)
+    same = paddle.where(paddle.full(x.shape, True, "bool"), x, tie)
+    same.register_hook(refuse)
+    return same
