@@ -11,7 +11,7 @@ import pytest
 import torch
 import torch.utils.cpp_extension
 from support.command_line import as_json, converted, edit, in_this_process, x2gen
-from support.conversions import import_package, save, to_paddle
+from support.conversions import convert_file, import_package, save, to_paddle
 from torch import nn
 
 import x2gen as api
@@ -232,3 +232,20 @@ def test_an_operator_in_cpp(tmp_path):
     assert "Verified" in subprocess.check_output(
         [*command, "--plugin", file], text=True
     )
+
+
+class AfterTwice(nn.Module):
+    def forward(self, x):
+        y = torch.ops.lab.twice(x.float())
+        return y.relu_() + x.float() + y
+
+
+@pytest.mark.parametrize("declares", [False, True])
+def test_a_plugin_can_state_effects_and_a_type(tmp_path, declares):
+    traits = ", effects=PURE, result=LIKE_INPUT" * declares
+    text = f'emit("lab::twice", lambda x: x * 2{traits})'
+    x = torch.randn(3, 2).t()
+    model = convert_file(save(AfterTwice()), plugins=[plugin(tmp_path, text)])
+    model.check((x,), (x.double(),))
+    assert ("ops.add" in model.code) == ("ops.store" in model.code) != declares
+    assert "require_dygraph" not in model.code
