@@ -65,6 +65,17 @@ class Aliases(Flow[Roots]):
             roots, pending = roots | gained, gained & filled
         return roots
 
+    def stored_in(self, container: Value) -> list[Operand]:
+        if container.type.kind == "tensor":
+            return []
+        roots = self.of(container)
+        return [
+            held
+            for holder, held in self.stores
+            if isinstance(held, Value) and not isinstance(holder, str)
+            if roots & self.of(holder)
+        ]
+
     def visible(self, roots: Roots) -> set[Root]:
         """The roots as a caller sees them."""
         is_stored = roots & self.closure(self.state)

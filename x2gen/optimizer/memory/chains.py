@@ -36,7 +36,7 @@ class Chains:
         if view not in self._links:
             layer = view.producer if isinstance(view, Value) else None
             self._links[view] = None  # for a question about density that comes round
-            self._links[view] = layer and self._link(layer)
+            self._links[view] = self._link(layer) if layer else None
         return self._links[view]
 
     def chain(self, view: Operand) -> list[Link]:

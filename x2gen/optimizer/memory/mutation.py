@@ -26,6 +26,7 @@ from x2gen.ir.subscript import ASSIGN, SUBSCRIPT
 from x2gen.ir.types import TENSOR
 from x2gen.ir.weights import Weight
 from x2gen.optimizer.memory.chains import Chains
+from x2gen.optimizer.memory.histories import Histories
 from x2gen.optimizer.memory.rebasing import rebase_writes
 from x2gen.optimizer.phase import Condition
 from x2gen.optimizer.simplify import fold_constants, simplify
@@ -137,11 +138,9 @@ class _Plan:
         self.plain: set[Layer] = set()
         self.direct: dict[Layer, Layer | None] = {}  # each with its target's subscript
         self.unseen_in_graphs: set[Layer] = set()  # where a view has to show the write
-        self.told: dict[Layer, list[list[Operand]]] = (
-            {}
-        )  # a written tensor, then others
+        self.told: dict[Layer, list[list[Operand]]] = {}
         layers = list(self.function.body.walk())
-        self.order = {layer: place for place, layer in enumerate(layers)}
+        self.histories = Histories(facts, shared.chains)
         self.reshapes = any(map(effects.reshapes, layers))
         for layer in layers:
             if layer in facts.sites:
@@ -182,73 +181,12 @@ class _Plan:
                     layer.callees if set(sharing) & set(layer.args) else ()
                 )
             overlaps = self.function in self.shared.arguments
-            if overlaps or is_view or layer in self.unseen_in_graphs:
-                if (layer in self.direct or layer.callees) and not facts.modes.is_off(
-                    layer
-                ):
-                    self.tell(layer, targets, seen if overlaps else sharing)
-
-    def tell(self, write: Layer, targets: list[Operand], seen: list[Operand]) -> None:
-        """Find the tensors whose gradients must see the write."""
-        facts = self.facts
-        overlaps = self.function in self.shared.arguments
-        for target in targets:
-            history = self.history(target)
-            others = [v for v in seen if overlaps or history & self.history(v)]
-            if facts.outlives_call(facts.reach([target])):
-                others += [v for v in history if self.is_visible_base(v, write)]
-            if overlaps:
-                others += [p for p in self.function.params if p.type.holds_tensors]
-            given = write.args if write.callees else [target]  # a callee tells its own
-            others = [other for other in dict.fromkeys(others) if other not in given]
-            if others:
-                others.sort(key=self.place)
-                self.told.setdefault(write, []).append([target, *others])
-
-    def history(self, start: Operand) -> set[Operand]:
-        """All that it may be a view of, back to where it was detached."""
-        pending, found = [start], set()
-        while pending:
-            if (value := pending.pop()) not in found:
-                found.add(value)
-                if isinstance(value, Value) and not self.is_detached(value):
-                    pending += self.facts.sources.get(value, ())
-                    pending += self.stored_in(value)
-        return found
-
-    def is_detached(self, value: Value) -> bool:
-        layers = [value.producer] if value.producer else []
-        for callee in layers[0].callees if layers else ():
-            results = self.facts.inner[callee].results
-            bases = map(self.shared.chains.base, results)
-            layers += filter(None, (getattr(base, "producer", None) for base in bases))
-        return any(record_of(layer).has(Tag.DETACHES) for layer in layers)
-
-    def is_visible_base(self, value: Operand, write: Layer) -> bool:
-        if not isinstance(value, Value) or value in self.function.params:
-            return value.type.holds_tensors
-        layer = value.producer
-        if (
-            not layer
-            or self.facts.sources.get(value)
-            or self.order[layer] > self.order[write]
-        ):
-            return False
-        outer: Layer | Block | Function | None = write
-        while isinstance(outer, Layer | Block) and outer is not layer.parent:
-            outer = outer.parent
-        return outer is layer.parent
-
-    def place(self, value: Operand) -> tuple[int, int, tuple[str, ...]]:
-        """A key that gives the same order in every run."""
-        layer = value.producer if isinstance(value, Value) else None
-        own = layer.outputs if layer else self.function.params
-        index = own.index(value) if value in own else -1  # type: ignore[arg-type]
-        return (
-            self.order[layer] if layer else -1,
-            index,
-            getattr(value, "path", (getattr(value, "name", ""),)),
-        )
+            is_shared = overlaps or is_view or layer in self.unseen_in_graphs
+            if is_shared and (layer in self.direct or layer.callees):
+                shown = seen if overlaps else sharing
+                self.told[layer] = self.histories.to_tell(
+                    layer, targets, shown, overlaps
+                )
 
     def can_be_plain(self, layer: Layer, targets: list[Operand]) -> bool:
         beyond = self.facts.liveness.after_block[layer]
@@ -278,32 +216,28 @@ class _Plan:
             if value in visited or not isinstance(value, Value):
                 continue
             visited.add(value)
+            # It is only assumed to be a view: its plugin decides.
+            if value.producer and effects.effects_of(value.producer) is UNSAFE:
+                continue
             pending += self.facts.sources.get(value, ())
-            pending += self.stored_in(value)
+            pending += self.facts.stored_in(value)
             if layer := value.producer:
                 self.shared.results.update(layer.callees)
                 if not layer.schema.plain and effects.aliased(layer):
                     if not effects.written(layer):
-                        layer.must_alias = True
-                        found |= effects.effects_of(layer) is not UNSAFE
+                        layer.must_alias = found = True
         return found
-
-    def stored_in(self, container: Value) -> list[Operand]:
-        if container.type == TENSOR:
-            return []
-        roots = self.facts.of(container)
-        return [
-            held
-            for holder, held in self.facts.stores
-            if isinstance(held, Value) and not isinstance(holder, str)
-            if roots & self.facts.of(holder)
-        ]
 
     def refuse(self, layer: Layer, reason: str) -> None:
         self.program.refuse(self.function, layer, reason)
 
     def apply(self) -> None:
-        if self.plain or self.direct or self.unseen_in_graphs or self.told:
+        if (
+            self.plain
+            or self.direct
+            or self.unseen_in_graphs
+            or any(self.told.values())
+        ):
             self.rewrite(self.function.body, {})
             simplify(self.function)
 

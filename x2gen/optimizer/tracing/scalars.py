@@ -170,11 +170,11 @@ def _promotes_alike(layer: Layer, other: Facts, boxed: Facts, number: Operand) -
 
 
 def _unboxes_a_box(layer: Layer) -> bool:
-    box = record_of(layer).has(Tag.UNBOXES) and producer(layer.args[0], BOX.name)
-    return (
-        bool(box)
-        and len(box.output.uses) == 1
-        and box.args[0].type == layer.output.type
+    if not record_of(layer).has(Tag.UNBOXES):
+        return False
+    box = producer(layer.args[0], BOX.name)
+    return bool(
+        box and box.output.uses == [layer] and box.args[0].type == layer.output.type
     )
 
 
