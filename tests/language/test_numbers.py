@@ -12,7 +12,7 @@ VALUES = {
     "y": ("float", FLOATS),
     "p": ("bool", [False, True]),
     "q": ("bool", [False, True]),
-    "z": ("complex", [1 + 2j, -0.5 + 0j]),
+    "z": ("complex", [1 + 2j, -0.5 + 0j, 0j, 800 + 1j]),
 }
 EXPRESSIONS = """
     i + j; i - x; i * j; -i; i / j; x / y; i / 2; i // j; x // y; i // x; i % (2 * j + 1); x % y
@@ -28,8 +28,10 @@ EXPRESSIONS = """
     math.erfc(x); math.fabs(i); math.copysign(x, y); math.fmod(x, y); math.fmod(i, j)
     math.gcd(i, j); math.degrees(x); math.radians(i); math.isnan(x); math.isinf(x)
     math.isfinite(x); math.ldexp(x, i); math.frexp(x); math.modf(x); math.pow(2, j)
-    math.gamma(i + 0.5); math.lgamma(i + 0.5); math.remainder(i + 0.5, 2.0); math.factorial(i)
-    cmath.exp(z); cmath.sqrt(z); cmath.phase(z); cmath.log(z); str(x); str(i); str(p)
+    math.gamma(x); math.gamma(i); math.lgamma(x); math.lgamma(i); math.remainder(x, y)
+    math.gamma(-x); math.lgamma(-x); math.factorial(i)
+    1j / z; z ** -1.0; z ** z; cmath.sinh(z); cmath.cos(z * 1j); cmath.log10(z); cmath.atanh(z + 1)
+    cmath.acos(z); cmath.atan(z + 1j); cmath.tan(z); cmath.log(z, 2.0); cmath.exp(z); cmath.sqrt(z); cmath.phase(z); cmath.log(z); str(x); str(i); str(p)
     (-2) ** 2; -(i - j); i - (j - 3); (i < j) == (j < 1); float("inf"); -0.0; 1e-30 * x
     [k for k in range(i, j)]; [k for k in range(i, j, -2)]
 """

@@ -32,3 +32,49 @@ EXPRESSIONS = """
 @pytest.mark.parametrize("expression", split(EXPRESSIONS))
 def test_strings_follow_torchscript(expression):
     check_expression(expression, VALUES)
+
+
+# Each is given `a` and `b`, the two sides of a cut through `s`, and `c`, a piece of `t`.
+ON_PIECES = """
+    a; len(a); a + b; b + a; a + "x" + b; a == c; a < c; b >= s; b > "z"
+    list(b); s[::-1]; s[i]; ord(s[i]); chr(200 + i); chr(955); a.upper()
+    b.title(); b.capitalize(); b.swapcase(); a.isalpha(); b.islower(); a.isprintable()
+    b.isidentifier(); b.isspace(); b.isdigit(); s.strip(c); s.lstrip(t); s.rstrip("όç"); b.strip()
+    s.split(c); s.rsplit(c, 1); b.split("ό"); b.split(); s.splitlines(); b.splitlines(True)
+    s.partition(c); s.rpartition(c); "".join([a, b]); c.join([a, b]); "-".join([a, b])
+    s.replace(c, ""); (a + "-" + b).replace("-", ""); s.replace(c, b, 1); a.replace("λ", "x")
+    s.find(c); b.rfind("ό"); s.find(c, 1); s.count(c); s.startswith(a); s.endswith(b); c in s
+    s.endswith(c); a.center(5, "*"); a.ljust(4, s[0]); b.rjust(9); a.zfill(3); b.expandtabs(4)
+    "{}{}".format(a, b); "{}-{}".format(a, b); (a + "{}").format(b); "%s%s" % (a, b); "ό" in b
+    "%c%s" % (206, b); str([a, b]); sorted([a, b, c, s]); {s: 1, a: 2}.get(a + b, 0)
+    [s, a].index(a + b); "λ"[:1] + b; s.startswith("λ"[0])
+"""
+
+
+@pytest.mark.parametrize("expression", split(ON_PIECES))
+def test_strings_may_be_cut_through_a_letter(expression):
+    """PyTorch cannot return a piece, so its bytes are compared, and its equality."""
+    values = {
+        "s": ("str", ["λόγος", "é…\té\u2028€", "a😀λ"]),
+        "t": ("str", ["λ", "ό", "é"]),
+        "i": ("int", [1, 2, 3]),
+    }
+    steps = [
+        "a, b, c = s[:i], s[i:], t[i % 2 : 2]",
+        f"shown = str({expression})",
+        "[ord(x) for x in list(shown)], shown == shown[:], shown == s",
+    ]
+    check_expression(" -> ".join(steps), values)
+
+
+ON_EACH_BYTE = """
+    s.split(); s.splitlines(); s.strip(); s.lstrip(); s.title(); s.swapcase(); s.expandtabs()
+    c.isspace(), c.isalnum(), c.isnumeric(), c.isprintable(), s.isidentifier(), s.istitle()
+"""
+
+
+@pytest.mark.parametrize("expression", split(ON_EACH_BYTE))
+def test_each_byte_is_of_the_class_that_torchscript_gives_it(expression):
+    steps = ["c = chr(i)", "s = c + 'a' + c + 'b'"]
+    shown = f"[ord(x) for x in list(str(({expression})))]"
+    check_expression(" -> ".join([*steps, shown]), {"i": ("int", range(256))})

@@ -209,7 +209,10 @@ class _GraphReader:
             name = _ENUM_CONSTANT.findall(str(node))[0]
             self.bind(node, Const(EnumMember(type_.name, name), type_))
         else:
-            value = self.linker.state.data(output.toIValue(), jit_type)
+            try:
+                value = self.linker.state.data(output.toIValue(), jit_type)
+            except UnicodeDecodeError as error:  # torch folded a cut through a letter
+                value = error.object.decode(errors="surrogateescape")
             self.bind(node, literal(value, type_, self.layers))
 
     def attribute(self, node: Any) -> None:

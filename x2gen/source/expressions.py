@@ -79,12 +79,12 @@ def _comprehension(node: ast.ListComp | ast.DictComp) -> ast.expr:
 
 
 def _tested_for_any(test: ast.Compare) -> ast.expr | None:
-    """The text in `len(text.encode()) > 0`, which is how TorchScript tests one."""
+    """The text in `len(ops.utf8(text)) > 0`, which is how TorchScript tests one."""
     match test:
         case ast.Compare(
             left=ast.Call(
                 func=ast.Name(id="len"),
-                args=[ast.Call(func=ast.Attribute(value=text, attr="encode"))],
+                args=[ast.Call(func=ast.Attribute(attr="utf8"), args=[text])],
             ),
             ops=[ast.Gt()],
             comparators=[ast.Constant(value=0)],

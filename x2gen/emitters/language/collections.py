@@ -50,12 +50,6 @@ pure.emit("add_", lambda args: statement(args[0].extend(args[1])), plain=True)
 pure.emit("mul_", lambda args: assign(args[0][:], args[0] * args[1]), plain=True)
 pure.emit("_set_item", lambda args: assign(args[0][args[1]], args[2]), plain=True)
 pure.emit("Delete", lambda args: ast.Delete([args[0][args[1]].node]), plain=True)
-pure.emit(
-    "__contains__",
-    lambda args: compare(args[1], ast.In, args[0]),
-    plain=True,
-    computes=operator.contains,
-)
 pure.emit("__is__", lambda args: _identity(ast.Is, *args), plain=True)
 pure.emit("__isnot__", lambda args: _identity(ast.IsNot, *args), plain=True)
 pure.emit("Size", lambda sizes: _list(sizes), plain=True)
@@ -107,6 +101,12 @@ def _item(args: list[Arg]) -> Any:
     return NotImplemented if kind_of(args[0]) == "str" else code(args[0])[args[1]]
 
 
+@pure.emit("__contains__", plain=True, computes=operator.contains)
+def _contains(args: list[Arg]) -> Any:
+    items, item = args
+    return NotImplemented if kind_of(items) == "str" else compare(item, ast.In, items)
+
+
 def python_slice(start: Arg, end: Arg, step: Arg) -> slice:
     """Older files give the ends of a whole slice as 0 and the largest integer."""
     is_forward = equals(step, 1)
@@ -128,11 +128,16 @@ def _sum(layer: Layer, x: Arg) -> Expr:
 
 
 @pure.emit("sort", plain=True)
-def _sort(x: Arg, reverse: Arg) -> ast.stmt:
-    return statement(x.sort(reverse=optional(reverse, False)))
+def _sort(layer: Layer, x: Arg, reverse: Arg) -> ast.stmt:
+    return statement(x.sort(key=_order(layer), reverse=optional(reverse, False)))
 
 
-pure.emit("sorted", lambda x: name("sorted")(x), plain=True)
+pure.emit("sorted", lambda layer, x: name("sorted")(x, key=_order(layer)), plain=True)
+
+
+def _order(layer: Layer) -> Arg:
+    has_text = any(part.kind == "str" for part in layer.args[0].type.walk())
+    return ops.byte_order if has_text else OMIT
 
 
 @pure.emit("x2gen::range", plain=True)

@@ -26,7 +26,7 @@ from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, record_of
 from x2gen.ir.graph import Const, Layer, Operand, Value, producer
 
-_float, cmath = name("float"), name("cmath")
+_float, _complex, cmath = name("float"), name("complex"), name("cmath")
 _OPERATORS: dict[str, Callable[..., Arg]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -53,7 +53,11 @@ _IN_NUMPY = {
 
 
 def _plain(operators: str, function: Callable[..., Arg]) -> None:
-    pure.emit(operators, lambda args: function(code(args[0]), *args[1:]), plain=True)
+    def build(args: list[Arg]) -> Arg:
+        is_text = "str" in map(kind_of, args)
+        return NotImplemented if is_text else function(code(args[0]), *args[1:])
+
+    pure.emit(operators, build, plain=True)
 
 
 def _library(value: Arg) -> Expr:
@@ -62,8 +66,10 @@ def _library(value: Arg) -> Expr:
 
 def _function(function: str, in_numpy: str = "") -> None:
     def build(args: list[Arg]) -> Arg:
-        if in_numpy and kind_of(args[0]) != "complex":
-            return _float(getattr(np, in_numpy)(*args))
+        is_complex = kind_of(args[0]) == "complex"
+        if in_numpy or (is_complex and function == "atan"):  # which has poles at 1j
+            result = getattr(np, in_numpy or "arctan")(*args)
+            return _complex(result) if is_complex else _float(result)
         return getattr(_library(args[0]), function)(*args)
 
     pure.emit(function, build, plain=True)
@@ -71,7 +77,7 @@ def _function(function: str, in_numpy: str = "") -> None:
 
 for _name, _operator in _OPERATORS.items():
     _plain(_name, _operator)
-for _name in f"{_NEVER_RAISE} {_TESTS} floor ceil factorial gamma lgamma".split():
+for _name in f"{_NEVER_RAISE} {_TESTS} floor ceil factorial".split():
     _function(_name)
 for _name, _numpy_name in _IN_NUMPY.items():
     _function(_name, _numpy_name)
@@ -85,7 +91,9 @@ _plain("hex", name("hex"))
 _plain("oct", name("oct"))
 _plain("angle", cmath.phase)
 _plain("polar", cmath.rect)
-_plain("mathremainder", math.remainder)
+_plain("mathremainder", ops.float_remainder)
+_plain("gamma", ops.float_gamma)
+_plain("lgamma", ops.float_lgamma)
 _plain("fmod", lambda a, b: _float(np.fmod(_float(a), b)))
 _plain("round", lambda a: _float(np.rint(a)))
 _plain("x2gen::truncated_division __round_to_zero_floordiv", ops.divide_to_zero)
@@ -126,8 +134,10 @@ def _is_divisor(value: Arg) -> bool:
 
 @pure.emit("div", plain=True)
 def _divide(a: Arg, b: Arg) -> Arg:
-    is_safe = _is_divisor(b) or kind_of(b) == "complex"
-    return code(a) / b if is_safe else ops.ratio(a, b)
+    if _is_divisor(b):
+        return code(a) / b
+    is_complex = "complex" in (kind_of(a), kind_of(b))
+    return _complex(np.divide(a, b)) if is_complex else ops.ratio(a, b)
 
 
 @pure.emit("floordiv", plain=True)
@@ -158,19 +168,24 @@ def _sqrt(layer: Layer, a: Arg) -> Arg:
 
 @pure.emit("log", plain=True)
 def _log(layer: Layer, args: list[Arg]) -> Arg:
-    if layer.output.type.kind == "complex":
-        return cmath.log(*args)
     if all(map(_is_positive, layer.args)) and len(args) == 1:
         return math.log(*args)
     logarithms = [np.log(arg) for arg in args]
-    return _float(logarithms[0] / logarithms[1] if args[1:] else logarithms[0])
+    result = logarithms[0] / logarithms[1] if args[1:] else logarithms[0]
+    if [kind_of(arg) == "complex" for arg in args] == [True, False]:
+        return ops.divide_parts(*logarithms)
+    return name(layer.output.type.kind)(result)
 
 
 @pure.emit("pow", plain=True)
 def _power(layer: Layer, a: Arg, b: Arg) -> Arg:
     """TorchScript's `2 ** 3` is a float."""
-    if layer.output.type.kind in ("int", "complex"):
+    if layer.output.type.kind == "int":
         return code(a) ** b
+    if layer.output.type.kind == "complex":
+        return _complex(
+            np.exp(b * np.log(a)) if kind_of(b) == "complex" else np.power(a, b)
+        )
     is_small = is_constant(b) and (0 <= b <= 4 if type(b) is int else False)
     if is_small or (is_constant(b) and _is_positive(layer.args[0], b >= 0)):
         return code(_as("float", a)) ** b
