@@ -77,14 +77,15 @@ def convert(
 
     `source` is a path, a TorchScript module or function, an `ExportedProgram`, or an
     `nn.Module`, which is traced on `example_inputs` or else scripted. A warning
-    names each file that had to make way and is kept under another name.
+    names each file that had to make way and is kept under another name, and each
+    method that only raises.
     """
     options = Options(plugins, allow_missing, dtype)
     with (
         as_file(source, example_inputs) as path,
         staging(Path(out_dir), force, [path, *map(Path, plugins)]) as stage,
     ):
-        write(path, stage.folder, options)
+        program = write(path, stage.folder, options)
         kept = stage.commit()
-    for file in kept:
-        warnings.warn(str(file), stacklevel=2)
+    for text in (*program.unconverted.values(), *map(str, kept)):
+        warnings.warn(text, stacklevel=2)

@@ -24,6 +24,10 @@ class Problem:
     module: str
     source: str
 
+    def __str__(self) -> str:
+        place = f" ({self.source})" if self.source else ""
+        return f"{self.operator}: {self.reason}{place}"
+
 
 class UnsupportedError(ConversionError):
     """Every problem of a model at once, grouped by operator and reason."""

@@ -34,7 +34,9 @@ def convert_file(
         check_page(checks.page, target, inputs)
     with staging(target, force, inputs) as stage:
         page = stage.work / "report.html"  # its own place may be inside the target
-        missing = write(path, stage.folder, options, progress).missing
+        program = write(path, stage.folder, options, progress)
+        missing, unconverted = program.missing, program.unconverted
+        del program  # verification needs the memory
         if missing:
             left = f"model.py has functions to fill in, for {', '.join(missing)}"
             report = Report(NOT_VERIFIED, f"{left}. Then run x2gen verify")
@@ -57,7 +59,13 @@ def convert_file(
     report.notes += (f"{file}." for file in kept)
     hint = import_hint(written)
     head += ", for debugging only." if is_mismatched else f". {hint}"
-    data = {"package": str(written), "hint": hint, "missing": missing}
+    head = "\n".join([head, *unconverted.values()])
+    data = {
+        "package": str(written),
+        "hint": hint,
+        "missing": missing,
+        "unconverted": unconverted,
+    }
     return Result(f"{head}\n{report}", data | report.as_json(), is_mismatched)
 
 

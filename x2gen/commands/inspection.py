@@ -42,7 +42,10 @@ def _inspected(path: Path, with_ir: bool, progress: Progress) -> Result:
     refusal = _refusal(program)
     data["missing"] = list(map(asdict, refusal.problems)) if refusal else []
     text = "\n".join(_lines(data))
-    text += f"\n\n{refusal or 'Nothing is missing: the model converts.'}"
+    data["unconverted"] = program.unconverted
+    verdict = "Nothing is missing: the model converts."
+    verdict = "The rest converts." if program.unconverted else verdict
+    text += "\n".join(["\n", *program.unconverted.values(), str(refusal or verdict)])
     if with_ir:
         data["ir"] = program_text(program)
         text += f"\n\n{data['ir']}"

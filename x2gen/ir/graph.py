@@ -24,6 +24,7 @@ from x2gen.ir.source import NOWHERE, Source
 from x2gen.ir.types import ANY, UNKNOWN, Facts, Type, type_of
 
 if TYPE_CHECKING:
+    from x2gen.errors import Problem
     from x2gen.ir.weights import Weight
 
 IF = "prim::If"
@@ -238,6 +239,7 @@ class Function:
     is_entry: bool = False  # users may call it, with any arguments
     is_traced: bool = False
     acts: bool = True  # calling it may have a side effect
+    problems: tuple[Problem, ...] = ()  # of its own layers
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)
@@ -251,6 +253,15 @@ class Function:
     @property
     def is_library(self) -> bool:
         return self.scope.partition(".")[0] == "torch"
+
+    def only_raise(self, message: str) -> None:
+        args: list[Operand] = [const(message), const("builtins.NotImplementedError")]
+        raising = prim("prim::RaiseException", args)
+        self.body = Block(self.params, [raising], [], Exit.NEVER)
+        self.defaults = {
+            index: value if isinstance(value, int | float | str) else None
+            for index, value in self.defaults.items()
+        }
 
 
 def function_of(part: Layer | Block) -> Function | None:

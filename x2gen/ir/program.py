@@ -153,6 +153,9 @@ class Program:
     as_float32: bool = False  # the user wants no half precision
     allows_missing: bool = False  # the user will write what cannot be converted
     missing: list[str] = field(default_factory=list)  # the operators left to the user
+    unconverted: dict[str, str] = field(
+        default_factory=dict
+    )  # what to say of each method
 
     def functions(
         self, skip: Callable[[Function], bool] | None = None
@@ -183,6 +186,7 @@ class Program:
 
     def refuse(self, function: Function, layer: Layer, reason: str) -> None:
         self.problems.append(problem(function, layer, reason))
+        function.problems += (self.problems[-1],)
 
     def note(self, text: str) -> None:
         if text not in self.notes:

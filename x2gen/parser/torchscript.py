@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from x2gen.errors import ConversionError
 from x2gen.ir.graph import Block, Function, Layer, Member, Operand
 from x2gen.ir.program import Module, Program, ScriptClass
 from x2gen.ir.types import Type
@@ -106,11 +107,27 @@ class _ProgramReader:
             fields = self.state.fields[handle.qualified_name]
             for name, jit_type in fields.items():
                 if name != "training" and name not in module.weights:
-                    value = self.state.attribute(handle, name, jit_type)
-                    module.attributes[name] = value
+                    try:
+                        value = self.state.attribute(handle, name, jit_type)
+                        module.attributes[name] = value
+                    except ConversionError as error:
+                        self.refuse_users(module, name, str(error))
+                    except UnicodeDecodeError:
+                        reason = f"{name} holds a string that is cut through a letter"
+                        self.refuse_users(module, name, reason)
             # Tracing keeps the flag, but fixes the graph whatever it says.
             if "training" in fields or (not traced and handle.hasattr("training")):
                 module.training = handle.getattr("training")
+
+    def refuse_users(self, module: Module, attribute: str, reason: str) -> None:
+        """Their code goes at once, since no pass could tell what the attribute holds."""
+        for function in self.every_function():
+            for layer in function.body.walk():
+                holder = layer.args[0] if layer.name == attribute else None
+                if isinstance(holder, Member) and holder.target is module:
+                    self.program.refuse(function, layer, reason)
+                    function.only_raise(reason)
+                    break
 
     def function(self, qualified_name: str) -> Function:
         if qualified_name not in self.functions:

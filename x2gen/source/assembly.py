@@ -10,9 +10,9 @@ from x2gen.emitters.expression import Expr, assign, name, node
 from x2gen.emitters.language.references import constant
 from x2gen.emitters.members import SELF, Members
 from x2gen.emitters.namespace import identifier
-from x2gen.errors import ConversionError, UnsupportedError
+from x2gen.errors import UnsupportedError
 from x2gen.ir.graph import Function, Layer
-from x2gen.ir.program import LayerClass, Program, ScriptClass, held_tensors
+from x2gen.ir.program import LayerClass, Program, ScriptClass
 from x2gen.ir.schema import REQUIRED, kernels
 from x2gen.ir.types import Type
 from x2gen.ir.weights import Weight
@@ -145,8 +145,6 @@ class _Assembly:
             value = tuple(value)  # `to_static` cannot evaluate a default's name
         if isinstance(value, Weight):
             made = dotted("paddle.to_tensor")(value.values.tolist(), dtype=value.dtype)
-        elif any(held_tensors(value)):
-            raise ConversionError(f"a default of {function.name} holds several tensors")
         else:
             made = constant(value, self.symbols.user_type)
         if isinstance(value, Weight | list | dict):

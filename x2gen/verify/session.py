@@ -52,11 +52,13 @@ class Session:
         self.ties: Rounded | None = None
 
     def entries(self) -> list[Function]:
-        """`forward`, or every public method of a model that has none."""
+        """`forward`, or every converted public method of a model that has none."""
         methods = self.program.root.methods
         if "forward" in methods:
             return [methods["forward"]]
         public = [m for m in methods.values() if m.is_entry and m.name[0] != "_"]
+        unconverted = self.manifest.get("unconverted", {})
+        public = [m for m in public if m.name not in unconverted]
         has_inputs = self.checks.specs or self.checks.inputs is not None
         return public[:1] if has_inputs else public
 

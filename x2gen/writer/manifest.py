@@ -10,6 +10,7 @@ from typing import Any
 from x2gen.emitters.members import Members
 from x2gen.errors import ConversionError
 from x2gen.files.seals import has_hash, is_own_json, write_json
+from x2gen.ir.program import Program
 from x2gen.version import __version__
 from x2gen.writer.weights import Layout, Placement
 
@@ -30,7 +31,7 @@ def write_manifest(
     hashes: dict[str, str],
     layout: Layout,
     members: Members,
-    as_float32: bool,
+    program: Program,
 ) -> None:
     manifest = {
         "format_version": FORMAT_VERSION,
@@ -39,9 +40,10 @@ def write_manifest(
             **{t: metadata.version(t) for t in ("torch", "black")},
         },
         "source_sha256": source_hash,
-        "dtype": "float32" if as_float32 else None,
+        "dtype": "float32" if program.as_float32 else None,
         "files": dict(sorted(hashes.items())),
         "weights": {key: _entry(place) for key, place in layout.placements.items()},
+        "unconverted": program.unconverted,
         "renamed_layers": {
             ".".join(module.path): prefix[:-1]
             for module, prefix in members.prefixes()

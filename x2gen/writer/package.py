@@ -42,9 +42,7 @@ def write_package(
         (folder / file).parent.mkdir(exist_ok=True)
         (folder / file).write_bytes(data)
         hashes[file] = hashlib.sha256(data).hexdigest()
-    write_manifest(
-        folder, source_hash.result(), hashes, layout, members, program.as_float32
-    )
+    write_manifest(folder, source_hash.result(), hashes, layout, members, program)
 
 
 def _write_weights(path: Path, layout: Layout) -> str:
@@ -62,6 +60,7 @@ def _files(
         root=source.root,
         entries=source.entries,
         notes=program.notes,
+        warnings=[" ".join(text.split()) for text in program.unconverted.values()],
         training=bool(program.root.training),
         oldest_paddle=OLDEST_PADDLE,
         unsound_passes=UNSOUND_PASSES,

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from operator import or_
+from operator import getitem, or_
 from typing import Any
 
 from x2gen.emitters.emitter import Unsupported
@@ -23,6 +23,8 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.members import Members
 from x2gen.emitters.namespace import identifier
+from x2gen.emitters.registry import declare, pure
+from x2gen.emitters.rules.effects import ACTS
 from x2gen.ir.code import Slot
 from x2gen.ir.graph import Function, Layer, Member
 from x2gen.ir.program import EnumMember, Module, Record
@@ -202,3 +204,16 @@ NAMING: dict[str, Callable[..., Any]] = {
     "x2gen::items_from": _items_from,
     "x2gen::no_grad": lambda scope, layer: paddle.no_grad(),
 }
+
+pure.declare(
+    """prim::If prim::Loop prim::CallFunction prim::CallMethod prim::CreateObject
+    prim::GetAttr prim::TupleConstruct prim::isinstance prim::ModuleContainerIndex
+    x2gen::items_from x2gen::no_grad x2gen::with""",
+    plain=True,
+)
+pure.declare("prim::TupleIndex", plain=True, computes=getitem)
+declare(
+    "prim::RaiseException prim::SetAttr prim::Enter prim::Exit",
+    plain=True,
+    effects=ACTS,
+)

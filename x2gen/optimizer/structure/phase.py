@@ -14,6 +14,7 @@ from x2gen.optimizer.structure.tensor_constants import (
     store_held_tensors,
     store_tensor_constants,
 )
+from x2gen.optimizer.structure.unconverted import set_aside_refused_methods
 from x2gen.optimizer.structure.unused import drop_unused_attributes
 
 STRUCTURE = Phase(
@@ -26,6 +27,7 @@ STRUCTURE = Phase(
         Pass(roll_module_loops, needs=(ITERATES,)),
         Pass(store_held_tensors),
         Pass(spell_layers),
+        Pass(set_aside_refused_methods),
         Pass(share_classes),
     ),
 )

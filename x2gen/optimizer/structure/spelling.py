@@ -31,10 +31,12 @@ from x2gen.ir.graph import (
     Operand,
     Value,
     fixed_items,
+    prim,
 )
-from x2gen.ir.program import Program
+from x2gen.ir.program import Program, held_tensors
 from x2gen.ir.schema import kernels
 from x2gen.ir.types import DTYPE
+from x2gen.ir.weights import Weight
 
 _READ_ITEMS = kernels("prim::min prim::max")
 
@@ -43,6 +45,10 @@ def spell_layers(program: Program) -> None:
     members = Members(program)
     for function in program.functions(skip=members.is_ready_made):
         _Speller(program, Scope(function, members)).block(function.body)
+        for default in function.defaults.values():
+            if not isinstance(default, Weight) and any(held_tensors(default)):
+                reason = "it holds several tensors"
+                program.refuse(function, prim("a default argument", []), reason)
 
 
 class _Speller:
