@@ -27,7 +27,7 @@ def tiny():
 
 def follow(model, commands):
     torch.jit.trace(model.eval(), torch.randn(1, 3, 224, 224)).save("resnet18.pt")
-    return [x2gen(*command).stdout for command in commands]
+    return [x2gen(*c, real_worker=c[0] == "export").stdout for c in commands]
 
 
 @pytest.mark.parametrize(
