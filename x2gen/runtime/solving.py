@@ -124,7 +124,7 @@ def det(x: Tensor) -> Tensor:
     value = paddle.linalg.det(x.detach())
     if x.stop_gradient or holds_nothing(x):
         return value
-    is_singular = (value.abs() <= 0).unsqueeze([-2, -1])
+    is_singular = (value.abs() <= 0)[..., None, None]
     identity = identities(x, *x.shape[-2:])
     u, sizes, vh = paddle.linalg.svd(paddle.where(is_singular, x.detach(), identity))
     is_own = paddle.eye(x.shape[-1]) > 0
