@@ -29,6 +29,7 @@ class Tag(enum.Flag):
     EXPANDS = enum.auto()  # repeats elements along the axes of a given size
     FRAGILE_VIEW = enum.auto()  # a write into it goes astray if it is spelled plainly
     SAME_OBJECT = enum.auto()  # where the shape stays, only PyTorch makes a new tensor
+    KEEPS_OBJECT = enum.auto()  # where the shape stays, only Paddle does
     READS_STRIDES = enum.auto()
     # What it computes.
     STORES = enum.auto()  # its in-place form ignores what the target held
@@ -45,6 +46,7 @@ class Tag(enum.Flag):
     AUTOCAST_INSIDE = enum.auto()  # made of operators that autocast narrows
     UNINITIALISED = enum.auto()  # new memory, as it was found
     DIFFERENTIATES = enum.auto()  # it asks autograd for gradients
+    BY_IDENTITY = enum.auto()  # autograd tells its argument from an equal view
     # What Paddle makes of it.
     MAY_BE_NO_STEP = enum.auto()  # a static graph may hold nothing for it
     SHIFTS = enum.auto()  # with a number, it is a step that `jit.save` can lose

@@ -33,6 +33,8 @@ _PLAIN = {
 }
 # These have overloads for lists of tensors, which work as on any list.
 _ON_LISTS = kernels("remove index count eq ne sort sorted")
+# These mark the tensor object, and leave its memory alone.
+_MARKS = kernels("requires_grad_ retain_grad")
 _CONTAINERS = {"ListType": "list", "DictType": "dict", "UnionType": "union"}
 
 
@@ -79,7 +81,7 @@ def read_schema(text: str) -> Schema:
             argument.name,
             read_type(argument.real_type),
             argument.default_value if argument.has_default_value() else REQUIRED,
-            written=argument.is_write,
+            written=argument.is_write and schema.name not in _MARKS,
             aliased=bool(argument.alias_info and returned),
             is_out=argument.is_out,
         )

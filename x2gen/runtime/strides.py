@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import paddle
 
+from x2gen.runtime.autograd import without_gradient
 from x2gen.runtime.indexing import take
 from x2gen.runtime.scattering import put
 
@@ -57,6 +58,16 @@ def new_view(x: paddle.Tensor) -> paddle.Tensor:
     return x.unsqueeze(0).squeeze(0)
 
 
+def new_views(x: Sequence[paddle.Tensor]) -> list[paddle.Tensor]:
+    """Paddle finds no gradient for one of several results of a kernel."""
+    return [new_view(part) for part in x]
+
+
+def input_if_unchanged(x: paddle.Tensor, input: paddle.Tensor) -> paddle.Tensor:
+    """The same object, as in PyTorch, so that gradients take the two for one."""
+    return input if x.ndim == input.ndim else x
+
+
 def swap_axes_in_place(x: paddle.Tensor, first: int, second: int) -> None:
     """Paddle's `transpose_` takes a whole permutation."""
     if x.ndim:
@@ -65,15 +76,7 @@ def swap_axes_in_place(x: paddle.Tensor, first: int, second: int) -> None:
         x.transpose_(order)
 
 
-def without_gradient(view: paddle.Tensor) -> paddle.Tensor:
-    """Make the backward pass raise where Paddle's would be wrong."""
-
-    def refuse(gradient: paddle.Tensor) -> None:
-        raise NotImplementedError("Paddle has no right gradient for this strided view")
-
-    if not view.stop_gradient:
-        view.register_hook(refuse)
-    return view
+NO_STRIDED_GRADIENT = "Paddle has no right gradient for this strided view"
 
 
 def window_view(x: paddle.Tensor, dim: int, size: int, step: int) -> paddle.Tensor:
@@ -81,7 +84,7 @@ def window_view(x: paddle.Tensor, dim: int, size: int, step: int) -> paddle.Tens
     if not x.ndim:
         return x.unsqueeze(0)[:size]
     view = x.unfold(dim, size, step)
-    return without_gradient(view) if step < size else view
+    return without_gradient(view, NO_STRIDED_GRADIENT) if step < size else view
 
 
 def strided_view(
@@ -92,7 +95,8 @@ def strided_view(
 ) -> paddle.Tensor:
     """Paddle's `as_strided` counts bytes, and by default starts at the base of `x`."""
     start = x.offset if storage_offset is None else storage_offset * x.element_size()
-    return without_gradient(paddle.as_strided(x, size, stride, start))
+    view = paddle.as_strided(x, size, stride, start)
+    return without_gradient(view, NO_STRIDED_GRADIENT)
 
 
 def strided_positions(

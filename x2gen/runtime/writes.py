@@ -6,6 +6,7 @@ from typing import Any
 
 import paddle
 
+from x2gen.runtime.autograd import without_gradient
 from x2gen.runtime.values import scalar_like
 
 
@@ -57,7 +58,8 @@ def _tensors_in(holder: Any, seen: set[int]) -> Iterator[paddle.Tensor]:
 def _as_written(x: paddle.Tensor, source: paddle.Tensor) -> paddle.Tensor:
     """`x`, with the elements that `source` also shows taken from there."""
     if x.dtype != source.dtype:
-        return _refusing_gradient(x, source)
+        cause = "no gradient through a write seen in another dtype"
+        return without_gradient(x.clone(), cause, [source])
     own, places = _addresses(x), _addresses(source).flatten()
     end = int(paddle.maximum(own.max(), places.max())) + 1
     table = paddle.scatter(paddle.full([end], -1, "int64"), places, positions(places))
@@ -71,13 +73,3 @@ def _addresses(x: paddle.Tensor) -> paddle.Tensor:
     for size, stride in zip(x.shape, x.strides):
         found = found.unsqueeze(-1) + paddle.arange(size) * stride
     return found
-
-
-def _refusing_gradient(x: paddle.Tensor, source: paddle.Tensor) -> paddle.Tensor:
-    def refuse(gradient: paddle.Tensor) -> None:
-        raise NotImplementedError("no gradient through a write seen in another dtype")
-
-    tie = source.abs().sum().astype(x.dtype).expand(x.shape)
-    same = paddle.where(paddle.full(x.shape, True, "bool"), x, tie)
-    same.register_hook(refuse)
-    return same

@@ -183,7 +183,7 @@ pure.helper("x2gen::expand_contiguous", aliases=True, result=RESHAPED)
     "flatten",
     aliases=True,
     result=Result(dtype.same, rank.flattened),
-    tags=Tag.VIEW_IF_DENSE,
+    tags=Tag.VIEW_IF_DENSE | Tag.KEEPS_OBJECT,
     quantised=Quantised.MOVES,
 )
 def _flatten(layer: Layer, x: Arg, start_dim: Arg, end_dim: Arg) -> Expr:

@@ -56,7 +56,12 @@ pure.helper(
     tags=Tag.PERMUTES | Tag.FRAGILE_VIEW,
     overlaps=_strides_overlap,
 )
-pure.helper("x2gen::new_view", aliases=True, result=LIKE_INPUT)
+pure.helper(
+    "x2gen::new_view x2gen::new_views x2gen::input_if_unchanged",
+    aliases=True,
+    result=LIKE_INPUT,
+    tags=Tag.MOVES,
+)
 pure.emit(
     "resize_as",
     lambda x, the_template: ops.resize_storage(x, the_template.shape),

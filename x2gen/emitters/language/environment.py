@@ -1,10 +1,9 @@
-"""Devices, dtypes, seeds and the gradient mode, as values."""
+"""Devices, dtypes and seeds, as values."""
 
 from __future__ import annotations
 
 from x2gen.emitters.expression import code, name, ops, paddle
-from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import declare, emit, pure
+from x2gen.emitters.registry import emit, pure
 from x2gen.emitters.rules.effects import ACTS
 from x2gen.ir.graph import Const, const
 from x2gen.ir.types import DEVICE
@@ -24,14 +23,6 @@ pure.emit(
 )
 pure.emit("prim::index", lambda x: ops.device_index(x), plain=True)
 pure.emit("x2gen::dtype_from_code", lambda code: ops.dtype_from_code(code), plain=True)
-pure.emit("is_grad_enabled", lambda: paddle.is_grad_enabled(), plain=True)
-emit(
-    "set_grad_enabled",
-    lambda val: paddle.set_grad_enabled(val),
-    plain=True,
-    effects=ACTS,
-)
-pure.emit("x2gen::enable_grad", lambda: paddle.enable_grad(), plain=True)
 emit("manual_seed.", lambda seed: paddle.seed(seed), plain=True, effects=ACTS)
 
 # The reference is the file as it runs on a CPU, with dense tensors and no autocast.
@@ -50,6 +41,3 @@ for (
     "cuda nested sparse sparse_csr mkldnn mps meta xla xpu vulkan maia mtia ipu".split()
 ):
     pure.declare(f"prim::is_{_kind}", constant=const(False))
-
-
-declare("grad backward", tags=Tag.DIFFERENTIATES)

@@ -9,7 +9,6 @@ from typing import Any
 from x2gen.emitters.expression import (
     Arg,
     Expr,
-    assign,
     compare,
     dtype_of,
     math,
@@ -19,10 +18,9 @@ from x2gen.emitters.expression import (
     rank_of,
 )
 from x2gen.emitters.record import Quantised, Tag
-from x2gen.emitters.registry import declare, emit, pure
+from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank
-from x2gen.emitters.rules.effects import RESHAPES_IN_RANK
-from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.results import Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, Operand, const
 from x2gen.ir.types import DTYPE
@@ -77,10 +75,6 @@ pure.emit("is_complex", lambda x: x.is_complex())
 pure.emit("is_same_size", lambda x, other: compare(x.shape, ast.Eq, other.shape))
 pure.emit("element_size prim::itemsize", lambda x: x.element_size())
 pure.emit("prim::nbytes", lambda x: math.prod(x.shape) * x.element_size())
-pure.emit(
-    "prim::requires_grad", lambda x: Expr(ast.UnaryOp(ast.Not(), x.stop_gradient.node))
-)
-pure.emit("prim::grad", lambda x: x.grad, result=LIKE_INPUT)
 pure.emit("prim::is_quantized", lambda x: False)
 pure.emit(
     "item ScalarImplicit _local_scalar_dense", lambda x: x.item(), tags=Tag.UNBOXES
@@ -108,15 +102,6 @@ def _number(layer: Layer, x: Arg) -> Expr:
     if dtype in (dtypes.INTEGERS if kind == "int" else dtypes.REAL):
         return x.item()
     return name(kind)(x if rank_of(x) == 0 else x.item())
-
-
-@emit("requires_grad_", aliases=True, effects=RESHAPES_IN_RANK, result=LIKE_INPUT)
-def _track(x: Arg, requires_grad: Arg) -> ast.stmt:
-    is_known = isinstance(requires_grad, bool)
-    return assign(
-        x.stop_gradient,
-        not requires_grad if is_known else compare(requires_grad, ast.Eq, 0),
-    )
 
 
 @pure.emit("prim::NumToTensor", result=Result(dtype.boxed, rank.exactly(0)))

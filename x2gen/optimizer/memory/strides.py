@@ -27,7 +27,7 @@ from x2gen.ir.graph import (
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
 
-_NEW_VIEW = made_schema("x2gen::new_view", "self&")
+NEW_VIEW = made_schema("x2gen::new_view", "self&")
 _EXPAND_CONTIGUOUS = made_schema("x2gen::expand_contiguous", "self&", "size")
 
 
@@ -115,4 +115,4 @@ def _as_new_object(layer: Layer) -> list[Layer] | None:
         return None
     view, result = Value(layer.output.type), layer.output
     view.producer, layer.outputs = layer, [view]
-    return [layer, Layer(_NEW_VIEW, [view], [result], must_alias=True)]
+    return [layer, Layer(NEW_VIEW, [view], [result], must_alias=True)]

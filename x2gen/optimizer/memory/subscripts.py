@@ -65,6 +65,11 @@ def _step(layer: Layer) -> tuple[int, Part] | None:
     return (layer.attrs["dim"], part) if part else None
 
 
+def is_whole_slice(layer: Layer) -> bool:
+    step = _step(layer)
+    return bool(step and step[1] == _WHOLE)
+
+
 def _extend(pattern: list[Part], axis: int, part: Part) -> list[Part] | None:
     """Apply `part` to an axis of the pattern's result, if one subscript can."""
     kinds = [kind for kind, _ in pattern]
