@@ -6,6 +6,8 @@ weight, or `STATE` for all that attributes hold. Each value may lie in a set of 
 
 from __future__ import annotations
 
+from x2gen.analysis.lookups import looked_up
+
 from collections.abc import Iterable, Mapping
 
 from x2gen.analysis import effects
@@ -37,6 +39,8 @@ class Aliases(Flow[Roots]):
         self.stores: dict[tuple[Operand | str, Operand | Root], None] = {}
         for layer in function.body.walk():
             self.sources.update(m for m in merges(layer) if m[0].type.holds_tensors)
+        self._lookups = looked_up(function)
+        self._items = {item for items in self._lookups.values() for item in items}
         args = [self.root(param) for param in function.params]
         self.passed = self.joined(args)
         self.outer |= self.passed
@@ -97,9 +101,17 @@ class Aliases(Flow[Roots]):
     def get(self, operand: Operand) -> Roots:
         return self.of(operand)
 
+    def define(self, value: Value, state: Roots) -> None:
+        super().define(value, state)
+        if value in self._items:  # a loop may look it up before it is defined
+            self.store((value,), state)
+
     def step(self, layer: Layer, args: list[Roots]) -> list[Roots]:
         if layer.weight:
             return [self.root(layer.weight)]
+        if layer in self._lookups and layer.output.type.holds_tensors:
+            items = self.sources[layer.output] = self._lookups[layer]
+            return [self.joined(self.of(item) | self.load((item,)) for item in items)]
         given = [arg for arg in layer.args if arg.type.holds_tensors]
         if layer.kernel in ATTRIBUTES and layer.args[0].type.kind == "module":
             for arg in given:
@@ -128,7 +140,7 @@ class Aliases(Flow[Roots]):
         for output in outputs:
             visible = inner.visible(inner.returned)
             given = [arg for param, arg in passed.items() if param in visible]
-            self.sources[output] = [*{*self.sources.get(output, ()), *given}]
+            self.sources[output] = [*dict.fromkeys([*self.sources.get(output, ()), *given])]
             stored = (root for root in visible if not isinstance(root, Value))
             result = self.reach(given) | self.joined(map(self.root, stored))
             if inner.returned - inner.passed:
@@ -136,18 +148,19 @@ class Aliases(Flow[Roots]):
         for holder in inner.load(_FILLED) & inner.outer:
             target, held = passed.get(holder, STATE), inner.closure(inner.load(holder))
             for root in held & inner.outer:
-                self.put(target, passed.get(root, root))
+                self.put(target, passed.get(root, root), anywhere=True)
             for output in outputs if (held - inner.outer) & inner.returned else ():
                 self.define(output, result)
-                self.put(target, output)
+                self.put(target, output, anywhere=True)
         return result
 
-    def put(self, holder: Operand | str, held: Operand | Root) -> None:
+    def put(self, holder: Operand | str, held: Operand | Root, anywhere: bool = False) -> None:
+        """A callee may store `anywhere`: in a container inside `holder` too."""
         self.stores[holder, held] = None
         is_root = isinstance(held, str | Weight)
         gained = self.root(held) if is_root else self.reach([held])  # type: ignore
         holders = self.state if isinstance(holder, str) else self.of(holder)
-        holders &= self.containers
+        holders = (self.closure(holders) if anywhere else holders) & self.containers
         self.store(_FILLED, holders)
         for root in holders:
             self.store(root, gained)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from x2gen.analysis.lookups import looked_up
+
 from collections.abc import Hashable, Iterable, Iterator
 
 from x2gen.analysis import effects
@@ -16,7 +18,7 @@ def only_moves(layer: Layer) -> bool:
     """Whether it takes tensors only to put them into containers, or take them out."""
     if layer.schema.plain:
         return not layer.weight
-    return any(arg.type.kind == "dict" for arg in layer.args)
+    return any(part.type.kind == "dict" for part in (*layer.args, *layer.outputs))
 
 
 class Spread(Flow[State]):
@@ -29,6 +31,7 @@ class Spread(Flow[State]):
         super().__init__(nothing)
         self.foreign = foreign  # of a stored tensor, or one that the user passes
         self._same: dict[Hashable, Hashable] = {}
+        self._lookups: dict[Layer, list[Operand]] = {}
         self._walked: dict[Function, list[State]] = {}
 
     def compute(self, layer: Layer, args: list[State]) -> Iterable[State]:
@@ -38,6 +41,8 @@ class Spread(Flow[State]):
         for a, b in _same_containers(functions):
             if (a := self._cell(a)) != (b := self._cell(b)):
                 self._same[b] = a
+        for function in functions:
+            self._lookups |= looked_up(function)
         for param in (param for entry in entries for param in entry.params):
             self.define(param, self.foreign)
 
@@ -68,7 +73,7 @@ class Spread(Flow[State]):
     def step(self, layer: Layer, args: list[State]) -> Iterable[State]:
         if not only_moves(layer):
             return self.compute(layer, args)
-        state = self.joined(args)
+        state = self.joined(map(self.get, self._lookups.get(layer, layer.args)))
         if layer.kernel in ATTRIBUTES:
             self.store(self._cell(layer.name), self.joined(args[1:]))
             state = self.join(self.load(self._cell(layer.name)), self.foreign)

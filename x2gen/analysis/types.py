@@ -1,56 +1,215 @@
-"""Infer dtypes and ranks, across calls, from weights, constants and operators."""
+"""Infer dtypes and ranks, across calls, from weights, constants and operators.
+
+A call's result follows from that call's arguments. The values inside a function get
+the facts that hold for all of its calls.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
-from functools import reduce
 
 from x2gen.analysis import effects
+from x2gen.analysis.contents import FOREIGN, Contents, Held, Maybe
+from x2gen.analysis.spread import only_moves
+from x2gen.analysis.variables import Trials
 from x2gen.emitters.registry import record_named, record_of
-from x2gen.ir import edit
-from x2gen.ir.graph import (
-    IF,
-    LOOP,
-    UNDEFINED,
-    Block,
-    Const,
-    Exit,
-    Function,
-    Layer,
-    Member,
-    Operand,
-    Value,
-)
+from x2gen.ir.graph import LOOP, Block, Function, Layer, Member, Operand, Value
 from x2gen.ir.program import Module, Program
-from x2gen.ir.schema import kernels
-from x2gen.ir.types import UNKNOWN, Facts
+from x2gen.ir.types import DTYPES, UNKNOWN, Facts, Variable
 
-# None stands for no value yet: an empty list, `None`, a path that was not reached.
-_Maybe = Facts | None
-_GROWS = kernels("append insert _set_item")
+_Args = tuple[Maybe, ...]
+# A function that is called in more ways than this is walked for all the rest at once.
+_MAX_WAYS = 16
+# A number can name a dtype, and then has that dtype as its fact.
+_MAY_NAME_DTYPE = ("int", "dtype")
 
 
 def infer_facts(program: Program) -> None:
-    functions = program.functions()
-    layers = (layer for f in functions for layer in f.body.walk())
-    keeps_ranks = not any(effects.effects_of(layer).changes_rank for layer in layers)
-    inference = _Inference(keeps_ranks)
-    for function in functions:
-        inference.demanded[function] = _demanded(function.body, inference.demanded)
-    for function in reversed(functions):
-        if function.is_entry or function not in inference.given:
-            inference.call(function, [UNKNOWN] * len(function.params))
+    _Inference(program.functions()).annotate()
 
 
-def output_facts(layer: Layer) -> list[Facts]:
-    if known := layer.weight.facts if layer.weight else layer.declared:
-        return [known]
-    rule = record_named(layer.kernel, layer.schema.plain).result
-    return rule.facts(layer) if rule else [UNKNOWN] * len(layer.outputs)
+def same_dtype(a: Operand, b: Operand) -> bool:
+    """Whether two tensors of one function surely have one dtype, known or not."""
+    return a is b or a.facts.has_dtype_of(b.facts)
 
 
-def demands(layer: Layer) -> Iterator[tuple[Operand, Facts]]:
+class _Inference(Contents):
+    def __init__(self, functions: list[Function]) -> None:
+        super().__init__()
+        self.functions, self.trials = functions[::-1], Trials()  # callers first
+        layers = [layer for f in functions for layer in f.body.walk()]
+        self.keeps_ranks = not any(map(_changes_rank, layers))
+        self.demanded: dict[Operand, Facts] = {}
+        for function in functions:
+            _find_demanded(function.body, self.demanded)
+        self.once = _run_once(self.functions, layers)
+        for block in self.once:
+            self.lasting.update(
+                block.params, *(layer.outputs for layer in block.layers)
+            )
+        self.loop_starts = {
+            param: layer.blocks[0].params[0]
+            for layer in layers
+            if layer.kernel == LOOP
+            for param in layer.blocks[0].params
+        }
+        self.order: dict[Hashable, int] = {}  # in which the values are defined
+        self.results: dict[Function, dict[_Args, Maybe]] = {}
+        self.latest: dict[Function, _Args] = {}  # what its values' facts are for
+        self.unreached: dict[Value, Facts] = {}  # these tell other values nothing
+        self.is_annotating = False
+
+    def annotate(self) -> None:
+        self.settle(self.walk)
+        self.is_annotating = True
+        for function, args in [(f, self.for_all_calls(f)) for f in self.functions]:
+            if self.latest[function] != args:
+                self.run(function, args)
+            for block in function.body.blocks():
+                outputs = (v for layer in block.layers for v in layer.outputs)
+                self.describe_containers([*block.params, *outputs])
+
+    def walk(self) -> None:
+        self.results = {function: {} for function in self.functions}
+        for function in self.functions:
+            if function.is_entry or not self.results[function]:
+                self.result(function, (FOREIGN,) * len(function.params))
+
+    def for_all_calls(self, function: Function) -> _Args:
+        return tuple(map(self.joined, zip(*self.results[function])))
+
+    def result(self, function: Function, args: _Args) -> Maybe:
+        known = self.results[function]
+        if args not in known and len(known) >= _MAX_WAYS:
+            args = tuple(map(self.join, self.for_all_calls(function), args))
+        if args not in known:
+            known[args], self.latest[function] = self.run(function, args), args
+        return known[args]
+
+    def enter(self, callee: Function, call: Layer, args: list[Maybe]) -> Maybe:
+        args = [*args, *[FOREIGN] * len(callee.params)][: len(callee.params)]
+        if callee.body in self.once:
+            return self.result(callee, tuple(args))
+        # Its variables are numbered, so that calls which are alike share one walk.
+        inner: dict[Hashable, Hashable] = {}
+
+        def numbered(origin: Hashable) -> Hashable:
+            return inner.setdefault(origin, (callee, len(inner)))
+
+        result = self.result(callee, tuple(a and a.renamed(numbered) for a in args))
+        outer = {name: origin for origin, name in inner.items()}
+        return self.shared(result, outer)
+
+    def store(self, cell: Hashable, state: Maybe) -> None:
+        if not self.is_annotating:  # which walks calls that never happen
+            super().store(cell, state)
+
+    def define(self, value: Value, state: Maybe) -> None:
+        order, type_ = self.order, value.type
+        order.setdefault(value, len(order))
+        if type_.kind == "any":
+            self.escape(state)
+            state = FOREIGN
+        elif not type_.holds_tensors:
+            names_dtype = any(part.kind in _MAY_NAME_DTYPE for part in type_.walk())
+            state = state if names_dtype and not type_.has_containers else FOREIGN
+        if state and (start := self.loop_starts.get(value)):
+            # What the last round defined is not what this round defines.
+            state = state.renamed(
+                lambda o: o if order.get(o, 0) < order[start] else None
+            )
+        if type_.kind == "tensor":
+            facts = self.completed(
+                value, state.facts if state else self.unreached.get(value)
+            )
+            value.facts, state = facts, state and Held(facts)
+        else:
+            value.facts = UNKNOWN
+        self.states[value] = state
+
+    def completed(self, tensor: Value, facts: Facts | None) -> Facts:
+        """A dtype that is not known becomes a variable."""
+        facts = facts or UNKNOWN
+        if demand := self.demanded.get(tensor):
+            facts = _both(facts, demand)
+        if not self.keeps_ranks:
+            facts = replace(facts, rank=None, min_rank=0)
+        if facts.dtype or facts.origin is not None:
+            return facts
+        table = Variable.among(facts.possible).table if facts.variable else DTYPES
+        return replace(facts, variable=Variable(tensor, table))
+
+    def describe_containers(self, operands: list[Operand] | list[Value]) -> None:
+        for value in operands:
+            if type(value) is Value and value.type.kind != "tensor":
+                value.facts = self.facts_of(self.states.get(value), value.type)
+
+    def step(self, layer: Layer, args: list[Maybe]) -> list[Maybe]:
+        if layer.kernel == "prim::dtype":
+            facts = layer.args[0].facts
+            return [args[0] and Held(Facts(facts.dtype, variable=facts.variable))]
+        if only_moves(layer) and not layer.declared:
+            if not record_named(layer.kernel, layer.schema.plain).result:
+                return self.moved(layer, args)
+        self.describe_containers(layer.args)
+        is_unsafe = effects.effects_of(layer).acts
+        for operand in layer.args if is_unsafe else effects.written(layer):
+            self.escape(self.get(operand))
+        found = self.output_facts(layer)
+        if found is None:
+            return [FOREIGN] * len(layer.outputs)
+        if any(s is None and a.type.kind == "tensor" for a, s in zip(layer.args, args)):
+            self.unreached.update(zip(layer.outputs, found))
+            return []
+        return [self.described(f, v.type, v) for f, v in zip(found, layer.outputs)]
+
+    def output_facts(self, layer: Layer) -> list[Facts] | None:
+        if known := layer.weight.facts if layer.weight else layer.declared:
+            return [known]
+        arguments = zip(layer.schema.arguments, layer.args)
+        if targets := [arg.facts for a, arg in arguments if a.written and a.aliased]:
+            return targets if len(targets) == len(layer.outputs) else None
+        result = record_named(layer.kernel, layer.schema.plain).result
+        if result is None:
+            return None
+        found = result.facts(layer)
+        rules = () if result.is_tuple else (result, *result.others)
+        for index, (facts, rule) in enumerate(zip(found, rules)):
+            if not facts.dtype:
+                variable = self.trials.variable(rule.of_dtype, layer)
+                found[index] = replace(facts, variable=variable)
+        return found
+
+
+def _changes_rank(layer: Layer) -> bool:
+    is_resized = any(argument.is_out for argument in layer.schema.arguments)
+    return is_resized or effects.effects_of(layer).changes_rank
+
+
+def _run_once(callers_first: list[Function], layers: list[Layer]) -> set[Block]:
+    """The blocks that run at most once in a call of the model."""
+    calls: dict[Function, list[Layer]] = {function: [] for function in callers_first}
+    for layer in layers:
+        for callee in layer.callees:
+            calls[callee].append(layer)
+    once: set[Block] = set()
+    for function, sites in calls.items():
+        if len(sites) + function.is_entry == 1 and all(c.parent in once for c in sites):
+            once.add(function.body)
+            for layer in function.body.walk():
+                if layer.kernel != LOOP and layer.parent in once:
+                    once.update(layer.blocks)
+    return once
+
+
+def _both(known: Facts, demand: Facts) -> Facts:
+    rank = known.rank if demand.rank is None else demand.rank
+    least = max(known.min_rank, demand.min_rank)
+    return Facts(demand.dtype or known.dtype, rank, least, variable=known.variable)
+
+
+def _demands(layer: Layer) -> Iterator[tuple[Operand, Facts]]:
     """What an argument must be, or PyTorch raises."""
     if rule := record_of(layer).demands:
         yield from rule(layer)
@@ -62,158 +221,17 @@ def demands(layer: Layer) -> Iterator[tuple[Operand, Facts]]:
                     yield layer.args[1], Facts(rank=rank)
 
 
-def _join(*facts: _Maybe) -> _Maybe:
-    known = [f for f in facts if f is not None]
-    return reduce(Facts.join, known) if known else None
-
-
-def _both(known: Facts, demand: Facts) -> Facts:
-    rank = known.rank if demand.rank is None else demand.rank
-    least = max(known.min_rank, demand.min_rank)
-    return Facts(demand.dtype or known.dtype, rank, least)
-
-
-class _Inference:
-    def __init__(self, keeps_ranks: bool) -> None:
-        self.keeps_ranks = keeps_ranks
-        self.given: dict[Function, list[_Maybe]] = {}
-        self.demanded: dict[Function, dict[Operand, Facts]] = {}
-        self.results: dict[Function, _Maybe] = {}
-
-    def call(self, function: Function, args: list[_Maybe]) -> _Maybe:
-        """A function's values hold what is true for every call so far."""
-        args = args + [UNKNOWN] * (len(function.params) - len(args))
-        earlier = self.given.get(function)
-        args = list(map(_join, earlier, args)) if earlier else args
-        if args != earlier:
-            self.given[function] = args
-            self.results[function] = _Frame(self, function, args).result
-        return self.results[function]
-
-
-class _Frame:
-    def __init__(
-        self, inference: _Inference, function: Function, args: list[_Maybe]
-    ) -> None:
-        self.inference = inference
-        self.empty: set[Operand] = set()
-        self.grown: dict[Operand, _Maybe] = {}  # what was added to each list
-        self.demanded = inference.demanded[function]
-        self.result: _Maybe = None
-        self.set_all(function.params, args)
-        self.block(function.body)
-
-    def get(self, operand: Operand) -> _Maybe:
-        if isinstance(operand, Const):
-            return None if operand is UNDEFINED or not operand.value else UNKNOWN
-        return None if operand in self.empty else operand.facts
-
-    def set_all(self, values: list[Value], facts: list[_Maybe]) -> None:
-        for value, known in zip(values, facts):
-            if value.type.kind != "tensor" and not self.is_tracked(value):
-                known = UNKNOWN
-            if demand := self.demanded.get(value):
-                known = _both(known or UNKNOWN, demand)
-            if known and not self.inference.keeps_ranks:
-                known = replace(known, rank=None, min_rank=0)
-            (self.empty.discard if known else self.empty.add)(value)
-            value.facts = known or UNKNOWN
-
-    def is_tracked(self, value: Value) -> bool:
-        """Whether every change to a container is seen here."""
-        kinds = [part.kind for part in value.type.walk()]
-        if (
-            "dict" in kinds
-            or "object" in kinds
-            or "any" in kinds
-            or "list" in kinds[1:]
-        ):
-            return False
-        if kinds[0] != "list" or effects.is_read_only(value):
-            return True
-        if not value.producer or value.producer.kernel != "prim::ListConstruct":
-            return False
-        grows = [u for u in value.uses if isinstance(u, Layer) and u.kernel in _GROWS]
-        others = [u for u in value.uses if u not in grows]
-        return all(u.args[0] is value for u in grows) and all(
-            effects.only_reads(u, value) for u in others
-        )
-
-    def block(self, block: Block) -> None:
-        for layer in block.layers:
-            if layer.kernel == LOOP:
-                self.loop(layer)
-            else:
-                self.set_all(layer.outputs, self.outputs(layer))
-        if block.exit is Exit.RETURN:
-            self.result = _join(self.result, self.get(block.results[0]))
-
-    def loop(self, loop: Layer) -> None:
-        body, exits = loop.blocks[0], edit.loop_exits(loop)
-        carried = [self.get(arg) for arg in loop.args[1:]]
-        while True:
-            before = carried, dict(self.grown)
-            self.set_all(body.params[1:], carried)
-            self.block(body)
-            carried = [
-                _join(known, *(self.get(block.results[index]) for block in exits))
-                for index, known in enumerate(carried)
-            ]
-            if (carried, self.grown) == before:
-                self.set_all(loop.outputs, carried)
-                return
-
-    def outputs(self, layer: Layer) -> list[_Maybe]:
-        kernel, count = layer.kernel, len(layer.outputs)
-        args = [self.get(arg) for arg in layer.args]
-        if kernel == IF:
-            for block in layer.blocks:
-                self.block(block)
-            ends = [b.results for b in layer.blocks if b.exit is Exit.YIELD]
-            return [_join(*map(self.get, given)) for given in zip(*ends)]
-        if layer.callees:
-            return [_join(*(self.inference.call(c, args) for c in layer.callees))]
-        if kernel in _GROWS and isinstance(grown := layer.args[0], Value):
-            self.grown[grown] = _join(self.grown.get(grown), args[-1])
-            self.set_all([grown], [_join(args[0], args[-1])])
-        elif kernel == "prim::ListConstruct":
-            return [_join(*args)]
-        elif kernel == "prim::TupleConstruct":
-            return [Facts(items=tuple(facts or UNKNOWN for facts in args))]
-        elif kernel in ("prim::TupleUnpack", "prim::TupleIndex"):
-            items: list[_Maybe] = list(layer.args[0].facts.items)
-            index = getattr(layer.args[-1], "value", None)
-            if items and kernel == "prim::TupleUnpack":
-                return items
-            if items and isinstance(index, int):
-                return [items[index]]
-        elif kernel in _PASSES_ON and layer.schema.plain:
-            if layer.args[0].type.kind in ("list", "union"):
-                lists = args if kernel == "aten::add" else args[:1]
-                return [_join(*lists)] * count
-        else:
-            return [*output_facts(layer)]
-        return [UNKNOWN] * count
-
-
-_PASSES_ON = kernels("prim::ListUnpack prim::unchecked_cast __getitem__ slice add")
-
-
-def _demanded(
-    body: Block, callees: dict[Function, dict[Operand, Facts]]
-) -> dict[Operand, Facts]:
-    """What operators require of a value on every path from its definition."""
-    found: dict[Operand, Facts] = {}
+def _find_demanded(body: Block, found: dict[Operand, Facts]) -> None:
+    """Note what operators require of a value on every path from its definition."""
     for block in body.blocks():
         certain: set[Operand] = set(block.params)
         for layer in block.layers:
-            wanted: list[tuple[Operand, _Maybe]] = [*demands(layer)]
+            wanted: list[tuple[Operand, Facts | None]] = [*_demands(layer)]
             for callee in layer.callees if len(layer.callees) == 1 else ():
-                wanted += zip(layer.args, map(callees[callee].get, callee.params))
+                wanted += zip(layer.args, map(found.get, callee.params))
             for operand, facts in wanted:
                 if facts and operand in certain:
                     found[operand] = _both(found.get(operand, UNKNOWN), facts)
             if layer.blocks and effects.can_leave(layer):
                 certain.clear()
             certain.update(layer.outputs)
-    return found

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from x2gen.ir.types import Facts
+from x2gen.ir.types import DTYPES, Facts
 
 # TorchScript passes a dtype as its position in c10::ScalarType.
 BY_CODE = {
@@ -38,7 +38,6 @@ SCALAR_DTYPES = {
     "complex": "complex64",
 }
 
-_ORDER = ("bool", *INTEGERS, *FLOATS, *COMPLEXES)
 _WIDER_THAN_BOTH = {
     ("uint8", "int8"): "int16",
     ("float16", "bfloat16"): "float32",
@@ -56,7 +55,7 @@ def category(dtype: str) -> int:
 
 
 def promote(a: str, b: str) -> str:
-    low, high = sorted((a, b), key=_ORDER.index)
+    low, high = sorted((a, b), key=DTYPES.index)
     return _WIDER_THAN_BOTH.get((low, high), high)
 
 

@@ -105,7 +105,10 @@ def _mapped(operand: Operand, mapping: Substitution) -> Operand:
 
 
 def _fresh(values: list[Value], mapping: Substitution) -> list[Value]:
-    copies = [Value(value.type, value.name, None, value.facts) for value in values]
+    # A copy's unknown dtype need not be that of another copy.
+    copies = [
+        Value(v.type, v.name, None, v.facts.renamed(lambda _: None)) for v in values
+    ]
     mapping.update(zip(values, copies))
     return copies
 

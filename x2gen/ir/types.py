@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 
@@ -70,32 +70,92 @@ def type_of(value: object) -> Type:
     return NONE if value is None else plain.get(type(value), ANY)
 
 
+# In the order in which they promote.
+DTYPES = (
+    *("bool", "uint8", "int8", "int16", "int32", "int64"),
+    *("float16", "bfloat16", "float32", "float64", "complex64", "complex128"),
+)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A dtype that follows from the unknown dtype of `origin`, usually a value.
+
+    `table` gives it for each of `DTYPES` that the origin can have. Without an origin,
+    it only says which dtypes are possible.
+    """
+
+    origin: Hashable
+    table: tuple[str | None, ...]
+
+    @staticmethod
+    def among(possible: Iterable[str | None]) -> Variable:
+        found = set(possible)
+        return Variable(None, tuple(d if d in found else None for d in DTYPES))
+
+
 @dataclass(frozen=True)
 class Facts:
     """What inference knows of a tensor, or of every tensor in a list.
 
-    `items` describes the members of a tuple.
+    `items` describes the members of a tuple. `variable` stands in for an unknown dtype.
     """
 
     dtype: str | None = None
     rank: int | None = None
     min_rank: int = 0
     items: tuple[Facts, ...] = ()
+    variable: Variable | None = None
 
     def __post_init__(self) -> None:
         if self.rank is not None:
             object.__setattr__(self, "min_rank", self.rank)
+        if self.variable and len(possible := self.possible) == 1:
+            object.__setattr__(self, "dtype", min(possible))
+            object.__setattr__(self, "variable", None)
+
+    @property
+    def possible(self) -> frozenset[str]:
+        """The dtypes that it can have."""
+        if self.dtype:
+            return frozenset([self.dtype])
+        return frozenset(filter(None, self.variable.table if self.variable else DTYPES))
+
+    @property
+    def origin(self) -> Hashable:
+        return self.variable.origin if self.variable else None
+
+    def has_dtype_of(self, other: Facts) -> bool:
+        if self.origin is None:
+            return self.dtype is not None and self.dtype == other.dtype
+        return self.variable == other.variable
+
+    def renamed(self, name: Callable[[Hashable], Hashable]) -> Facts:
+        """With the origin of its variable replaced, or by None forgotten."""
+        if self.items:
+            return replace(self, items=tuple(item.renamed(name) for item in self.items))
+        if self.variable is None or self.origin is None:
+            return self
+        if (origin := name(self.origin)) is None:
+            return replace(self, variable=Variable.among(self.possible))
+        return replace(self, variable=Variable(origin, self.variable.table))
 
     def join(self, other: Facts) -> Facts:
         """What holds for both."""
         if self == other:
             return self
+        dtype, variable = self.dtype, self.variable
+        if (dtype, variable) != (other.dtype, other.variable):
+            possible = self.possible | other.possible
+            is_narrowed = possible < set(DTYPES)
+            dtype, variable = None, Variable.among(possible) if is_narrowed else None
         paired = len(self.items) == len(other.items)
         return Facts(
-            self.dtype if self.dtype == other.dtype else None,
+            dtype,
             self.rank if self.rank == other.rank else None,
             min(self.min_rank, other.min_rank),
             tuple(map(Facts.join, self.items, other.items)) if paired else (),
+            variable,
         )
 
 

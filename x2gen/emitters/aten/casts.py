@@ -34,9 +34,9 @@ def _unchanged(layer: Layer) -> Operand | None:
         return None
     if layer.attrs.get("memory_format") and layer.must_alias:
         return None
-    other, known = named.get("other"), x.facts.dtype
+    other = named.get("other")
     asks_nothing = other is None and named.get("dtype", const(None)) == const(None)
-    has_it = other is x or (known and known == layer.output.facts.dtype)
+    has_it = other is x or x.facts.has_dtype_of(layer.output.facts)
     return x if asks_nothing or has_it else None
 
 

@@ -7,6 +7,7 @@ import operator
 from x2gen.emitters.aten.operands import (
     WHOLE,
     dtype_like,
+    have_one_dtype,
     promoted,
     promoted_dtype,
     tensor_and_number,
@@ -41,7 +42,7 @@ def _order(kernel: str, synonym: str) -> None:
     function = getattr(operator, kernel)
 
     def build(x: Arg, other: Arg) -> Expr:
-        is_plain = tensor_and_number(x, other)
+        is_plain = tensor_and_number(x, other) or have_one_dtype(x, other)
         operands = [x, other] if is_plain else promoted(x, other, among=_ORDERED)
         return function(*operands) if operands else getattr(ops, kernel)(x, other)
 

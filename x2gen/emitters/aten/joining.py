@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from x2gen.emitters.aten.operands import have_one_dtype
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -30,6 +31,10 @@ def _items(tensors: Arg) -> list[Expr]:
     return tensors if isinstance(tensors, list) else [tensors]
 
 
+def _are_alike(tensors: Arg) -> bool:
+    return bool(_items(tensors)) and have_one_dtype(*_items(tensors))
+
+
 def _are_vectors(tensors: Arg) -> bool:
     return all(rank_of(item) == 1 for item in _items(tensors))
 
@@ -41,13 +46,15 @@ def _are_vectors(tensors: Arg) -> bool:
 )
 def _concat(tensors: Arg, dim: Arg) -> Expr:
     has_no_vector = all(item.facts.min_rank > 1 for item in _items(tensors))
-    is_plain = dtype_of(tensors) and (has_no_vector or _are_vectors(tensors))
+    is_plain = _are_alike(tensors) and (has_no_vector or _are_vectors(tensors))
     return (paddle if is_plain else ops).concat(tensors, axis=optional(dim, 0))
 
 
 @_joins.emit("stack", result=Result(dtype.joined, rank.stacked), role="stacked")
 def _stack(tensors: Arg, dim: Arg) -> Expr:
-    return (paddle if dtype_of(tensors) else ops).stack(tensors, axis=optional(dim, 0))
+    return (paddle if _are_alike(tensors) else ops).stack(
+        tensors, axis=optional(dim, 0)
+    )
 
 
 def _joined(of_rank: rank.Rule) -> Result:

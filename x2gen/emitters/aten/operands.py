@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 from x2gen.emitters.expression import (
@@ -26,6 +27,21 @@ def promoted_dtype(*operands: Arg) -> str | None:
     return dtypes.result_dtype(tensors, numbers)
 
 
+def have_one_dtype(*operands: Arg) -> bool:
+    """Whether all are tensors, or lists of them, of one dtype. It may be unknown."""
+    return all(
+        isinstance(operand, Expr)
+        and operand.static_type.holds_tensors
+        and operand.facts.has_dtype_of(operands[0].facts)
+        for operand in operands
+    )
+
+
+def is_among(x: Arg, allowed: Iterable[str]) -> bool:
+    """Whether each dtype that a tensor can have is allowed."""
+    return is_tensor(x) and x.facts.possible.issubset(allowed)
+
+
 def as_tensor(operand: Arg, dtype: str | None) -> Expr:
     if is_tensor(operand):
         return cast(operand, dtype)
@@ -34,6 +50,8 @@ def as_tensor(operand: Arg, dtype: str | None) -> Expr:
 
 def promoted(*operands: Arg, among: tuple[str, ...] = dtypes.WIDE) -> list[Expr] | None:
     """The operands as tensors of their common dtype, if it is one of `among`."""
+    if have_one_dtype(*operands) and is_among(operands[0], among):
+        return list(operands)
     dtype = promoted_dtype(*operands)
     return [as_tensor(o, dtype) for o in operands] if dtype in among else None
 
@@ -47,7 +65,7 @@ def tensor_and_number(a: Arg, b: Arg) -> tuple[Any, Any] | None:
 
 def converted(x: Expr, dtype: Arg) -> Expr:
     """Paddle's gradients flow on through a cast to integers, unless it is detached."""
-    if dtype_of(x) in WHOLE:
+    if is_among(x, WHOLE):
         return cast(x, dtype)
     if not is_constant(dtype):
         return ops.cast(x, dtype)
@@ -56,10 +74,10 @@ def converted(x: Expr, dtype: Arg) -> Expr:
 
 def as_floating(x: Expr) -> Expr:
     """Integers and booleans become float32, as in PyTorch's float functions."""
-    dtype = dtype_of(x)
-    if dtype is None:
-        return ops.floating(x)
-    return x if dtypes.category(dtype) > 1 else x.astype("float32")
+    possible = x.facts.possible
+    if possible.isdisjoint(WHOLE):
+        return x
+    return x.astype("float32") if possible.issubset(WHOLE) else ops.floating(x)
 
 
 def dtype_like(x: Expr, asked: Arg = None) -> Arg:

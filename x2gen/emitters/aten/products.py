@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from x2gen.emitters.aten.operands import is_among
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -32,7 +33,7 @@ _CONTRACTED = Result(dtype.of_floats, rank.unknown)
 
 def _is_float(*factors: Arg) -> bool:
     """PyTorch wants one dtype for all the factors, so any of them tells."""
-    return any(dtype_of(factor) in (*REAL, *COMPLEXES) for factor in factors)
+    return any(is_among(factor, (*REAL, *COMPLEXES)) for factor in factors)
 
 
 def _product(a: Arg, b: Arg) -> Expr:

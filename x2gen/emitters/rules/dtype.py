@@ -1,11 +1,15 @@
-"""The ways in which a result's dtype follows from the arguments."""
+"""The ways in which a result's dtype follows from the arguments.
+
+A rule reads only the arguments' types, constants and facts, and knows only concrete
+dtypes. Inference tries it on each possible one to find a dtype variable.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Const, Layer, item_facts, producer
+from x2gen.ir.graph import Const, Layer, item_facts
 from x2gen.ir.types import TENSOR, Facts, list_of
 
 Rule = Callable[[Layer], "str | None"]
@@ -46,8 +50,7 @@ def asked_or(rule: Rule) -> Rule:
             return rule(layer)
         if isinstance(given, Const):
             return dtypes.BY_CODE.get(given.value)
-        of = producer(given, "prim::dtype")
-        return of.args[0].facts.dtype if of else None
+        return None if given.type.kind == "union" else given.facts.dtype
 
     return made
 
