@@ -1,5 +1,8 @@
 """Aliases, liveness, layouts, views and origins, each on a small IR."""
 
+import pytest
+import torch
+from support.conversions import from_python, scripted
 from support.ir import named_values, read
 
 from x2gen.analysis.layouts import Layouts
@@ -125,3 +128,53 @@ def test_origins_tell_special_tensors_from_ordinary_ones():
     assert not origins.may_be_ordinary(values["packed"])
     assert origins.may_be_ordinary(values["other"])
     assert not origins.makers(values["computed"])
+
+
+@pytest.mark.parametrize(
+    "between, shown",
+    [
+        ('aten::_set_item.str(%d, "other", %y)', ["d"]),
+        ('aten::_set_item.str(%e, "moved", %y)', ["d", "y"]),
+        ("aten::_set_item.str(%d, %key, %y)", ["d", "y"]),
+        ("aten::update.str(%d, %e)", ["d", "y"]),
+    ],
+)
+def test_a_lookup_gives_the_latest_store_unless_it_may_be_replaced(between, shown):
+    assert observers_of_write(f"""
+        def forward(%d: dict[str, tensor], %e: dict[str, tensor], %key: str, %x):
+          %y = aten::t(%x)
+          %z = aten::neg(%x)
+          aten::_set_item.str(%d, "moved", %z)
+          {between}
+          %got = aten::__getitem__.Dict_str(%d, "moved")
+          %w = aten::relu_(%got)
+          %both: tuple[dict[str, tensor], tensor] = prim::TupleConstruct(%d, %y)
+          return %both
+        """) == (shown, False)
+
+
+WRITES_BESIDE_AN_EXPANSION = {
+    "given": """
+def f(data: Dict[str, Tensor]):
+    data["cell"] = data["cell"].view(-1, 3, 3).expand(2, 3, 3)
+    data["moved"] = data["pos"] @ data["cell"]
+    total = data["moved"]
+    total += 1
+    return data
+""",
+    "built": """
+def f(data: Dict[str, Tensor]):
+    own = {"cell": (data["cell"] * 2).expand(2, 3, 3), "sum": data["pos"] * 2}
+    first = own["sum"]
+    for _ in range(data["pos"].size(0)):
+        own["sum"].add_(1)
+        own["sum"] = data["pos"] @ own["cell"]
+    return own["sum"], own["cell"], first
+""",
+}
+
+
+@pytest.mark.parametrize("kind", WRITES_BESIDE_AN_EXPANSION)
+def test_a_write_under_one_key_leaves_the_views_under_others_alone(kind):
+    data = {"cell": torch.randn(3, 3), "pos": torch.randn(2, 4, 3)}
+    scripted(from_python(WRITES_BESIDE_AN_EXPANSION[kind]), (data,))

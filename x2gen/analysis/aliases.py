@@ -6,13 +6,12 @@ weight, or `STATE` for all that attributes hold. Each value may lie in a set of 
 
 from __future__ import annotations
 
-from x2gen.analysis.lookups import looked_up
-
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 
 from x2gen.analysis import effects
 from x2gen.analysis.bits import Bits
 from x2gen.analysis.flow import Flow, merges, returned
+from x2gen.analysis.lookups import SOME_KEY, key_of, looked_up
 from x2gen.analysis.spread import ATTRIBUTES, only_moves
 from x2gen.ir.graph import Function, Layer, Member, Operand, Value
 from x2gen.ir.weights import Weight
@@ -80,6 +79,13 @@ class Aliases(Flow[Roots]):
             if roots & self.of(holder)
         ]
 
+    def under(self, roots: Roots, key: Hashable) -> Roots:
+        """What a dict holds from the start, and what may have been stored under `key`."""
+        filled = roots & self.load(_FILLED)
+        return roots | self.joined(
+            self.load((r, k)) for r in filled for k in (key, SOME_KEY)
+        )
+
     def visible(self, roots: Roots) -> set[Root]:
         """The roots as a caller sees them."""
         is_stored = roots & self.closure(self.state)
@@ -121,8 +127,10 @@ class Aliases(Flow[Roots]):
             given = effects.aliased(layer)
         elif effects.acts(layer) and given and given[0] is layer.args[0]:
             for arg in given[1:]:
-                self.put(given[0], arg)
+                self.put(given[0], arg, key_of(layer))
         shared, outputs = self.reach(given), []
+        if (key := key_of(layer)) is not SOME_KEY and layer.outputs:
+            shared = self.under(self.of(layer.args[0]), key)
         for output in layer.outputs:
             if not output.type.holds_tensors:
                 outputs.append(self.nothing)
@@ -140,7 +148,9 @@ class Aliases(Flow[Roots]):
         for output in outputs:
             visible = inner.visible(inner.returned)
             given = [arg for param, arg in passed.items() if param in visible]
-            self.sources[output] = [*dict.fromkeys([*self.sources.get(output, ()), *given])]
+            self.sources[output] = [
+                *dict.fromkeys([*self.sources.get(output, ()), *given])
+            ]
             stored = (root for root in visible if not isinstance(root, Value))
             result = self.reach(given) | self.joined(map(self.root, stored))
             if inner.returned - inner.passed:
@@ -154,7 +164,13 @@ class Aliases(Flow[Roots]):
                 self.put(target, output, anywhere=True)
         return result
 
-    def put(self, holder: Operand | str, held: Operand | Root, anywhere: bool = False) -> None:
+    def put(
+        self,
+        holder: Operand | str,
+        held: Operand | Root,
+        key: Hashable = SOME_KEY,
+        anywhere: bool = False,
+    ) -> None:
         """A callee may store `anywhere`: in a container inside `holder` too."""
         self.stores[holder, held] = None
         is_root = isinstance(held, str | Weight)
@@ -164,3 +180,4 @@ class Aliases(Flow[Roots]):
         self.store(_FILLED, holders)
         for root in holders:
             self.store(root, gained)
+            self.store((root, key), gained)

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from x2gen.analysis.lookups import SOME_KEY, constant_key
-
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,6 +9,7 @@ from typing import Any
 
 from x2gen.analysis import effects
 from x2gen.analysis.flow import Flow
+from x2gen.analysis.lookups import SOME_KEY, constant_key
 from x2gen.analysis.spread import ATTRIBUTES
 from x2gen.ir.graph import UNDEFINED, Const, Layer, Member, Operand
 from x2gen.ir.program import Module
@@ -109,7 +108,8 @@ class Contents(Flow[Maybe]):
         if id(value) not in self._stored:
             pairs = value.items() if isinstance(value, dict) else enumerate(value)
             parts = (
-                (SOME_KEY if type(value) is list else k, self.saved(v)) for k, v in pairs
+                (SOME_KEY if type(value) is list else k, self.saved(v))
+                for k, v in pairs
             )
             sites = [] if isinstance(value, tuple) else [_STORED]
             self._stored[id(value)] = self.container(parts, sites)

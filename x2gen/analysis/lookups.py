@@ -19,6 +19,12 @@ def constant_key(key: Operand) -> Hashable:
     return key.value if is_known else SOME_KEY  # type: ignore[union-attr]
 
 
+def key_of(layer: Layer) -> Hashable:
+    """The key of a plain lookup in a dict, or of a plain store."""
+    is_keyed = layer.kernel in (_LOOKUP, _STORE) and layer.args[0].type.kind == "dict"
+    return constant_key(layer.args[1]) if is_keyed else SOME_KEY
+
+
 def looked_up(function: Function) -> dict[Layer, list[Operand]]:
     """The lookups that can only give one of some operands of this function."""
     found: dict[Layer, list[Operand]] = {}
@@ -54,9 +60,9 @@ def _stores(layer: Layer) -> Iterator[tuple[Operand, Hashable, Operand]]:
 
 
 def _only_writes_tensors(layer: Layer) -> bool:
-    return not (layer.blocks or layer.callees or effects.effects_of(layer).acts) and all(
-        target.type.kind == "tensor" for target in effects.written(layer)
-    )
+    return not (
+        layer.blocks or layer.callees or effects.effects_of(layer).acts
+    ) and all(target.type.kind == "tensor" for target in effects.written(layer))
 
 
 def _all_stored(holder: Operand) -> dict[Hashable, list[Operand]] | None:
@@ -68,7 +74,9 @@ def _all_stored(holder: Operand) -> dict[Hashable, list[Operand]] | None:
         if isinstance(user, Block):
             if user.exit is not Exit.RETURN:
                 return None
-        elif user is built or user.kernel in _KEEP_IT_PRIVATE and user.args[0] is holder:
+        elif (
+            user is built or user.kernel in _KEEP_IT_PRIVATE and user.args[0] is holder
+        ):
             for _, key, item in _stores(user):
                 stored[key].append(item)
         else:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from x2gen.analysis.lookups import looked_up
-
 from collections.abc import Hashable, Iterable, Iterator
 
 from x2gen.analysis import effects
 from x2gen.analysis.flow import Flow, State, merges, returned
+from x2gen.analysis.lookups import looked_up
 from x2gen.ir.graph import Function, Layer, Member, Operand, Value
 from x2gen.ir.types import Type
 

@@ -34,6 +34,25 @@ def same_dtype(a: Operand, b: Operand) -> bool:
     return a is b or a.facts.has_dtype_of(b.facts)
 
 
+def output_facts(layer: Layer, trials: Trials | None = None) -> list[Facts] | None:
+    """From those of its arguments, by its type rule. None if it has no rule."""
+    if known := layer.weight.facts if layer.weight else layer.declared:
+        return [known]
+    arguments = zip(layer.schema.arguments, layer.args)
+    if targets := [arg.facts for a, arg in arguments if a.written and a.aliased]:
+        return targets if len(targets) == len(layer.outputs) else None
+    result = record_named(layer.kernel, layer.schema.plain).result
+    if result is None:
+        return None
+    found = result.facts(layer)
+    rules = () if result.is_tuple else (result, *result.others)
+    for index, (facts, rule) in enumerate(zip(found, rules)):
+        if not facts.dtype:
+            variable = (trials or Trials()).variable(rule.of_dtype, layer)
+            found[index] = replace(facts, variable=variable)
+    return found
+
+
 class _Inference(Contents):
     def __init__(self, functions: list[Function]) -> None:
         super().__init__()
@@ -156,30 +175,13 @@ class _Inference(Contents):
         is_unsafe = effects.effects_of(layer).acts
         for operand in layer.args if is_unsafe else effects.written(layer):
             self.escape(self.get(operand))
-        found = self.output_facts(layer)
+        found = output_facts(layer, self.trials)
         if found is None:
             return [FOREIGN] * len(layer.outputs)
         if any(s is None and a.type.kind == "tensor" for a, s in zip(layer.args, args)):
             self.unreached.update(zip(layer.outputs, found))
             return []
         return [self.described(f, v.type, v) for f, v in zip(found, layer.outputs)]
-
-    def output_facts(self, layer: Layer) -> list[Facts] | None:
-        if known := layer.weight.facts if layer.weight else layer.declared:
-            return [known]
-        arguments = zip(layer.schema.arguments, layer.args)
-        if targets := [arg.facts for a, arg in arguments if a.written and a.aliased]:
-            return targets if len(targets) == len(layer.outputs) else None
-        result = record_named(layer.kernel, layer.schema.plain).result
-        if result is None:
-            return None
-        found = result.facts(layer)
-        rules = () if result.is_tuple else (result, *result.others)
-        for index, (facts, rule) in enumerate(zip(found, rules)):
-            if not facts.dtype:
-                variable = self.trials.variable(rule.of_dtype, layer)
-                found[index] = replace(facts, variable=variable)
-        return found
 
 
 def _changes_rank(layer: Layer) -> bool:

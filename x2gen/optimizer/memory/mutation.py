@@ -11,6 +11,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from x2gen.analysis import effects
+from x2gen.analysis.aliases import Roots
 from x2gen.analysis.layouts import refuse_uncertain_views
 from x2gen.analysis.observers import Observers, written_tensors
 from x2gen.analysis.types import infer_facts
@@ -172,10 +173,10 @@ class _Plan:
         seen = facts.showing(layer, roots, targets)
         if seen or len(targets) > 1 or facts.outlives_call(roots):
             is_view = self.keep_aliased(targets)
-            self.keep_aliased(seen)
+            self.keep_aliased(seen, roots)
             sharing = [value for value in seen if roots & facts.reach([value])]
             leaves = facts.outlives_call(roots) and not self.function.is_entry
-            if (is_view and (sharing or leaves)) or self.keep_aliased(sharing):
+            if (is_view and (sharing or leaves)) or self.keep_aliased(sharing, roots):
                 self.unseen_in_graphs.add(layer)
                 self.shared.arguments.update(
                     layer.callees if set(sharing) & set(layer.args) else ()
@@ -207,7 +208,7 @@ class _Plan:
             return False
         return all(chains.are_apart(target, v) for v in facts.others(layer, target))
 
-    def keep_aliased(self, values: list[Operand]) -> bool:
+    def keep_aliased(self, values: list[Operand], roots: Roots | None = None) -> bool:
         """Mark every view that the values come from. Returns whether there is one."""
         pending, found = list(values), False
         visited = set()
@@ -216,6 +217,8 @@ class _Plan:
             if value in visited or not isinstance(value, Value):
                 continue
             visited.add(value)
+            if roots and not self.facts.overlap(roots, self.facts.reach([value])):
+                continue  # it only lies in one container with what is written
             # It is only assumed to be a view: its plugin decides.
             if value.producer and effects.effects_of(value.producer) is UNSAFE:
                 continue
