@@ -206,8 +206,8 @@ class Contents(Flow[Maybe]):
             keys = map(constant_key, layer.args[::2])
             return [self.container(zip(keys, args[1::2]), outputs)]
         if kernel in ("prim::TupleUnpack", "prim::ListUnpack"):
-            keys = (n if kind == "tuple" else SOME_KEY for n in range(len(outputs)))
-            return [self.item(args[0], key) for key in keys]
+            places = (n if kind == "tuple" else SOME_KEY for n in range(len(outputs)))
+            return [self.item(args[0], place) for place in places]
         if kernel in _CASTS:
             is_none = args[0] == EMPTY and outputs[0].type.kind == "tensor"
             return [None if is_none else args[0]]

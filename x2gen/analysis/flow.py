@@ -107,10 +107,10 @@ class Flow(Generic[State]):
             if layer.kernel == LOOP:
                 outputs = self._loop(layer, args[1:], ends, carried)
             elif layer.blocks:
-                inner = ends | {Exit.YIELD: []}
+                yielded: list[list[State]] = []
                 for branch in layer.blocks:
-                    self._block(branch, inner, carried)
-                outputs = map(self.joined, zip(*inner[Exit.YIELD]))
+                    self._block(branch, ends | {Exit.YIELD: yielded}, carried)
+                outputs = map(self.joined, zip(*yielded))
             elif layer.callees:
                 results = [self.enter(callee, layer, args) for callee in layer.callees]
                 outputs = [self.joined(results)] * len(layer.outputs)
