@@ -37,6 +37,9 @@ def rows(workspace: Workspace) -> Iterator[Row]:
             note = f"{b:.1f} {unit}, {a:.1f} {unit}"
             yield at_most(f"10 times the model: {what}", kind, b / a, LIMIT, note)
         a, b = (cost.seconds for cost in loaded)
+        own = small.seconds - a, large.seconds - b
+        what, note = "time beyond loading", f"{own[1]:.1f} s, {own[0]:.1f} s"
+        yield at_most(f"10 times the model: {what}", kind, own[1] / own[0], LIMIT, note)
         measured = f"{b / a:.2f} ({b:.2f} s, {a:.2f} s)"
         yield Row("10 times the model: `torch.jit.load` alone", kind, measured)
 

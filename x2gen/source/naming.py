@@ -28,6 +28,7 @@ _GENERIC = re.compile(r"(x|out|output|hidden\w*|branch|other|input|result)(_\d+)
 _TENSOR_NAMES = ("out", "hidden", "branch", "other")
 # The source may use a builtin's name, and so may we where nothing needs the builtin.
 _NEVER = frozenset({"self", "super", "l", "O", "I"})
+_FEW = 16
 
 
 def name_variables(
@@ -59,19 +60,31 @@ class _Numbered:
 
     def __init__(self, stem: str, none: Live) -> None:
         self.stem, self.end = stem, 2  # each number below `end` has been given
-        self.firsts = none  # the variables that were the first to get one
+        self.holders = none  # one variable for each of those numbers
         self.numbers: dict[Local, int] = {}
 
     def names(self, life: Lifetime, held: dict[str, Lifetime]) -> Iterator[str]:
         """In order, but for some that are surely taken."""
-        while holders := held.get(f"{self.stem}_{self.end}"):
-            first = next(iter(holders.own))
-            self.firsts |= self.firsts.only([first])
-            self.numbers[first], self.end = self.end, self.end + 1
-        gone = self.firsts - life.beside
-        few = sorted(self.numbers[name] for name in gone) if len(gone) < 16 else None
-        numbers = count(2) if few is None else chain(few, count(self.end))
+        while given := held.get(f"{self.stem}_{self.end}"):
+            self.note(given.own, self.end)
+            self.end += 1
+        gone = self.holders - life.beside
+        numbers: Iterator[int] = count(2)
+        if len(gone) < _FEW:
+            numbers = chain(
+                sorted(map(self.numbers.__getitem__, gone)), count(self.end)
+            )
+            for name in gone:
+                number = self.numbers[name]
+                if alive := held[f"{self.stem}_{number}"].own & life.beside:
+                    self.holders -= gone.only([name])
+                    self.note(alive, number)
         return (f"{self.stem}_{number}" for number in numbers)
+
+    def note(self, holders: Live, number: int) -> None:
+        holder = next(iter(holders))
+        self.holders |= holders.only([holder])
+        self.numbers[holder] = number
 
 
 class _Namer:
