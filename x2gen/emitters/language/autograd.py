@@ -7,7 +7,7 @@ import ast
 from x2gen.emitters.expression import Arg, Expr, assign, compare, ops, optional, paddle
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import Kind, pure
-from x2gen.emitters.rules.effects import ACTS, MAY_RETURN_INPUT
+from x2gen.emitters.rules.effects import ACTS
 from x2gen.emitters.rules.results import LIKE_INPUT
 
 _acting = Kind(effects=ACTS)
@@ -53,6 +53,6 @@ def _backward(x: Arg, gradient: Arg, retain_graph: Arg) -> Expr:
     )
 
 
-Kind(effects=MAY_RETURN_INPUT).helper(
+pure.helper(
     "x2gen::custom_function_result", aliases=True, result=LIKE_INPUT, tags=Tag.MOVES
 )

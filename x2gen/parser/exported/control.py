@@ -35,6 +35,7 @@ class GraphReader(Builder, ABC):
     """A builder that can read the graphs which these operators take."""
 
     writes: bool  # whether anything in the file writes to a tensor
+    learns = True  # false inside `no_grad`
     outer: Stack = ()  # of the node that holds the graph being read
 
     @abstractmethod
@@ -131,10 +132,11 @@ def _map(
 def _grad_mode(
     reader: GraphReader, example: Any, enabled: bool, graph: Any, *args: Any
 ) -> list[Value]:
-    own, outer = reader.stack, reader.outer
+    own, outer, learns = reader.stack, reader.outer, reader.learns
     with reader.inside(Block()) as block:
-        reader.stack = outer
+        reader.stack, reader.learns = outer, enabled
         block.results = _run(reader, graph, *args)
+    reader.learns = learns
     inner = (reader.stacks[layer] for layer in block.layers)
     reader.stack = common_stack(own, *inner)
     context = "x2gen::enable_grad" if enabled else "x2gen::no_grad"

@@ -22,6 +22,7 @@ from x2gen.parser.exported import examples
 from x2gen.parser.exported.autocast import cast_arguments
 from x2gen.parser.exported.builder import Unreadable, aten_schema, reads_size
 from x2gen.parser.exported.control import CONTROL, GraphReader
+from x2gen.parser.exported.custom_functions import function_results
 from x2gen.parser.exported.modules import Stack, Tree, common_stack, graphs, source_of
 from x2gen.parser.exported.variables import assigned_names
 from x2gen.parser.limits import Limits
@@ -54,6 +55,7 @@ _IDLE = (
     "aten::sym_constrain_range",
     "profiler::",
 )
+_CUSTOM_RESULT = made_schema("x2gen::custom_function_result", "self&", "inputs")
 
 
 class Reader(GraphReader):
@@ -62,6 +64,7 @@ class Reader(GraphReader):
     def __init__(self, exported: Any, tree: Tree) -> None:
         super().__init__()
         self.tree, self.limits = tree, Limits()
+        self.has_custom_functions = False
         nodes = [node for graph in graphs(exported) for node in graph.nodes]
         self.trusts_examples = not any(map(examples.may_change_rank, nodes))
         outputs = exported.graph_signature.output_specs
@@ -73,6 +76,7 @@ class Reader(GraphReader):
         nodes = list(module.graph.nodes)
         results = dict(zip((n for n in nodes if n.op == "placeholder"), args))
         names = assigned_names(nodes)
+        custom = function_results(nodes, self.tree.modules) if self.learns else {}
         with self.limits.inside("forward()", len(nodes)):
             for node, stack in zip(nodes, self.stacks_of(nodes, outer)):
                 self.stack, self.source, self.outer = stack, source_of(node), outer
@@ -80,12 +84,26 @@ class Reader(GraphReader):
                     results[node] = operator.attrgetter(node.target)(module)
                 elif node.op == "call_function":
                     given = map_arg((node.args, node.kwargs), results.__getitem__)
-                    results[node] = made = self.node(node, *given)
+                    made = self.node(node, *given)
+                    if node in custom:
+                        made = self.guarded(
+                            made, node, [results[x] for x in custom[node]]
+                        )
+                    results[node] = made
                     own = names.get(node, [])
                     if isinstance(made, Value) and len(own) == len(stack) + 1:
                         made.name, self.names[made] = made.name or own[-1], own
         self.stack = outer
         return map_arg(nodes[-1].args[0], results.__getitem__)
+
+    def guarded(self, result: Any, node: Any, inputs: list[Any]) -> Value:
+        """The result of a custom function, through which no gradient can be given."""
+        self.has_custom_functions = True
+        args = [
+            self.operand(result),
+            self.sequence(inputs, types.list_of(types.TENSOR)),
+        ]
+        return self.add(_CUSTOM_RESULT, args, self.value(node.meta["val"])).output
 
     def stacks_of(self, nodes: list[Any], outer: Stack) -> list[Stack]:
         """A node that export added itself goes with its neighbours."""

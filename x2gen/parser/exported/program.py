@@ -24,15 +24,21 @@ _CHECKS_NOTE = (
     "sizes and constant arguments that it was exported for. `forward` checks them first. "
     "For other sizes, export the model with `dynamic_shapes` and convert it again."
 )
+_FUNCTION_NOTE = (
+    "The model has a custom `autograd.Function`, whose backward the file does not hold. "
+    "A gradient through it raises: see `ops.custom_function_result` in `model.py`."
+)
 
 
 def read_exported(path: Path) -> Program:
     exported = load_exported(path)
     tree = Tree(exported)
-    tree.root.methods["forward"] = _forward(exported, Reader(exported, tree))
+    reader = Reader(exported, tree)
+    tree.root.methods["forward"] = _forward(exported, reader)
     for module in tree.root.walk():
         _declare_facts(module)
-    return Program(tree.root, extra_files=extra_files(path), notes=[_CHECKS_NOTE])
+    notes = [_CHECKS_NOTE, *[_FUNCTION_NOTE] * reader.has_custom_functions]
+    return Program(tree.root, extra_files=extra_files(path), notes=notes)
 
 
 def _forward(exported: Any, reader: Reader) -> Function:
