@@ -189,5 +189,5 @@ def nextafter(x: Any, other: Any) -> paddle.Tensor:
         size = bits.astype("int16").view(x.dtype).astype(a.dtype)
         result = paddle.where(result.isnan(), result, paddle.copysign(size, result))
     if not x.stop_gradient:
-        result = with_gradient_of(result, a)
+        result = with_gradient_of(result, a * ne(a, b).astype(a.dtype))
     return with_dtype(result, x.dtype)
