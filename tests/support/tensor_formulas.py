@@ -6,6 +6,7 @@ import paddle
 import torch
 
 from support.conversions import assert_same, convert_file, save, to_paddle
+from x2gen.ir.dtypes import CODES, name_of
 
 DTYPES = (torch.float32, torch.float64, torch.int64, torch.int32, torch.bool)
 FLOATS = [
@@ -25,8 +26,6 @@ FLOATS = [
     math.nan,
 ]
 INTEGERS = [-7, -3, -1, 0, 1, 2, 5]
-_CODES = {torch.int32: 3, torch.int64: 4, torch.float32: 6, torch.float64: 7}
-_CODES |= {torch.bool: 11, torch.complex64: 9}
 
 
 def values(dtype):
@@ -97,7 +96,7 @@ def check_known(text, calls, parameters="a"):
     """The same after casts that tell the converter each dtype, and who has axes."""
     prologue = ""
     for name, arg in zip(parameters.split(", "), calls[0]):
-        prologue += f"{name} = {name}.to({_CODES[arg.dtype]}).unsqueeze(0)\n "
+        prologue += f"{name} = {name}.to({CODES[name_of(arg.dtype)]}).unsqueeze(0)\n "
     untried = check_formulas(text, calls, parameters, prologue)
     assert len(untried) < len(split(text))
 

@@ -117,8 +117,13 @@ def whole_power(base: paddle.Tensor, exponent: paddle.Tensor) -> paddle.Tensor:
     return result
 
 
-def cube(x: paddle.Tensor) -> paddle.Tensor:
-    return x * x * x
+def multiplied_out(x: paddle.Tensor, count: int) -> paddle.Tensor:
+    """`x ** count` by repeated squaring."""
+    base = paddle.reciprocal(x) if count < 0 else x
+    result = base
+    for bit in bin(abs(count))[3:]:
+        result = paddle.square(result) * base if bit == "1" else paddle.square(result)
+    return result.clone() if count == 1 else result
 
 
 def square_root(x: paddle.Tensor) -> paddle.Tensor:
@@ -148,14 +153,24 @@ def fractional_power(base: paddle.Tensor, exponent: paddle.Tensor) -> paddle.Ten
     return paddle.where(is_zero & (exponent.abs() > 0), at_zero, result)
 
 
+def number_power(x: paddle.Tensor, exponent: float) -> paddle.Tensor:
+    """Of the spellings that are exact, one that is quick and has a second derivative."""
+    if exponent in range(-16, 17) and exponent != 0:
+        return multiplied_out(x, int(exponent))
+    if abs(exponent) == 0.5:
+        return square_root(x) if exponent > 0 else reciprocal_root(x)
+    # Paddle rounds a number to float32, and drops the sign of -inf.
+    if x.dtype == paddle.float32 and exponent % 2 != 1 and not x.stop_gradient:
+        return x**exponent
+    return fractional_power(x, with_dtype(exponent, x.dtype))
+
+
 def power(x: Any, exponent: Any) -> paddle.Tensor:
-    """Paddle's `**` is slow, and rounds a number to float32."""
+    """`x ** exponent`, for any mixture of dtypes."""
     dtype = result_dtype(x, exponent)
-    faster = {2: paddle.square, 3: cube, 0.5: square_root, -0.5: reciprocal_root}
-    shortcut = faster.get(exponent) if isinstance(exponent, int | float) else None
-    if shortcut is not None:
-        return computed_in(dtype, shortcut, x)
     is_whole = DTYPE_PLACES[dtype][0] < 2
+    if isinstance(exponent, int | float) and (not is_whole or 0 < exponent <= 16):
+        return computed_in(dtype, lambda base: number_power(base, exponent), x)
     return computed_in(
         dtype, whole_power if is_whole else fractional_power, x, exponent
     )

@@ -15,13 +15,13 @@ from x2gen.runtime.promotion import widened, with_dtype
 from x2gen.runtime.reduction import Axes, holds_nothing, reduced_axes
 from x2gen.runtime.scans import cumprod
 from x2gen.runtime.shape import adjoint, at_least
-from x2gen.runtime.solving import inv_ex
+from x2gen.runtime.solving import inv, inv_ex
 
 
 def matrix_power(x: Tensor, n: int) -> Tensor:
     """Takes integers too."""
     if n < 0:
-        return matrix_power(x.inverse(), -n)
+        return matrix_power(inv(x), -n)
     if n < 2:
         return x.clone() if n else identities(x, *x.shape[-2:])
     even = matrix_power(matmul(x, x), n // 2)

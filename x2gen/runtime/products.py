@@ -11,7 +11,7 @@ from paddle import Tensor
 from x2gen.runtime.gradients import tied_together
 from x2gen.runtime.joining import of_one_dtype
 from x2gen.runtime.promotion import promote, widen, widened, with_dtype
-from x2gen.runtime.reduction import holds_nothing, reduce_sum
+from x2gen.runtime.reduction import holds_nothing, reduce_sum, stretch
 
 
 def integer_digits(x: Tensor) -> list[Tensor]:
@@ -101,8 +101,11 @@ def cross(x: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
     """Broadcasts. With no `dim`, takes the first axis of size 3."""
     axis = list(x.shape).index(3) if dim is None else dim
     a, b = widen(x), widen(other)
-    turned = a * b.roll(-1, axis) - a.roll(-1, axis) * b
-    return with_dtype(turned.roll(-1, axis), x.dtype)
+
+    def turned(v: Tensor) -> Tensor:  # `roll` has no second derivative
+        return paddle.concat([stretch(v, axis, 1, 3), stretch(v, axis, 0, 1)], axis)
+
+    return with_dtype(turned(a * turned(b) - turned(a) * b), x.dtype)
 
 
 def as_matrices(

@@ -57,7 +57,7 @@ def cast(x: paddle.Tensor, dtype: Any) -> paddle.Tensor:
 
 def with_dtype(operand: Any, dtype: paddle.dtype) -> paddle.Tensor:
     """A tensor or a number as a tensor of `dtype`; the same tensor if it is one."""
-    if isinstance(operand, int | float) and dtype == paddle.float32:
+    if isinstance(operand, int | float) and dtype in (paddle.float32, paddle.float64):
         return paddle.full([], float(operand), dtype)
     if not hasattr(operand, "dtype"):
         exact = {bool: "bool", int: "int64", float: "float64", complex: "complex128"}

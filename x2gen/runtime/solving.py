@@ -1,7 +1,7 @@
 """Linear systems, inverses and determinants."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import paddle
@@ -90,14 +90,28 @@ def solve_ex(x: Tensor, B: Tensor, left: bool = True) -> tuple[Tensor, Tensor]:
     return lu_solve(factors, pivots, B, left), info
 
 
+def past_nan(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    """NaN for each matrix that holds one, where Paddle's solvers raise."""
+    if holds_nothing(x):
+        return function(x)
+    has_nan = x.isnan().any([-2, -1], keepdim=True)
+    clean = paddle.where(has_nan, identities(x, *x.shape[-2:]), x)
+    return function(clean).masked_fill(has_nan, math.nan)
+
+
+def inv(x: Tensor) -> Tensor:
+    """Paddle's raises on NaN."""
+    return past_nan(paddle.linalg.inv, x)
+
+
 def solve(x: Tensor, B: Tensor, left: bool = True) -> Tensor:
     """Takes complex numbers, and has a gradient where only one side needs it."""
     if x.is_complex():
         return solve_ex(x, B, left)[0]
     x, B = tied_together(x, B)
-    if holds_vectors(x, B):
-        return paddle.linalg.solve(x, B.unsqueeze(-1), left).squeeze(-1)
-    return paddle.linalg.solve(x, B, left)
+    columns = B.unsqueeze(-1) if holds_vectors(x, B) else B
+    solution = past_nan(lambda a: paddle.linalg.solve(a, columns, left), x)
+    return solution.squeeze(-1) if holds_vectors(x, B) else solution
 
 
 def inv_ex(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -108,7 +122,7 @@ def inv_ex(x: Tensor) -> tuple[Tensor, Tensor]:
 def tensorinv(x: Tensor, ind: int = 2) -> Tensor:
     """Paddle has none."""
     side = math.prod(x.shape[ind:])
-    return x.reshape([side, side]).inverse().reshape([*x.shape[ind:], *x.shape[:ind]])
+    return inv(x.reshape([side, side])).reshape([*x.shape[ind:], *x.shape[:ind]])
 
 
 def tensorsolve(x: Tensor, other: Tensor, dims: Sequence[int] | None = None) -> Tensor:
@@ -124,15 +138,9 @@ def det(x: Tensor) -> Tensor:
     value = paddle.linalg.det(x.detach())
     if x.stop_gradient or holds_nothing(x):
         return value
-    is_singular = (value.abs() <= 0)[..., None, None]
-    identity = identities(x, *x.shape[-2:])
-    u, sizes, vh = paddle.linalg.svd(paddle.where(is_singular, x.detach(), identity))
-    is_own = paddle.eye(x.shape[-1]) > 0
-    others = sizes.unsqueeze(-2).expand(x.shape).masked_fill(is_own, 1.0).prod(-1)
-    cofactors = (u * others.unsqueeze(-2).astype(x.dtype) @ vh).conj()
-    flat = (cofactors * x).sum([-2, -1]) * paddle.linalg.det(u @ vh)
-    regular = paddle.linalg.det(paddle.where(is_singular, identity, x))
-    return with_gradient_of(value, paddle.where(value.abs() <= 0, flat, regular))
+    is_singular = ~(value.abs() > 0)[..., None, None]
+    regular = paddle.where(is_singular, identities(x, *x.shape[-2:]), x)
+    return with_gradient_of(value, paddle.linalg.det(regular))
 
 
 def slogdet(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -111,6 +111,8 @@ def searchsorted(
     """Promotes, and takes numbers, infinities and empty tensors."""
     ordered, x = [widen(part) for part in promote(sorted_sequence, x)]
     if sorter is not None and not holds_nothing(ordered):
+        past_end = ordered.shape[-1]  # Paddle raises only there
+        sorter = sorter.masked_fill(sorter < 0, past_end)
         ordered = paddle.take_along_axis(ordered, sorter, -1)
     points = insertion_points(ordered, x, right or side == "right")
     return points.astype("int32") if out_int32 else points

@@ -36,7 +36,7 @@ pure.helper("linalg_norm")
 pure.helper("linalg_polar", "polar_decomposition")
 pure.helper("svd", "svd_columns")
 
-pure.emit("linalg_inv inverse", lambda x: linalg.inv(x), result=LIKE_INPUT)
+pure.emit("linalg_inv inverse", lambda x: ops.inv(x), result=LIKE_INPUT)
 pure.emit("linalg_det det", lambda x: ops.det(x))
 pure.emit("trace", lambda x: ops.reduce_sum(x.diagonal()))
 pure.emit("vander", lambda x, N, increasing: ops.vander(x, N, increasing))
