@@ -65,7 +65,7 @@ def test_complex_numbers():
 def test_second_derivatives():
     model = together(
         "x",
-        "x ** 6; x.abs() ** 1.5; x ** -1.0; x.norm(2, 1); x.exp(); x.abs().sqrt(); x.std(1)",
+        "x ** 6; x.abs() ** 1.5; x ** -1.0; 1 / x; x.norm(2, 1); x.exp(); x.abs().sqrt(); x.std(1)",
         "x.clamp(-1, 1) * x; x.mean(1) ** 2; torch.linalg.cross(x[:, :3], x[:, 3:6])",
     )
     x = (torch.rand(2, 300) + 0.5).requires_grad_()

@@ -119,7 +119,7 @@ def whole_power(base: paddle.Tensor, exponent: paddle.Tensor) -> paddle.Tensor:
 
 def multiplied_out(x: paddle.Tensor, count: int) -> paddle.Tensor:
     """`x ** count` by repeated squaring."""
-    base = paddle.reciprocal(x) if count < 0 else x
+    base = 1 / x if count < 0 else x
     result = base
     for bit in bin(abs(count))[3:]:
         result = paddle.square(result) * base if bit == "1" else paddle.square(result)
@@ -137,7 +137,7 @@ def square_root(x: paddle.Tensor) -> paddle.Tensor:
 
 
 def reciprocal_root(x: paddle.Tensor) -> paddle.Tensor:
-    return paddle.reciprocal(x.sqrt()) if x.is_complex() else paddle.rsqrt(x)
+    return 1 / x.sqrt() if x.is_complex() else paddle.rsqrt(x)
 
 
 def fractional_power(base: paddle.Tensor, exponent: paddle.Tensor) -> paddle.Tensor:

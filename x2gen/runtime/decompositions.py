@@ -45,7 +45,8 @@ def cholesky_ex(x: Tensor, upper: bool = False) -> tuple[Tensor, Tensor]:
                 return factor, paddle.zeros(x.shape[:-2], "int32")
         except ValueError:
             pass
-    x = with_gradient_of(x, (x + adjoint(x)) / 2)
+    skew = (x - adjoint(x)) / 2  # it is not read, and has no gradient
+    x = with_gradient_of(x - skew.tril().triu(), x - skew)
     factor, info = cholesky_by_columns(adjoint(x) if upper else x)
     return adjoint(factor) if upper else factor, info
 

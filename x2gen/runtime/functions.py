@@ -28,7 +28,6 @@ def unfloored_exp(x: paddle.Tensor) -> paddle.Tensor:
 exp = functools.partial(fractional, unfloored_exp)
 sqrt = functools.partial(fractional, square_root)
 rsqrt = functools.partial(fractional, reciprocal_root)
-reciprocal = functools.partial(fractional, paddle.reciprocal)
 expm1 = functools.partial(fractional, paddle.expm1)
 log = functools.partial(fractional, paddle.log)
 log2 = functools.partial(fractional, paddle.log2)

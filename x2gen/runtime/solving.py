@@ -195,8 +195,8 @@ def pinv(
     if x.stop_gradient:
         return inverse
     change = x - x.detach()  # zero, but it carries the gradient
-    outside = adjoint(change - x.detach() @ inverse @ change)
-    beside = adjoint(change - change @ inverse @ x.detach())
+    outside = adjoint(change) - adjoint(change) @ x.detach() @ inverse
+    beside = adjoint(change) - inverse @ x.detach() @ adjoint(change)
     return inverse + (
         inverse @ adjoint(inverse) @ outside
         + beside @ adjoint(inverse) @ inverse

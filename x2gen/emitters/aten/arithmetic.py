@@ -31,6 +31,7 @@ from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import nothing, operand
 from x2gen.emitters.rules.results import (
     BROADCAST_FLOATS,
+    FLOATING,
     LIKE_INPUT,
     PROMOTED,
     Result,
@@ -183,10 +184,10 @@ def _pow(x: Arg, exponent: Arg) -> Expr:
             return x * x * x
         if exponent == 0.5:
             return ops.sqrt(x)
-        fast = {2: "square", -0.5: "rsqrt", -1: "reciprocal"}.get(exponent)
+        fast = {2: "square", -0.5: "rsqrt"}.get(exponent)
         if fast and (exponent == 2 or dtype in dtypes.REAL):
             return getattr(paddle, fast)(x)
-        if dtype == "float32" and exponent % 2 != 1:  # Paddle drops the sign of -inf
+        if dtype == "float32" and exponent % 1:
             return x**exponent
     if kind_of(x) in ("int", "float") and dtype in dtypes.REAL:
         return code(x) ** exponent
@@ -216,6 +217,12 @@ declare("add sub subtract rsub", keeps_zero_sign=_signed_terms)
 declare("div divide true_divide floor_divide", shows_zero_sign=operand(1))
 declare("addcdiv", shows_zero_sign=operand(2))
 declare("float_power", shows_zero_sign=_inverted_base)
+
+
+@pure.emit("reciprocal", result=FLOATING, shows_zero_sign=operand(0))
+def _reciprocal(x: Arg) -> Expr:
+    """Paddle's `reciprocal` has no second derivative."""
+    return 1 / x if dtype_of(x) in dtypes.REAL else ops.div(1, x)
 
 
 def _pairwise(kernels: str, function: str, fallback: Callable[..., Expr]) -> None:

@@ -44,7 +44,7 @@ def of_floats(kernels: str, stock: tuple[str, ...] = dtypes.REAL) -> None:
     pure.emit(kernels, build, result=FLOATING)
 
 
-for _name in "reciprocal log log2 log10 rsqrt sin cos tan sinh cosh tanh".split():
+for _name in "log log2 log10 rsqrt sin cos tan sinh cosh tanh".split():
     of_floats(_name)
 for _name in "sin cos tan sinh cosh tanh".split():
     of_floats(f"a{_name} arc{_name}")
@@ -53,7 +53,7 @@ of_floats("sqrt", stock=("float64",))
 of_floats("sigmoid special_expit")
 of_floats("expm1 special_expm1")
 of_floats("log1p special_log1p")
-declare("reciprocal rsqrt", shows_zero_sign=operand(0))
+declare("rsqrt", shows_zero_sign=operand(0))
 declare("exp sigmoid cos abs absolute", keeps_zero_sign=nothing)
 declare("sigmoid", quantised=Grid(1 / 256, 0), role="gate")
 declare("tanh", quantised=Grid(1 / 128, 128))
