@@ -58,7 +58,7 @@ def test_complex_numbers():
     formulas = (
         "Z ** 1.5; Z ** -1.0; 2 ** Z; Z.rsqrt(); Z.prod(1); torch.linalg.svdvals(Z)"
     )
-    model = together("x", f"{formulas}; torch.linalg.cholesky(Z)".replace("Z", z))
+    model = together("x", f"{formulas}; torch.linalg.cholesky(Z @ Z.mH)".replace("Z", z))
     same_backward(model, torch.rand(2, 3, 3) + 3 * torch.eye(3))
 
 
