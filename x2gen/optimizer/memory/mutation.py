@@ -140,6 +140,7 @@ class _Plan:
         self.direct: dict[Layer, Layer | None] = {}  # each with its target's subscript
         self.unseen_in_graphs: set[Layer] = set()  # where a view has to show the write
         self.told: dict[Layer, list[list[Operand]]] = {}
+        self.viewless: set[Value] = set()  # no search need pass these again
         layers = list(self.function.body.walk())
         self.histories = Histories(facts, shared.chains)
         self.reshapes = any(map(effects.reshapes, layers))
@@ -214,7 +215,11 @@ class _Plan:
         visited = set()
         while pending:
             value = pending.pop()
-            if value in visited or not isinstance(value, Value):
+            if (
+                not isinstance(value, Value)
+                or value in visited
+                or value in self.viewless
+            ):
                 continue
             visited.add(value)
             if roots and not self.facts.overlap(roots, self.facts.reach([value])):
@@ -229,6 +234,8 @@ class _Plan:
                 if not layer.schema.plain and effects.aliased(layer):
                     if not effects.written(layer):
                         layer.must_alias = found = True
+        if not (found or roots):
+            self.viewless |= visited
         return found
 
     def refuse(self, layer: Layer, reason: str) -> None:
