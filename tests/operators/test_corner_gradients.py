@@ -43,13 +43,18 @@ def test_triangles_that_are_not_read():
 
 def test_singular_matrices_and_repeated_eigenvalues():
     model = together(
-        "x", "x.det(); torch.linalg.eigvalsh(x[0]); torch.linalg.matrix_norm(x, 'nuc')"
+        "x",
+        "x.det(); torch.linalg.eigvalsh(x[0]); torch.linalg.matrix_norm(x, 'nuc')",
+        "torch.linalg.matrix_norm(x, 2); (x * 9 - 30.3).digamma()",
     )
     same_gradients(model, torch.stack([torch.eye(2) * 2, torch.zeros(2, 2)]))
 
 
 def test_an_empty_factor_without_a_gradient():
-    model = together("x, w", "x.detach() @ w; torch.linalg.pinv(x)")
+    model = together(
+        "x, w",
+        "x.detach() @ w; torch.linalg.pinv(x); torch.linalg.solve_ex(w[:2], x[:, :2].t())[0]",
+    )
     same_backward(model, torch.zeros(0, 3), torch.randn(3, 2))
 
 
@@ -58,7 +63,9 @@ def test_complex_numbers():
     formulas = (
         "Z ** 1.5; Z ** -1.0; 2 ** Z; Z.rsqrt(); Z.prod(1); torch.linalg.svdvals(Z)"
     )
-    model = together("x", f"{formulas}; torch.linalg.cholesky(Z @ Z.mH)".replace("Z", z))
+    model = together(
+        "x", f"{formulas}; torch.linalg.cholesky(Z @ Z.mH)".replace("Z", z)
+    )
     same_backward(model, torch.rand(2, 3, 3) + 3 * torch.eye(3))
 
 

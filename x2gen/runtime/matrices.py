@@ -12,7 +12,14 @@ from x2gen.runtime.decompositions import eigh, identities, svdvals
 from x2gen.runtime.norms import vector_norm
 from x2gen.runtime.products import matmul
 from x2gen.runtime.promotion import widened, with_dtype
-from x2gen.runtime.reduction import Axes, holds_nothing, reduced_axes
+from x2gen.runtime.reduction import (
+    Axes,
+    amax,
+    amin,
+    holds_nothing,
+    reduce_sum,
+    reduced_axes,
+)
 from x2gen.runtime.scans import cumprod
 from x2gen.runtime.shape import adjoint, at_least
 from x2gen.runtime.solving import inv, inv_ex
@@ -78,11 +85,10 @@ def matrix_norm(
         sizes = svdvals(matrices)
     else:
         sizes = vector_norm(matrices, 1, -2 if ord in (1, -1) else -1)
-    result = (
-        sizes.sum(-1)
-        if isinstance(ord, str)
-        else vector_norm(sizes, ord * math.inf, -1)
-    )
+    if isinstance(ord, str) or holds_nothing(sizes):
+        result = reduce_sum(sizes, -1)
+    else:
+        result = (amax if ord > 0 else amin)(sizes, -1)
     return result.unsqueeze(sorted(axes)) if keepdim else result
 
 

@@ -70,9 +70,9 @@ def lu_solve(
     B = B if left else adjoint(B)
     if conjugated == left:
         halfway = solve_triangular(adjoint(upper), B, False)
-        solution = order @ solve_triangular(adjoint(lower), halfway, True)
+        solution = matmul(order, solve_triangular(adjoint(lower), halfway, True))
     else:
-        halfway = solve_triangular(lower, order.mT @ B, False)
+        halfway = solve_triangular(lower, matmul(order.mT, B), False)
         solution = solve_triangular(upper, halfway, True)
     return solution if left else adjoint(solution)
 
@@ -214,7 +214,7 @@ def lstsq(
     if driver == "gels" or (rcond is not None and rcond < 0):
         rcond = 0.0 if driver == "gels" else paddle.finfo(x.dtype).eps / 2
     solution = matmul(pinv(x, rtol=rcond), b)
-    values = svdvals(x.expand([*solution.shape[:-2], *x.shape[-2:]]))
+    values = svdvals(x.detach().expand([*solution.shape[:-2], *x.shape[-2:]]))
     rank = above_noise(x, values, None, rcond).sum(-1)
     residuals = nothing = paddle.zeros([0], values.dtype)
     if driver != "gelsy" and x.shape[-2] > x.shape[-1] and (rank == x.shape[-1]).all():

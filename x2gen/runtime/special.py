@@ -8,6 +8,7 @@ import paddle
 
 from x2gen.runtime.arithmetic import computed_in, fractional
 from x2gen.runtime.comparison import eq
+from x2gen.runtime.gradients import with_gradient_of
 from x2gen.runtime.promotion import doubled, with_dtype
 
 
@@ -147,6 +148,21 @@ def entr(x: paddle.Tensor) -> paddle.Tensor:
     return (-xlogy(x, x)).masked_fill(x < 0, -math.inf)
 
 
+def digamma(x: paddle.Tensor) -> paddle.Tensor:
+    """Paddle's gradient is wrong below 0, so there it is that of the reflection."""
+
+    def reflected(a: paddle.Tensor) -> paddle.Tensor:
+        value = paddle.digamma(a)
+        if a.stop_gradient:
+            return value
+        is_left = a < 0
+        right = paddle.digamma(paddle.where(is_left, 1 - a, a))
+        turn = math.pi / paddle.tan(math.pi * a.masked_fill(~is_left, 0.5))
+        return with_gradient_of(value, right - turn.masked_fill(~is_left, 0.0))
+
+    return in_double(reflected, x)
+
+
 def trigamma(x: paddle.Tensor) -> paddle.Tensor:
     """By reflection below 1/2, as in PyTorch, where the poles are large but finite."""
     is_left = x < 0.5
@@ -158,8 +174,8 @@ def trigamma(x: paddle.Tensor) -> paddle.Tensor:
 
 def polygamma(n: int, self: paddle.Tensor) -> paddle.Tensor:
     """Paddle's differs for the first derivative, at the poles and at infinity."""
-    if n == 1:
-        return fractional(trigamma, self)
+    if n < 2:
+        return fractional(trigamma, self) if n else digamma(self)
     return in_double(lambda a: paddle.polygamma(a, n), self)
 
 

@@ -18,7 +18,7 @@ def _polygamma_dtype(layer: Layer) -> str | None:
 
 of_floats("erf special_erf")
 of_floats("lgamma special_gammaln")
-of_floats("digamma special_digamma special_psi")
+of_floats("digamma special_digamma special_psi", stock=())
 of_floats("i0 special_i0 special_modified_bessel_i0")
 of_floats("special_i1 special_modified_bessel_i1")
 of_floats("special_i1e")
