@@ -56,7 +56,7 @@ def test_lite(tmp_path, monkeypatch):
     printed = follow(torchvision.models.resnet18(), [COMMANDS[0], COMMANDS[-1]])[1]
     assert "Matches dygraph in Paddle Lite on x86" in printed and "not run" in printed
     assert Path("deployed/resnet18.nb").stat().st_size > 40_000_000
-    assert "kept" not in x2gen(*COMMANDS[-1]).stdout
+    assert "kept" not in x2gen(*COMMANDS[-1], real_worker=True).stdout
 
 
 @pytest.mark.sweep
