@@ -325,3 +325,15 @@ def test_a_loop_over_a_constant_list_survives_folding():
       return %y
     """
     assert_becomes(before, after, fold_constants, restore_iteration)
+
+
+def test_a_write_is_cast_back_only_where_its_dtype_may_change():
+    text = """
+    def forward(%x, %other):
+      %y = aten::exp(%x)
+      %z = aten::add_.Tensor(%y, {})
+      return %z
+    """
+    for operand, steps in {"%other": 3, "%y": 2, "1": 2}.items():
+        body = run(text.format(operand), resolve_mutation).root.methods["forward"].body
+        assert len(body.layers) == steps

@@ -38,6 +38,7 @@ class Tag(enum.Flag):
     CASTS = enum.auto()  # its input, unless it is given another dtype
     PROMOTES = enum.auto()  # elementwise on two operands, of which one may be a number
     TAKES_NUMBER = enum.auto()  # TorchScript runs a 0-dim constant `other` as a number
+    ROUNDS = enum.auto()  # to a whole number
     COMPARES = enum.auto()
     UNBOXES = enum.auto()  # the number in a tensor of one element
     MEASURES = enum.auto()  # a size or a count, which is never negative

@@ -125,8 +125,8 @@ def _mul(layer: Layer, x: Arg, other: Arg) -> Expr:
 def _is_made_whole(layer: Layer) -> bool:
     """Whether the result is rounded or cast to integers, where its last bit shows."""
     return any(
-        user.kernel in ("aten::floor", "aten::ceil", "aten::round", "aten::trunc")
-        or (user.kernel == "aten::to" and "int" in (user.output.facts.dtype or ""))
+        record_of(user).has(Tag.ROUNDS)
+        or (record_of(user).has(Tag.CASTS) and "int" in (user.output.facts.dtype or ""))
         for user in layer.output.uses
         if isinstance(user, Layer)
     )

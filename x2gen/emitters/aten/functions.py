@@ -13,7 +13,7 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.record import Grid
+from x2gen.emitters.record import Grid, Tag
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import nothing, operand
@@ -101,3 +101,6 @@ def _round(x: Arg, decimals: Arg = 0) -> Expr:
 @pure.emit("trunc fix", result=LIKE_INPUT)
 def _trunc(x: Arg) -> Expr:
     return paddle.trunc(x) if dtype_of(x) in dtypes.REAL else ops.trunc(x)
+
+
+declare("floor ceil round special_round trunc fix", tags=Tag.ROUNDS)

@@ -14,17 +14,16 @@ from x2gen.analysis import effects
 from x2gen.analysis.aliases import Roots
 from x2gen.analysis.layouts import refuse_uncertain_views
 from x2gen.analysis.observers import Observers, written_tensors
-from x2gen.analysis.types import infer_facts
+from x2gen.analysis.types import infer_facts, output_facts
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
-from x2gen.emitters.rules import dtype
 from x2gen.emitters.rules.effects import UNSAFE
 from x2gen.ir import edit
 from x2gen.ir.graph import Block, Function, Layer, Operand, Value, const, producer
 from x2gen.ir.program import Program
 from x2gen.ir.schema import functional, kernels, made_schema
 from x2gen.ir.subscript import ASSIGN, SUBSCRIPT
-from x2gen.ir.types import TENSOR
+from x2gen.ir.types import TENSOR, UNKNOWN
 from x2gen.ir.weights import Weight
 from x2gen.optimizer.memory.chains import Chains
 from x2gen.optimizer.memory.histories import Histories
@@ -136,7 +135,7 @@ class _Plan:
     def __init__(self, program: Program, facts: Observers, shared: _Shared) -> None:
         self.program, self.facts, self.function = program, facts, facts.function
         self.shared = shared
-        self.plain: set[Layer] = set()
+        self.plain: dict[Layer, list[bool]] = {}  # which of its results need no cast
         self.direct: dict[Layer, Layer | None] = {}  # each with its target's subscript
         self.unseen_in_graphs: set[Layer] = set()  # where a view has to show the write
         self.told: dict[Layer, list[list[Operand]]] = {}
@@ -157,7 +156,7 @@ class _Plan:
             return
         is_own = any(a.written for a in layer.schema.arguments) and not layer.callees
         if is_own and self.can_be_plain(layer, targets):
-            self.plain.add(layer)
+            self.plain[layer] = _keep_dtypes(layer)
             return
         for weight in (root for root in roots if isinstance(root, Weight)):
             weight.is_written = True
@@ -262,7 +261,7 @@ class _Plan:
             if layer in self.unseen_in_graphs:
                 layers.append(Layer(_REQUIRE_DYGRAPH, [], source=layer.source))
             if layer in self.plain:
-                made, values = _as_values(layer)
+                made, values = _as_values(layer, self.plain[layer])
                 layers += made
                 renamed.update(zip(targets, values))
             elif layer in self.direct:
@@ -292,19 +291,27 @@ def _compute(layer: Layer, count: int) -> Layer:
     return Layer(schema, args, outputs, source=layer.source, library=layer.library)
 
 
-def _as_values(layer: Layer) -> tuple[list[Layer], list[Value]]:
+def _keep_dtypes(write: Layer) -> list[bool]:
+    """For each target, whether the plain operator surely gives its dtype."""
+    targets = written_tensors(write)
+    plain = _compute(write, len(targets))
+    found = output_facts(plain) or [UNKNOWN] * len(targets)
+    # Alone, an operator that would give a wider dtype raises in PyTorch.
+    is_alone = sum(arg.type == TENSOR for arg in write.args) == 1
+    return [
+        facts.has_dtype_of(target.facts) or (is_alone and facts.dtype != "bool")
+        for facts, target in zip(found, targets)
+    ]
+
+
+def _as_values(
+    layer: Layer, keep_dtypes: list[bool]
+) -> tuple[list[Layer], list[Value]]:
     targets = written_tensors(layer)
     layers = [_compute(layer, len(targets))]
     values = list(layers[0].outputs)
-    operands = [arg for arg in layer.args if arg.type == TENSOR]
-    rule = record_of(layer).result
-    of_dtype = rule and rule.of_dtype
-    gives_bool = of_dtype and of_dtype(layers[0]) == "bool"
-    keeps_dtype = of_dtype in (dtype.same, dtype.either_operand) or (
-        len(operands) == 1 and not gives_bool
-    )
     for index, target in enumerate(targets):
-        if not keeps_dtype:
+        if not keep_dtypes[index]:
             cast = Layer(CAST_LIKE, [values[index], target], [Value(TENSOR)])
             layers.append(cast)
             values[index] = cast.output

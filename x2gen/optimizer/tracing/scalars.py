@@ -6,6 +6,7 @@ promote differently from numbers. One becomes a number only where no dtype chang
 
 from __future__ import annotations
 
+from x2gen.analysis.types import same_dtype
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.ir import dtypes, edit, types
@@ -20,8 +21,8 @@ from x2gen.ir.graph import (
     producer,
 )
 from x2gen.ir.program import Program
-from x2gen.ir.schema import CLONE, made_schema
-from x2gen.ir.subscript import ASSIGN, SUBSCRIPT
+from x2gen.ir.schema import made_schema
+from x2gen.ir.subscript import ASSIGN
 from x2gen.ir.types import Facts
 from x2gen.optimizer.phase import Condition
 from x2gen.optimizer.simplify import simplify
@@ -94,7 +95,7 @@ class _Unboxer:
             layer.args[place] = number
         elif made and made.args[0].type.kind in ("int", "float", "bool"):
             like = producer(made.named["dtype"], "prim::dtype")
-            if like and _whole(layer.args[0]) is _whole(like.args[0]):
+            if like and same_dtype(layer.args[0], like.args[0]):
                 layer.args[place] = made.args[0]
 
     def on_integers(self, layer: Layer) -> list[Layer] | None:
@@ -141,13 +142,6 @@ class _Unboxer:
         if weight and not weight.data.ndim and not weight.is_written:
             return const(weight.values.item())
         return self.numbers.get(operand)
-
-
-def _whole(tensor: Operand) -> Operand:
-    """The tensor that it is a part or a copy of."""
-    while made := producer(tensor, SUBSCRIPT.name, CLONE.name):
-        tensor = made.args[0]
-    return tensor
 
 
 def _promotes_alike(layer: Layer, other: Facts, boxed: Facts, number: Operand) -> bool:
