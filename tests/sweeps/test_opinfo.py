@@ -25,7 +25,7 @@ SAMPLES, QUICK_STEP, TOLERANCE = 8, 10, 3e-4
 REFUSALS = {
     "Paddle has no such function": r"special\.(airy|zeta|.*bessel_[jyk]|.*polyn).*",
     "Paddle has no such factorisation": r"geqrf|linalg\.ldl_.*",
-    "a backward kernel is no part of a model": r".*_backward(_data)?(?<!dropout_backward)",
+    "it is a backward kernel that few files hold": r".*_backward(?<!dropout_backward)",
     "it is private to PyTorch": r"_segment_reduce.*|hash_tensor",
     "it writes running statistics in place": r"_native_batch_norm_legit|_batch_norm_with_update",
     "sparse and complex32 tensors are not supported": r"to_sparse|chalf",

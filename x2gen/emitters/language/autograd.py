@@ -7,8 +7,9 @@ import ast
 from x2gen.emitters.expression import Arg, Expr, assign, compare, ops, optional, paddle
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import Kind, pure
+from x2gen.emitters.rules import rank
 from x2gen.emitters.rules.effects import ACTS
-from x2gen.emitters.rules.results import LIKE_INPUT
+from x2gen.emitters.rules.results import LIKE_INPUT, Result
 
 _acting = Kind(effects=ACTS)
 _marking = _acting.of(tags=Tag.BY_IDENTITY | Tag.MOVES)
@@ -40,7 +41,7 @@ def _mark(x: Arg, requires_grad: Arg) -> ast.stmt:
     )
 
 
-_differentiating.helper("grad")
+_differentiating.helper("grad", result=Result(lambda layer: None, rank.unknown))
 _differentiating.helper("backward.TensorList")
 
 
