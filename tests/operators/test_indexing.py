@@ -3,11 +3,13 @@
 import math
 from typing import List, Optional
 
+import paddle
 import pytest
 import torch
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
-from support.conversions import from_text, scripted, traced
+from support.conversions import from_text, scripted, to_paddle, traced
+from support.gradients import same_backward
 from support.moved_elements import (
     DTYPES,
     layouts,
@@ -94,7 +96,8 @@ def test_random_subscripts_read_and_write(subscript, dtype, mode):
 
 def test_a_first_axis_index_is_a_plain_subscript():
     def f(x, order):
-        column = x.float().reshape(-1, 3)[:, 0]
+        x = x.float()
+        column = x.reshape(-1, 3)[:, 0]
         return x[column > 3], x[column > 99], x[order.long().reshape(-1, 1)]
 
     orders = torch.tensor([2, -1, 0]), torch.zeros(0, dtype=torch.int32)
@@ -189,3 +192,86 @@ def test_the_predictor_keeps_the_untouched_rows():
     )
     calls = [(numbered(n, 4), torch.tensor([1])) for n in (2, 5, 3)]
     same_in_the_predictor(model, *calls, as_documented=True)
+
+
+OUT_OF_RANGE = """
+    x[i]; x[:, i]; x[i, i]; x[i[:1], i.long()]; x.half()[i]; x[i[:1] != 9]; x.take(i * 3);
+    x.index_select(1, i); x[0, 0].index_select(0, i[1:]); x.gather(1, i[None]);
+    x.to(torch.int8).gather(1, i[None]); x.take_along_dim(i * 3); x.select(1, int(i[1]));
+    x.scatter(1, i[None], 1.0); x.scatter_add(1, i[None], x); x.index_add(0, i, x[:2]);
+    x.index_copy(0, i, x[:2]); x.index_fill(1, i, 1.0); x.put(i * 3, x[0, :2]);
+    x.index_put([i[:1], i], x[0, 0]); x.index_put([i[:1] != 9], x[0, 0]);
+    x.masked_scatter(x >= 0, x[0, :1]); x.narrow(0, int(i[1]), 2); x.narrow(1, 2, 2);
+    x.as_strided([2], [1], int(i[1]) * 40)
+"""
+
+
+@pytest.mark.parametrize("call", [call.strip() for call in OUT_OF_RANGE.split(";")])
+def test_an_index_raises_where_it_does_in_pytorch(call):
+    x = numbered(3, 3)
+    calls = [(x, torch.tensor([0, last])) for last in (1, 2, 3, -1, -3, -4, -(2**40))]
+    calls.append((x[:0].clone(), torch.tensor([0, 0])))
+    together("x, i", call).check(*calls, may_raise=True)
+
+
+@pytest.mark.parametrize(
+    "call", ["x.index_select(1, i)", "x.scatter(1, i[None], 1.0)", "x[i[:1], i * 4]"]
+)
+@pytest.mark.parametrize("wrong", [3, -1])
+def test_an_index_raises_in_a_static_graph_too(call, wrong):
+    x, model = to_paddle(numbered(3, 3)), together("x, i", call).model
+    static = paddle.jit.to_static(model, full_graph=True)
+    static(x, paddle.to_tensor([0, 0]))
+    with pytest.raises((IndexError, ValueError)):
+        static(x, paddle.to_tensor([0, wrong]))
+
+
+def test_gradients_with_negative_and_repeated_indices():
+    model = together(
+        "x, y, i",
+        "x[:, i.long().flatten()]; x[i, i]; x.index_fill(1, i + 2, y[0, 0])",
+        "x.index_put([i], y[0]); x.put(i, y[0]); x.index_copy(0, i + 2, y)",
+    )
+    same_gradients(model, numbered(3, 3), numbered(3, 3), torch.tensor([-1, 0, -1]))
+
+
+def test_gradients_of_extremes_that_are_huge_or_not_finite():
+    model = together("x, y, i", "x.scatter_reduce(0, i, y, 'amax')")
+    x = torch.tensor([-3e38, -math.inf, -math.inf, 1.0])
+    y = torch.tensor([-3e38, -math.inf, 2.0, math.nan])
+    same_gradients(model, x, y, torch.arange(4))
+
+
+def test_complex_products_and_means():
+    model = together(
+        "x, y, i",
+        "x.scatter_reduce(0, i, y, 'prod'); x.scatter_reduce(0, i, y, 'mean')",
+        "x.scatter_reduce(0, i, y, 'prod', include_self=False)",
+    )
+    x, y = torch.randn(2, 4, dtype=torch.complex64)
+    model.check((x, y, torch.tensor([1, 1, 3, 1])))
+
+
+def test_strided_copies_have_pytorchs_gradients():
+    model = together(
+        "x, y",
+        "torch.as_strided_scatter(x, y, [2], [2]); x.as_strided([2, 2], [1, 1], 1)",
+        "torch.as_strided_scatter(x, y, [2], [3], 1); x[:, 1:].as_strided([4], [1])",
+    )
+    same_gradients(model, numbered(2, 3), numbered(2))
+
+
+def test_an_empty_slice_takes_an_empty_view():
+    def f(x, y, n: int):
+        x[n:] = y[:-n]
+        x[:, 1:n] = y[:, 1:n]
+        return x, y[n:].expand(2, -1, -1)
+
+    scripted(f, *[(numbered(3, 3), numbered(3, 3), n) for n in (1, 2, 3, 5)])
+
+
+def test_gradients_in_half_precision():
+    calls = "x.repeat(2, 1)", "torch.cat([x, y])", "x[y.long()[0]]"
+    model = together("x, y", *[f"{call}.float()" for call in calls])
+    for dtype in (torch.float16, torch.bfloat16):
+        same_backward(model, numbered(2, 2, dtype=dtype), torch.ones(2, 2, dtype=dtype))

@@ -1,9 +1,8 @@
 """Views, their copies, and the operators that see strides."""
 
-import paddle
 import pytest
 import torch
-from support.conversions import from_text, scripted, to_paddle, traced
+from support.conversions import from_text, scripted, traced
 from support.moved_elements import DTYPES, layouts, numbered, same_gradients, together
 
 from x2gen import ConversionError
@@ -161,9 +160,6 @@ def test_overlapping_windows_sum_their_gradients():
     same_gradients(model, numbered(2, 5))
 
 
-def test_a_wrong_gradient_raises():
-    model = together("x", "x[1:].as_strided([3], [1], 0)").model
-    x = to_paddle(numbered(2, 3))
-    x.stop_gradient = False
-    with pytest.raises(Exception, match="no right gradient"):
-        paddle.sum(model(x)[0]).backward()
+def test_no_gradient_goes_to_elements_outside_a_view():
+    model = together("x", "x[1:].as_strided([3], [1], 1)")
+    same_gradients(model, numbered(2, 3))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import paddle
 
 from x2gen.runtime.promotion import with_dtype
-from x2gen.runtime.shape import broadcast_tensors, is_empty
+from x2gen.runtime.shape import at_least, broadcast_tensors, is_empty
 
 
 def nonzero(x: paddle.Tensor) -> paddle.Tensor:
@@ -25,27 +25,55 @@ def nonzero_static(x: paddle.Tensor, size: int, fill_value: int = -1) -> paddle.
     return paddle.concat([nonzero(x), filler])[:size]
 
 
-def index_select(x: paddle.Tensor, dim: int, index: paddle.Tensor) -> paddle.Tensor:
-    """Also takes 0-dim tensors, and any dtype."""
-    if not x.ndim:
-        return x.clone()
+def within(index: paddle.Tensor, size: int, wraps: bool = False) -> paddle.Tensor:
+    """The index in int64, counted from the start. It raises if it is out of range."""
+    index = with_dtype(index, paddle.int64)
+    if is_empty(index):
+        return index
+    if not paddle.in_dynamic_mode():  # the kernel of `gather` raises
+        index = index if wraps else index.masked_fill(index < 0, 2**31 - 1)
+        return paddle.arange(size).gather(index.flatten()).reshape(index.shape)
+    low, high = index.min().item(), index.max().item()
+    if high >= size or low < (-size if wraps else 0):
+        wrong = high if high >= size else low
+        raise IndexError(f"the index {wrong} is out of range for the size {size}")
+    return index if low >= 0 else index % size
+
+
+def pick(x: paddle.Tensor, index: paddle.Tensor, axis: int = 0) -> paddle.Tensor:
+    """`x[index]` on an axis. Paddle's reads past the end, and errs on views."""
     if x.dtype == paddle.float16:
-        return index_select(x.astype("float32"), dim, index).astype("float16")
-    return paddle.gather(x, index.flatten(), dim % x.ndim)
+        return pick(x.astype("float32"), index, axis).astype("float16")
+    axis %= x.ndim
+    if is_empty(x):  # else the kernel checks it
+        index = within(index, x.shape[axis], wraps=True)
+    if index.ndim == 1:
+        return paddle.gather(x, index, axis)
+    picked = paddle.gather(x, index.flatten(), axis)
+    return picked.reshape([*x.shape[:axis], *index.shape, *x.shape[axis + 1 :]])
+
+
+def index_select(x: paddle.Tensor, dim: int, index: paddle.Tensor) -> paddle.Tensor:
+    """Rejects a negative index, and takes 0-dim tensors and any dtype."""
+    base = at_least(x, 1)
+    picked = pick(base, within(index.flatten(), base.shape[dim]), dim)
+    return picked if x.ndim else picked.reshape([])
 
 
 def take(x: paddle.Tensor, index: paddle.Tensor) -> paddle.Tensor:
     """Takes any dtype, and empty tensors."""
-    return index_select(x.flatten(), 0, index).reshape(index.shape)
+    return pick(x.flatten(), index)
 
 
 def flat_positions(x: paddle.Tensor, dim: int, index: paddle.Tensor) -> paddle.Tensor:
     """Where in the flattened `x` the index of a `gather` or `scatter` points."""
-    index = with_dtype(index if index.ndim else index.reshape([1]), paddle.int64)
+    index = within(at_least(index, 1), at_least(x, 1).shape[dim])
     positions = paddle.zeros([], "int64")
     for axis in range(x.ndim):
         along = index
         if axis != dim % x.ndim:
+            if paddle.in_dynamic_mode() and index.shape[axis] > x.shape[axis]:
+                raise IndexError(f"an index of {index.shape} does not fit {x.shape}")
             trailing = [1] * (x.ndim - 1 - axis)
             along = paddle.arange(index.shape[axis]).reshape([-1, *trailing])
         positions = positions * x.shape[axis] + along
@@ -53,12 +81,12 @@ def flat_positions(x: paddle.Tensor, dim: int, index: paddle.Tensor) -> paddle.T
 
 
 def gather(x: paddle.Tensor, dim: int, index: paddle.Tensor) -> paddle.Tensor:
-    """`take_along_axis` that never broadcasts, for any dtype and rank."""
+    """`take_along_axis` that never broadcasts or wraps, for any dtype and rank."""
     if is_empty(index):
-        return paddle.zeros(index.shape, x.dtype)
+        return take(x, index)
     has_kernel = x.dtype in (paddle.float32, paddle.float64, paddle.int32, paddle.int64)
     if has_kernel and x.ndim and index.ndim:
-        return x.take_along_axis(index, dim, broadcast=False)
+        return x.take_along_axis(within(index, x.shape[dim]), dim, broadcast=False)
     return take(x, flat_positions(x, dim, index)).reshape(index.shape)
 
 
@@ -67,24 +95,25 @@ def take_along_dim(
 ) -> paddle.Tensor:
     """Both tensors broadcast on the other axes; with no axis, both are flattened."""
     if dim is None or not x.ndim:
-        return take(x, indices if dim is not None else indices.flatten())
+        flat = index_select(x.flatten(), 0, indices)
+        return flat if dim is None else flat.reshape(indices.shape)
     x_sizes, index_sizes = list(indices.shape), list(x.shape)
     for axis in range(x.ndim):
         if axis == dim % x.ndim or x.shape[axis] != 1:
             x_sizes[axis] = x.shape[axis]
         if axis == dim % x.ndim or indices.shape[axis] != 1:
             index_sizes[axis] = indices.shape[axis]
-    indices = from_the_start(indices, x.shape[dim])
+    indices = indices % x.shape[dim] if x.shape[dim] != 0 else indices
     return gather(x.expand(x_sizes), dim, indices.expand(index_sizes))
 
 
-def from_the_start(index: paddle.Tensor, size: int) -> paddle.Tensor:
-    """An int64 index with its negative entries counted from the start."""
-    index = with_dtype(index, paddle.int64)
-    return paddle.where(index < 0, index + size, index)
+def check_mask(x: paddle.Tensor, mask: paddle.Tensor, axis: int) -> None:
+    if paddle.in_dynamic_mode() and mask.shape != x.shape[axis : axis + mask.ndim]:
+        raise IndexError(f"a mask of {mask.shape} does not fit {x.shape} at {axis}")
 
 
 def indexed_axes(
+    x: paddle.Tensor,
     indices: Sequence[paddle.Tensor | None],
 ) -> tuple[list[int], list[paddle.Tensor]]:
     """The axes that have an index, and those indices as integers of one shape."""
@@ -94,6 +123,8 @@ def indexed_axes(
             axis += 1
         else:
             is_mask = item.dtype in (paddle.bool, paddle.uint8)
+            if is_mask:
+                check_mask(x, item, axis)
             for column in nonzero(item).unbind(1) if is_mask else [item]:
                 axes.append(axis)
                 columns.append(with_dtype(column, paddle.int64))
@@ -108,14 +139,14 @@ def index_place(axes: list[int]) -> int:
 
 def index(x: paddle.Tensor, indices: Sequence[paddle.Tensor | None]) -> paddle.Tensor:
     """`x[a, :, b]` for `[a, None, b]`, which Paddle gets wrong on views and empties."""
-    axes, columns = indexed_axes(indices)
+    axes, columns = indexed_axes(x, indices)
+    if len(axes) == 1:
+        return pick(x, columns[0], axes[0])
     shape, start = list(columns[0].shape), index_place(axes)
     others = [axis for axis in range(x.ndim) if axis not in axes]
     x = x.transpose(others[:start] + axes + others[start:])
     end = start + len(axes)
-    picked = index_select(
-        x.flatten(start, end - 1), start, row_numbers(x, start, columns)
-    )
+    picked = pick(x.flatten(start, end - 1), row_numbers(x, start, columns), start)
     return picked.reshape([*x.shape[:start], *shape, *x.shape[end:]])
 
 
@@ -123,10 +154,10 @@ def row_numbers(
     x: paddle.Tensor, start: int, columns: list[paddle.Tensor]
 ) -> paddle.Tensor:
     """One index into the axes from `start` on, flattened, for one index an axis."""
-    rows = from_the_start(columns[0], x.shape[start])
+    rows = within(columns[0], x.shape[start], wraps=True)
     for axis in range(1, len(columns)):
         size = x.shape[start + axis]
-        rows = rows * size + from_the_start(columns[axis], size)
+        rows = rows * size + within(columns[axis], size, wraps=True)
     return rows.flatten()
 
 

@@ -31,6 +31,8 @@ def concat(tensors: Sequence[paddle.Tensor], axis: int = 0) -> paddle.Tensor:
         return paddle.concat(tensors, axis)
     tensors = of_one_dtype(tensors)
     kept = [x for x in tensors if x.ndim != 1 or not is_empty(x)]
+    if kept and kept[0].dtype == paddle.bfloat16:  # it has no kernel for the gradient
+        return concat([x.astype("float32") for x in kept], axis).astype("bfloat16")
     return paddle.concat(kept, axis) if kept else tensors[0].clone()
 
 
@@ -56,7 +58,7 @@ def chunk_cat(
     for x in tensors:
         sizes = [0, 0] * (x.ndim - 1 - dim) + [0, -x.shape[dim] % num_chunks]
         rows.append(pad(x, sizes).reshape([*x.shape[:dim], num_chunks, -1]))
-    return paddle.concat(rows, dim + 1)
+    return concat(rows, dim + 1)
 
 
 def column_stack(tensors: Sequence[paddle.Tensor]) -> paddle.Tensor:
@@ -74,8 +76,8 @@ def block_diag(tensors: Sequence[paddle.Tensor]) -> paddle.Tensor:
     for i, block in enumerate(blocks):
         left = paddle.zeros([block.shape[0], sum(widths[:i])], block.dtype)
         right = paddle.zeros([block.shape[0], sum(widths[i + 1 :])], block.dtype)
-        rows.append(paddle.concat([left, block, right], axis=1))
-    return paddle.concat(rows)
+        rows.append(concat([left, block, right], axis=1))
+    return concat(rows)
 
 
 def meshgrid(

@@ -6,8 +6,8 @@ from typing import Any
 
 import paddle
 
-from x2gen.runtime.indexing import index_select, take
-from x2gen.runtime.promotion import widened, with_dtype
+from x2gen.runtime.indexing import pick, take
+from x2gen.runtime.promotion import widen_half, widened, with_dtype
 from x2gen.runtime.scattering import diagonal_scatter, put
 
 
@@ -42,6 +42,11 @@ def roll(
     return rearranged(paddle.roll, x, shifts, dims or None)
 
 
+def tile(x: paddle.Tensor, repeats: Sequence[int]) -> paddle.Tensor:
+    """Also takes half precision."""
+    return with_dtype(widen_half(x).tile(repeats), x.dtype)
+
+
 def run_numbers(repeats: paddle.Tensor) -> paddle.Tensor:
     """Each position `i`, `repeats[i]` times."""
     numbers = paddle.arange(repeats.shape[0], dtype=repeats.dtype)
@@ -56,7 +61,7 @@ def repeat_interleave(
         x, dim = x.flatten(), 0
     dim %= x.ndim
     if not isinstance(repeats, int) and repeats.ndim:
-        return index_select(x, dim, run_numbers(repeats.expand([x.shape[dim]])))
+        return pick(x, run_numbers(repeats.expand([x.shape[dim]])), dim)
     sizes = [*x.shape[: dim + 1], repeats, *x.shape[dim + 1 :]]
     return x.unsqueeze(dim + 1).expand(sizes).flatten(dim, dim + 1)
 
@@ -67,8 +72,8 @@ def sliding_windows(x: paddle.Tensor, dim: int, size: int, step: int) -> paddle.
         return x.unsqueeze(0)[:size]
     dim %= x.ndim
     starts = paddle.arange((x.shape[dim] - size) // step + 1) * step
-    windows = index_select(x, dim, starts[:, None] + paddle.arange(size))
-    return windows.unflatten(dim, [starts.shape[0], size]).moveaxis(dim + 1, -1)
+    windows = pick(x, starts[:, None] + paddle.arange(size), dim)
+    return windows.moveaxis(dim + 1, -1)
 
 
 def diag_embed(

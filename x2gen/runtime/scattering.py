@@ -6,14 +6,17 @@ from collections.abc import Sequence
 import paddle
 
 from x2gen.runtime.comparison import eq
+from x2gen.runtime.gradients import with_gradient_of
 from x2gen.runtime.indexing import (
+    check_mask,
     clamped_indices,
     flat_positions,
-    from_the_start,
     index_place,
     indexed_axes,
     nonzero,
     row_numbers,
+    take,
+    within,
 )
 from x2gen.runtime.promotion import widen, with_dtype
 from x2gen.runtime.shape import (
@@ -36,7 +39,7 @@ def write_rows(
     if is_empty(values):
         return x.clone()
     values = with_dtype(values, x.dtype)
-    if x.is_complex() and reduce in (None, "sum"):
+    if x.is_complex() and reduce != "prod":
         parts = x.clone().as_real(), rows, values.clone().as_real()
         return write_rows(*parts, reduce, include_self).as_complex()
     wide, values = widen(x), widen(values)
@@ -47,15 +50,21 @@ def write_rows(
     else:
         if not include_self:
             blank = paddle.full_like(values, 1 if reduce == "prod" else 0)
-            wide = paddle.scatter(wide, rows, blank)
-        if reduce == "prod":
+            wide = write_rows(wide, rows, blank)
+        if x.is_complex():
+            written = multiplied_in_turn(wide, rows, values)
+        elif reduce == "prod":
             written = multiplied_rows(wide, rows, values)
         else:
             written = wide.index_add(rows, 0, values)
     if reduce == "mean":
-        counts = paddle.full_like(wide, int(include_self))
-        counts = counts.index_add(rows, 0, paddle.ones_like(values)).clip(min=1)
-        written = written / counts if x.is_floating_point() else written // counts
+        counts = paddle.full([x.shape[0]], int(include_self), "int64")
+        counts = counts.index_add(rows, 0, paddle.ones_like(rows)).clip(min=1)
+        counts = counts.reshape([-1] + [1] * (x.ndim - 1)).astype(wide.dtype)
+        if x.is_floating_point():
+            written = written / counts
+        else:  # the sum wraps around first
+            written = widen(with_dtype(written, x.dtype)) // counts
     return with_dtype(written, x.dtype)
 
 
@@ -76,12 +85,30 @@ def multiplied_rows(
     x: paddle.Tensor, rows: paddle.Tensor, values: paddle.Tensor
 ) -> paddle.Tensor:
     """Zeros are multiplied in last, since Paddle's gradient divides by each factor."""
+    plain = combined_rows(x.detach(), rows, values.detach(), "mul")
+    if x.stop_gradient and values.stop_gradient:
+        return plain
     own, received = ~x.astype("bool"), ~values.astype("bool")
     factors = x.masked_fill(own, 1), rows, values.masked_fill(received, 1)
     zeros = count_in_rows(own, rows, received)
     zero = x.masked_fill(~own, 0).index_add(rows, 0, values.masked_fill(~received, 0))
     last = zero.masked_fill(zeros == 0, 1).masked_fill(zeros > 1, 0)
-    return combined_rows(*factors, "mul") * last
+    product = combined_rows(*factors, "mul") * last
+    return paddle.where(plain == 0, with_gradient_of(plain, product), product)
+
+
+def multiplied_in_turn(
+    x: paddle.Tensor, rows: paddle.Tensor, values: paddle.Tensor
+) -> paddle.Tensor:
+    """For complex numbers: each round gives every row at most one factor."""
+    while not is_empty(rows):
+        places = paddle.arange(rows.shape[0])
+        last = paddle.scatter(paddle.zeros([x.shape[0]], "int64"), rows, places)
+        is_now = last.gather(rows) == places
+        now, later = is_now.nonzero()[:, 0], (~is_now).nonzero()[:, 0]
+        x = x * write_rows(paddle.ones_like(x), rows.gather(now), values.gather(now))
+        rows, values = rows.gather(later), values.gather(later)
+    return x
 
 
 def extreme_rows(
@@ -102,12 +129,23 @@ def extreme_rows(
     if x.stop_gradient and values.stop_gradient:
         return best
     own, received = eq(x, best), eq(values, best.gather(rows))
+    ties = count_in_rows(own, rows, received).astype(x.dtype)
+    own, received = own | best.isnan(), received | best.isnan().gather(rows)
+    # Each is 0 or not finite, so that a sum of ties does not overflow.
+    x, values = [t - t.detach().masked_fill(~t.isfinite(), 0) for t in (x, values)]
     total = x if include_self else paddle.scatter(x, rows, paddle.zeros_like(values))
     total = total.masked_fill(~own, 0).index_add(
         rows, 0, values.masked_fill(~received, 0)
     )
-    share = total / count_in_rows(own, rows, received).clip(min=1).astype(x.dtype)
-    return paddle.where(share.isfinite(), best + (share - share.detach()), best)
+    share = total / ties.masked_fill(ties == 0, math.nan)
+    return paddle.where(best.isfinite(), best - (share.detach() - share), share)
+
+
+def filled_where(
+    x: paddle.Tensor, mask: paddle.Tensor, value: complex | paddle.Tensor
+) -> paddle.Tensor:
+    value = widen(with_dtype(value, x.dtype))
+    return with_dtype(paddle.where(mask, value, widen(x)), x.dtype)
 
 
 def index_put(
@@ -120,9 +158,10 @@ def index_put(
     values, mask = with_dtype(values, x.dtype), indices[0]
     is_fill = len(indices) == 1 and not (values.ndim or accumulate)
     if is_fill and mask is not None and mask.dtype == paddle.bool:
+        check_mask(x, mask, 0)
         mask = mask.reshape([*mask.shape] + [1] * (x.ndim - mask.ndim))
-        return with_dtype(paddle.where(mask, widen(values), widen(x)), x.dtype)
-    axes, columns = indexed_axes(indices)
+        return filled_where(x, mask, values)
+    axes, columns = indexed_axes(x, indices)
     shape, start = list(columns[0].shape), index_place(axes)
     others = [axis for axis in range(x.ndim) if axis not in axes]
     order = axes + others
@@ -173,7 +212,7 @@ def index_reduce(
     base, source = at_least(x, 1), at_least(source, 1)
     order = list(range(base.ndim))
     order[0], order[dim] = order[dim], order[0]
-    rows = from_the_start(index.flatten(), base.shape[dim])
+    rows = within(index.flatten(), base.shape[dim])
     written = write_rows(
         base.transpose(order), rows, source.transpose(order), reduce, include_self
     )
@@ -204,9 +243,11 @@ def index_fill(
     x: paddle.Tensor, dim: int, index: paddle.Tensor, value: complex | paddle.Tensor
 ) -> paddle.Tensor:
     """Also takes 0-dim tensors, negative indices and any dtype."""
-    shape = list(at_least(x, 1).shape)
-    shape[dim] = index.flatten().shape[0]
-    return index_copy(x, dim, index, with_dtype(value, x.dtype).expand(shape))
+    size = at_least(x, 1).shape[dim]
+    rows = within(index.flatten(), size, wraps=True)
+    named = write_rows(paddle.zeros([size], "int64"), rows, paddle.ones_like(rows)) > 0
+    shape = [size if axis == dim % x.ndim else 1 for axis in range(x.ndim)]
+    return filled_where(x, named.reshape(shape), value)
 
 
 def put(
@@ -216,8 +257,9 @@ def put(
     accumulate: bool = False,
 ) -> paddle.Tensor:
     """Writes at positions of the flattened tensor."""
-    reduce = "sum" if accumulate else None
-    written = index_reduce(x.flatten(), 0, index, source.flatten(), reduce)
+    flat = x.flatten()
+    rows = within(index.flatten(), flat.shape[0], wraps=True)
+    written = write_rows(flat, rows, source.flatten(), "sum" if accumulate else None)
     return written.reshape(x.shape)
 
 
@@ -277,7 +319,7 @@ def masked_scatter(
     """Both `x` and `mask` broadcast, and any dtype will do."""
     x, mask = broadcast_tensors([x, mask])
     places = nonzero(mask.flatten())
-    return put(x, places, source.flatten()[: places.shape[0]])
+    return put(x, places, take(source, paddle.arange(places.shape[0])))
 
 
 def element_numbers(x: paddle.Tensor) -> paddle.Tensor:

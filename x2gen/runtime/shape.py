@@ -94,6 +94,18 @@ def select_along(x: paddle.Tensor, dim: int, index: int) -> paddle.Tensor:
 
 
 def narrow(x: paddle.Tensor, dim: int, start: int, length: int) -> paddle.Tensor:
-    """Paddle's `narrow` reads the wrong elements of a slice."""
-    start = start + x.shape[dim] if start < 0 else start
-    return slice_along(x, dim, start, start + length)
+    """Raises past the end. Paddle's `narrow` reads the wrong elements of a slice."""
+    sizes = list(x.shape)
+    first = start + sizes[dim] if start < 0 else start
+    part = slice_along(x, dim, first, first + length)
+    if not paddle.in_dynamic_mode():  # it fails on a part that is too short
+        sizes[dim] = length
+        return part.reshape(sizes)
+    if not 0 <= first <= first + length <= sizes[dim]:
+        raise IndexError(f"{length} elements from {start} do not fit in {sizes[dim]}")
+    return part
+
+
+def storable(x: paddle.Tensor) -> paddle.Tensor:
+    """Paddle cannot store an empty view into an empty slice."""
+    return x.clone() if is_empty(x) else x

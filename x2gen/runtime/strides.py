@@ -6,7 +6,9 @@ from collections.abc import Sequence
 import paddle
 
 from x2gen.runtime.autograd import without_gradient
+from x2gen.runtime.gradients import with_gradient_of
 from x2gen.runtime.indexing import take
+from x2gen.runtime.promotion import widen, with_dtype
 from x2gen.runtime.scattering import put
 
 
@@ -87,6 +89,16 @@ def window_view(x: paddle.Tensor, dim: int, size: int, step: int) -> paddle.Tens
     return without_gradient(view, NO_STRIDED_GRADIENT) if step < size else view
 
 
+def check_reach(
+    x: paddle.Tensor, size: Sequence[int], stride: Sequence[int], start: int
+) -> None:
+    """Paddle would read past the memory of `x`."""
+    last = start + sum((length - 1) * step for length, step in zip(size, stride))
+    held = x._holder_size() // x.element_size()
+    if 0 not in size and not 0 <= start <= last < held:
+        raise IndexError(f"the view reaches position {last} of {held} elements")
+
+
 def strided_view(
     x: paddle.Tensor,
     size: Sequence[int],
@@ -95,6 +107,7 @@ def strided_view(
 ) -> paddle.Tensor:
     """Paddle's `as_strided` counts bytes, and by default starts at the base of `x`."""
     start = x.offset if storage_offset is None else storage_offset * x.element_size()
+    check_reach(x, size, stride, start // x.element_size())
     view = paddle.as_strided(x, size, stride, start)
     return without_gradient(view, NO_STRIDED_GRADIENT)
 
@@ -114,14 +127,29 @@ def as_strided(
     stride: Sequence[int],
     storage_offset: int | None = None,
 ) -> paddle.Tensor:
-    """A copy, with a gradient where it reads only the elements of a dense `x`."""
+    """A copy. Its gradient goes to those elements that `x` itself shows."""
     order = sorted(range(x.ndim), key=strides_of(x).__getitem__, reverse=True)
     memory = x.transpose(order)
     start = 0 if storage_offset is None else storage_offset - first_position(x)
     last = start + sum((length - 1) * step for length, step in zip(size, stride))
     if is_contiguous(memory) and 0 <= start <= last < x.size:
         return take(memory, strided_positions(size, stride, start))
-    return strided_view(x, size, stride, storage_offset).clone()
+    values = strided_view(x.detach(), size, stride, storage_offset).clone()
+    if x.stop_gradient or not x.size or not values.size:
+        return values
+    read = strided_positions(size, stride, first_position(x) + start)
+    own = strided_positions(x.shape, strides_of(x), first_position(x))
+    is_own = take(laid_out(paddle.ones(x.shape, "bool"), own, read), read)
+    shown = take(laid_out(x, own, read), read)
+    return with_dtype(paddle.where(is_own, widen(shown), widen(values)), x.dtype)
+
+
+def laid_out(
+    x: paddle.Tensor, own: paddle.Tensor, other: paddle.Tensor
+) -> paddle.Tensor:
+    """A vector with `x` at the positions `own`, and with room for the `other` ones."""
+    length = max(own.max().item(), other.max().item()) + 1
+    return put(paddle.zeros([length], x.dtype), own, x)
 
 
 def as_strided_scatter(
@@ -135,10 +163,26 @@ def as_strided_scatter(
     own = strided_positions(x.shape, strides_of(x), first_position(x))
     start = first_position(x) if storage_offset is None else storage_offset
     written = strided_positions(size, stride, start)
+    check_reach(x, size, stride, start)
     if not (own.size and written.size):
         return x.clone()
-    memory = paddle.zeros([max(own.max().item(), written.max().item()) + 1], x.dtype)
-    return take(put(put(memory, own, x), written, src), own)
+    result = take(put(laid_out(x, own, written), written, src), own)
+    if x.stop_gradient and src.stop_gradient:
+        return result
+    # PyTorch gives `x` the gradient of the elements that are overwritten, and only that.
+    own, written = own - first_position(x), strided_positions(
+        size, stride, storage_offset or 0
+    )
+    memory = laid_out(change_of(x), own, written)
+    inside = put(paddle.zeros_like(memory), written, paddle.ones(size))
+    change = put(memory * inside, written, change_of(src), accumulate=True)
+    change = change[: x.size].reshape(x.shape)
+    return with_dtype(widen(result.detach()) - (change.detach() - change), x.dtype)
+
+
+def change_of(x: paddle.Tensor) -> paddle.Tensor:
+    """Zeros with the gradient of `x`."""
+    return with_gradient_of(paddle.zeros_like(widen(x)), widen(x))
 
 
 def resize_storage(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:

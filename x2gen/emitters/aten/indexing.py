@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -12,48 +10,52 @@ from x2gen.emitters.expression import (
     is_tensor,
     ops,
     optional,
-    rank_of,
 )
 from x2gen.emitters.record import Quantised
 from x2gen.emitters.registry import pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, Result
 from x2gen.ir import dtypes
+from x2gen.ir.graph import Layer, fixed_items
+from x2gen.ir.types import UNKNOWN, Facts
 
 _POSITIONS = ("int32", "int64")
 _LIKE_INDEX = Result(dtype.same, rank.like("index"))
 _PLACES = Result(dtype.fixed("int64"), rank.exactly(2))
 
 
-@pure.emit("index _unsafe_index", result=REARRANGED)
+def _indexed(layer: Layer) -> Facts:
+    """The indices broadcast, and their axes replace those that they index."""
+    facts, items = layer.args[0].facts, fixed_items(layer.args[1]) or []
+    given = [item.facts for item in items if item.type.kind != "none"]
+    ranks = [f.rank for f in given if f.dtype and f.rank]
+    if (
+        not given
+        or len(ranks) < len(given)
+        or {i.type.kind for i in items} - {"tensor", "none"}
+    ):
+        return UNKNOWN
+    are_positions = [f.dtype in _POSITIONS for f in given]
+    gained = max(n if kind else 1 for n, kind in zip(ranks, are_positions))
+    lost = sum(1 if kind else n for n, kind in zip(ranks, are_positions))
+    kept = max(facts.min_rank - lost, 0)
+    return Facts(None, None if facts.rank is None else kept + gained, kept + gained)
+
+
+@pure.emit("index _unsafe_index", result=Result(dtype.same, _indexed))
 def _index(x: Arg, indices: Arg) -> Expr:
-    """Paddle's subscript is right for one tensor on the first axis, and little else."""
+    """Paddle's subscript is right for one mask on the first axis, and little else."""
     if isinstance(indices, list) and indices and is_tensor(last := indices[-1]):
-        axis, dtype = len(indices) - 1, dtype_of(last)
-        is_plain = dtype in (*_POSITIONS, "bool") and dtype_of(x) not in dtypes.HALVES
-        if dtype in _POSITIONS and all(index is None for index in indices[:-1]):
-            if rank_of(last) == 1:
-                return _index_select(x, axis, last)
-        if not axis and is_plain and has_axes(last):
-            return x.clone()[last]  # Paddle 3.2 ignores a view's strides here
+        axis, kind = len(indices) - 1, dtype_of(last)
+        if not axis and kind == "bool" and has_axes(last):
+            if dtype_of(x) in (*dtypes.WIDE, "bool"):
+                return x.clone()[last]  # Paddle 3.2 ignores a view's strides here
+        if kind in _POSITIONS and all(index is None for index in indices[:-1]):
+            return ops.pick(x, last, axis=optional(axis, 0))
     return ops.index(x, indices)
 
 
-@pure.emit("index_select", result=LIKE_INPUT, quantised=Quantised.MOVES)
-def _index_select(x: Arg, dim: Arg, index: Arg) -> Expr:
-    if dtype_of(x) in (*dtypes.WIDE, "bool") and has_axes(x) and has_axes(index):
-        return x.index_select(index, axis=optional(dim, 0))
-    return ops.index_select(x, dim, index)
-
-
-@pure.emit("gather", result=_LIKE_INDEX)
-def _gather(x: Arg, dim: Arg, index: Arg) -> Any:
-    fits = len({rank_of(x), rank_of(index)} - {None}) < 2  # an empty index need not
-    if dtype_of(x) in dtypes.WIDE and has_axes(x) and has_axes(index) and fits:
-        return x.take_along_axis(index, dim, broadcast=False)
-    return NotImplemented
-
-
+pure.helper("index_select", result=LIKE_INPUT, quantised=Quantised.MOVES)
 pure.emit(
     "masked_select",
     lambda x, mask: x.masked_select(mask),

@@ -47,6 +47,7 @@ def _are_vectors(tensors: Arg) -> bool:
 def _concat(tensors: Arg, dim: Arg) -> Expr:
     has_no_vector = all(item.facts.min_rank > 1 for item in _items(tensors))
     is_plain = _are_alike(tensors) and (has_no_vector or _are_vectors(tensors))
+    is_plain = is_plain and dtype_of(tensors) != "bfloat16"
     return (paddle if is_plain else ops).concat(tensors, axis=optional(dim, 0))
 
 

@@ -23,13 +23,18 @@ from x2gen.ir.program import Setting, Stock
 
 _ROLLED = (*dtypes.WIDE, "bool")
 
-pure.emit(
-    "repeat",
-    lambda x, repeats: x.tile(repeats),
-    result=RESHAPED,
-    quantised=Quantised.MOVES,
-)
-pure.emit("tile", lambda x, dims: x.tile(dims), result=Result(dtype.same, rank.tiled))
+
+@pure.emit("repeat", result=RESHAPED, quantised=Quantised.MOVES)
+@pure.emit("tile", result=Result(dtype.same, rank.tiled))
+def _tile(args: list[Arg]) -> Expr:
+    x, repeats = args
+    return (
+        ops.tile(x, repeats)
+        if dtype_of(x) in (None, *dtypes.HALVES)
+        else x.tile(repeats)
+    )
+
+
 pure.emit(
     "repeat_interleave.Tensor",
     lambda x: ops.run_numbers(x),

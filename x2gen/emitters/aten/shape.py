@@ -238,12 +238,6 @@ def _at_least(layer: Layer, x: Arg) -> Expr:
     return x if x.facts.min_rank >= rank else ops.at_least(x, rank)
 
 
-def _narrowed(layer: Layer) -> Part | None:
-    first, length = layer.attrs.get("start", -1), layer.attrs.get("length", -1)
-    bounds = [const(first or None), const(first + length), const(1)]
-    return (SLICE, bounds) if min(first, length) >= 0 else None
-
-
 def _sliced(layer: Layer) -> Part:
     start, end, step = layer.args[2:]
     start = const(None) if start == const(0) else start
@@ -252,20 +246,9 @@ def _sliced(layer: Layer) -> Part:
     return SLICE, [start, end, step]
 
 
-@pure.emit(
-    "narrow",
-    aliases=True,
-    result=LIKE_INPUT,
-    quantised=Quantised.MOVES,
-    subscript=_narrowed,
-)
+@pure.emit("narrow", aliases=True, result=LIKE_INPUT, quantised=Quantised.MOVES)
 def _narrow(x: Arg, dim: Arg, start: Arg, length: Arg) -> Expr:
-    if not is_constant([dim, start]) or start < 0:
-        return ops.narrow(x, dim, start.item() if is_tensor(start) else start, length)
-    part = slice(start or None, start + length if start else length)
-    whole = [slice(None)] * (dim if dim >= 0 else -dim - 1)
-    key = (*whole, part) if dim >= 0 else (..., part, *whole)
-    return x[key if len(key) > 1 else part]
+    return ops.narrow(x, dim, start.item() if is_tensor(start) else start, length)
 
 
 @pure.emit(

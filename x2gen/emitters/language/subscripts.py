@@ -17,12 +17,12 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.language.collections import python_slice
 from x2gen.emitters.record import Quantised, Tag, Undo
-from x2gen.emitters.registry import emit, pure
+from x2gen.emitters.registry import emit, pure, record_of
 from x2gen.emitters.rules import dtype, rank
-from x2gen.emitters.rules.effects import ACTS
+from x2gen.emitters.rules.effects import ACTS, PURE
 from x2gen.emitters.rules.results import Result
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Layer
+from x2gen.ir.graph import Layer, Operand, Value
 from x2gen.ir.subscript import INDEX, NEW_AXIS, REST, SLICE, parts
 
 _LARGEST_EXACT_FLOAT = 2**53
@@ -71,7 +71,30 @@ def _write(layer: Layer, args: list[Arg]) -> ast.stmt:
         return assign(base[key], value)
     if not is_tensor(value) and not _is_exact(value, dtype_of(base)):
         value = ops.scalar_like(value, base)
+    elif is_tensor(value) and _may_be_empty(key) and not _is_new(layer.args[-1]):
+        value = ops.storable(value)
     return assign(base[key], value)
+
+
+def _may_be_empty(key: Arg) -> bool:
+    """Whether a slice may leave nothing of an axis that has elements."""
+    return any(
+        part.start is not None
+        or not is_constant(part.stop)
+        or (part.stop is not None and part.stop < 1)
+        for part in (key if isinstance(key, tuple) else [key])
+        if isinstance(part, slice)
+    )
+
+
+def _is_new(value: Operand) -> bool:
+    """Whether it is certainly no empty view."""
+    made = value.producer if isinstance(value, Value) else None
+    if value.facts.rank == 0:
+        return True
+    if not made or made.schema.plain or record_of(made).effects != PURE:
+        return False
+    return not any(argument.aliased for argument in made.schema.arguments)
 
 
 def _is_exact(number: Arg, dtype: str | None) -> bool:
