@@ -82,6 +82,8 @@ class Chains:
             return None
         if record.has(Tag.VIEW_IF_DENSE) and not self._is_dense(x):
             return None
+        if "memory_format" in layer.named and layer.attrs.get("memory_format") != 0:
+            return None  # it copies a dense tensor into another layout
         return Link(layer, 0, x, record.undo)
 
     def _through_call(self, call: Layer) -> Link | None:
