@@ -254,6 +254,25 @@ def test_quantised_tensors_through_control_flow():
     scripted(function, (torch.randn(5), 0), (torch.randn(5), 2))
 
 
+def test_arithmetic_with_a_number_picks_pytorchs_scale():
+    def function(x, n: float):
+        q = quantise(x)
+        results = [
+            torch.ops.quantized.add_scalar(q, n),
+            torch.ops.quantized.add_scalar_relu(q, torch.tensor(n)),
+            torch.ops.quantized.add_scalar_relu(q, n),
+            torch.ops.quantized.mul_scalar_relu(q, torch.tensor(n)),
+            torch.ops.quantized.add(n, q),
+            torch.ops.quantized.mul_scalar(q, n),
+            torch.ops.quantized.mul_scalar_relu(q, n),
+            torch.ops.quantized.mul_relu(q, n),
+        ]
+        return [(r.int_repr(), r.q_scale(), r.q_zero_point()) for r in results]
+
+    x = torch.linspace(-30, 30, 41)
+    scripted(function, *[(x, n) for n in (0.0, 0.33, -0.71, 3.0, 41.0, -37.3)])
+
+
 def returned(x):
     return quantise(x)
 
@@ -274,8 +293,10 @@ def signed(x):
     return torch.quantize_per_tensor(x, 0.1, 0, torch.qint8).dequantize()
 
 
-def with_number(x):
-    return torch.ops.quantized.add_scalar(quantise(x), 3.0).dequantize()
+def into_given(x):
+    return torch.ops.quantized.add_scalar_out(
+        quantise(x), 3.0, quantise(x)
+    ).dequantize()
 
 
 def overwritten(x):
@@ -292,7 +313,7 @@ def overwritten(x):
         (mixed, "quantised and ordinary tensors in turn"),
         (given, "must be quantised inside the model"),
         (signed, "only single quint8"),
-        (with_number, "this quantised operator is not supported"),
+        (into_given, "this quantised operator is not supported"),
         (overwritten, "writes into a quantised tensor"),
     ],
 )

@@ -76,6 +76,26 @@ def test_scripted_encoder_gives_zeros_at_padding_only_in_inference():
     assert_same(got, converted.reference(x, None, PADDING))
 
 
+class TwoEncoders(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = encoder(), encoder()
+        self.second.mask_check = False
+
+    def forward(self, x, padding: torch.Tensor | None):
+        y = self.first(x, src_key_padding_mask=padding)
+        return y, self.second(y, src_key_padding_mask=padding)
+
+
+def test_frozen_encoders_with_padding():
+    frozen = torch.jit.freeze(torch.jit.script(TwoEncoders().eval()))
+    x, with_gap = (
+        torch.randn(2, 4, 8),
+        torch.tensor([[0, 1, 0, 1], [0, 0, 0, 0]]).bool(),
+    )
+    scripted(frozen, (x, PADDING), (x, None), (x, with_gap))
+
+
 def test_files_that_have_no_switch_for_the_fast_path(monkeypatch):
     switch = "torch.backends.mha.get_fastpath_enabled"
     monkeypatch.delitem(inlining._KNOWN_RESULTS, switch)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from x2gen.emitters.rules.effects import Effects, Operands
 from x2gen.emitters.rules.inputs import Takes
+from x2gen.emitters.rules.quantised import InFloats, WithWeights
 from x2gen.emitters.rules.results import Result
 from x2gen.emitters.rules.stock import StockLayer
 from x2gen.ir.graph import Const, Layer, Operand
@@ -48,6 +49,8 @@ class Tag(enum.Flag):
     UNINITIALISED = enum.auto()  # new memory, as it was found
     DIFFERENTIATES = enum.auto()  # it asks autograd for gradients
     BY_IDENTITY = enum.auto()  # autograd tells its argument from an equal view
+    ROUNDS = enum.auto()  # to quantisation levels, in an ordinary tensor
+    GIVES_SPARSE = enum.auto()
     # What Paddle makes of it.
     MAY_BE_NO_STEP = enum.auto()  # a static graph may hold nothing for it
     SHIFTS = enum.auto()  # with a number, it is a step that `jit.save` can lose
@@ -101,6 +104,8 @@ class Operator:
     keeps_zero_sign: Operands | None = None  # those that can make it -0; by default all
     undo: Undo | None = None  # for a view whose elements never coincide
     quantised: Quantised | Grid | None = None
+    lowered: InFloats | WithWeights | None = None  # only quantised models have it
+    renamed: Callable[[Layer], None] | None = None  # into the operator that it equals
     layer: StockLayer | None = None
     module: str = ""  # the class of torch.nn that holds its weights and only calls it
     mode: str = ""  # the argument that says whether it runs in training mode

@@ -46,6 +46,30 @@ def dequantise_all(x: Sequence[Quantised]) -> list[Tensor]:
     return [item.dequantise() for item in x]
 
 
+def add_number(x: Quantised, number: Any, relu: bool = False) -> Quantised:
+    """Moves the zero point, and widens the scale if that leaves the 8 bits."""
+    shift = with_dtype(number, paddle.float64).reshape([]) / x.scale.astype("float64")
+    shift = shift.round().astype("float32")
+    moved = x.zero_point - shift
+    span = paddle.maximum(moved, 255 - moved).clip(min=255)
+    scale = (span.astype("float64") / 255 * x.scale.astype("float64")).astype("float32")
+    levels = (x.levels + shift) * paddle.where(
+        span > 255, x.scale * scale.reciprocal(), paddle.ones([])
+    )
+    return nearest_levels(F.relu(levels) if relu else levels, scale, moved.clip(0, 255))
+
+
+def multiply_by_number(x: Quantised, number: Any, relu: bool = False) -> Quantised:
+    """Changes the scale, and mirrors the levels for a negative number."""
+    number = with_dtype(number, paddle.float64).reshape([])
+    sign = number.sign().astype("float32")
+    scale = (number.abs() * x.scale.astype("float64")).astype("float32")
+    levels, zero_point = x.levels * sign, x.zero_point * sign - 255 * sign.clip(max=0)
+    return Quantised(
+        F.relu(levels) if relu else levels, scale + (1 - sign.abs()), zero_point
+    )
+
+
 class QuantisedWeights(nn.Layer):
     """Integer weights, and a scale and a bias for each output."""
 

@@ -148,8 +148,9 @@ class Ragged:
 
     def __init__(self, padded: Tensor, is_token: Tensor) -> None:
         self.padded, self.dtype = padded, padded.dtype
-        # A sequence ends at its first gap.
-        self.padding = (~is_token).astype("int32").cumsum(1) > 0
+        # Only the count of a sequence's tokens matters, not their places.
+        lengths = is_token.astype("int64").sum(1, keepdim=True)
+        self.padding = paddle.arange(is_token.shape[1]) >= lengths
 
     def astype(self, dtype: paddle.dtype) -> "Ragged":
         return Ragged(self.padded.astype(dtype), ~self.padding)

@@ -15,6 +15,7 @@ from x2gen.harness.wire import Job, Message
 
 # Both sides fill uninitialised memory with it. No model would, so it hides no fault.
 FILLER = 7
+NO_GRID = 0.0, 0  # the scale and zero point of levels in an ordinary tensor
 
 
 # By whether it is an input's, and by the input's place or the parameter's key.

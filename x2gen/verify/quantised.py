@@ -9,16 +9,20 @@ from typing import Any
 import torch
 from torch.backends import quantized
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
 from x2gen.errors import ConversionError
 from x2gen.harness.values import leaves
+from x2gen.ir.graph import Layer
 from x2gen.ir.source import Source
 from x2gen.optimizer.quantisation.passes import is_quantised
 from x2gen.optimizer.quantisation.weighted import takes_floats
-from x2gen.verify.messages import Rounded
+from x2gen.verify.messages import NO_GRID, Rounded
 from x2gen.verify.reference import Outcome, Rejected
 from x2gen.verify.session import Session
 
 _EXACT_ENGINE = "qnnpack"
+_LEVELS = (torch.int8, torch.uint8, torch.int16)
 _STEP = (
     "each layer is within one quantisation step of PyTorch's, and the difference grows "
     "from values that round the other way."
@@ -34,7 +38,7 @@ def allowances(
 ) -> Iterator[tuple[list[Outcome], str]]:
     """Set the session up for each way to compare. Yields what to expect, and a note."""
     functions = session.program.functions()
-    layers = [x for f in functions for x in f.body.walk() if is_quantised(x)]
+    layers = [x for f in functions for x in f.body.walk() if _rounds(x)]
     if not layers or session.checks.has_tolerances:
         return
     is_dynamic = any(map(takes_floats, layers))
@@ -42,13 +46,17 @@ def allowances(
         session.tolerance = replace(session.tolerance, precision="int8")
     yield _followed(session, outcomes), _STEP
     others = {*quantized.supported_engines} - {quantized.engine}
-    if is_dynamic or _EXACT_ENGINE not in others:
+    if is_dynamic or not any(map(is_quantised, layers)) or _EXACT_ENGINE not in others:
         return
     session.reference.engine = _EXACT_ENGINE
     try:
         yield _followed(session, outcomes), _CLIPPED
     except (Rejected, ConversionError):
         session.reference.engine = None
+
+
+def _rounds(layer: Layer) -> bool:
+    return is_quantised(layer) or record_of(layer).has(Tag.ROUNDS)
 
 
 def _followed(session: Session, outcomes: list[Outcome]) -> list[Outcome]:
@@ -61,6 +69,8 @@ def _followed(session: Session, outcomes: list[Outcome]) -> list[Outcome]:
                 if tensor.qscheme() == torch.per_tensor_affine:
                     grid = tensor.q_scale(), tensor.q_zero_point()
                     quantised.append((*grid, tensor.int_repr().numpy()))
+            elif getattr(tensor, "dtype", None) in _LEVELS:
+                quantised.append((*NO_GRID, tensor.numpy().copy()))
 
     session.reference.reload(watch)
     again = [session.reference.run(outcome.call) for outcome in outcomes]

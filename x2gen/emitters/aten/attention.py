@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from x2gen.emitters.emitter import Unsupported
-from x2gen.emitters.expression import Arg, Expr, ops, optional
+from x2gen.emitters.expression import Arg, Expr, name, ops, optional
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
@@ -54,6 +54,15 @@ pure.helper(
 )
 _alike = pure.of(result=LIKE_INPUT)
 _alike.helper("x2gen::zero_padding")
+pure.emit(
+    "x2gen::padding_of",
+    lambda x: x.padding,
+    result=Result(dtype.fixed("bool"), rank.exactly(2)),
+)
+pure.emit(
+    "_nested_tensor_from_mask_left_aligned",
+    lambda t, mask: name("bool")((ops.Ragged(t, mask).padding != mask).all()),
+)
 _alike.emit(
     "_nested_tensor_from_mask",
     lambda t, mask: ops.Ragged(t, mask),

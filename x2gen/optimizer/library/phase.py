@@ -13,6 +13,7 @@ from x2gen.optimizer.library.inlining import INLINED, inline_library
 from x2gen.optimizer.library.precision import convert_to_float32
 from x2gen.optimizer.library.quantised_modules import prepare_quantised_modules
 from x2gen.optimizer.library.recurrent import recover_recurrent_layers
+from x2gen.optimizer.library.sparse import choose_sparse_operators
 from x2gen.optimizer.library.traced_cells import fuse_traced_cells
 from x2gen.optimizer.library.transformers import shorten_transformers
 from x2gen.optimizer.phase import Pass, Phase
@@ -23,6 +24,7 @@ LIBRARY = Phase(
     passes=(
         Pass(sink_tensor_constants),
         Pass(bind_attributes, ensures=(BOUND,)),
+        Pass(choose_sparse_operators, needs=(BOUND,)),
         Pass(shorten_transformers, needs=(BOUND,)),
         Pass(fuse_traced_cells, needs=(BOUND,)),
         Pass(recover_recurrent_layers, needs=(BOUND,)),

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
 from x2gen.ir.graph import Layer, Member, Operand, const
 from x2gen.ir.program import Module, Program
-from x2gen.ir.schema import made_schema
 from x2gen.ir.types import TENSOR
 
 _PLACES = ("torch.ao.", "torch.nn.quantized.", "torch.nn.intrinsic.quantized.")
 _OBSERVER = "activation_post_process"
 _PLUMBING = ("_packed_params", "_all_weight_values", _OBSERVER)
-_POOLS = ("quantized::max_pool1d", "quantized::max_pool2d")
 
 
 def prepare_quantised_modules(program: Program) -> None:
@@ -36,18 +35,8 @@ def _is_idle(module: Module) -> bool:
 
 
 def _ordinary(layer: Layer) -> Operand | None:
-    if layer.kernel == "quantized::relu6":  # its schema hides that it may write
-        writes = layer.attrs.get("inplace")
-        if writes is not None:
-            name, x = (
-                ("aten::hardtanh_", "self!&") if writes else ("aten::hardtanh", "self")
-            )
-            layer.schema = made_schema(name, x, "min_val", "max_val")
-            layer.args[1:] = const(0.0), const(6.0)
-    elif layer.kernel in _POOLS:
-        names = (argument.name for argument in layer.schema.arguments[1:])
-        name = layer.kernel.replace("quantized", "aten")
-        layer.schema = made_schema(name, "self", *names)
+    if rename := record_of(layer).renamed:
+        rename(layer)
     elif layer.callees and isinstance(receiver := next(iter(layer.args), None), Member):
         if (
             receiver.path[-1:] == (_OBSERVER,)

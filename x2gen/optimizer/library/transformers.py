@@ -11,6 +11,9 @@ from x2gen.ir import edit
 from x2gen.ir.graph import (
     IF,
     TRAINING,
+    UNDEFINED,
+    Block,
+    Exit,
     Function,
     Layer,
     Member,
@@ -21,13 +24,14 @@ from x2gen.ir.graph import (
 )
 from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import Argument, Schema, kernels, made_schema
-from x2gen.ir.types import BOOL
+from x2gen.ir.types import BOOL, TENSOR
 from x2gen.optimizer.simplify import simplify
 
 _ATTENTION = "x2gen::multi_head_attention"
 _NEST = "aten::_nested_tensor_from_mask"
 _TAKE_NESTED = ("aten::_transformer_encoder_layer_fwd", "aten::to_padded_tensor")
 _FUSED = kernels(f"_native_multi_head_attention _transformer_encoder_layer_fwd {_NEST}")
+_PADDING_OF = made_schema("x2gen::padding_of", "x")
 _ZERO_PADDING = made_schema(
     "x2gen::zero_padding", "x", "padding_mask", "mask", "training"
 )
@@ -45,7 +49,69 @@ def shorten_transformers(program: Program) -> None:
         forward = module.methods.get("forward")
         if forward and not forward.is_traced and module.type.name.startswith(_PLACES):
             _shorten(program, module, forward)
+    for function in program.functions():
+        _unnest(function)
     _confine_nested_tensors(program)
+
+
+def _unnest(function: Function) -> None:
+    """A frozen encoder's layers get the padded batch and its mask, not a nested tensor.
+
+    Their code for dense tensors is in the same function, and cannot be told apart.
+    """
+    nests = []
+    for layer in list(function.body.walk()):
+        if layer.kernel == _NEST and _mask_place(layer) is not None:
+            nests.append(layer)
+        elif layer.kernel == _TAKE_NESTED[1] and nests:
+            _nest_last(nests.pop(), layer)
+
+
+def _mask_place(nest: Layer) -> int | None:
+    """Of the result that is None beside the nested tensor, and else the padding mask."""
+    block = nest.parent
+    test = block and block.parent
+    if not (block and isinstance(test, Layer) and test.kernel == IF):
+        return None
+    pairs = enumerate(zip(block.results, test.blocks[1].results))
+    found = [n for n, (own, other) in pairs if own == const(None) != other]
+    return found[0] if len(found) == 1 and nest.output.uses == [block] else None
+
+
+def _nest_last(nest: Layer, padded: Layer) -> None:
+    """Nests the encoder's result instead, which is only to zero its padding."""
+    block, place = nest.parent, _mask_place(nest)
+    assert block and padded.parent and place is not None
+    if padded.named["output_size"] == const(None):
+        return
+    padding = Layer(_PADDING_OF, [nest.output], [Value(TENSOR)], source=nest.source)
+    results = [nest.args[0] if r is nest.output else r for r in block.results]
+    results[place] = padding.output
+    block.layers, block.results = [*block.layers, padding], results
+    is_token = _carried_out(nest.args[1], block, padded)
+    args = [padded.args[0], is_token, *nest.args[2:]]
+    last = Layer(nest.schema, args, [Value(TENSOR)], source=nest.source)
+    padded.args[0] = last.output
+    layers = list(padded.parent.layers)
+    layers.insert(layers.index(padded), last)
+    padded.parent.layers = layers
+
+
+def _carried_out(value: Operand, block: Block, user: Layer) -> Operand:
+    """Hands a value out of the branches that hide it from a user on the same path."""
+    while user not in block.walk():
+        test = block.parent
+        assert isinstance(test, Layer) and test.parent
+        for branch in test.blocks:
+            if branch.exit is Exit.YIELD:
+                branch.results = [
+                    *branch.results,
+                    value if branch is block else UNDEFINED,
+                ]
+        value = Value(TENSOR, "is_token", test)
+        test.outputs.append(value)
+        block = test.parent
+    return value
 
 
 def _confine_nested_tensors(program: Program) -> None:
@@ -56,7 +122,7 @@ def _confine_nested_tensors(program: Program) -> None:
         lambda layer: layer.kernel == _TAKE_NESTED[0],
     )
     for function, layer in origins.meetings():
-        if layer.kernel not in _TAKE_NESTED:
+        if layer.kernel not in (*_TAKE_NESTED, _PADDING_OF.name):
             program.refuse(function, layer, "it is given a nested tensor")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from x2gen.emitters.record import Grid, Quantised
 from x2gen.emitters.registry import record_of
+from x2gen.emitters.rules.quantised import InFloats
 from x2gen.ir.graph import Layer, Operand, const, fixed_items
 from x2gen.optimizer.quantisation.steps import Refusal, Steps, stored
 
@@ -61,45 +62,10 @@ def _first(steps: Steps, tensors: Operand) -> Operand:
     return items[0] if items else steps.apply("x2gen::first", x=tensors)
 
 
-# For each operator of `quantized`: the float one, and its arguments after the first.
-# One that the quantised operator lacks is in `_ADDED`, or else None.
-_NORM = "weight bias eps"
-_BATCH_NORM = "weight bias running_mean=mean running_var=var training momentum eps"
-_IN_FLOATS = {
-    "add": ("add.Tensor", "other=qb alpha"),
-    "mul": ("mul.Tensor", "other=qb"),
-    "matmul": ("matmul", "other=qb"),
-    "cat": ("cat", "dim"),
-    "hardswish": ("hardswish", ""),
-    "sigmoid": ("sigmoid", ""),
-    "softmax": ("softmax.int", "dim dtype"),
-    "leaky_relu": ("leaky_relu", "negative_slope"),
-    "celu": ("celu", "alpha"),
-    "elu": ("elu", "alpha scale input_scale"),
-    "threshold": ("threshold", "threshold value"),
-    "clamp": ("clamp", "min max"),
-    "layer_norm": ("layer_norm", f"normalized_shape {_NORM}"),
-    "group_norm": ("group_norm", f"num_groups {_NORM}"),
-    "instance_norm": (
-        "instance_norm",
-        "weight bias running_mean running_var use_input_stats momentum eps",
-    ),
-    **{f"batch_norm{n}": ("batch_norm", _BATCH_NORM) for n in ("", "1d", "2d", "3d")},
-}
-_ADDED = {"alpha": 1, "training": False, "momentum": 0.1, "use_input_stats": True}
-
-
-def _stem(layer: Layer) -> tuple[str, bool]:
-    """The operator's name without a fused ReLU, and whether it has one."""
-    name = layer.kernel.removeprefix("quantized::")
-    stem = name.removesuffix("_relu")
-    return (name, False) if name in _IN_FLOATS else (stem, stem != name)
-
-
 def is_weightless(layer: Layer) -> bool:
-    """Whether `lower_weightless` knows it. Arithmetic with a number picks new scales."""
-    is_known = _stem(layer)[0] in _IN_FLOATS and "b" not in layer.named
-    return is_known or layer.kernel == QUANTISE
+    """Whether `lower_weightless` knows it."""
+    is_known = isinstance(record_of(layer).lowered, InFloats)
+    return (is_known and "out" not in layer.named) or layer.kernel == QUANTISE
 
 
 def lower_weightless(layer: Layer) -> list[Layer]:
@@ -110,20 +76,24 @@ def lower_weightless(layer: Layer) -> list[Layer]:
             raise Refusal("only single quint8 tensors are supported")
         steps.quantise(x, named["scale"], named["zero_point"])
         return steps.finished()
-    stem, has_relu = _stem(layer)
-    operator, arguments = _IN_FLOATS[stem]
+    form = record_of(layer).lowered
+    assert isinstance(form, InFloats)
+    if "b" in named:
+        given = {"x": named["qa"], "number": named["b"], "relu": const(form.relu)}
+        steps.apply(f"x2gen::{form.with_number}", **given)
+        return steps.finished()
     is_list = x.type.kind == "list"
-    given: dict[str, Operand] = (
+    given = (
         {"tensors": _dequantise_all(steps, x)}
         if is_list
         else {"input": steps.dequantise(x)}
     )
-    for name, _, source in (text.partition("=") for text in arguments.split()):
-        given[name] = named.get(source or name, const(_ADDED.get(name)))
+    for name, _, source in (text.partition("=") for text in form.arguments.split()):
+        given[name] = named.get(source or name, const(form.added.get(name)))
         if source == "qb":
             given[name] = steps.dequantise(given[name])
-    real = steps.apply(f"aten::{operator}", **given)
-    if has_relu:
+    real = steps.apply(f"aten::{form.operator}", **given)
+    if form.relu:
         real = steps.apply("aten::relu", input=real)
     scale, zero_point = output_grid(layer)
     if scale == zero_point == const(None):

@@ -99,11 +99,11 @@ class _Lowering:
     ) -> list[Layer]:
         if not (has_weights(layer) or operators.is_weightless(layer)):
             raise Refusal("this quantised operator is not supported")
-        inputs = layer.args[: 2 if "qb" in layer.named else 1]
+        inputs = [layer.named[name] for name in ("qa", "qb") if name in layer.named]
         if takes_floats(layer) or layer.kernel == operators.QUANTISE:
             if given:
                 raise Refusal("it is not supported on a quantised tensor")
-        elif any(map(self.origins.may_be_ordinary, inputs)):
+        elif any(map(self.origins.may_be_ordinary, inputs or layer.args[:1])):
             raise Refusal("its input must be quantised inside the model")
         if not has_weights(layer):
             return operators.lower_weightless(layer)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import numpy as np
 
+from x2gen.emitters.registry import record_of
+from x2gen.emitters.rules.quantised import WithWeights
 from x2gen.ir.graph import Const, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.packed import Packed, PackedCell
 from x2gen.ir.program import Module, Setting, Stock
@@ -16,22 +17,17 @@ from x2gen.optimizer.quantisation.operators import output_grid
 from x2gen.optimizer.quantisation.steps import FLOATS, Refusal, Steps, stored
 from x2gen.optimizer.stand_ins import call_of, stand_in
 
-_STATIC = re.compile(r"quantized::(linear|conv(?:_transpose)?(\d)d)(_relu)?")
-_DYNAMIC = re.compile(r"quantized::linear(_relu)?_dynamic(_fp16)?")
-_CELL = re.compile(r"quantized::quantized_(\w+_cell)_dynamic")
-_SEQUENCE = re.compile(r"aten::quantized_(lstm|gru)")
-_EMBEDDING = re.compile(r"quantized::(embedding(?:_bag)?)_(byte|4bit)")
 _READY_MADE = Type("module", name="torch.ao.ReadyMade")
 
 
 def takes_floats(layer: Layer) -> bool:
     """Whether it is a quantised operator that takes and gives ordinary tensors."""
-    forms = (_DYNAMIC, _CELL, _SEQUENCE, _EMBEDDING)
-    return any(form.fullmatch(layer.kernel) for form in forms)
+    form = record_of(layer).lowered
+    return isinstance(form, WithWeights) and form.kind != "static"
 
 
 def has_weights(layer: Layer) -> bool:
-    return takes_floats(layer) or bool(_STATIC.fullmatch(layer.kernel))
+    return isinstance(record_of(layer).lowered, WithWeights)
 
 
 class Unpacker:
@@ -42,19 +38,20 @@ class Unpacker:
         self.made: dict[tuple[Any, ...], Member] = {}
 
     def lower(self, layer: Layer) -> list[Layer]:
-        steps, kernel = Steps(layer), layer.kernel
-        if match := _STATIC.fullmatch(kernel):
-            self.static(steps, match[1], int(match[2] or 0), bool(match[3]))
-        elif match := _DYNAMIC.fullmatch(kernel):
+        steps, form = Steps(layer), record_of(layer).lowered
+        assert isinstance(form, WithWeights)
+        if form.kind == "static":
+            self.static(steps, form.name, form.axes, form.relu)
+        elif form.kind == "dynamic":
             reduces = stored(layer.named.get("reduce_range", const(False)))
-            child = self.dynamic("linear", _packed(layer.args[1]), reduces)
+            child = self.dynamic(form.name, _packed(layer.args[1]), reduces)
             output = _call(steps, child, layer.args[0])
-            if match[1]:
+            if form.relu:
                 steps.apply("aten::relu", input=output)
-        elif match := _CELL.fullmatch(kernel):
-            self.cell(steps, match[1])
-        elif match := _SEQUENCE.fullmatch(kernel):
-            self.sequence(steps, match[1])
+        elif form.kind == "cell":
+            self.cell(steps, form.name)
+        elif form.kind == "sequence":
+            self.sequence(steps, form.name)
         else:
             self.embedding(steps)
         return steps.finished()

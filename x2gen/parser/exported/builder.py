@@ -131,8 +131,8 @@ def _plain_constant(value: Any) -> Any:
         return dtypes.CODES[dtypes.name_of(value)]
     if isinstance(value, torch.memory_format):
         return _MEMORY_FORMATS.index(value)
-    if value is torch.strided:
-        return 0
+    if value is torch.strided or value is torch.sparse_coo:
+        return int(value is torch.sparse_coo)
     if value is None or isinstance(value, int | float | complex | str):
         return value
     raise Unreadable(f"Paddle has nothing for {value}")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import logging
 import re
@@ -79,6 +80,8 @@ def _register_operators(path: Path, text: str) -> None:
     for library, name in sorted(set(_OPERATOR.findall(text))):
         if library == "torchvision":
             import_torchvision(path)
+        elif library == "quantized_decomposed":
+            importlib.import_module("torch.ao.quantization.fx._decomposed")
         if not hasattr(getattr(torch.ops, library), name) and library != "higher_order":
             cause = load_failure(LookupError(f"Unknown builtin op: {library}::{name}"))
             raise ConversionError(f"{path} {cause}")

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import paddle
 
-from x2gen.verify.messages import Rounded
+from x2gen.verify.messages import NO_GRID, Rounded
 
 _STEPS = 127  # that a dynamic layer divides its input's range into
 
@@ -32,6 +32,8 @@ class Ties:
             helpers.Quantised.__init__ = lambda made, levels, *grid: build(
                 made, self.settled_levels(levels, *grid), *grid
             )
+        if to_levels := getattr(helpers, "to_levels", None):
+            helpers.to_levels = lambda *args: self.settled_integers(to_levels(*args))
         if linear := getattr(helpers, "dynamic_linear", None):
             helpers.dynamic_linear = lambda *args: linear(
                 *args[:-1], self.settled_input(args[-1])
@@ -41,6 +43,11 @@ class Ties:
         key = np.float32(scale.item()), int(zero_point.item()), tuple(levels.shape)
         theirs = _closest(self.known[key], (levels + zero_point).numpy(), 1)
         return levels if theirs is None else theirs - zero_point
+
+    def settled_integers(self, levels: Any) -> Any:
+        known = self.known[(*NO_GRID, tuple(levels.shape))]
+        theirs = _closest(known, levels.astype("float32").numpy(), 1)
+        return levels if theirs is None else theirs.astype(levels.dtype)
 
     def settled_input(self, x: Any) -> Any:
         ours = x.numpy()
