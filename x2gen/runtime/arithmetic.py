@@ -34,6 +34,8 @@ def elementwise(function: Callable, *operands: Any) -> Any:
     dtypes = [getattr(operand, "dtype", None) for operand in operands]
     if dtypes[0] in KERNEL_DTYPES and dtypes.count(dtypes[0]) == len(dtypes):
         return function(*operands)
+    if dtypes == [paddle.float32, None] and isinstance(operands[1], int | float):
+        return function(operands[0], with_dtype(operands[1], paddle.float32))
     return computed_in(result_dtype(*operands), function, *operands)
 
 

@@ -3,7 +3,7 @@
 import paddle
 from paddle import Tensor
 
-from x2gen.runtime.gradients import tied_together, with_gradient_of
+from x2gen.runtime.gradients import first_order_change, tied_together, with_gradient_of
 from x2gen.runtime.reduction import holds_nothing
 from x2gen.runtime.shape import adjoint
 
@@ -149,7 +149,7 @@ def eig(x: Tensor) -> tuple[Tensor, Tensor]:
     values, vectors = paddle.linalg.eig(x.detach())
     if x.stop_gradient:
         return values, vectors
-    change = (x - x.detach()).astype(vectors.dtype)  # zero, but it carries the gradient
+    change = first_order_change(x).astype(vectors.dtype)
     change = vectors.inverse() @ change @ vectors
     gaps = values.unsqueeze(-2) - values.unsqueeze(-1)
     is_apart = gaps.abs() > 0

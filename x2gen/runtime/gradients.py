@@ -10,6 +10,14 @@ def with_gradient_of(value: Tensor, stand_in: Tensor) -> Tensor:
     return value.detach() - zero.masked_fill(paddle.isnan(zero), 0.0)
 
 
+def first_order_change(x: Tensor) -> Tensor:
+    """Zero, with the gradient of `x`, for a formula that holds to the first order.
+
+    `roll` has no second derivative, so asking for one raises rather than misleads.
+    """
+    return (x - x.detach()).roll(0, 0)
+
+
 def tied_together(*tensors: Tensor) -> list[Tensor]:
     """The same values, of which all have a gradient if one has.
 

@@ -9,7 +9,7 @@ from paddle import Tensor
 
 from x2gen.runtime.decompositions import identities, lu_unpack, svdvals
 from x2gen.runtime.functions import sign
-from x2gen.runtime.gradients import tied_together, with_gradient_of
+from x2gen.runtime.gradients import first_order_change, tied_together, with_gradient_of
 from x2gen.runtime.norms import squared_magnitude
 from x2gen.runtime.products import matmul
 from x2gen.runtime.promotion import with_dtype
@@ -194,7 +194,7 @@ def pinv(
     inverse = adjoint(vh) * scales.unsqueeze(-2) @ adjoint(u)
     if x.stop_gradient:
         return inverse
-    change = x - x.detach()  # zero, but it carries the gradient
+    change = first_order_change(x)
     outside = adjoint(change) - adjoint(change) @ x.detach() @ inverse
     beside = adjoint(change) - inverse @ x.detach() @ adjoint(change)
     return inverse + (
