@@ -49,7 +49,7 @@ class Tag(enum.Flag):
     UNINITIALISED = enum.auto()  # new memory, as it was found
     DIFFERENTIATES = enum.auto()  # it asks autograd for gradients
     BY_IDENTITY = enum.auto()  # autograd tells its argument from an equal view
-    ROUNDS = enum.auto()  # to quantisation levels, in an ordinary tensor
+    QUANTISES = enum.auto()  # its levels are an ordinary tensor
     GIVES_SPARSE = enum.auto()
     # What Paddle makes of it.
     MAY_BE_NO_STEP = enum.auto()  # a static graph may hold nothing for it

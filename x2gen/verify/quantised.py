@@ -56,7 +56,7 @@ def allowances(
 
 
 def _rounds(layer: Layer) -> bool:
-    return is_quantised(layer) or record_of(layer).has(Tag.ROUNDS)
+    return is_quantised(layer) or record_of(layer).has(Tag.QUANTISES)
 
 
 def _followed(session: Session, outcomes: list[Outcome]) -> list[Outcome]:

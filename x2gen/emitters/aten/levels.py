@@ -38,7 +38,7 @@ for _way in ("tensor", "channel", "token", "channel_group"):
         _named(f"quantize_per_{_way}"),
         f"quantise_per_{_way}",
         result=_ASKED,
-        tags=Tag.ROUNDS,
+        tags=Tag.QUANTISES,
     )
     pure.helper(
         _named(f"dequantize_per_{_way}"),
