@@ -162,11 +162,7 @@ def test_a_model_that_differentiates_runs_with_gradients(asks):
             "  assert force is not None\n  return force"
         )
     )
-    stand_in = save(from_text("def f(x):\n  return x"))
-    converted(stand_in, "--no-verify")
-    package = stand_in.with_name("package")
-    force = "return paddle.grad(x.sin().sum(), x, create_graph=True)[0]"
-    edit(package / "model.py", "return x", "x.stop_gradient = False; " * asks + force)
-    assert as_json("verify", path, package, "--gradients")["gradient_error"] < 1e-5
-    edit(package / "model.py", "sin", "tanh")
-    assert as_json("verify", path, package, status=1)["verdict"] == "mismatched"
+    assert converted(path, "--gradients")["gradient_error"] < 1e-5
+    edit(path.with_name("package") / "model.py", "return ", "return 2 * ")
+    report = as_json("verify", path, path.with_name("package"), status=1)
+    assert report["verdict"] == "mismatched" and "differs" in report["reason"]
