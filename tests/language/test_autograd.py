@@ -64,9 +64,11 @@ def atoms(count):
     return torch.randn(count, 3), cell, torch.arange(count) % 2, edges, shifts
 
 
-def test_a_potential_gives_forces_and_stress():
+def test_a_potential_gives_forces_and_stress_and_trains_on_them():
     converted = convert_file(save(Potential().eval()))
     check(converted, *atoms(4))
+    converted.reference.train(), converted.model.train()
+    same_backward(converted, *atoms(5), to_inputs=[0])
 
 
 class Burgers(nn.Module):

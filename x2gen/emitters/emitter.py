@@ -10,7 +10,7 @@ from typing import Any
 
 from x2gen.emitters.expression import Arg, Expr, is_constant, ops
 from x2gen.emitters.helpers import Helper, built_in_helpers
-from x2gen.ir.graph import Layer
+from x2gen.ir.graph import Layer, function_of
 
 
 class Unsupported(Exception):
@@ -22,6 +22,12 @@ def first_only(layer: Layer, result: Expr) -> Expr:
     if len(layer.outputs) > 1:
         raise Unsupported("its results after the first depend on PyTorch's kernel")
     return result
+
+
+def needs_second_derivative(layer: Layer) -> bool:
+    """Whether to prefer a spelling that has one in Paddle to the plainest."""
+    function = function_of(layer)
+    return bool(function and function.is_differentiated_twice)
 
 
 @dataclass(eq=False)

@@ -238,6 +238,7 @@ class Function:
     scope: str = ""  # the Python module that defined it
     is_entry: bool = False  # users may call it, with any arguments
     is_traced: bool = False
+    is_differentiated_twice: bool = False  # the program has a `create_graph`
     acts: bool = True  # calling it may have a side effect
     problems: tuple[Problem, ...] = ()  # of its own layers
 

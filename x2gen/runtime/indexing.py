@@ -60,9 +60,16 @@ def index_select(x: paddle.Tensor, dim: int, index: paddle.Tensor) -> paddle.Ten
     return picked if x.ndim else picked.reshape([])
 
 
+def flattened(x: paddle.Tensor, first: int = 0, last: int = -1) -> paddle.Tensor:
+    """Paddle's `flatten` has no second derivative."""
+    if not paddle.in_dynamic_mode() or x.stop_gradient or not (x.ndim and x.size):
+        return x.flatten(first, last)
+    return x.reshape([*x.shape[:first], -1, *x.shape[last:][1:]])
+
+
 def take(x: paddle.Tensor, index: paddle.Tensor) -> paddle.Tensor:
     """Takes any dtype, and empty tensors."""
-    return pick(x.flatten(), index)
+    return pick(flattened(x), index)
 
 
 def flat_positions(x: paddle.Tensor, dim: int, index: paddle.Tensor) -> paddle.Tensor:
@@ -146,7 +153,7 @@ def index(x: paddle.Tensor, indices: Sequence[paddle.Tensor | None]) -> paddle.T
     others = [axis for axis in range(x.ndim) if axis not in axes]
     x = x.transpose(others[:start] + axes + others[start:])
     end = start + len(axes)
-    picked = pick(x.flatten(start, end - 1), row_numbers(x, start, columns), start)
+    picked = pick(flattened(x, start, end - 1), row_numbers(x, start, columns), start)
     return picked.reshape([*x.shape[:start], *shape, *x.shape[end:]])
 
 

@@ -11,6 +11,7 @@ from x2gen.runtime.indexing import (
     check_mask,
     clamped_indices,
     flat_positions,
+    flattened,
     index_place,
     indexed_axes,
     nonzero,
@@ -43,7 +44,10 @@ def write_rows(
         parts = x.clone().as_real(), rows, values.clone().as_real()
         return write_rows(*parts, reduce, include_self).as_complex()
     wide, values = widen(x), widen(values)
-    if reduce is None:
+    learns = paddle.in_dynamic_mode() and not (x.stop_gradient and values.stop_gradient)
+    if reduce is None and learns:  # `scatter` has no second derivative
+        written = wide.index_put((rows,), values)
+    elif reduce is None:
         written = paddle.scatter(wide, rows, values)
     elif reduce in ("amax", "amin"):
         written = extreme_rows(wide, rows, values, reduce, include_self)
@@ -173,7 +177,7 @@ def index_put(
     values = values.moveaxis([start + axis for axis in own], list(own))
     rows = row_numbers(moved, 0, columns)
     written = write_rows(
-        moved.flatten(0, len(axes) - 1),
+        flattened(moved, 0, len(axes) - 1),
         rows,
         values.reshape([rows.shape[0], *kept]),
         "sum" if accumulate else None,
@@ -257,9 +261,9 @@ def put(
     accumulate: bool = False,
 ) -> paddle.Tensor:
     """Writes at positions of the flattened tensor."""
-    flat = x.flatten()
+    flat = flattened(x)
     rows = within(index.flatten(), flat.shape[0], wraps=True)
-    written = write_rows(flat, rows, source.flatten(), "sum" if accumulate else None)
+    written = write_rows(flat, rows, flattened(source), "sum" if accumulate else None)
     return written.reshape(x.shape)
 
 
@@ -279,7 +283,7 @@ def scatter_reduce(
     synonyms = {"add": "sum", "multiply": "prod", "max": "amax", "min": "amin"}
     reduce = reduce and synonyms.get(reduce, reduce)
     rows = flat_positions(x, dim, index).flatten()
-    written = write_rows(x.flatten(), rows, src.flatten(), reduce, include_self)
+    written = write_rows(flattened(x), rows, flattened(src), reduce, include_self)
     return written.reshape(x.shape)
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import paddle
 
 from x2gen.runtime.autograd import without_gradient
+from x2gen.runtime.promotion import with_dtype
 from x2gen.runtime.values import scalar_like
 
 
@@ -26,6 +27,32 @@ def store(target: paddle.Tensor, value: Any) -> None:
 def positions(x: paddle.Tensor) -> paddle.Tensor:
     """The place of each element in the flattened tensor."""
     return paddle.arange(math.prod(x.shape)).reshape(x.shape)
+
+
+class TwiceDifferentiable:
+    """`TwiceDifferentiable(x)[key] = value` is `x[key] = value`, with a second derivative."""
+
+    def __init__(self, x: paddle.Tensor) -> None:
+        self.x = x
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        x = self.x
+        learns = not (x.stop_gradient and getattr(value, "stop_gradient", True))
+        learns &= paddle.in_dynamic_mode() and paddle.is_grad_enabled()
+        has_kernel = x.dtype in (paddle.float32, paddle.float64)
+        if not x.ndim:
+            store(x, value)
+        elif not (learns and has_kernel and x.is_contiguous() and x[key].size):
+            x[key] = value
+        else:
+            places, value = positions(x)[key], with_dtype(value, x.dtype)
+            spare = max(value.ndim - places.ndim, 0)
+            value = value.reshape(value.shape[spare:]).broadcast_to(places.shape)
+            places, indices = places.reshape([-1]), []
+            for size in reversed(x.shape):
+                indices.insert(0, places % size)
+                places = places // size
+            x.index_put_(indices, value.clone().reshape([-1]))
 
 
 def share_gradient(written: Any, *others: Any) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from x2gen.emitters.aten.operands import is_among
+from x2gen.emitters.emitter import needs_second_derivative
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -131,12 +132,13 @@ def _lone_operand(layer: Layer) -> list[Operand]:
     result=Result(dtype.of_floats, rank.contracted),
     tags=Tag.PERMUTES | Tag.AUTOCAST_INSIDE,
 )
-def _einsum(equation: Arg, tensors: Arg) -> Any:
+def _einsum(layer: Layer, equation: Arg, tensors: Arg) -> Any:
     """Paddle's own agrees where every axis has a letter and the result is spelled out."""
     if (
         is_constant(equation)
         and isinstance(tensors, list)
         and dtype_of(tensors) in REAL
+        and not needs_second_derivative(layer)
     ):
         equation = equation.replace(" ", "")
         is_plain = re.fullmatch(r"\w+(,\w+)+->\w*", equation)

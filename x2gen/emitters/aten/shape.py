@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from x2gen.emitters.emitter import needs_second_derivative
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -188,6 +189,8 @@ pure.helper("x2gen::expand_contiguous", aliases=True, result=RESHAPED)
 )
 def _flatten(layer: Layer, x: Arg, start_dim: Arg, end_dim: Arg) -> Expr:
     x = _viewable(layer, x)
+    if needs_second_derivative(layer):
+        return ops.flattened(x, start_dim, end_dim)
     if equals(end_dim, -1):
         return x.flatten(optional(start_dim, 0))
     return x.flatten(start_dim, end_dim)

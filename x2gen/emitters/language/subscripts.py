@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 
+from x2gen.emitters.emitter import needs_second_derivative
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -65,15 +66,18 @@ def _write(layer: Layer, args: list[Arg]) -> ast.stmt:
     if pattern != layer.pattern:  # which Paddle rejects in a write
         spread, key = ops.filled_with(base[key], value), _key(pattern, operands)
         value = spread.reshape(base[key].shape if pattern else base.shape)
-    if set(pattern) <= {REST} and not has_axes(base):
+    target = base
+    if needs_second_derivative(layer):
+        target = ops.TwiceDifferentiable(base)
+    elif set(pattern) <= {REST} and not has_axes(base):
         return statement(ops.store(base, value))
     if pattern != layer.pattern:
-        return assign(base[key], value)
+        return assign(target[key], value)
     if not is_tensor(value) and not _is_exact(value, dtype_of(base)):
         value = ops.scalar_like(value, base)
     elif is_tensor(value) and _may_be_empty(key) and not _is_new(layer.args[-1]):
         value = ops.storable(value)
-    return assign(base[key], value)
+    return assign(target[key], value)
 
 
 def _may_be_empty(key: Arg) -> bool:

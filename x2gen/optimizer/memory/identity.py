@@ -12,7 +12,7 @@ from x2gen.analysis.spread import Spread
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
-from x2gen.ir.graph import Function, Layer, Operand, Value
+from x2gen.ir.graph import Function, Layer, Operand, Value, const
 from x2gen.ir.program import Program
 from x2gen.ir.schema import Schema, made_schema
 from x2gen.optimizer.memory.strides import NEW_VIEW
@@ -36,7 +36,9 @@ def keep_tensor_objects(program: Program) -> None:
     makers.solve(functions, [])
     asked = (layer.named.get("inputs", layer.args[0]) for layer in asking)
     exact = {*makers.joined(map(makers.get, asked))}
+    graphs = {layer.named.get("create_graph", const(False)) for layer in asking}
     for function in functions:
+        function.is_differentiated_twice = graphs != {const(False)}
         exact.update(_views_before_marks(function))
         edit.rewrite(function.body, lambda x: _exactly(x) if x in exact else None)
 
