@@ -39,7 +39,7 @@ def test_instances_share_a_class_that_reads_its_own_sizes(how):
     code = exported(model, *calls, free=({0: FREE, 1: FREE},), **how).code
     assert code.count("\nclass ") == 2
     assert code.count("def forward(self, x: paddle.Tensor) -> paddle.Tensor") == 1
-    for layer in (".LayerNorm(4)", "nn.Linear(4, 4)", "nn.ReLU()"):
+    for layer in (".LayerNorm(4)", "nn.Linear(4, 4)", "ops.ReLU()"):
         assert code.count(layer) == 1
 
 

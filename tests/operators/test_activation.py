@@ -91,7 +91,7 @@ def test_random_slopes_lie_in_their_range():
 
 
 def test_a_known_dtype_gives_paddles_own_call():
-    code = settled_code("F.relu(x), F.relu6(x), F.gelu(x)", torch.ones(2))
+    code = settled_code("F.hardtanh(x), F.glu(x), F.gelu(x)", torch.ones(2))
     assert "ops." not in code
 
 
@@ -99,27 +99,27 @@ def test_layers():
     check_layers(
         [3, 4, 6],
         [
-            (nn.ReLU(inplace=True), "nn.ReLU()"),
-            (nn.ReLU6(inplace=True), "nn.ReLU6()"),
+            (nn.ReLU(inplace=True), "ops.ReLU()"),
+            (nn.ReLU6(inplace=True), "ops.ReLU6()"),
             (nn.Hardtanh(-0.5, 0.25), "nn.Hardtanh(min=-0.5, max=0.25)"),
-            (nn.SiLU(inplace=True), "nn.Silu()"),
+            (nn.SiLU(inplace=True), "ops.Silu()"),
             (nn.GELU("tanh"), "nn.GELU(approximate=True)"),
-            (nn.ELU(0.5), "nn.ELU(alpha=0.5)"),
-            (nn.CELU(2.0), "nn.CELU(alpha=2.0)"),
-            (nn.SELU(), "nn.SELU()"),
-            (nn.Mish(), "nn.Mish()"),
+            (nn.ELU(0.5), "ops.ELU(alpha=0.5)"),
+            (nn.CELU(2.0), "ops.CELU(alpha=2.0)"),
+            (nn.SELU(), "ops.SELU()"),
+            (nn.Mish(), "ops.Mish()"),
             (nn.Tanh(), "nn.Tanh()"),
             (nn.Sigmoid(), "nn.Sigmoid()"),
-            (nn.Hardswish(), "nn.Hardswish()"),
-            (nn.Hardsigmoid(), "nn.Hardsigmoid()"),
-            (nn.LeakyReLU(0.2), "nn.LeakyReLU(negative_slope=0.2)"),
-            (nn.Softplus(2.0, 1.0), "nn.Softplus(beta=2.0, threshold=1.0)"),
+            (nn.Hardswish(), "ops.Hardswish()"),
+            (nn.Hardsigmoid(), "ops.Hardsigmoid()"),
+            (nn.LeakyReLU(0.2), "ops.LeakyReLU(negative_slope=0.2)"),
+            (nn.Softplus(2.0, 1.0), "ops.Softplus(beta=2.0, threshold=1.0)"),
             (nn.Hardshrink(0.3), None),
-            (nn.Softmax(1), "nn.Softmax(axis=1)"),
+            (nn.Softmax(1), "ops.Softmax(axis=1)"),
             (nn.GLU(1), "nn.GLU(axis=1)"),
             (nn.PReLU(4), "nn.PReLU(num_parameters=4)"),
             (nn.PReLU(), "nn.PReLU()"),
-            (nn.RReLU(0.1, 0.4), "nn.RReLU(lower=0.1, upper=0.4)"),
+            (nn.RReLU(0.1, 0.4), "ops.RReLU(lower=0.1, upper=0.4)"),
             (nn.LogSoftmax(1), "ops.LogSoftmax(axis=1)"),
             (nn.Softsign(), None),
             (nn.Identity(), None),

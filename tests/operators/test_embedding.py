@@ -48,7 +48,7 @@ def test_gradients():
 @pytest.mark.parametrize(
     ("options", "code"),
     [
-        ({}, "nn.Embedding(5, 3)"),
+        ({}, "ops.Embedding(5, 3)"),
         ({"padding_idx": -3}, "ops.Embedding(5, 3, padding_idx=2)"),
         ({"scale_grad_by_freq": True}, "scale_grad_by_freq=True"),
     ],

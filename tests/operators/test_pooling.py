@@ -99,7 +99,7 @@ def test_a_fractional_power_of_a_negative_number_stays_nan():
 
 
 def test_a_known_rank_gives_paddles_own_call():
-    text = "F.max_pool2d(x, 2), F.avg_pool2d(x, 3, 1, 1), F.adaptive_avg_pool2d(x, 1)"
+    text = "F.avg_pool2d(x, 3, 1, 1), F.adaptive_avg_pool2d(x, 2)"
     assert "ops." not in settled_code(text, torch.ones(1, 1, 4, 4))
 
 
@@ -107,7 +107,7 @@ def test_layers_over_images():
     check_layers(
         [2, 3, 6, 5],
         [
-            (nn.MaxPool2d(3, 2, 1), "nn.MaxPool2D(3, stride=2, padding=1)"),
+            (nn.MaxPool2d(3, 2, 1), "ops.MaxPool((3, 3), stride=2, padding=1)"),
             (nn.MaxPool2d(3, 2, ceil_mode=True), "stride=2, ceil_mode=True"),
             (nn.MaxPool2d(2, 2, 1, ceil_mode=True), "ops.MaxPool((2, 2), padding=1"),
             (nn.MaxPool2d(2, dilation=2), "ops.MaxPool((2, 2), dilation=2)"),
@@ -115,8 +115,8 @@ def test_layers_over_images():
             (nn.AvgPool2d(3, 2, 1, ceil_mode=True), "exclusive=False"),
             (nn.AvgPool2d(3, 2, 1, count_include_pad=False), None),
             (nn.AvgPool2d(2, divisor_override=3), "ops.AvgPool((2, 2), divisor=3)"),
-            (nn.AdaptiveAvgPool2d(1), "nn.AdaptiveAvgPool2D(1)"),
-            (nn.AdaptiveMaxPool2d((4, 3)), "nn.AdaptiveMaxPool2D((4, 3))"),
+            (nn.AdaptiveAvgPool2d(1), "ops.AdaptiveAvgPool((1, 1))"),
+            (nn.AdaptiveMaxPool2d((4, 3)), "ops.AdaptiveMaxPool((4, 3))"),
         ],
     )
 
@@ -130,7 +130,10 @@ def test_layers_over_other_axes(axes):
         "AdaptiveMax": (3,),
     }
     layers = [
-        (getattr(nn, f"{kind}Pool{axes}d")(*args), f"nn.{kind}Pool{axes}D(3")
+        (
+            getattr(nn, f"{kind}Pool{axes}d")(*args),
+            f"ops.{kind}Pool((3" if "Max" in kind else f"nn.{kind}Pool{axes}D(3",
+        )
         for kind, args in kinds.items()
     ]
     check_layers(shape_of(axes), layers)

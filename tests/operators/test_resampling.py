@@ -16,8 +16,6 @@ from support.network_layers import (
 )
 from torch import nn
 
-from x2gen import ConversionError
-
 MODES = {
     1: ["nearest", "nearest-exact", "area", "linear"],
     2: ["nearest", "nearest-exact", "area", "bilinear", "bicubic"],
@@ -84,11 +82,10 @@ def test_a_trace_follows_the_size_of_its_input():
     )
 
 
-def test_integer_pixels_are_picked_but_not_blended():
+def test_bytes_are_picked_and_blended_in_a_trace():
     x = torch.randint(255, (1, 2, 3, 4), dtype=torch.uint8)
     traced(lambda x: F.interpolate(x, scale_factor=1.5), (x,))
-    with pytest.raises(ConversionError, match="integer pixels"):
-        traced(lambda x: F.interpolate(x.byte(), [5, 5], mode="bilinear"), (x,))
+    traced(lambda x: F.interpolate(x.byte(), [5, 5], mode="bilinear"), (x,))
 
 
 def test_sampling_on_a_grid():

@@ -21,6 +21,13 @@ def is_real(x: Arg) -> bool:
     return dtype_of(x) in dtypes.REAL
 
 
+def in_paddle(function: Expr, x: Arg, **options: Arg) -> Expr:
+    """Paddle's own function, which has no kernel for half precision."""
+    if is_real(x):
+        return function(x, **options)
+    return ops.widened(function, x, **options)
+
+
 def is_real_batch(x: Arg, axes: int) -> bool:
     return is_real(x) and rank_of(x) == axes + 2
 

@@ -7,6 +7,8 @@ import paddle.nn.functional as F
 from paddle import Tensor
 
 from x2gen.runtime.promotion import widen, with_dtype
+from x2gen.runtime.reduction import steady_sum
+from x2gen.runtime.softmax import softmax_or_zero
 
 
 def additive_mask(mask: Tensor, dtype: paddle.dtype) -> Tensor:
@@ -24,23 +26,21 @@ def attention_scores(
     mask: Tensor | None = None,
     is_causal: bool = False,
     scale: float | None = None,
-) -> tuple[Tensor, Tensor | None]:
-    """The masked scores and, under a mask, which queries see any key at all."""
+) -> Tensor:
+    """A boolean mask is True where it shows a key."""
     if scale is None:
         scale = 1 / query.shape[-1] ** 0.5
     scores = paddle.matmul(query * scale, key, transpose_y=True)
     if is_causal:
-        shape = [query.shape[-2], key.shape[-2]]
-        scores = scores + paddle.triu(paddle.full(shape, -math.inf, scores.dtype), 1)
+        is_later = paddle.triu(paddle.ones([query.shape[-2], key.shape[-2]]), 1) > 0
+        scores = paddle.where(
+            is_later, paddle.full([], -math.inf, scores.dtype), scores
+        )
     if mask is None:
-        return scores, None
-    bias = additive_mask(~mask if mask.dtype == paddle.bool else mask, scores.dtype)
-    visible = bias != -math.inf
-    if is_causal:
-        visible = visible & (paddle.tril(paddle.ones(shape)) > 0)
-    sees = visible.any(-1, keepdim=True)
-    # A row of -inf would give NaN, in the gradient too.
-    return scores + paddle.where(sees, bias, paddle.zeros([], bias.dtype)), sees
+        return scores
+    return scores + additive_mask(
+        ~mask if mask.dtype == paddle.bool else mask, scores.dtype
+    )
 
 
 def scaled_dot_product_attention(
@@ -58,14 +58,10 @@ def scaled_dot_product_attention(
     query, key, value = widen(query), widen(key), widen(value)
     if enable_gqa:
         key, value = share_heads(key, query), share_heads(value, query)
-    scores, sees = attention_scores(query, key, attn_mask, is_causal, scale)
-    weights = F.softmax(scores)
+    weights = softmax_or_zero(attention_scores(query, key, attn_mask, is_causal, scale))
     if dropout_p > 0:
         weights = F.dropout(weights, dropout_p)
-    out = paddle.matmul(weights, value)
-    if sees is not None:
-        out = out * sees.astype(out.dtype)
-    return with_dtype(out, dtype)
+    return with_dtype(paddle.matmul(weights, value), dtype)
 
 
 def share_heads(x: Tensor, query: Tensor) -> Tensor:
@@ -86,8 +82,7 @@ def attention_with_logsumexp(
     out = scaled_dot_product_attention(
         query, key, value, attn_mask, is_causal=is_causal, scale=scale
     )
-    scores, sees = attention_scores(widen(query), key, attn_mask, is_causal, scale)
-    total = paddle.logsumexp(scores, -1, keepdim=True)
-    if sees is not None:
-        total = total * sees.astype(total.dtype)
-    return out, total.squeeze(-1)
+    scores = attention_scores(widen(query), key, attn_mask, is_causal, scale).detach()
+    peak = scores.max(-1, keepdim=True)
+    total = steady_sum((scores - peak).exp(), -1, True).log() + peak
+    return out, total.masked_fill(peak == -math.inf, 0.0).squeeze(-1)

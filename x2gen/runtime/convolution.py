@@ -1,6 +1,7 @@
 """Convolutions, and the unfolding of windows into columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import paddle
 import paddle.nn.functional as F
@@ -15,6 +16,21 @@ from x2gen.runtime.windows import (
 )
 
 
+def complex_product(
+    product: Callable[..., paddle.Tensor],
+    x: paddle.Tensor,
+    weight: paddle.Tensor,
+    bias: paddle.Tensor | None,
+    *options: Any,
+) -> paddle.Tensor:
+    """A convolution of complex numbers from four real ones."""
+    a, b, c, d = x.real(), x.imag(), weight.real(), weight.imag()
+    shifts = (None, None) if bias is None else (bias.real(), bias.imag())
+    real = product(a, c, shifts[0], *options) - product(b, d, None, *options)
+    imag = product(a, d, shifts[1], *options) + product(b, c, None, *options)
+    return paddle.complex(real, imag)
+
+
 def conv(
     x: paddle.Tensor,
     weight: paddle.Tensor,
@@ -25,6 +41,8 @@ def conv(
     groups: int = 1,
 ) -> paddle.Tensor:
     """Also without a batch axis. Paddle's "same" padding ignores the dilation."""
+    if x.dtype in (paddle.complex64, paddle.complex128):
+        return complex_product(conv, x, weight, bias, stride, padding, dilation, groups)
     axes = weight.ndim - 2
     dilation = per_axis(dilation, axes)
     if padding == "same":
@@ -54,6 +72,9 @@ def conv_transpose(
     dilation: PerAxis = 1,
 ) -> paddle.Tensor:
     """Also without a batch axis, and with an output padding of a stride or more."""
+    if x.dtype in (paddle.complex64, paddle.complex128):
+        options = stride, padding, output_padding, groups, dilation
+        return complex_product(conv_transpose, x, weight, bias, *options)
     axes = weight.ndim - 2
     strides, pads = per_axis(stride, axes), per_axis(padding, axes)
     extras = per_axis(output_padding, axes)

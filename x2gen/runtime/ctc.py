@@ -7,6 +7,7 @@ import paddle
 from paddle import Tensor
 
 from x2gen.runtime.losses import loss_where, reduce_loss
+from x2gen.runtime.windows import without_wrapping
 
 
 def ctc_loss(
@@ -41,7 +42,9 @@ def ctc_loss(
 
     # Stands for the log of 0, since -inf would make gradients NaN.
     never = paddle.full([batch, 2], -1e30, x.dtype)
-    emitted = x.take_along_axis(symbols.expand([x.shape[0], -1, -1]), 2)
+    emitted = x.take_along_axis(
+        without_wrapping(symbols).expand([x.shape[0], -1, -1]), 2
+    )
     paths = (states != 0).astype(x.dtype) * -1e30
     for time, scores in enumerate(paddle.maximum(emitted, never[0, 0]).unbind(0)):
         earlier = paddle.concat([never, paths], axis=1)

@@ -5,7 +5,7 @@ import paddle.nn.functional as F
 from paddle import nn
 
 from x2gen.runtime.promotion import widen, widen_half, with_dtype
-from x2gen.runtime.windows import has_no_elements
+from x2gen.runtime.windows import has_no_elements, without_wrapping
 
 
 def embedding(
@@ -17,6 +17,7 @@ def embedding(
     """`padding_idx` stops the gradient, but gives the stored row, not Paddle's zeros."""
     if has_no_elements(indices):
         return paddle.zeros([*indices.shape, *weight.shape[1:]], weight.dtype)
+    indices = without_wrapping(indices)
     if not weight.is_floating_point():
         rows = paddle.index_select(widen(weight), indices.reshape([-1]))
         return with_dtype(rows.reshape([*indices.shape, -1]), weight.dtype)
@@ -35,9 +36,9 @@ def embedding_renorm(
     """The table, with each of the indexed rows shrunk to `max_norm` if it is longer."""
     if has_no_elements(indices):
         return x.clone()
-    used = paddle.unique(indices.flatten() % x.shape[0])
+    used = paddle.unique(paddle.where(indices < 0, indices + x.shape[0], indices))
     table = widen_half(x)
-    rows = paddle.index_select(table, used)
+    rows = paddle.index_select(table, without_wrapping(used))
     norms = paddle.linalg.vector_norm(rows, norm_type, axis=1, keepdim=True)
     rows = paddle.where(norms > max_norm, rows * (max_norm / (norms + 1e-7)), rows)
     return with_dtype(paddle.scatter(table, used, rows), x.dtype)
@@ -73,7 +74,7 @@ def embedding_bag(
 
 
 class Embedding(nn.Embedding):
-    """Gives the stored row for `padding_idx`, where Paddle gives zeros."""
+    """Raises on the index -1, and gives the stored row for `padding_idx`, not zeros."""
 
     def __init__(self, *sizes: int, padding_idx: int = -1, **settings: bool) -> None:
         # Paddle 3.2 would zero the row even where `LazyGuard` gave the table no memory.

@@ -5,13 +5,15 @@ import math
 import paddle
 from paddle import nn
 
+from x2gen.runtime.promotion import widen, with_dtype
+
 
 def linear(
     x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None = None
 ) -> paddle.Tensor:
     """The weight is `[out, in]`, where `F.linear` takes `[in, out]`."""
-    out = paddle.matmul(x, weight, transpose_y=weight.ndim > 1)
-    return out if bias is None else out + bias
+    out = paddle.matmul(widen(x), widen(weight), transpose_y=weight.ndim > 1)
+    return with_dtype(out if bias is None else out + widen(bias), x.dtype)
 
 
 def bilinear(
@@ -24,10 +26,10 @@ def bilinear(
     outputs, first, second = weight.shape
     leading = input1.shape[:-1]
     rows = math.prod(leading)
-    mixed = paddle.matmul(input1.reshape([rows, first]), weight)
-    out = (mixed * input2.reshape([rows, second])).sum(-1, dtype=mixed.dtype)
+    mixed = paddle.matmul(widen(input1).reshape([rows, first]), widen(weight))
+    out = (mixed * widen(input2).reshape([rows, second])).sum(-1, dtype=mixed.dtype)
     out = out.transpose([1, 0]).reshape([*leading, outputs])
-    return out if bias is None else out + bias
+    return with_dtype(out if bias is None else out + widen(bias), input1.dtype)
 
 
 class TiedLinear(nn.Layer):

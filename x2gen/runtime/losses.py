@@ -3,10 +3,15 @@
 import math
 
 import paddle
-import paddle.nn.functional as F
 from paddle import Tensor
 
+from x2gen.runtime.activation import log_sigmoid, replace_up_to
+from x2gen.runtime.gradients import with_gradient_of
+from x2gen.runtime.norms import vector_norm
 from x2gen.runtime.promotion import floating, result_dtype, widen, with_dtype
+from x2gen.runtime.reduction import steady_mean, steady_sum
+from x2gen.runtime.softmax import log_softmax
+from x2gen.runtime.windows import without_wrapping
 
 # TorchScript passes a reduction as its position here.
 REDUCTIONS = ("none", "mean", "sum")
@@ -20,7 +25,7 @@ def loss_operands(*tensors: Tensor) -> tuple[paddle.dtype, list[Tensor]]:
 
 def reduce_loss(loss: Tensor, reduction: str, dtype: paddle.dtype) -> Tensor:
     if reduction == "mean":
-        loss = loss.mean()
+        loss = steady_mean(loss)
     elif reduction == "sum":
         loss = loss.sum()
     # What is computed in floats stays so, even if the operands were integers.
@@ -30,8 +35,7 @@ def reduce_loss(loss: Tensor, reduction: str, dtype: paddle.dtype) -> Tensor:
 
 
 def positive_part(x: Tensor) -> Tensor:
-    """Unlike relu, it keeps NaN, takes integers, and has a gradient of 1 at 0."""
-    return paddle.where(x < 0, paddle.zeros_like(x), x)
+    return replace_up_to(x, 0, 0)
 
 
 def loss_where(condition: Tensor, loss: Tensor) -> Tensor:
@@ -67,19 +71,21 @@ def smooth_l1_loss(
     return reduce_loss(huber_loss(x, target, "none", beta) / beta, reduction, dtype)
 
 
-def bounded_log(x: Tensor) -> Tensor:
-    """At least -100, and with a finite gradient at 0."""
-    inside = x.astype("bool")
-    log = paddle.where(inside, x, paddle.ones_like(x)).log()
-    return paddle.where(inside & ~(log < -100), log, paddle.full_like(x, -100))
-
-
 def binary_cross_entropy(
     x: Tensor, target: Tensor, weight: Tensor | None = None, reduction: str = "mean"
 ) -> Tensor:
     dtype, (x, target) = loss_operands(x, target)
     target = target.reshape(x.shape)
-    loss = (target - 1) * bounded_log(1 - x) - target * bounded_log(x)
+    chance = x.detach()
+    yes, no = (
+        replace_up_to(log, -100, -100) for log in (chance.log(), (-chance).log1p())
+    )
+    loss = (target - 1) * no - target * yes
+    if not (x.stop_gradient and target.stop_gradient):
+        # PyTorch's gradients are not those of the bounded logarithms.
+        slope = (chance - target.detach()) / ((1 - chance) * chance).clip(min=1e-12)
+        odds = (chance.log() - (-chance).log1p()).clip(-1e38, 1e38)
+        loss = with_gradient_of(loss, x * slope - target * odds)
     if weight is not None:
         loss = loss * with_dtype(weight, loss.dtype)
     return reduce_loss(loss, reduction, dtype)
@@ -93,7 +99,7 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
 ) -> Tensor:
     dtype, (x, target) = target.dtype, loss_operands(x, target)[1]
-    log = F.log_sigmoid(x)
+    log = log_sigmoid(x)
     if pos_weight is not None:
         log = log * ((with_dtype(pos_weight, x.dtype) - 1) * target + 1)
     loss = (1 - target) * x - log
@@ -162,8 +168,8 @@ def cosine_embedding_loss(
     reduction: str = "mean",
 ) -> Tensor:
     dtype, (a, b) = loss_operands(floating(input1), floating(input2))
-    squares = ((a * a).sum(-1) + 1e-12) * ((b * b).sum(-1) + 1e-12)
-    cosine, target = (a * b).sum(-1) / squares.sqrt(), floating(widen(target))
+    squares = (steady_sum(a * a, -1) + 1e-12) * (steady_sum(b * b, -1) + 1e-12)
+    cosine, target = steady_sum(a * b, -1) / squares.sqrt(), floating(widen(target))
     apart = loss_where(target == -1, positive_part(cosine - margin))
     return reduce_loss(loss_where(target == 1, 1 - cosine) + apart, reduction, dtype)
 
@@ -181,7 +187,7 @@ def triplet_margin_loss(
     dtype, (anchor, positive, negative) = loss_operands(anchor, positive, negative)
 
     def distance(a: Tensor, b: Tensor) -> Tensor:
-        return paddle.linalg.vector_norm(floating(a - b) + eps, p, axis=-1)
+        return vector_norm(floating(a - b) + eps, p, -1)
 
     far = distance(anchor, negative)
     if swap:
@@ -199,10 +205,12 @@ def multi_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     classes = x.shape[-1] if x.ndim else 1
-    scores, index = widen(x).reshape([-1, classes]), target.reshape([-1, 1])
+    scores, index = widen(x).reshape([-1, classes]), without_wrapping(
+        target.reshape([-1, 1])
+    )
     gaps = positive_part(margin - scores.take_along_axis(index, 1) + scores)
     gaps = loss_where(paddle.arange(classes) != index, gaps if p == 1 else gaps * gaps)
-    loss = gaps.sum(1) / classes
+    loss = steady_sum(gaps, 1) / classes
     if weight is not None:
         loss = loss * widen(weight).reshape([-1]).index_select(index.flatten())
     return reduce_loss(loss.reshape(target.shape), reduction, x.dtype)
@@ -214,12 +222,12 @@ def multilabel_margin_loss(
     classes = x.shape[-1] if x.ndim else 1
     scores, labels = widen(x).reshape([-1, classes]), target.reshape([-1, classes])
     listed = (labels < 0).astype("int32").cumsum(1) == 0
-    labels = loss_where(listed, labels)
+    labels = without_wrapping(loss_where(listed | (labels < -1), labels))
     listed = listed.unsqueeze(2)
     is_label = (listed & (labels.unsqueeze(2) == paddle.arange(classes))).any(1)
     gaps = 1 - scores.take_along_axis(labels, 1).unsqueeze(2) + scores.unsqueeze(1)
     gaps = loss_where(listed & ~is_label.unsqueeze(1), positive_part(gaps))
-    loss = gaps.sum([1, 2]) / classes
+    loss = steady_sum(gaps, [1, 2]) / classes
     return reduce_loss(loss if x.ndim == 2 else loss[0], reduction, x.dtype)
 
 
@@ -230,7 +238,7 @@ def class_losses(
     axis = min(x.ndim - 1, 1)
     target = with_dtype(target if axis else target.reshape([]), paddle.int64)
     counts = target != ignore_index
-    target = loss_where(counts, target)
+    target = without_wrapping(loss_where(counts, target))
     picked = x.take_along_axis(target.unsqueeze(axis), axis).squeeze(axis)
     shares = counts.astype(x.dtype)
     if weight is not None:
@@ -282,16 +290,15 @@ def cross_entropy(
     """Classes lie along axis 1. Paddle's clamps logits that are over 64 apart."""
     dtype, axis = x.dtype, min(x.ndim - 1, 1)
     classes, x = x.shape[axis], widen(x)
-    x = x - x.detach().max(axis, keepdim=True)
-    log = weighted = x - x.exp().sum(axis, keepdim=True).log()
+    log = weighted = log_softmax(x, axis)
     if weight is not None:
         weighted = log * widen(weight).reshape([-1] + [1] * (x.ndim - axis - 1))
     if target.is_floating_point():
         dtype, (weighted, target) = loss_operands(with_dtype(weighted, dtype), target)
         target = target * (1 - label_smoothing) + label_smoothing / classes
-        return reduce_loss(-(weighted * target).sum(axis), reduction, dtype)
+        return reduce_loss(-steady_sum(weighted * target, axis), reduction, dtype)
     loss, shares, counts = class_losses(log, target, weight, ignore_index)
     if label_smoothing > 0:
-        spread = loss_where(counts, -weighted.sum(axis)) / classes
+        spread = loss_where(counts, -steady_sum(weighted, axis)) / classes
         loss = loss * (1 - label_smoothing) + spread * label_smoothing
     return weighted_reduce(loss, shares, reduction, dtype)

@@ -8,7 +8,8 @@ import paddle.nn.functional as F
 from paddle import nn
 
 from x2gen.runtime.promotion import widen_half, with_dtype
-from x2gen.runtime.windows import along_channels, has_no_elements
+from x2gen.runtime.reduction import steady_mean, steady_sum
+from x2gen.runtime.windows import along_channels, has_no_elements, is_long
 
 
 def fits_norm_kernel(x: paddle.Tensor, eps: float) -> bool:
@@ -19,9 +20,14 @@ def fits_norm_kernel(x: paddle.Tensor, eps: float) -> bool:
 def mean_and_variance(
     x: paddle.Tensor, axes: list[int]
 ) -> tuple[paddle.Tensor, paddle.Tensor]:
-    mean = x.mean(axes, keepdim=True)
+    mean = steady_mean(x, axes, True)
     centred = x - mean
-    return mean, (centred * centred).mean(axes, keepdim=True)
+    return mean, steady_mean(centred * centred, axes, True)
+
+
+def standardise(x: paddle.Tensor, axes: list[int], eps: float) -> paddle.Tensor:
+    mean, variance = mean_and_variance(x, axes)
+    return (x - mean) * (variance + eps).rsqrt()
 
 
 def scale_and_shift(
@@ -72,6 +78,9 @@ def batch_norm_in_training(
     eps: float,
 ) -> paddle.Tensor:
     """PyTorch's running variance is unbiased, and its momentum weighs the new value."""
+    if is_long(math.prod(x.shape[2:])):
+        state = weight, bias, running_mean, running_var
+        return native_batch_norm(x, *state, True, momentum, eps)[0]
     dtype = "float64" if x.dtype == paddle.float64 else "float32"
     mean, variance = paddle.zeros(x.shape[1:2], dtype), paddle.ones(x.shape[1:2], dtype)
     out = normalise_channels(x, mean, variance, weight, bias, eps, training=True)
@@ -147,10 +156,9 @@ def batch_norm_with_update(
 
 def standardise_rows(x: paddle.Tensor, eps: float) -> paddle.Tensor:
     """Along the last of three axes."""
-    if fits_norm_kernel(x, eps):
+    if fits_norm_kernel(x, eps) and not is_long(x.shape[2]):
         return F.instance_norm(x, eps=eps)
-    mean, variance = mean_and_variance(x, [2])
-    return (x - mean) * (variance + eps).rsqrt()
+    return standardise(x, [2], eps)
 
 
 def instance_norm(
@@ -168,8 +176,10 @@ def instance_norm(
         return batch_norm(x, weight, bias, running_mean, running_var, eps=eps)
     if running_mean is not None or running_var is not None:
         rows = widen_half(x.detach()).flatten(2)
-        move_towards(running_mean, rows.mean([0, 2]), momentum)
-        move_towards(running_var, rows.var(2).mean(0), momentum)
+        mean, variance = mean_and_variance(rows, [2])
+        count = rows.shape[2]
+        move_towards(running_mean, mean.mean(0), momentum)
+        move_towards(running_var, variance.mean(0) * count / (count - 1), momentum)
     return group_norm(x, x.shape[1], weight, bias, eps)
 
 
@@ -227,13 +237,16 @@ def normalise_features(
     eps: float,
 ) -> paddle.Tensor:
     """`F.layer_norm` needs a batch axis, and its gradient ignores a frozen weight."""
-    rows = x.unsqueeze(0) if x.ndim == len(shape) else x
-    if weight is None or learns(weight) or not learns(x):
-        out = F.layer_norm(rows, shape, weight, bias, eps)
+    if x.ndim == len(shape):
+        return normalise_features(x.unsqueeze(0), shape, weight, bias, eps).squeeze(0)
+    if is_long(math.prod(shape)) or not 0 <= eps <= 1e-3:
+        out = standardise(x, list(range(-len(shape), 0)), eps)
+    elif weight is None or learns(weight) or not learns(x):
+        return F.layer_norm(x, shape, weight, bias, eps)
     else:
-        out = F.layer_norm(rows, shape, None, None, eps) * weight.reshape(shape)
-        out = out if bias is None else out + bias.reshape(shape)
-    return out if rows is x else out.squeeze(0)
+        out = F.layer_norm(x, shape, None, None, eps)
+    out = out if weight is None else out * weight.reshape(shape)
+    return out if bias is None else out + bias.reshape(shape)
 
 
 def layer_norm(
@@ -246,16 +259,10 @@ def layer_norm(
     """`F.layer_norm` takes only flat weights and a small epsilon."""
     if has_no_elements(x):
         return x.clone()
-    wide = widen_half(x)
-    if fits_norm_kernel(wide, eps):
-        weight = None if weight is None else widen_half(weight).flatten()
-        bias = None if bias is None else widen_half(bias).flatten()
-        out = normalise_features(wide, normalized_shape, weight, bias, eps)
-        return with_dtype(out, x.dtype)
-    mean, variance = mean_and_variance(wide, list(range(-len(normalized_shape), 0)))
-    out = (wide - mean) * (variance + eps).rsqrt()
-    out = out if weight is None else out * widen_half(weight)
-    return with_dtype(out if bias is None else out + widen_half(bias), x.dtype)
+    weight = None if weight is None else widen_half(weight).flatten()
+    bias = None if bias is None else widen_half(bias).flatten()
+    out = normalise_features(widen_half(x), normalized_shape, weight, bias, eps)
+    return with_dtype(out, x.dtype)
 
 
 def native_layer_norm(
@@ -281,7 +288,7 @@ def rms_norm(
     if has_no_elements(x):
         return x.clone()
     wide = widen_half(x)
-    power = (wide * wide).mean(list(range(-len(normalized_shape), 0)), keepdim=True)
+    power = steady_mean(wide * wide, list(range(-len(normalized_shape), 0)), True)
     out = (
         wide * (power + (paddle.finfo(wide.dtype).eps if eps is None else eps)).rsqrt()
     )
@@ -295,17 +302,18 @@ def weight_norm(v: paddle.Tensor, g: paddle.Tensor, dim: int = 0) -> paddle.Tens
     wide = widen_half(v)
     squares = wide * wide
     axes = [axis for axis in range(v.ndim) if axis != dim % v.ndim or dim == -1]
-    lengths = (squares.sum(axes, keepdim=True) if axes else squares).sqrt()
+    lengths = (steady_sum(squares, axes, True) if axes else squares).sqrt()
     return with_dtype(wide * (widen_half(g) / lengths), v.dtype)
 
 
 def run_batch_norm(layer: nn.Layer, x: paddle.Tensor, rate: float) -> paddle.Tensor:
     mean, variance, eps = layer._mean, layer._variance, layer._epsilon
+    wide, weight, bias = widen_half(x), layer.weight, layer.bias
     if not layer.training or layer._use_global_stats or has_no_elements(x):
-        return normalise_channels(x, mean, variance, layer.weight, layer.bias, eps)
-    return batch_norm_in_training(
-        x, layer.weight, layer.bias, mean, variance, rate, eps
-    )
+        out = normalise_channels(wide, mean, variance, weight, bias, eps)
+    else:
+        out = batch_norm_in_training(wide, weight, bias, mean, variance, rate, eps)
+    return with_dtype(out, x.dtype)
 
 
 class BatchNorm1D(nn.BatchNorm1D):
@@ -362,4 +370,5 @@ class LayerNorm(nn.LayerNorm):
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor:
         shape, eps = self._normalized_shape, self._epsilon
-        return normalise_features(x, shape, self.weight, self.bias, eps)
+        out = normalise_features(widen_half(x), shape, self.weight, self.bias, eps)
+        return with_dtype(out, x.dtype)

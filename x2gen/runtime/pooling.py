@@ -1,7 +1,7 @@
 """Pooling. A kernel or output size has one item for each spatial axis."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,52 @@ import paddle
 import paddle.nn.functional as F
 from paddle import nn
 
-from x2gen.runtime.promotion import widen, with_dtype
-from x2gen.runtime.windows import PerAxis, has_no_elements, on_real_batch, per_axis
+from x2gen.runtime.promotion import widen, widen_half, with_dtype
+from x2gen.runtime.reduction import argmax, steady_mean
+from x2gen.runtime.windows import (
+    PerAxis,
+    has_no_elements,
+    is_long,
+    on_real_batch,
+    per_axis,
+    without_wrapping,
+)
+
+# Paddle's maxima start from this, so they miss what is no larger, and NaN.
+POOL_FLOOR = -3.4028234663852886e38
+
+
+def seen_above_floor(x: paddle.Tensor) -> bool:
+    """A static graph cannot look."""
+    if not paddle.in_dynamic_mode():
+        return False
+    return has_no_elements(x) or widen(x.detach()).min().item() > POOL_FLOOR
+
+
+def mended_maxima(pool: Callable[..., Any], x: paddle.Tensor) -> paddle.Tensor:
+    """`pool(x)`, with the NaN and the -inf that it misses."""
+    kinds = (x != -math.inf).astype(x.dtype) + paddle.isnan(x).astype(x.dtype)
+    kind = pool(kinds)
+    missed = paddle.log(-kind)  # -inf where all are that, and else NaN
+    return paddle.where(kind == 1, pool(x), missed)
+
+
+def maxima_and_places(
+    pool: Callable[..., Any], x: paddle.Tensor
+) -> tuple[paddle.Tensor, paddle.Tensor]:
+    """The values and indices from `pool`, also where it would miss the largest."""
+    if seen_above_floor(x):
+        largest, indices = pool(x)
+        return largest, indices.astype("int64")
+    plain = x.detach().astype("float64")
+    # What is at the floor or below ranks up to 1, the rest 2, and a NaN by its place.
+    places = paddle.ones_like(plain).flatten(2).cumsum(2).reshape(plain.shape)
+    ranks = (paddle.full([], POOL_FLOOR, "float64") / plain).abs()
+    ranks = ranks.masked_fill(plain > POOL_FLOOR, 2.0)
+    rank, rare = pool(paddle.where(paddle.isnan(plain), places + 2, ranks))
+    indices = paddle.where(rank == 2, pool(plain)[1], rare).astype("int64")
+    largest = paddle.take_along_axis(x.flatten(2), indices.flatten(2), 2)
+    return largest.reshape(indices.shape), indices
 
 
 def window_count(size: int, span: int, stride: int, pad: int, ceil_mode: bool) -> int:
@@ -49,7 +93,11 @@ def largest_in_windows(
     flat = flat.flatten(1).expand([planes.shape[0], -1])
     windows = [*leading, *counts, -1]
     values = paddle.take_along_axis(planes, flat, 1, broadcast=False).reshape(windows)
-    best = values.argmax(-1, keepdim=True)
+    best = argmax(values, -1, keepdim=True)
+    if x.is_floating_point():  # the last NaN wins
+        is_nan = paddle.isnan(values).astype("int64")
+        last = is_nan.cumsum(-1).argmax(-1, keepdim=True)
+        best = paddle.where(is_nan.sum(-1, keepdim=True) > 0, last, best)
     largest = paddle.take_along_axis(values, best, -1).squeeze(-1)
     indices = paddle.take_along_axis(flat.reshape(windows), best, -1).squeeze(-1)
     return with_dtype(largest, x.dtype), indices
@@ -99,8 +147,7 @@ def max_pool_with_indices(
     if ceil_mode or max(gaps) > 1 or not is_real or x.ndim != axes + 2:
         return dilated_max_pool(x, kernel, strides, pads, gaps, ceil_mode)
     pool = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[axes - 1]
-    largest, indices = pool(x, kernel, strides, pads, return_mask=True)
-    return largest, indices.astype("int64")
+    return maxima_and_places(lambda batch: pool(batch, kernel, strides, pads, True), x)
 
 
 def max_pool(
@@ -111,15 +158,30 @@ def max_pool(
     dilation: PerAxis = 1,
     ceil_mode: bool = False,
 ) -> paddle.Tensor:
-    """Also with a dilation, for integers, and without a batch axis."""
+    """Keeps NaN and -inf. Also with a dilation, for integers, and without a batch axis."""
     axes = len(kernel)
     strides, pads = per_axis(stride or kernel, axes), per_axis(padding, axes)
     gaps = per_axis(dilation, axes)
     if max(gaps) > 1 or not x.is_floating_point():
         return dilated_max_pool(x, kernel, strides, pads, gaps, ceil_mode)[0]
     pool = (F.max_pool1d, F.max_pool2d, F.max_pool3d)[axes - 1]
-    out = on_real_batch(pool, x, axes + 2, kernel, strides, pads, False, ceil_mode)
-    return without_padded_window(out, x, strides, pads) if ceil_mode else out
+
+    def run(given: paddle.Tensor) -> paddle.Tensor:
+        out = on_real_batch(
+            pool, given, axes + 2, kernel, strides, pads, False, ceil_mode
+        )
+        return without_padded_window(out, x, strides, pads) if ceil_mode else out
+
+    if seen_above_floor(x):
+        return run(x)
+    if paddle.in_dynamic_mode():
+        return dilated_max_pool(x, kernel, strides, pads, gaps, ceil_mode)[0]
+    if x.dtype != paddle.float32:
+        return with_dtype(mended_maxima(run, widen_half(x)), x.dtype)
+    # The predictor is quicker with this. Halved, only -inf stays at the floor, which
+    # doubles to -inf again; and a mean of bounded values is NaN only where one is.
+    marks = avg_pool(paddle.tanh(x), kernel, strides, pads, ceil_mode)
+    return run(x * 0.5) * 2 + (marks - marks)
 
 
 def avg_pool(
@@ -165,7 +227,7 @@ def adaptive_mean_along(x: paddle.Tensor, axis: int, count: int) -> paddle.Tenso
 
 
 def adaptive_avg_pool(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:
-    """Also without a batch axis."""
+    """Also without a batch axis, and accurate over a large image."""
     axes = len(size)
     if paddle.in_dynamic_mode() and 0 in size:
         return paddle.zeros([*x.shape[:-axes], *size], x.dtype)
@@ -175,6 +237,9 @@ def adaptive_avg_pool(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:
         for axis, count in zip(range(x.ndim - axes, x.ndim), size):
             x = adaptive_mean_along(x, axis, count)
         return x
+    if all(n == 1 for n in size) and is_long(math.prod(x.shape[-axes:])):
+        mean = steady_mean(widen_half(x), list(range(-axes, 0)), True)
+        return with_dtype(mean, x.dtype)
     if x.ndim > axes + 2:
         planes = adaptive_avg_pool(x.flatten(0, -axes - 1), size)
         return planes.reshape([*x.shape[:-axes], *size])
@@ -193,8 +258,24 @@ def adaptive_max_pool(
         largest, indices = adaptive_max_pool(x.unsqueeze(0), size)
         return largest.squeeze(0), indices.squeeze(0)
     pools = F.adaptive_max_pool1d, F.adaptive_max_pool2d, F.adaptive_max_pool3d
-    largest, indices = pools[axes - 1](widen(x), list(size), return_mask=True)
-    return with_dtype(largest, x.dtype), indices.astype("int64")
+    largest, indices = maxima_and_places(
+        lambda batch: pools[axes - 1](batch, list(size), return_mask=True), widen(x)
+    )
+    return with_dtype(largest, x.dtype), indices
+
+
+def adaptive_max_values(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:
+    """Without the indices, a static graph is simpler."""
+    if paddle.in_dynamic_mode():
+        return adaptive_max_pool(x, size)[0]
+    axes = len(size)
+    pool = (F.adaptive_max_pool1d, F.adaptive_max_pool2d, F.adaptive_max_pool3d)[
+        axes - 1
+    ]
+    out = mended_maxima(
+        lambda given: on_real_batch(pool, given, axes + 2, list(size)), widen_half(x)
+    )
+    return with_dtype(out, x.dtype)
 
 
 def fractional_max_pool(
@@ -232,7 +313,7 @@ def max_unpool(
     shape = [*x.shape[:-axes], *output_size]
     if has_no_elements(x):
         return paddle.zeros(shape, x.dtype)
-    values, places = widen(x).flatten(-axes), indices.flatten(-axes)
+    values, places = widen(x).flatten(-axes), without_wrapping(indices.flatten(-axes))
     zeros = paddle.zeros(shape, values.dtype).flatten(-axes)
     out = paddle.put_along_axis(zeros, places, values.detach(), -1)
     if not values.stop_gradient:
@@ -261,6 +342,17 @@ class AvgPool(nn.Layer):
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor:
         return avg_pool(x, self.kernel_size, **self.options)
+
+
+class AdaptiveMaxPool(nn.Layer):
+    """The values from `adaptive_max_pool`, as a layer."""
+
+    def __init__(self, output_size: Sequence[int]) -> None:
+        super().__init__()
+        self.output_size = output_size
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return adaptive_max_values(x, self.output_size)
 
 
 class AdaptiveAvgPool(nn.Layer):

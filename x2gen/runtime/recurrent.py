@@ -8,6 +8,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
+from x2gen.runtime.activation import relu
 from x2gen.runtime.promotion import widen, with_dtype
 from x2gen.runtime.windows import has_no_elements
 
@@ -44,7 +45,7 @@ def rnn_tanh_step(inputs: Tensor, hidden: Tensor, _: list[Tensor]) -> list[Tenso
 
 
 def rnn_relu_step(inputs: Tensor, hidden: Tensor, _: list[Tensor]) -> list[Tensor]:
-    return [F.relu(inputs + hidden)]
+    return [relu(inputs + hidden)]
 
 
 def run_cell(
@@ -166,7 +167,9 @@ def run_rnn(
     dtype, directions = x.dtype, 2 if bidirectional else 1
     count = len(params) // (num_layers * directions)
     x = x.transpose([1, 0, 2]) if batch_first else x
-    if count == 4 and batch_sizes is None and fits_rnn_kernel(x, state, params):
+    # The kernel's ReLU turns NaN into 0.
+    is_plain = count == 4 and batch_sizes is None and step.__name__ != "rnn_relu_step"
+    if is_plain and fits_rnn_kernel(x, state, params):
         x, *ends = rnn_kernel(step, x, state, params, num_layers, dropout, train)
         return [x.transpose([1, 0, 2]) if batch_first else x, *ends]
     last = []

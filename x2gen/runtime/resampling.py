@@ -51,10 +51,10 @@ def resize(
     """A scale, where one is given, places the samples instead of the ratio of sizes."""
     if has_no_elements(x):
         return paddle.zeros([*x.shape[:2], *size], x.dtype)
-    if not (x.is_floating_point() or mode.startswith("nearest")):
-        raise TypeError(f"{mode} resizing of {x.dtype} is not supported")
-    out = widen(x)
     scales = [None] * len(size) if align_corners else scales
+    if not (x.is_floating_point() or mode.startswith("nearest")):
+        return resize_bytes(x, size, scales, mode, align_corners, antialias)
+    out = widen(x)
     if not antialias and fits_resize_kernel(out, size, scales, mode):
         out = F.interpolate(out, size, mode=mode, align_corners=align_corners)
         return with_dtype(out, x.dtype)
@@ -71,10 +71,7 @@ def resize(
     grows = size[-1] > x.shape[-1]
     for axis in range(2, x.ndim)[:: -1 if grows else 1]:
         old, new, scale = x.shape[axis], size[axis - 2], scales[axis - 2]
-        if align_corners:
-            step = real(old - 1) / real(new - 1) if new > 1 else real(0)
-        else:
-            step = real(1 / scale) if scale else real(old) / real(new)
+        step = sample_step(old, new, scale, align_corners, real)
         if mode.startswith("nearest"):
             is_small = len(size) == 2 and sum(size) <= 128
             places = nearest_places(old, new, step, mode, is_small)
@@ -86,6 +83,53 @@ def resize(
         else:
             out = blend_axis(out, axis, *point_taps(new, step, mode, align_corners))
     return with_dtype(out, x.dtype)
+
+
+def sample_step(
+    old: int, new: int, scale: float | None, align_corners: bool, real: Any
+) -> np.floating:
+    if align_corners:
+        return real(old - 1) / real(new - 1) if new > 1 else real(0)
+    return real(1 / scale) if scale else real(old) / real(new)
+
+
+def resize_bytes(
+    x: paddle.Tensor,
+    size: list[int],
+    scales: list[float | None],
+    mode: str,
+    align_corners: bool,
+    antialias: bool,
+) -> paddle.Tensor:
+    """PyTorch blends with 16-bit weights, and rounds the rows before the columns."""
+    if x.dtype != paddle.uint8 or x.ndim != 4:
+        raise TypeError(f"{mode} resizing of {x.dtype} is not supported")
+    if not all(isinstance(n, int) for n in (*size, *x.shape[2:])):
+        raise NotImplementedError(f"this {mode} resizing needs sizes that are not free")
+    out = x.astype("float64")
+    for axis in (3, 2):
+        old, new = x.shape[axis], size[axis - 2]
+        if old != new:
+            step = sample_step(old, new, scales[axis - 2], align_corners, np.float64)
+            if antialias:
+                places, weights = filtered_taps(old, new, step, mode)
+            else:
+                places, weights = point_taps(new, step, mode, align_corners)
+            weights = fixed_point(places.clip(0, old - 1), weights)
+            out = (blend_axis(out, axis, places, weights) + 0.5).floor().clip(0, 255)
+    return out.astype("uint8")
+
+
+def fixed_point(places: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Rounded to as many bits as the largest allows. Taps of one place are joined."""
+    weights, largest = weights.copy(), weights.max()
+    for tap in range(1, weights.shape[1]):
+        repeats = places[:, tap] == places[:, tap - 1]
+        weights[repeats, tap] += weights[repeats, tap - 1]
+        weights[repeats, tap - 1] = 0
+        largest = max(largest, weights.max())
+    bits = sum(largest * 2**n + 0.5 < 2**15 for n in range(1, 23))
+    return np.trunc(weights * 2**bits + np.copysign(0.5, weights)) / 2**bits
 
 
 def fits_resize_kernel(

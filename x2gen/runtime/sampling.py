@@ -45,8 +45,10 @@ def uniform(x: paddle.Tensor, from_: float = 0.0, to: float = 1.0) -> paddle.Ten
 
 def normal_around(mean: Any, std: Any) -> paddle.Tensor:
     """Unlike `paddle.normal`, it broadcasts the mean with the deviation."""
-    mean, std = paddle.broadcast_tensors(promote(mean, std))
-    return (mean + std * paddle.randn(mean.shape, mean.dtype)).detach()
+    given = promote(mean, std)
+    mean, std = paddle.broadcast_tensors([widen(x) for x in given])
+    drawn = mean + std * paddle.randn(mean.shape, mean.dtype)
+    return with_dtype(drawn.detach(), given[0].dtype)
 
 
 def log_normal(x: paddle.Tensor, mean: float = 1.0, std: float = 2.0) -> paddle.Tensor:
@@ -79,7 +81,7 @@ def bernoulli(x: paddle.Tensor, p: Any = None) -> paddle.Tensor:
 
 def binomial(count: paddle.Tensor, prob: paddle.Tensor) -> paddle.Tensor:
     """In the dtype of `count`, where Paddle's gives int64."""
-    return paddle.binomial(count, prob).astype(count.dtype)
+    return paddle.binomial(widen(count), widen(prob)).astype(count.dtype)
 
 
 def sample_dirichlet(x: paddle.Tensor) -> paddle.Tensor:
@@ -100,7 +102,9 @@ def native_dropout(
     if train is False:
         return x.clone(), paddle.ones_like(x, "bool")
     kept = paddle.rand(x.shape, "float32") >= p
-    return x * kept.astype(x.dtype) * (1 / (1 - p) if p < 1 else 0.0), kept
+    wide = widen(x)
+    out = wide * kept.astype(wide.dtype) * (1 / (1 - p) if p < 1 else 0.0)
+    return with_dtype(out, x.dtype), kept
 
 
 def channel_shape(x: paddle.Tensor) -> list[int]:

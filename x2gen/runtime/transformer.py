@@ -4,6 +4,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
+from x2gen.runtime.activation import relu
 from x2gen.runtime.attention import (
     additive_mask,
     attention_scores,
@@ -12,6 +13,7 @@ from x2gen.runtime.attention import (
 from x2gen.runtime.normalisation import normalise_features
 from x2gen.runtime.promotion import widen, with_dtype
 from x2gen.runtime.recurrent import affine
+from x2gen.runtime.softmax import softmax
 
 
 def split_heads(x: Tensor, num_heads: int) -> Tensor:
@@ -93,7 +95,7 @@ def multi_head_attention(
     dropout_p = dropout_p if training else 0.0
     shares = None
     if need_weights:
-        shares = F.softmax(attention_scores(q, k, mask)[0])
+        shares = softmax(attention_scores(q, k, mask))
         shares = F.dropout(shares, dropout_p) if dropout_p > 0 else shares
         out = paddle.matmul(shares, v)
         shares = with_dtype(shares.mean(1) if average_attn_weights else shares, dtype)
@@ -191,7 +193,7 @@ def encoder_layer(
 
     y = normalise_features(x, shape, norms[2], norms[3], eps) if norm_first else x
     y = affine(y, feed_forward[0], feed_forward[1])
-    x = x + affine(F.gelu(y) if use_gelu else F.relu(y), *feed_forward[2:])
+    x = x + affine(F.gelu(y) if use_gelu else relu(y), *feed_forward[2:])
     x = x if norm_first else normalise_features(x, shape, norms[2], norms[3], eps)
 
     x = with_dtype(x, dtype)

@@ -38,6 +38,16 @@ def on_real_batch(
     return with_dtype(function(as_real(x).unsqueeze(0), *args).squeeze(0), x.dtype)
 
 
+def without_wrapping(index: paddle.Tensor) -> paddle.Tensor:
+    """Paddle raises only on too large an index, so a negative one is made that."""
+    return paddle.where(index < 0, paddle.full_like(index, 2**31 - 1), index)
+
+
+def is_long(count: Any) -> bool:
+    """Whether the sums in Paddle's kernels may drift by more than 1e-4 over so many."""
+    return not isinstance(count, int) or not 0 <= count <= 2**14
+
+
 def along_channels(values: paddle.Tensor, rank: int) -> paddle.Tensor:
     """One value a channel, shaped to broadcast over a batch."""
     return values.reshape([-1, *[1] * (rank - 2)])

@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
 
 from x2gen.emitters.emitter import first_only
 from x2gen.emitters.expression import (
     Arg,
     Expr,
-    F,
     code,
-    equals,
     is_constant,
     ops,
     optional,
@@ -21,13 +18,11 @@ from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.stock import Usage
-from x2gen.emitters.spatial import is_real
 from x2gen.ir.graph import Layer
 from x2gen.ir.program import Setting, Stock
 
-
 # A sparse gradient has the same values as a dense one.
-@pure.emit(
+pure.helper(
     "embedding",
     ignores="sparse",
     result=Result(dtype.same, rank.like("indices", 1)),
@@ -35,12 +30,6 @@ from x2gen.ir.program import Setting, Stock
     module="Embedding",
     role="embedding",
 )
-def _embedding(weight: Arg, indices: Arg, padding_idx: Arg) -> Any:
-    is_plain = is_real(weight) and equals(padding_idx, -1)
-    return F.embedding(indices, weight) if is_plain else NotImplemented
-
-
-pure.helper("embedding", ignores="sparse")
 pure.helper("embedding_renorm", result=LIKE_INPUT)
 
 _BOOKKEEPING = Result(dtype.promoted(1, 3), rank.at_least(1))
@@ -91,7 +80,7 @@ def _embedding_layer(usage: Usage) -> Stock | None:
         Setting("padding_idx", padding if padding >= 0 else None, None),
         Setting("scale_grad_by_freq", usage.attrs["scale_grad_by_freq"], False),
     ]
-    return Stock("ops.Embedding" if padding >= 0 else "nn.Embedding", settings)
+    return Stock("ops.Embedding", settings)
 
 
 def _ids(asked: inputs.Asked) -> Iterator[inputs.Guess]:

@@ -57,13 +57,6 @@ def _frozen_batch_norm(
     return F.batch_norm(x, running_mean, running_var, weight, bias, epsilon=epsilon)
 
 
-@pure.emit("layer_norm", result=LIKE_INPUT, tags=Tag.DENSE_RESULT, module="LayerNorm")
-def _bare_layer_norm(x: Arg, normalized_shape: Arg, eps: Arg) -> Any:
-    if not _fits(x, eps) or x.facts.min_rank <= len(normalized_shape):
-        return NotImplemented
-    return F.layer_norm(x, normalized_shape, epsilon=optional(eps, 1e-5))
-
-
 def _updating(flag: str) -> Effects:
     """The schema does not say that it writes the running statistics."""
 
@@ -110,7 +103,7 @@ helper(
     mode="use_input_stats",
 )
 pure.helper("group_norm", result=LIKE_INPUT, module="GroupNorm")
-pure.helper("layer_norm")
+pure.helper("layer_norm", result=LIKE_INPUT, tags=Tag.DENSE_RESULT, module="LayerNorm")
 pure.helper("rms_norm _weight_norm", result=LIKE_INPUT)
 pure.helper(
     "native_layer_norm", result=_with_statistics(rank.kept), plainly="layer_norm"

@@ -64,9 +64,6 @@ def _max_pool(
         "dilation": setting(dilation, 1),
         "ceil_mode": optional(ceil_mode, False),
     }
-    is_plain = _is_plain(x, axes, [kernel_size, stride, padding], ceil_mode)
-    if is_plain and options["dilation"] is OMIT and not has_indices:
-        return getattr(F, f"max_pool{axes}d")(x, setting(kernel_size), **options)
     function = ops.max_pool_with_indices if has_indices else ops.max_pool
     return function(x, each_axis(kernel_size, axes), **options)
 
@@ -100,8 +97,13 @@ def _avg_pool(
     return ops.avg_pool(x, each_axis(kernel_size, axes), **options)
 
 
+def _is_piecewise(size: list[int]) -> bool:
+    """Over a whole image, PyTorch takes a mean that is more accurate than Paddle's."""
+    return all(size) and max(size) > 1
+
+
 def _adapts_alike(x: Arg, axes: int, size: Arg) -> bool:
-    return is_real_batch(x, axes) and is_constant(size) and all(size)
+    return is_real_batch(x, axes) and is_constant(size) and _is_piecewise(size)
 
 
 @pure.emit(
@@ -119,13 +121,10 @@ def _adaptive_avg_pool(layer: Layer, x: Arg, output_size: Arg) -> Expr:
 
 @_indexed.emit("adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d")
 def _adaptive_max_pool(layer: Layer, x: Arg, output_size: Arg) -> Expr:
-    axes = _axes(layer)
-    with_indices = ops.adaptive_max_pool(x, each_axis(output_size, axes))
-    if len(layer.outputs) > 1:
-        return with_indices
-    if _adapts_alike(x, axes, output_size):
-        return getattr(F, f"adaptive_max_pool{axes}d")(x, setting(output_size))
-    return with_indices[0]
+    function = (
+        ops.adaptive_max_pool if len(layer.outputs) > 1 else ops.adaptive_max_values
+    )
+    return function(x, each_axis(output_size, _axes(layer)))
 
 
 def _window(usage: Usage) -> tuple[list[int], list[Setting], bool]:
@@ -142,21 +141,14 @@ def _window(usage: Usage) -> tuple[list[int], list[Setting], bool]:
     return kernel, settings, ends_alike and usage.is_batch(axes)
 
 
-def _paddles(kind: str, kernel: list[int], settings: list[Setting]) -> Stock:
-    size = Setting("kernel_size", compact(kernel))
-    return Stock(f"nn.{kind}Pool{len(kernel)}D", [size, *settings])
-
-
 def _ours(kind: str, kernel: list[int], settings: list[Setting]) -> Stock:
     return Stock(f"ops.{kind}Pool", [Setting("kernel_size", tuple(kernel)), *settings])
 
 
 @stock("MaxPool1d MaxPool2d MaxPool3d", "max_pool1d max_pool2d max_pool3d")
 def _max_pool_layer(usage: Usage) -> Stock:
-    kernel, settings, is_plain = _window(usage)
+    kernel, settings, _ = _window(usage)
     dilation = compact(usage.attrs["dilation"])
-    if is_plain and dilation == 1:
-        return _paddles("Max", kernel, settings)
     return _ours("Max", kernel, [*settings, Setting("dilation", dilation, 1)])
 
 
@@ -167,7 +159,8 @@ def _avg_pool_layer(usage: Usage) -> Stock:
     if is_plain and divisor is None:
         exclusive = not (counts_padding and any(attrs["padding"]))
         settings.append(Setting("exclusive", exclusive, True))
-        return _paddles("Avg", kernel, settings)
+        size = Setting("kernel_size", compact(kernel))
+        return Stock(f"nn.AvgPool{len(kernel)}D", [size, *settings])
     settings.append(Setting("count_include_pad", counts_padding, True))
     return _ours("Avg", kernel, [*settings, Setting("divisor", divisor, None)])
 
@@ -183,8 +176,6 @@ def _adaptive_pool_layer(usage: Usage) -> Stock | None:
     axes = _axes(usage.layer)
     size = spread(usage.attrs["output_size"], axes)
     kind = "AdaptiveMax" if "max" in usage.layer.kernel else "AdaptiveAvg"
-    if usage.is_batch(axes) and all(size):
+    if kind == "AdaptiveAvg" and usage.is_batch(axes) and _is_piecewise(size):
         return Stock(f"nn.{kind}Pool{axes}D", [Setting("output_size", compact(size))])
-    if kind == "AdaptiveAvg":
-        return Stock("ops.AdaptiveAvgPool", [Setting("output_size", tuple(size))])
-    return None
+    return Stock(f"ops.{kind}Pool", [Setting("output_size", tuple(size))])

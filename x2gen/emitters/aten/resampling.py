@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import (
     Arg,
     Expr,
@@ -16,12 +15,11 @@ from x2gen.emitters.expression import (
     optional,
     rank_of,
 )
-from x2gen.emitters.record import Quantised
+from x2gen.emitters.record import Quantised, Tag
 from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules.results import LIKE_INPUT, RESHAPED
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import each_axis, setting
-from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
 from x2gen.ir.program import Setting, Stock
 from x2gen.ir.windows import compact, resizes_alike, spread
@@ -44,12 +42,11 @@ _RESIZES = {
 }
 
 
-def _refuse_integers(x: Arg, mode: Arg) -> None:
-    if dtype_of(x) in dtypes.INTEGERS and is_constant(mode) and "nearest" not in mode:
-        raise Unsupported("PyTorch blends integer pixels in fixed-point arithmetic")
+# Bytes are blended in a way of their own, so no dtype is widened beforehand.
+_resizing = pure.of(result=LIKE_INPUT, tags=Tag.MOVES)
 
 
-@pure.emit("x2gen::interpolate", result=LIKE_INPUT, quantised=Quantised.AVERAGES)
+@_resizing.emit("x2gen::interpolate", quantised=Quantised.AVERAGES)
 def _interpolate(
     x: Arg,
     size: Arg,
@@ -60,7 +57,6 @@ def _interpolate(
     antialias: Arg = False,
     axes: int | None = None,
 ) -> Expr:
-    _refuse_integers(x, mode)
     function, rank = ops.interpolate, axes + 2 if axes else rank_of(x)
     known = is_constant([size, scale_factor, mode, align_corners, antialias])
     if known and dtype_of(x) == "float32" and not antialias:
@@ -86,7 +82,7 @@ def _flag(value: Arg) -> Arg:
     return optional(False if value is None else value, False)
 
 
-@pure.emit(" ".join(_RESIZES), result=LIKE_INPUT)
+@_resizing.emit(" ".join(_RESIZES))
 def _upsample(
     layer: Layer,
     x: Arg,
@@ -104,7 +100,6 @@ def _upsample(
         return _interpolate(
             x, output_size, scale_factors, mode, align_corners, None, antialias, axes
         )
-    _refuse_integers(x, mode)
     size = each_axis(output_size, axes)
     return ops.resize(x, size, given, mode, align_corners, antialias)
 
@@ -151,7 +146,7 @@ def _upsample_layer(usage: Usage) -> Stock | None:
     else:
         mode, antialias = attrs["mode"], bool(attrs.get("antialias"))
         size, scale = attrs["size"], attrs["scale_factor"]
-    if antialias or not usage.takes_floats:
+    if antialias:
         return None
     settings = [
         Setting("scale_factor", scale and compact(spread(scale, 1)), None),
@@ -159,7 +154,7 @@ def _upsample_layer(usage: Usage) -> Stock | None:
         Setting("align_corners", bool(attrs.get("align_corners")), False),
     ]
     # Paddle places the samples in float32.
-    if usage.facts.dtype != "float64" and resizes_alike(mode, size, scale, rank):
+    if usage.facts.dtype == "float32" and resizes_alike(mode, size, scale, rank):
         pair = Setting("size", size and tuple(spread(size, 2)), None)
         return Stock("nn.Upsample", [pair, *settings])
     recomputes = bool(attrs.get("recompute_scale_factor"))

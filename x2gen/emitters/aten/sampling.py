@@ -21,6 +21,7 @@ from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.emitters.rules.stock import Usage
+from x2gen.emitters.spatial import in_paddle, is_real
 from x2gen.ir.graph import Layer
 from x2gen.ir.program import Setting, Stock
 from x2gen.ir.types import Facts
@@ -101,12 +102,13 @@ _alike.helper("uniform exponential cauchy log_normal geometric bernoulli")
 pure.helper("binomial", result=Result(dtype.same, rank.broadcast))
 _alike.helper("random", "random_integers")
 _alike.helper("_sample_dirichlet")
-_alike.emit("poisson", lambda x: paddle.poisson(x.detach()))
-_alike.emit("_standard_gamma", lambda x: paddle.standard_gamma(x))
+_alike.emit("poisson", lambda x: in_paddle(paddle.poisson, x.detach()))
+_alike.emit("_standard_gamma", lambda x: in_paddle(paddle.standard_gamma, x))
 
 
 @pure.emit("multinomial", result=Result(dtype.fixed("int64"), rank.kept))
 def _multinomial(x: Arg, num_samples: Arg, replacement: Arg) -> Expr:
+    x = x if is_real(x) else ops.widen_half(x)
     return paddle.multinomial(x, num_samples, replacement=optional(replacement, False))
 
 

@@ -46,7 +46,7 @@ class Usage:
         )
 
     def is_batch(self, axes: int) -> bool:
-        return self.takes_floats and self.facts.rank == axes + 2
+        return self.facts.dtype in dtypes.REAL and self.facts.rank == axes + 2
 
 
 Recogniser = Callable[[Usage], "Stock | None"]

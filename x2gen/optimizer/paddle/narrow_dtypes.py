@@ -45,7 +45,7 @@ def _tensors(layer: Layer) -> list[Operand]:
 def _computes(layer: Layer) -> bool:
     return (
         not layer.schema.plain
-        and layer.kernel.startswith(("aten::", "torchvision::", "x2gen::interpolate"))
+        and layer.kernel.startswith(("aten::", "torchvision::"))
         and not record_of(layer).has(Tag.MOVES | Tag.PROMOTES)
         and any(output.type == TENSOR for output in layer.outputs)
         and not (effects.aliased(layer) or effects.written(layer))
