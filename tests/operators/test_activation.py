@@ -91,7 +91,7 @@ def test_random_slopes_lie_in_their_range():
 
 
 def test_a_known_dtype_gives_paddles_own_call():
-    code = settled_code("F.hardtanh(x), F.glu(x), F.gelu(x)", torch.ones(2))
+    code = settled_code("F.glu(x), F.gelu(x)", torch.ones(2))
     assert "ops." not in code
 
 
@@ -101,7 +101,7 @@ def test_layers():
         [
             (nn.ReLU(inplace=True), "ops.ReLU()"),
             (nn.ReLU6(inplace=True), "ops.ReLU6()"),
-            (nn.Hardtanh(-0.5, 0.25), "nn.Hardtanh(min=-0.5, max=0.25)"),
+            (nn.Hardtanh(-0.5, 0.25), "ops.Hardtanh(min=-0.5, max=0.25)"),
             (nn.SiLU(inplace=True), "ops.Silu()"),
             (nn.GELU("tanh"), "nn.GELU(approximate=True)"),
             (nn.ELU(0.5), "ops.ELU(alpha=0.5)"),

@@ -31,9 +31,11 @@ def relu(x: Tensor) -> Tensor:
 def hardtanh(x: Tensor, low: float = -1.0, high: float = 1.0) -> Tensor:
     """`F.hardtanh` rounds the bounds to float32, and takes no integers."""
     wide = widen(x)
-    if wide.dtype == paddle.float32:
+    if wide.dtype == paddle.float32 and paddle.in_dynamic_mode():
         return with_dtype(F.hardtanh(wide, low, high), x.dtype)
-    top = with_dtype(high, wide.dtype)
+    bottom, top = with_dtype(low, wide.dtype), with_dtype(high, wide.dtype)
+    if x.stop_gradient:  # paddle2onnx misreads its bounds, and `clip` may drop NaN
+        return with_dtype(wide.maximum(bottom).minimum(top), x.dtype)
     raised = replace_up_to(wide, low, low)
     return with_dtype(paddle.where(raised >= top, top, raised), x.dtype)
 
@@ -145,7 +147,7 @@ def softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
 def mish(x: Tensor) -> Tensor:
     """`F.mish` loses the digits of a small result."""
     wide = widen_half(x)
-    power = unfloored_exp(F.hardtanh(wide, -math.inf, 20.0))
+    power = unfloored_exp(hardtanh(wide, -math.inf, 20.0))
     rise = power * (power + 2)
     return with_dtype(wide * (rise / (rise + 2)), x.dtype)
 

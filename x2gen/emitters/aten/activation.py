@@ -7,7 +7,6 @@ from x2gen.emitters.expression import (
     Expr,
     F,
     cast,
-    dtype_of,
     equals,
     ops,
     optional,
@@ -39,7 +38,7 @@ _scaled = _alike.of(quantised=Quantised.KEEPS_SCALE)
 def _hardtanh(x: Arg, min_val: Arg, max_val: Arg) -> Expr:
     if equals([min_val, max_val], [0, 6]):
         return ops.relu6(x)
-    return (F if dtype_of(x) == "float32" else ops).hardtanh(x, min_val, max_val)
+    return ops.hardtanh(x, min_val, max_val)
 
 
 _alike.helper("relu", quantised=Quantised.MOVES)
@@ -149,10 +148,7 @@ def _hardtanh_layer(usage: Usage) -> Stock | None:
     low, high = usage.attrs.get("min_val", 0), usage.attrs.get("max_val", 6)
     if (low, high) == (0, 6):
         return Stock("ops.ReLU6")
-    home = "nn" if usage.facts.dtype == "float32" else "ops"
-    return Stock(
-        f"{home}.Hardtanh", [Setting("min", low, -1.0), Setting("max", high, 1.0)]
-    )
+    return Stock("ops.Hardtanh", [Setting("min", low, -1.0), Setting("max", high, 1.0)])
 
 
 @stock("PReLU", "prelu")
