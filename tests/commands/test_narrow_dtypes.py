@@ -119,7 +119,7 @@ INTEGER_FORMULAS = """
 def test_narrow_integers(is_known, code, dtype):
     a, b = (torch.randint(-200, 200, (3, 4)).to(dtype) for _ in "ab")
     casts = f"a = a.to({code})\n b = b.to({code})\n " * is_known
-    formulas = INTEGER_FORMULAS + "a % 7;" + "a.abs()" * is_known
+    formulas = INTEGER_FORMULAS + "a % 7; a.abs()"
     check_all(formulas, [(a, b)], "a, b", prologue=casts)
 
 

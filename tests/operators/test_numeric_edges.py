@@ -109,6 +109,7 @@ def test_dtypes_without_a_kernel(name):
     x = torch.tensor([0.1, 1, 2.25, 7]).to(getattr(torch, name))
     unsupported = check_formulas(formulas, [(x,)])
     assert len(unsupported) < 6
+    check_known(formulas, [(x,)])
 
 
 def test_the_index_of_nan():

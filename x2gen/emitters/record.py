@@ -34,7 +34,7 @@ class Tag(enum.Flag):
     READS_STRIDES = enum.auto()
     # What it computes.
     STORES = enum.auto()  # its in-place form ignores what the target held
-    MOVES = enum.auto()  # it takes any dtype as it is, as all that only move data do
+    MOVES = enum.auto()  # it only moves or marks data
     DETACHES = enum.auto()  # a view whose gradient does not follow writes
     CASTS = enum.auto()  # its input, unless it is given another dtype
     PROMOTES = enum.auto()  # elementwise on two operands, of which one may be a number

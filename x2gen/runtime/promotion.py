@@ -101,12 +101,3 @@ def doubled(function: Callable[..., Any], x: paddle.Tensor, *args: Any) -> Any:
 
 def widen_half(x: paddle.Tensor) -> paddle.Tensor:
     return x.astype("float32") if x.dtype in (paddle.float16, paddle.bfloat16) else x
-
-
-def narrow_like(result: paddle.Tensor, *operands: paddle.Tensor) -> paddle.Tensor:
-    """Undo `widen_half`, if the operands promote to half precision."""
-    dtype = result_dtype(*operands)
-    is_half = dtype in (paddle.float16, paddle.bfloat16)
-    return (
-        result.astype(dtype) if is_half and result.dtype == paddle.float32 else result
-    )

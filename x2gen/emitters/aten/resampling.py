@@ -15,7 +15,7 @@ from x2gen.emitters.expression import (
     optional,
     rank_of,
 )
-from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.record import Quantised
 from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules.results import LIKE_INPUT, RESHAPED
 from x2gen.emitters.rules.stock import Usage
@@ -42,8 +42,7 @@ _RESIZES = {
 }
 
 
-# Bytes are blended in a way of their own, so no dtype is widened beforehand.
-_resizing = pure.of(result=LIKE_INPUT, tags=Tag.MOVES)
+_resizing = pure.of(result=LIKE_INPUT)
 
 
 @_resizing.emit("x2gen::interpolate", quantised=Quantised.AVERAGES)

@@ -117,11 +117,3 @@ def _constant(layer: Layer) -> Any:
     if not weight.data.size:
         return paddle.zeros(weight.shape, weight.dtype)
     return paddle.to_tensor(weight.values.tolist(), dtype=weight.dtype)
-
-
-pure.emit("x2gen::cast", lambda x, dtype: x.astype(dtype))
-pure.emit(
-    "x2gen::widen_half",
-    lambda x: x.astype("float32") if dtype_of(x) else ops.widen_half(x),
-)
-pure.emit("x2gen::narrow_like", lambda x, operands: ops.narrow_like(x, *operands))

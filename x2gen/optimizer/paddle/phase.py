@@ -5,7 +5,7 @@ from __future__ import annotations
 from x2gen.optimizer.inference import TYPED
 from x2gen.optimizer.modules.idle import NOTHING_IDLE
 from x2gen.optimizer.paddle.dtype_values import NAMED_DTYPES, type_dtype_values
-from x2gen.optimizer.paddle.narrow_dtypes import widen_narrow_dtypes
+from x2gen.optimizer.paddle.half_precision import note_half_precision
 from x2gen.optimizer.paddle.signed_zeros import mark_signed_zeros
 from x2gen.optimizer.paddle.static_graphs import copy_shifted_results
 from x2gen.optimizer.phase import Pass, Phase
@@ -16,6 +16,6 @@ PADDLE = Phase(
         Pass(type_dtype_values, ensures=(NAMED_DTYPES,)),
         Pass(copy_shifted_results),
         Pass(mark_signed_zeros),
-        Pass(widen_narrow_dtypes, needs=(NAMED_DTYPES,)),
+        Pass(note_half_precision),
     ),
 )
