@@ -65,11 +65,11 @@ def test_a_list_as_a_default():
         "y = x * 2; a, b = y.chunk(2, -1); a.sigmoid_(); return y",
     ],
 )
-def test_a_write_that_a_graph_would_lose_is_refused(body):
+def test_a_graph_sees_writes_through_views(body):
     converted = scripted(function(body), *BATCHES)
-    assert refusal(converted, "?x5x4").endswith("ops.require_dygraph()")
-    with pytest.raises(NotImplementedError, match="does not see the next write"):
-        same_when_static(converted, *BATCHES)
+    export(converted, "?x5x4")
+    predicts_as_torch(converted, *BATCHES)
+    same_when_static(converted, *BATCHES)
 
 
 def functions_of_sizes(x):
