@@ -25,5 +25,6 @@ def tied_together(*tensors: Tensor) -> list[Tensor]:
     """
     if all(x.stop_gradient for x in tensors):
         return list(tensors)
-    zero = sum([x.flatten()[:0].sum().astype(tensors[0].dtype) for x in tensors])
+    zeros = [x.flatten()[:0].sum().astype(tensors[0].dtype) for x in tensors]
+    zero = sum(zeros[1:], zeros[0])
     return [x - zero.astype(x.dtype) for x in tensors]

@@ -24,7 +24,7 @@ def mark_signed_zeros(program: Program) -> None:
     pending: list[Hashable] = []
     for layer in layers:
         if shows := record_of(layer).shows_zero_sign:
-            pending += filter(_may_be_signed, shows(layer))
+            pending += [arg for arg in shows(layer) if _may_be_signed(arg)]
     if not pending:
         return
     sources: dict[Hashable, list[Hashable]] = defaultdict(list)
