@@ -125,7 +125,7 @@ def test_convolutional_layers(decompose):
         nn.Softmax(-1),
     ).eval()
     code = exported(model, (randn(2, 2, 6, 8),), decompose=decompose).code
-    for layer in "Conv2D BatchNorm2D MaxPool2D GroupNorm Linear Softmax".split():
+    for layer in "Conv2D BatchNorm2D MaxPool GroupNorm Linear Softmax".split():
         assert f".{layer}(" in code
 
 
