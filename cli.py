@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from x2gen.commands.terminal import Progress, Result, run
+from x2gen.commands.terminal import Progress, Reply, run
 from x2gen.verify.checks import Checks
 from x2gen.version import __version__
 
@@ -109,7 +109,7 @@ def convert(
 ) -> None:
     """Write MODEL as a Paddle package, and verify it."""
 
-    def work(progress: Progress) -> Result:
+    def work(progress: Progress) -> Reply:
         from x2gen.commands.converting import convert_file
         from x2gen.conversion import Options
 
@@ -131,7 +131,7 @@ def verify(
 ) -> None:
     """Check that the package in DIR computes what MODEL computes."""
 
-    def work(progress: Progress) -> Result:
+    def work(progress: Progress) -> Reply:
         from x2gen.commands.verifying import verify_package
 
         return verify_package(model, package, Checks(**checks), plugins, progress)
@@ -147,7 +147,7 @@ def verify(
 def inspect(model: Path, ir: bool, plugins: tuple[Path, ...], as_json: bool) -> None:
     """Show MODEL's modules, methods and operators, and what is missing."""
 
-    def work(progress: Progress) -> Result:
+    def work(progress: Progress) -> Reply:
         from x2gen.commands.inspection import inspect_file
 
         return inspect_file(model, ir, plugins, progress)
@@ -164,7 +164,7 @@ def ops(pattern: str, as_json: bool) -> None:
     PATTERN is a part of a name, or a name with wildcards such as 'max_pool*'.
     """
 
-    def work(progress: Progress) -> Result:
+    def work(progress: Progress) -> Reply:
         from x2gen.commands.operators import list_operators
 
         return list_operators(pattern)
@@ -194,7 +194,7 @@ def weights(
     CHECKPOINT is a state_dict, safetensors or TorchScript file. The code is untouched.
     """
 
-    def work(progress: Progress) -> Result:
+    def work(progress: Progress) -> Reply:
         from x2gen.commands.weights import carry_checkpoint
 
         return carry_checkpoint(checkpoint, package, output, layout, progress)
@@ -233,7 +233,7 @@ def weights(
 def export(as_json: bool, **request: Any) -> None:
     """Write the package in DIR as a static model, and check it against dygraph."""
 
-    def work(progress: Progress) -> Result:
+    def work(progress: Progress) -> Reply:
         from x2gen.commands.exporting import export_package
         from x2gen.deploy.flow import Request
 

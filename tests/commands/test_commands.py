@@ -120,7 +120,7 @@ def test_a_bug_is_one_line(monkeypatch, tmp_path):
 def test_progress_shows_only_on_a_terminal(capsys, monkeypatch):
     def work(progress):
         progress("reading")
-        return terminal.Result("a name with \x1b[2J", None)
+        return terminal.Reply("a name with \x1b[2J", None)
 
     terminal.run(work)
     assert capsys.readouterr() == ("a name with \\x1b[2J\n", "")

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from x2gen.commands.terminal import Progress, Result, describe_failure
+from x2gen.commands.terminal import Progress, Reply, describe_failure
 from x2gen.conversion import Options, write
 from x2gen.errors import ConversionError, UsageError
 from x2gen.files.replacing import Kept, replacing_files
@@ -27,7 +27,7 @@ def convert_file(
     checks: Checks | None,
     force: bool,
     progress: Progress,
-) -> Result:
+) -> Reply:
     """Without `checks`, the package is not verified."""
     inputs = [path, *map(Path, options.plugins), *(checks.files if checks else [])]
     if checks and checks.page:
@@ -66,7 +66,7 @@ def convert_file(
         "missing": missing,
         "unconverted": unconverted,
     }
-    return Result(f"{head}\n{report}", data | report.as_json(), is_mismatched)
+    return Reply(f"{head}\n{report}", data | report.as_json(), is_mismatched)
 
 
 def _verified(path: Path, folder: Path, checks: Checks, progress: Progress) -> Report:

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from x2gen.commands.terminal import Progress, Result
+from x2gen.commands.terminal import Progress, Reply
 from x2gen.deploy.capturing import Graph
 from x2gen.deploy.flow import Request, export
 from x2gen.deploy.formats import Made
 from x2gen.deploy.inputs import sizes
 
 
-def export_package(request: Request, progress: Progress) -> Result:
+def export_package(request: Request, progress: Progress) -> Reply:
     format_, graph, made = export(request, progress)
     data = _as_json(format_, graph, made)
-    return Result("\n".join(_lines(data, graph.is_random)), data)
+    return Reply("\n".join(_lines(data, graph.is_random)), data)
 
 
 def _as_json(format_: str, graph: Graph, made: Made) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from x2gen.commands.terminal import Progress, Result
+from x2gen.commands.terminal import Progress, Reply
 from x2gen.emitters.members import Members
 from x2gen.errors import UnsupportedError
 from x2gen.ir.graph import IF, LOOP, Function
@@ -23,12 +23,12 @@ from x2gen.source.assembly import assemble
 
 def inspect_file(
     path: Path, with_ir: bool, plugins: Sequence[Path], progress: Progress
-) -> Result:
+) -> Reply:
     with room_to_nest(), loaded(plugins):
         return _inspected(path, with_ir, progress)
 
 
-def _inspected(path: Path, with_ir: bool, progress: Progress) -> Result:
+def _inspected(path: Path, with_ir: bool, progress: Progress) -> Reply:
     progress("reading")
     program = read(path)
     entries = [m for m in program.root.methods.values() if m.is_entry]
@@ -49,7 +49,7 @@ def _inspected(path: Path, with_ir: bool, progress: Progress) -> Result:
     if with_ir:
         data["ir"] = program_text(program)
         text += f"\n\n{data['ir']}"
-    return Result(text, data)
+    return Reply(text, data)
 
 
 def _refusal(program: Program) -> UnsupportedError | None:

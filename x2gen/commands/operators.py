@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from fnmatch import fnmatchcase
 
-from x2gen.commands.terminal import Result
+from x2gen.commands.terminal import Reply
 from x2gen.emitters.registry import current
 
 
-def list_operators(pattern: str = "") -> Result:
+def list_operators(pattern: str = "") -> Reply:
     """`pattern` is a part of the name, or a whole name with wildcards."""
     wanted = pattern.lower() if set(pattern) & set("*?[") else f"*{pattern.lower()}*"
     emitted = {name for (name, _), r in current().operators.items() if r.emitters}
@@ -18,7 +18,7 @@ def list_operators(pattern: str = "") -> Result:
         if not name.startswith("x2gen::")
         and any(fnmatchcase(spelling, wanted) for spelling in _spellings(name))
     ]
-    return Result("\n".join(names) or f"no operator matches {pattern}", names)
+    return Reply("\n".join(names) or f"no operator matches {pattern}", names)
 
 
 def _spellings(name: str) -> list[str]:

@@ -22,7 +22,7 @@ _CLEAR_LINE = "\r\x1b[K"
 
 
 @dataclass
-class Result:
+class Reply:
     """What a command found, for people and for programs."""
 
     text: str
@@ -30,7 +30,7 @@ class Result:
     failed: bool = False
 
 
-def run(work: Callable[[Progress], Result], as_json: bool = False) -> None:
+def run(work: Callable[[Progress], Reply], as_json: bool = False) -> None:
     """Do a command's work, print its result, and exit with the right status."""
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # its deprecation notices
     try:

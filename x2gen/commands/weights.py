@@ -10,7 +10,7 @@ import safetensors.torch
 
 from x2gen.checkpoints.carrying import Carried, Entries, Tensors
 from x2gen.checkpoints.layouts import carry_in_its_layout
-from x2gen.commands.terminal import Progress, Result
+from x2gen.commands.terminal import Progress, Reply
 from x2gen.errors import ConversionError
 from x2gen.files.replacing import check_not_input, check_output, replacing_files
 from x2gen.files.seals import is_sealed
@@ -29,7 +29,7 @@ def carry_checkpoint(
     output: Path | None,
     layout: str | None,
     progress: Progress,
-) -> Result:
+) -> Reply:
     manifest, own = read_manifest(package), package / WEIGHTS
     entries = _entries(package, manifest)
     target = output or own
@@ -57,7 +57,7 @@ def carry_checkpoint(
     lines = [*_lines(carried, target), *(f"{kept}." for kept in replacement.kept)]
     if not is_in_place:
         lines.append(f"Use it with: load({str(target)!r})")
-    return Result("\n".join(lines + report.notes), None)
+    return Reply("\n".join(lines + report.notes), None)
 
 
 def _write(file: Path, tensors: Tensors, entries: Entries) -> None:

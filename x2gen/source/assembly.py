@@ -18,7 +18,7 @@ from x2gen.ir.types import Type
 from x2gen.ir.weights import Weight
 from x2gen.source.builds import as_code, dotted
 from x2gen.source.constructors import Constructors
-from x2gen.source.definitions import Argument, ClassSource, FunctionSource, ModelSource
+from x2gen.source.definitions import ClassSource, Formal, FunctionSource, ModelSource
 from x2gen.source.inlining import inline_values
 from x2gen.source.lowering import Draft, lower
 from x2gen.source.missing import placeholder
@@ -83,7 +83,7 @@ class _Assembly:
         class_name = take(module.class_name, "Layer") if module.path else self.root_name
         parameters, body = self.constructors.write(shared, class_name)
         arguments = [
-            Argument(
+            Formal(
                 p.name,
                 p.annotation.node,
                 None if p.default is REQUIRED else node(as_code(p.default)),
@@ -92,7 +92,7 @@ class _Assembly:
         ]
         body += [] if module.path else self.ties()
         initialiser = FunctionSource(
-            "__init__", [Argument("self"), *arguments], node(None), body
+            "__init__", [Formal("self"), *arguments], node(None), body
         )
         drafts = [self.drafts[m] for m in module.methods.values() if m in self.drafts]
         for read in (read for draft in drafts for read in draft.settings):
@@ -122,13 +122,13 @@ class _Assembly:
         is_method = bool(function.owner)
         body = inline_values(draft.body, draft.params, 1 + is_method)
         body, names = name_variables(body, draft.params, symbols)
-        arguments = [Argument("self")] if is_method else []
+        arguments = [Formal("self")] if is_method else []
         for index, argument in enumerate(names, is_method):
             if index == len(function.params) - function.keyword_only:
-                arguments.append(Argument("*"))
+                arguments.append(Formal("*"))
             annotation = symbols.annotation(function.params[index].type).node
             arguments.append(
-                Argument(argument, annotation, self.default(function, index))
+                Formal(argument, annotation, self.default(function, index))
             )
         called = (
             self.members.method(function) if is_method else symbols.functions[function]
@@ -169,12 +169,12 @@ class _Assembly:
     ) -> ClassSource:
         if type_.kind == "enum":
             members = self.program.enums[type_.name].items()
-            fields = [Argument(identifier(k), default=node(v)) for k, v in members]
+            fields = [Formal(identifier(k), default=node(v)) for k, v in members]
             return ClassSource(class_name, dotted("enum.Enum").node, fields)
         if type_.kind == "tuple":
             annotations = (self.symbols.annotation(arg).node for arg in type_.args)
             fields = [
-                Argument(identifier(f), a) for f, a in zip(type_.fields, annotations)
+                Formal(identifier(f), a) for f, a in zip(type_.fields, annotations)
             ]
             return ClassSource(class_name, name("NamedTuple").node, fields)
         methods.sort(key=lambda method: method.name != "__init__")

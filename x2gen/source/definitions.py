@@ -9,7 +9,7 @@ from x2gen.source.trees import Body
 
 
 @dataclass
-class Argument:
+class Formal:
     name: str
     annotation: ast.expr | None = None
     default: ast.expr | None = None
@@ -18,7 +18,7 @@ class Argument:
 @dataclass
 class FunctionSource:
     name: str
-    arguments: list[Argument]
+    arguments: list[Formal]
     returns: ast.expr
     body: Body
     doc: str = ""
@@ -28,7 +28,7 @@ class FunctionSource:
 class ClassSource:
     name: str
     base: ast.expr | None
-    fields: list[Argument] = field(default_factory=list)
+    fields: list[Formal] = field(default_factory=list)
     methods: list[FunctionSource] = field(default_factory=list)
 
 

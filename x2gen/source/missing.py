@@ -8,7 +8,7 @@ from x2gen.emitters.expression import name, node
 from x2gen.emitters.namespace import IMPORTS, Namespace
 from x2gen.ir.graph import Layer
 from x2gen.ir.types import NONE, Type
-from x2gen.source.definitions import Argument, FunctionSource
+from x2gen.source.definitions import Formal, FunctionSource
 from x2gen.source.symbols import Symbols
 
 
@@ -20,9 +20,7 @@ def placeholder(function_name: str, layer: Layer, symbols: Symbols) -> FunctionS
         given = declared.get(index)
         wanted = "x" if given is None or given.name == "self" else given.name
         type_ = given.type if given and given.type.kind != "any" else arg.type
-        arguments.append(
-            Argument(namespace.take(wanted), symbols.annotation(type_).node)
-        )
+        arguments.append(Formal(namespace.take(wanted), symbols.annotation(type_).node))
     results = tuple(output.type for output in layer.outputs) or (NONE,)
     returns = results[0] if len(results) == 1 else Type("tuple", results)
     message = (
