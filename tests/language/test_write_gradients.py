@@ -177,3 +177,13 @@ def f(x):
     result = model(x).sum()
     with pytest.raises(Exception, match="no gradient through a write"):
         result.backward()
+
+
+@pytest.mark.parametrize("keeps_view", ["", "views = [y.reshape(-1)]; "])
+def test_an_input_whose_layout_decides_between_view_and_copy_is_checked(keeps_view):
+    view = "views[0]" if keeps_view else "y.reshape(-1)"
+    model = converted(f"{keeps_view}{view}[1] = 0; return y")
+    x, w = inputs()
+    model.check((x, w), (torch.randn(8, 12)[::2, ::2], w))
+    with pytest.raises(ValueError, match="x must not be transposed"):
+        model.check((torch.randn(6, 4).t(), w))

@@ -1,4 +1,4 @@
-"""Refuse a write whose reach depends on a memory layout that Paddle does not keep.
+"""Which tensors may have a memory layout that Paddle does not keep.
 
 `reshape` and `contiguous` give a view or a copy, by their input's strides. Views have
 the same strides in both frameworks. But PyTorch lays out the result of `x.t() + 1`
@@ -11,32 +11,19 @@ from x2gen.analysis import effects
 from x2gen.analysis.spread import Spread
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
-from x2gen.ir.graph import Function, Layer, Operand
-from x2gen.ir.program import Program
+from x2gen.ir.graph import Function, Layer, Operand, Value
 
 _PLAIN, _PERMUTED, _UNCERTAIN = range(3)
 
 
-def refuse_uncertain_views(program: Program) -> None:
-    views = [
-        (function, layer)
-        for function in program.functions()
-        for layer in function.body.walk()
-        if layer.must_alias and record_of(layer).has(Tag.VIEW_IF_DENSE)
-    ]
-    layouts = Layouts(program.functions() if views else [])
-    for function, layer in views:
-        if layouts.is_uncertain(layer.args[0]):
-            reason = (
-                "a write in place depends on whether this is a view or a copy, and its "
-                "input's memory layout may differ in Paddle; add .clone() or use .view()"
-            )
-            program.refuse(function, layer, reason)
-
-
 class Layouts(Spread[int]):
-    def __init__(self, functions: list[Function]) -> None:
+    def __init__(
+        self, functions: list[Function], permuted: Value | None = None
+    ) -> None:
+        """The model's inputs are taken to have their axes in order, but for `permuted`."""
         super().__init__(_PLAIN, _PLAIN)
+        if permuted:
+            self.define(permuted, _PERMUTED)
         self.solve(functions, [])
 
     def is_uncertain(self, operand: Operand) -> bool:

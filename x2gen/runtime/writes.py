@@ -69,6 +69,14 @@ def share_gradient(written: Any, *others: Any) -> None:
                 store(other, _as_written(other, source))
 
 
+def require_axes_in_order(x: Any, name: str) -> None:
+    """PyTorch lays a result out like a transposed input, and this model would show it."""
+    for tensor in _tensors_in(x, set()) if paddle.in_dynamic_mode() else ():
+        steps = [s for n, s in zip(tensor.shape, tensor.strides) if n > 1 and s]
+        if steps != sorted(steps, reverse=True):
+            raise ValueError(f"{name} must not be transposed: pass a copy from clone()")
+
+
 def _tensors_in(holder: Any, seen: set[int]) -> Iterator[paddle.Tensor]:
     if id(holder) in seen:
         return

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 
 from x2gen.analysis import effects
 from x2gen.analysis.aliases import Roots
-from x2gen.analysis.layouts import refuse_uncertain_views
 from x2gen.analysis.observers import Observers, written_tensors
 from x2gen.analysis.types import infer_facts, output_facts
 from x2gen.emitters.record import Tag
@@ -27,6 +26,7 @@ from x2gen.ir.types import TENSOR, UNKNOWN
 from x2gen.ir.weights import Weight
 from x2gen.optimizer.memory.chains import Chains
 from x2gen.optimizer.memory.histories import Histories
+from x2gen.optimizer.memory.layouts import refuse_uncertain_views
 from x2gen.optimizer.memory.rebasing import rebase_writes
 from x2gen.optimizer.phase import Condition
 from x2gen.optimizer.simplify import fold_constants, simplify
@@ -42,7 +42,7 @@ def resolve_mutation(program: Program) -> None:
     if not sum(_name_targets(function) for function in functions):
         return
     facts = _observers(functions)
-    if rebase_writes(Chains(program), facts):
+    if rebase_writes(program, facts):
         fold_constants(program)
         facts = _observers(functions)
     infer_facts(program)

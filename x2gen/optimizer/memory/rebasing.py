@@ -7,7 +7,7 @@ Each step keeps the program's meaning, so views that cannot be followed stay as 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from x2gen.analysis import effects
 from x2gen.analysis.observers import Observers
@@ -15,10 +15,12 @@ from x2gen.emitters.record import Tag, Undo
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
 from x2gen.ir.graph import LOOP, Block, Function, Layer, Operand, Value, const
+from x2gen.ir.program import Program
 from x2gen.ir.schema import CLONE, made_schema
 from x2gen.ir.subscript import SUBSCRIPT
 from x2gen.ir.types import TENSOR
 from x2gen.optimizer.memory.chains import Chains, Link
+from x2gen.optimizer.memory.layouts import guard_inputs
 
 _COPY = made_schema("aten::copy_", "self!", "src")
 _RESHAPE_AS = made_schema("aten::reshape_as", "self&", "other")
@@ -29,13 +31,22 @@ _PUT = made_schema("aten::put", "self", "index", "source")
 _Fresh = dict[Operand, dict[Operand, Operand]]
 
 
-def rebase_writes(chains: Chains, facts: Mapping[Function, Observers]) -> bool:
+def rebase_writes(program: Program, facts: Mapping[Function, Observers]) -> bool:
     """Returns whether anything changed."""
+    chains = Chains(program)
     rebasers = [_Rebaser(chains, known) for known in facts.values() if known.sites]
     needed = [rebaser for rebaser in rebasers if rebaser.bases]
+    guard_inputs(program, [view for each in needed for view in each.taken_for_views()])
     for rebaser in needed:
         rebaser.block(rebaser.facts.function.body, {})
     return bool(needed)
+
+
+def _with_callees(layer: Layer) -> Iterator[Layer]:
+    yield layer
+    for callee in layer.callees:
+        for inner in callee.body.walk():
+            yield from _with_callees(inner)
 
 
 class _Rebaser:
@@ -103,6 +114,19 @@ class _Rebaser:
             for base, part in found:
                 if first.setdefault(base, modes.region(part)) is not modes.region(part):
                     self.bases.discard(base)
+
+    def taken_for_views(self) -> list[Layer]:
+        """The layers that are views only because their input is dense."""
+        body = self.facts.function.body
+        outputs = (value for layer in body.walk() for value in layer.outputs)
+        views = [v for v in outputs if self.chains.base(v) in self.bases]
+        layers = (link.layer for link in map(self.chains.link, views) if link)
+        return [
+            inner
+            for layer in layers
+            for inner in _with_callees(layer)
+            if record_of(inner).has(Tag.VIEW_IF_DENSE)
+        ]
 
     def viewed(self, view: Operand) -> Operand:
         """Passes over calls that give back their argument."""

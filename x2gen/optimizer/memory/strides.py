@@ -26,6 +26,7 @@ from x2gen.ir.graph import (
 )
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
+from x2gen.optimizer.memory.layouts import guard_inputs
 
 NEW_VIEW = made_schema("x2gen::new_view", "self&")
 _EXPAND_CONTIGUOUS = made_schema("x2gen::expand_contiguous", "self&", "size")
@@ -44,6 +45,7 @@ def keep_strides(program: Program) -> None:
         if layouts.is_uncertain(layer.args[0]) or any(map(_is_stored_matrix, bases)):
             reason = "its input's memory layout may differ in Paddle"
             program.refuse(function, layer, reason)
+    guard_inputs(program, [layer for _, layer in readers])
     fragile = views.nothing.only(v for _, v in layers if _has(v, Tag.FRAGILE_VIEW))
     overlapping = unpacked.nothing.only(filter(_may_overlap, fragile))
     for function, layer in layers if fragile else ():
