@@ -181,3 +181,27 @@ def test_a_recurrent_relu_keeps_nan():
     x[1, 0, 0] = math.nan
     for layer in (nn.RNN(4, 8, nonlinearity="relu"), nn.LSTM(4, 8), nn.GRU(4, 8)):
         scripted(nn.Sequential(layer), (x,))
+
+
+def test_gradients_of_a_grid_on_the_outermost_pixels():
+    text = ";".join(
+        f"F.grid_sample(x, grid, padding_mode='{mode}', align_corners={aligned})"
+        for mode in ("zeros", "border", "reflection")
+        for aligned in (True, False)
+    )
+    steps = torch.tensor([-1.3, -1, -0.75, 0.1, 0.75, 1, 1.3])
+    grid = torch.cartesian_prod(steps, steps).view(1, 7, 7, 2)
+    check_gradients(text, torch.randn(1, 2, 4, 4), grid, parameters="x, grid")
+
+
+def test_the_first_of_equal_rows_in_a_bag_takes_the_gradient():
+    bags = "torch.tensor([2, 0, 1, 3, 1]), torch.tensor([0, 3, 3])"
+    check_gradients(f"torch.embedding_bag(x, {bags}, False, 2)[0]", torch.ones(4, 3))
+
+
+def test_margin_losses_over_classes_skip_nan():
+    text = """
+        F.multi_margin_loss(x, torch.tensor(0))
+        F.multilabel_margin_loss(x, torch.tensor([0, -1, 0]))
+    """
+    check_both(text, [(torch.tensor([0.5, math.nan, 1]),)])

@@ -67,9 +67,18 @@ def embedding_bag(
         # What belongs to no bag goes into one more, which is cut off.
         is_padding = indices == padding_idx % weight.shape[0]
         bags = paddle.where(is_padding, paddle.full_like(bags, count), bags)
-    out = paddle.geometric.send_u_recv(
-        rows, places.astype("int64"), bags, mode, count + 1
-    )
+    places = places.astype("int64")
+
+    def reduced(values: paddle.Tensor, how: str) -> paddle.Tensor:
+        return paddle.geometric.send_u_recv(values, places, bags, how, count + 1)
+
+    if mode == "max" and not rows.stop_gradient:
+        # Of equal values only the first takes the gradient.
+        is_less = rows < reduced(rows.detach(), "max").gather(bags)
+        order = places.unsqueeze(1) + is_less.astype("int64") * indices.shape[0]
+        is_first = order == reduced(order, "min").gather(bags)
+        rows = paddle.where(is_first, rows, rows.detach())
+    out = reduced(rows, mode)
     return with_dtype(out[:count], weight.dtype)
 
 

@@ -63,6 +63,21 @@ def bicubic_sample(
     return paddle.add_n(terms).reshape([*x.shape[:2], *grid.shape[1:3]])
 
 
+def held_at_edges(
+    grid: paddle.Tensor, sizes: Sequence[int], padding_mode: str, align_corners: bool
+) -> paddle.Tensor:
+    """A point on the outermost pixels takes no gradient, where Paddle gives it one."""
+    held = []
+    for along, size in zip(grid.detach().unbind(-1), sizes[::-1]):
+        place = ((along + 1) * (size - 1 if align_corners else size)) / 2
+        place = place if align_corners else place - 0.5
+        is_held = (place <= 0) | (place >= size - 1)
+        if padding_mode == "reflection":
+            is_held = is_held & (place >= 0) & (place <= size - 1)
+        held.append(is_held.astype("int32"))
+    return paddle.where(paddle.stack(held, -1) > 0, grid.detach(), grid)
+
+
 def grid_sample(
     x: paddle.Tensor,
     grid: paddle.Tensor,
@@ -80,6 +95,8 @@ def grid_sample(
         if paddle.in_dynamic_mode() and image.stop_gradient and not grid.stop_gradient:
             image = image.detach()
             image.stop_gradient = False
+        if padding_mode != "zeros" and not grid.stop_gradient:
+            points = held_at_edges(points, x.shape[2:], padding_mode, align_corners)
         out = F.grid_sample(image, points, mode, padding_mode, align_corners)
     return with_dtype(out, x.dtype)
 

@@ -208,7 +208,8 @@ def multi_margin_loss(
     scores, index = widen(x).reshape([-1, classes]), without_wrapping(
         target.reshape([-1, 1])
     )
-    gaps = positive_part(margin - scores.take_along_axis(index, 1) + scores)
+    gaps = margin - scores.take_along_axis(index, 1) + scores
+    gaps = loss_where(gaps > 0, gaps)
     gaps = loss_where(paddle.arange(classes) != index, gaps if p == 1 else gaps * gaps)
     loss = steady_sum(gaps, 1) / classes
     if weight is not None:
@@ -226,7 +227,7 @@ def multilabel_margin_loss(
     listed = listed.unsqueeze(2)
     is_label = (listed & (labels.unsqueeze(2) == paddle.arange(classes))).any(1)
     gaps = 1 - scores.take_along_axis(labels, 1).unsqueeze(2) + scores.unsqueeze(1)
-    gaps = loss_where(listed & ~is_label.unsqueeze(1), positive_part(gaps))
+    gaps = loss_where(listed & ~is_label.unsqueeze(1) & (gaps > 0), gaps)
     loss = steady_sum(gaps, [1, 2]) / classes
     return reduce_loss(loss if x.ndim == 2 else loss[0], reduction, x.dtype)
 

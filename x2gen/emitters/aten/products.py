@@ -104,7 +104,7 @@ def _addbmm(x: Arg, batch1: Arg, batch2: Arg, beta: Arg, alpha: Arg) -> Expr:
 def _activated(
     x: Arg, mat1: Arg, mat2: Arg, beta: Arg, alpha: Arg, use_gelu: Arg
 ) -> Expr:
-    return (F.gelu if use_gelu else F.relu)(_added(x, mat1, mat2, beta, alpha))
+    return (F.gelu if use_gelu else ops.relu)(_added(x, mat1, mat2, beta, alpha))
 
 
 @pure.emit("addr", result=Result(dtype.of_floats, rank.exactly(2)))
