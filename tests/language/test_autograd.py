@@ -186,6 +186,12 @@ def test_program(name):
     check(converted, torch.randn(2, 3))
 
 
+@pytest.mark.parametrize("view", VIEWS)
+def test_a_view_taken_under_no_grad(view):
+    body = f"with torch.no_grad():\n        v = {view}\n    return v.sum().float() * x"
+    same_backward(converted_from(body), torch.randn(2, 3))
+
+
 @pytest.mark.parametrize(
     ("body", "cause"),
     [

@@ -48,7 +48,8 @@ class TwiceDifferentiable:
             places, value = positions(x)[key], with_dtype(value, x.dtype)
             spare = max(value.ndim - places.ndim, 0)
             value = value.reshape(value.shape[spare:]).broadcast_to(places.shape)
-            places, indices = places.reshape([-1]), []
+            places = places.reshape([-1])
+            indices: list[paddle.Tensor] = []
             for size in reversed(x.shape):
                 indices.insert(0, places % size)
                 places = places // size
