@@ -75,7 +75,8 @@ def grad(
         with paddle.enable_grad():
             slopes = differentiable_gradients(ends, wanted, seeds)
     else:
-        slopes = paddle.grad(ends, wanted, seeds, retain_graph, allow_unused=True)
+        with paddle.no_grad():  # a kernel that raises can leave the mode changed
+            slopes = paddle.grad(ends, wanted, seeds, retain_graph, allow_unused=True)
     found = dict(zip(map(id, wanted), slopes))
     if not allow_unused and any(slope is None for slope in found.values()):
         raise RuntimeError("the outputs do not depend on one of the inputs")
@@ -90,7 +91,8 @@ def differentiable_gradients(
     """Paddle raises at once for want of a second derivative that may never be used."""
     cause = ""
     try:
-        slopes = paddle.grad(outputs, inputs, seeds, True, True, allow_unused=True)
+        with paddle.enable_grad():  # a kernel that raises can leave the mode changed
+            slopes = paddle.grad(outputs, inputs, seeds, True, True, allow_unused=True)
     except (RuntimeError, ValueError, OSError) as error:
         slopes = paddle.grad(outputs, inputs, seeds, True, allow_unused=True)
         cause = f"Paddle has no second derivative for this model: {error}"
