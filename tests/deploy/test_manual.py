@@ -75,6 +75,15 @@ def test_lite_takes_the_functions_that_paddle_moved_to_its_newer_graphs():
 
 @pytest.mark.sweep
 @needs_lite
+def test_lite_runs_the_layers_that_keep_nan_and_check_indices():
+    layers = nn.Embedding(9, 4), nn.ReLU6(), nn.Hardsigmoid(), nn.Softmax(-1)
+    flags = "--format", "lite", "--python", LITE
+    converted = packaged(nn.Sequential(*layers))
+    assert export(converted, "?x3:int64", flags=flags, real_worker=True)["ran_in"]
+
+
+@pytest.mark.sweep
+@needs_lite
 def test_an_operator_that_lite_lacks_is_named():
     converted = packaged(from_text("def f(x):\n  return x.lgamma()"))
     flags = "--format", "lite", "--python", LITE

@@ -33,10 +33,11 @@ def hardtanh(x: Tensor, low: float = -1.0, high: float = 1.0) -> Tensor:
     wide = widen(x)
     if wide.dtype == paddle.float32 and paddle.in_dynamic_mode():
         return with_dtype(F.hardtanh(wide, low, high), x.dtype)
-    bottom, top = with_dtype(low, wide.dtype), with_dtype(high, wide.dtype)
-    if x.stop_gradient:  # paddle2onnx misreads its bounds, and `clip` may drop NaN
-        return with_dtype(wide.maximum(bottom).minimum(top), x.dtype)
-    raised = replace_up_to(wide, low, low)
+    if wide.dtype == paddle.float32 and x.stop_gradient and x.ndim:
+        # paddle2onnx misreads its bounds, and the predictor's `clip` drops NaN.
+        raised = wide.maximum(paddle.full([1], low, wide.dtype))
+        return with_dtype(raised.minimum(paddle.full([1], high, wide.dtype)), x.dtype)
+    raised, top = replace_up_to(wide, low, low), with_dtype(high, wide.dtype)
     return with_dtype(paddle.where(raised >= top, top, raised), x.dtype)
 
 
@@ -50,7 +51,7 @@ def hardsigmoid(x: Tensor) -> Tensor:
     if x.dtype == paddle.float32 and paddle.in_dynamic_mode():
         return F.hardsigmoid(x)
     shifted = hardtanh(widen_half(x), -3.0, 3.0) + 3
-    return with_dtype(shifted / with_dtype(6, shifted.dtype), x.dtype)
+    return with_dtype(shifted / 6, x.dtype)
 
 
 def hardswish(x: Tensor) -> Tensor:

@@ -40,7 +40,8 @@ def on_real_batch(
 
 def without_wrapping(index: paddle.Tensor) -> paddle.Tensor:
     """Paddle raises only on too large an index, so a negative one is made that."""
-    return paddle.where(index < 0, paddle.full_like(index, 2**31 - 1), index)
+    is_negative = index < paddle.zeros_like(index)
+    return paddle.where(is_negative, paddle.full_like(index, 2**31 - 1), index)
 
 
 def is_long(count: Any) -> bool:
