@@ -39,6 +39,8 @@ def losses(want, got):
         if _differentiable([a]):
             if a.is_complex():
                 a, b = torch.view_as_real(a.resolve_conj()), paddle.as_real(b.clone())
+            if a.element_size() == 2:  # Paddle has no arithmetic in half precision
+                a, b = a.float(), b.astype("float32")
             mixture = torch.randn(a.shape, dtype=a.dtype)
             theirs, ours = (
                 theirs + (a * mixture).sum(),

@@ -4,6 +4,7 @@ import paddle
 from paddle import Tensor
 
 from x2gen.runtime.gradients import first_order_change, tied_together, with_gradient_of
+from x2gen.runtime.products import matmul
 from x2gen.runtime.reduction import holds_nothing
 from x2gen.runtime.shape import adjoint
 
@@ -67,6 +68,7 @@ def lu_unpack(
 
 def qr(x: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """Always a pair. Paddle's backward pass crashes unless both factors are used."""
+    x = x.detach() if holds_nothing(x) else x
     if mode == "r":
         return paddle.zeros([0], x.dtype), paddle.linalg.qr(x, mode)
     q, r = tied_together(*paddle.linalg.qr(x, mode))
@@ -97,7 +99,7 @@ def ormqr(
     """Takes empty matrices, and has a gradient."""
     q = reflected(x, input2, identities(x, x.shape[-2], x.shape[-2]))
     q = adjoint(q) if transpose else q
-    return q @ input3 if left else input3 @ q
+    return matmul(q, input3) if left else matmul(input3, q)
 
 
 def svd(x: Tensor, full_matrices: bool = True) -> tuple[Tensor, Tensor, Tensor]:
