@@ -237,9 +237,7 @@ def normalise_features(
     eps: float,
 ) -> paddle.Tensor:
     """`F.layer_norm` needs a batch axis, and its gradient ignores a frozen weight."""
-    if x.ndim == len(shape):
-        return normalise_features(x.unsqueeze(0), shape, weight, bias, eps).squeeze(0)
-    if is_long(math.prod(shape)) or not 0 <= eps <= 1e-3:
+    if x.ndim == len(shape) or is_long(math.prod(shape)) or not 0 <= eps <= 1e-3:
         out = standardise(x, list(range(-len(shape), 0)), eps)
     elif weight is None or learns(weight) or not learns(x):
         return F.layer_norm(x, shape, weight, bias, eps)
