@@ -160,4 +160,11 @@ def test_a_static_graph_keeps_the_batch_free():
         "x.inverse(); x.slogdet()[1]; L.pinv(x); L.solve(x, x.sin()); L.svdvals(x)"
     )
     calls = [(torch.randn(n, 3, 3) + 3 * torch.eye(3),) for n in (2, 4)]
-    same_when_static(together("x", spelled(formulas), "x.matrix_exp()"), *calls)
+    same_when_static(
+        together(
+            "x",
+            spelled(formulas),
+            "x.matrix_exp(); x.matrix_power(-3); x.logdet(); x.erfinv()",
+        ),
+        *calls,
+    )

@@ -53,6 +53,11 @@ def negative(x: paddle.Tensor) -> paddle.Tensor:
     return -x if x.is_complex() else mul(x, -1)
 
 
+def nan_where(mask: paddle.Tensor, x: paddle.Tensor) -> paddle.Tensor:
+    """NaN is computed, since a saved static graph cannot hold it as a constant."""
+    return sub(x, paddle.zeros_like(x).masked_fill(mask, math.inf) * 0)
+
+
 def times(x: paddle.Tensor, number: complex) -> paddle.Tensor:
     """`x * number` in the dtype of `x`, exact for large integers too."""
     return x * with_dtype(number, x.dtype)

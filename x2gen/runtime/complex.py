@@ -4,6 +4,7 @@ import math
 
 import paddle
 
+from x2gen.runtime.arithmetic import nan_where
 from x2gen.runtime.promotion import floating
 
 
@@ -22,7 +23,7 @@ def angle(x: paddle.Tensor) -> paddle.Tensor:
     if x.is_complex():
         return paddle.angle(x)
     x = floating(x)
-    return ((x < 0).astype(x.dtype) * math.pi).masked_fill(paddle.isnan(x), math.nan)
+    return nan_where(paddle.isnan(x), (x < 0).astype(x.dtype) * math.pi)
 
 
 def polar(x: paddle.Tensor, angle: paddle.Tensor) -> paddle.Tensor:

@@ -27,12 +27,13 @@ from x2gen.runtime.solving import inv, inv_ex
 
 def matrix_power(x: Tensor, n: int) -> Tensor:
     """Takes integers too."""
-    if n < 0:
-        return matrix_power(inv(x), -n)
-    if n < 2:
-        return x.clone() if n else identities(x, *x.shape[-2:])
-    even = matrix_power(matmul(x, x), n // 2)
-    return matmul(even, x) if n % 2 else even
+    if n == 0:
+        return identities(x, *x.shape[-2:])
+    result = base = inv(x) if n < 0 else x.clone()
+    for bit in bin(abs(n))[3:]:
+        result = matmul(result, result)
+        result = matmul(result, base) if bit == "1" else result
+    return result
 
 
 def matrix_exp(x: Tensor) -> Tensor:

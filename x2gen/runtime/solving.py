@@ -7,6 +7,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
+from x2gen.runtime.arithmetic import nan_where
 from x2gen.runtime.decompositions import identities, lu_unpack, svdvals
 from x2gen.runtime.functions import sign
 from x2gen.runtime.gradients import first_order_change, tied_together, with_gradient_of
@@ -96,7 +97,7 @@ def past_nan(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         return function(x)
     has_nan = x.isnan().any([-2, -1], keepdim=True)
     clean = paddle.where(has_nan, identities(x, *x.shape[-2:]), x)
-    return function(clean).masked_fill(has_nan, math.nan)
+    return nan_where(has_nan, function(clean))
 
 
 def inv(x: Tensor) -> Tensor:
@@ -157,7 +158,7 @@ def logdet(x: Tensor) -> Tensor:
     signs, logarithm = slogdet(x)
     if x.is_complex():
         return paddle.complex(logarithm, signs.angle())
-    return logarithm.masked_fill(signs < 0, math.nan)
+    return nan_where(signs < 0, logarithm)
 
 
 def above_noise(x: Tensor, values: Tensor, atol: Any, rtol: Any) -> Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 
 import paddle
 
-from x2gen.runtime.arithmetic import computed_in, fractional
+from x2gen.runtime.arithmetic import computed_in, fractional, nan_where
 from x2gen.runtime.comparison import eq
 from x2gen.runtime.gradients import with_gradient_of
 from x2gen.runtime.promotion import doubled, with_dtype
@@ -54,7 +54,7 @@ def erfinv(x: paddle.Tensor) -> paddle.Tensor:
     def inverse(a: paddle.Tensor) -> paddle.Tensor:
         series = a * (1 + a * a * (math.pi / 12)) * (math.sqrt(math.pi) / 2)
         result = paddle.where(a.abs() < 1e-4, series, paddle.erfinv(a))
-        return result.masked_fill(a.abs() > 1, math.nan)
+        return nan_where(a.abs() > 1, result)
 
     return in_double(inverse, x)
 
@@ -92,9 +92,7 @@ def ndtri(x: paddle.Tensor) -> paddle.Tensor:
             tail = scaled_tail(depth)
             error = paddle.log(tail / 2) - depth * depth - target
             depth = depth + error * tail * (math.sqrt(math.pi) / 2)
-        middle = erfinv(2 * p.masked_fill(is_tail, 0.5) - 1).masked_fill(
-            p < 0, math.nan
-        )
+        middle = nan_where(p < 0, erfinv(2 * p.masked_fill(is_tail, 0.5) - 1))
         return paddle.where(is_tail, -depth, middle) * math.sqrt(2)
 
     return in_double(quantile, x)
@@ -198,7 +196,7 @@ def upper_gamma(a: paddle.Tensor, x: paddle.Tensor) -> paddle.Tensor:
     is_whole = (eq(x, 0) & ~eq(a, 0)) | (paddle.isinf(a) & ~paddle.isinf(x))
     is_none = (eq(a, 0) & (x > 0)) | (paddle.isinf(x) & ~paddle.isinf(a))
     is_undefined = (a < 0) | (x < 0) | ~(is_whole | is_none)
-    edge = is_whole.astype(a.dtype).masked_fill(is_undefined, math.nan)
+    edge = nan_where(is_undefined, is_whole.astype(a.dtype))
     return paddle.where(is_inside, inside, edge)
 
 
