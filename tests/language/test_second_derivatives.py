@@ -37,6 +37,7 @@ MAY_RAISE = """
     x.repeat_interleave(2, 0); x.masked_fill(x > 0, 1.0); x.flip(0); x.roll(1); x.tril()
     F.cosine_similarity(x, w[:3]); x % 0.7; x.half().float(); torch.sinc(x)
     x[:, ::2]; x.round() * x; chosen(x, w)
+    F.binary_cross_entropy(x.sigmoid(), w[:3].sigmoid())
 """
 SOURCE = """
 import torch.nn.functional as F

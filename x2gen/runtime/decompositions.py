@@ -108,7 +108,7 @@ def svd(x: Tensor, full_matrices: bool = True) -> tuple[Tensor, Tensor, Tensor]:
     if holds_nothing(x):
         return identities(x, *u.shape[-2:]), s, identities(x, *vh.shape[-2:])
     if x.is_complex() and not x.stop_gradient:  # Paddle's backward pass fails
-        core = adjoint(u.detach()) @ x @ adjoint(vh.detach())
+        core = adjoint(u.detach()) @ first_order_change(x) @ adjoint(vh.detach())
         s = with_gradient_of(s, core.diagonal(0, -2, -1).real())
     return u, s, vh
 

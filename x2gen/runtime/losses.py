@@ -6,7 +6,7 @@ import paddle
 from paddle import Tensor
 
 from x2gen.runtime.activation import log_sigmoid, replace_up_to
-from x2gen.runtime.gradients import with_gradient_of
+from x2gen.runtime.gradients import first_order_change, with_gradient_of
 from x2gen.runtime.norms import vector_norm
 from x2gen.runtime.promotion import floating, result_dtype, widen, with_dtype
 from x2gen.runtime.reduction import steady_mean, steady_sum
@@ -85,7 +85,8 @@ def binary_cross_entropy(
         # PyTorch's gradients are not those of the bounded logarithms.
         slope = (chance - target.detach()) / ((1 - chance) * chance).clip(min=1e-12)
         odds = (chance.log() - (-chance).log1p()).clip(-1e38, 1e38)
-        loss = with_gradient_of(loss, x * slope - target * odds)
+        change = first_order_change((x * slope - target * odds).unsqueeze(0))
+        loss = with_gradient_of(loss, change.squeeze(0))
     if weight is not None:
         loss = loss * with_dtype(weight, loss.dtype)
     return reduce_loss(loss, reduction, dtype)
