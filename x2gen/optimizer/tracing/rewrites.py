@@ -12,9 +12,9 @@ from x2gen.optimizer.simplify import simplify
 
 def apply_rewrites(program: Program) -> None:
     for function in program.functions():
-        size = sum(1 for _ in function.body.walk())
-        edit.rewrite(function.body, _equivalent)
-        if sum(1 for _ in function.body.walk()) < size:
+        # Folding a settled branch can bring another rewrite into reach.
+        while any(map(_equivalent, function.body.walk())):
+            edit.rewrite(function.body, _equivalent)
             simplify(function)
 
 
