@@ -7,6 +7,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from x2gen.runtime.functions import unfloored_exp
+from x2gen.runtime.gradients import with_gradient_of
 from x2gen.runtime.promotion import floating, widen, widen_half, widened, with_dtype
 
 
@@ -34,9 +35,9 @@ def hardtanh(x: Tensor, low: float = -1.0, high: float = 1.0) -> Tensor:
     if wide.dtype == paddle.float32 and paddle.in_dynamic_mode():
         return with_dtype(F.hardtanh(wide, low, high), x.dtype)
     if wide.dtype == paddle.float32 and x.stop_gradient and x.ndim:
-        # paddle2onnx misreads its bounds, and the predictor's `clip` drops NaN.
-        raised = wide.maximum(paddle.full([1], low, wide.dtype))
-        return with_dtype(raised.minimum(paddle.full([1], high, wide.dtype)), x.dtype)
+        # paddle2onnx misreads its bounds. The predictor's `clip` drops NaN, and this
+        # is the quickest way to bring it back.
+        return with_dtype(wide.clip(low, high) + wide.tanh() * 0.0, x.dtype)
     raised, top = replace_up_to(wide, low, low), with_dtype(high, wide.dtype)
     return with_dtype(paddle.where(raised >= top, top, raised), x.dtype)
 
@@ -138,9 +139,10 @@ def softplus(x: Tensor, beta: float = 1, threshold: float = 20) -> Tensor:
     is_linear = scaled > with_dtype(threshold, wide.dtype)
     if not paddle.in_dynamic_mode():  # the predictor's `exp` turns NaN into inf
         is_linear = is_linear | paddle.isnan(wide)
-    curve = unfloored_exp(
-        paddle.where(is_linear, paddle.zeros_like(wide), scaled)
-    ).log1p()
+    grown = unfloored_exp(paddle.where(is_linear, paddle.zeros_like(wide), scaled))
+    curve = grown.log1p()
+    if not grown.stop_gradient:  # `log1p` has no second derivative
+        curve = with_gradient_of(curve, (1 + grown).log())
     out = paddle.where(is_linear, wide, curve if beta == 1 else curve / beta)
     return with_dtype(out, x.dtype)
 
