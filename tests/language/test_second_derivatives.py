@@ -33,7 +33,7 @@ MAY_RAISE = """
     x.abs() ** w[0]; 2.0**x; x.cumsum(1); x.prod(1); x.max(1)[0]; x.amin(0); x.sort()[0]
     x.norm(1, 1); x.norm(3, 1); torch.cdist(x, w); torch.det(x @ x.t() + w[:3, :3])
     torch.cross(x[:, :3], x[:, 1:], 1); torch.atan2(x, w[0]); x.tanh().acos(); x.erf()
-    w.index_reduce(0, i, x, "amax");
+    w.index_reduce(0, i, x, "amax")
     x.repeat_interleave(2, 0); x.masked_fill(x > 0, 1.0); x.flip(0); x.roll(1); x.tril()
     F.cosine_similarity(x, w[:3]); x % 0.7; x.half().float(); torch.sinc(x)
     x[:, ::2]; x.round() * x; chosen(x, w)
