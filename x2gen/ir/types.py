@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 
 @dataclass(frozen=True)
@@ -90,8 +90,17 @@ class Variable:
 
     @staticmethod
     def among(possible: Iterable[str | None]) -> Variable:
-        found = set(possible)
-        return Variable(None, tuple(d if d in found else None for d in DTYPES))
+        return _among(frozenset(possible))
+
+
+@cache
+def _among(possible: frozenset[str | None]) -> Variable:
+    return Variable(None, tuple(d if d in possible else None for d in DTYPES))
+
+
+@cache
+def _dtypes_in(table: tuple[str | None, ...]) -> frozenset[str]:
+    return frozenset(filter(None, table))
 
 
 @dataclass(frozen=True)
@@ -119,7 +128,7 @@ class Facts:
         """The dtypes that it can have."""
         if self.dtype:
             return frozenset([self.dtype])
-        return frozenset(filter(None, self.variable.table if self.variable else DTYPES))
+        return _dtypes_in(self.variable.table if self.variable else DTYPES)
 
     @property
     def origin(self) -> Hashable:
