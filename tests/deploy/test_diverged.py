@@ -32,6 +32,14 @@ class Edges(nn.Module):
             (x + torch.tensor([70.0] + [0.0] * 15)).softmax(-1) * 1e30 > 1,
             F.softplus(x),
             torch.ones(1) / x.relu(),
+            x.float().reciprocal(),
+            x**-1,
+            2.0**x,
+            x.clamp(-1, 0.5),
+            x.clamp(min=0),
+            x.exp(),
+            masked.exp(),
+            masked.clamp(min=-2),
         ]
         return [head(x) for head in self.heads] + pools + shares + others
 

@@ -27,3 +27,14 @@ def test_a_free_batch_size():
         args = torch.randn(batch, 3), torch.randint(1, 4, (batch, 3))
         with safe_loops():
             assert_same(tuple(static(*to_paddle(args))), converted.reference.f0(*args))
+
+
+def test_adaptive_pools_at_unusual_ranks():
+    pools = (
+        "torch.adaptive_max_pool1d(a, [2]), torch._C._nn.adaptive_avg_pool2d(b, [1, 1])"
+    )
+    converted = methods([f"return {pools}"], "a, b")
+    static = paddle.jit.to_static(converted.model.f0, full_graph=True)
+    args = torch.randn(3, 5), torch.randn(2, 2, 3, 5, 7)
+    want = paddle.utils.flatten(converted.reference.f0(*args))
+    assert_same(paddle.utils.flatten(static(*to_paddle(args))), want)

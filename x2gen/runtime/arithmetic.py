@@ -58,6 +58,13 @@ def nan_where(mask: paddle.Tensor, x: paddle.Tensor) -> paddle.Tensor:
     return sub(x, paddle.zeros_like(x).masked_fill(mask, math.inf) * 0)
 
 
+def with_nan_of(x: paddle.Tensor, result: paddle.Tensor) -> paddle.Tensor:
+    """Some of the predictor's kernels drop NaN. This is the quickest way back."""
+    if paddle.in_dynamic_mode() or x.dtype != paddle.float32:
+        return result
+    return result + x.tanh() * 0.0
+
+
 def times(x: paddle.Tensor, number: complex) -> paddle.Tensor:
     """`x * number` in the dtype of `x`, exact for large integers too."""
     return x * with_dtype(number, x.dtype)
@@ -214,7 +221,7 @@ def between_numbers(x: paddle.Tensor, low: Any, high: Any) -> paddle.Tensor:
     """A value exactly at a bound has no gradient, where Paddle passes one on."""
     limits = (-math.inf if low is None else low, math.inf if high is None else high)
     if x.dtype == paddle.float32 and limits[0] <= limits[1]:
-        result = x.clip(*limits)
+        result = with_nan_of(x, x.clip(*limits))
     else:
         result = x if low is None else maximum(low, x)
         result = result if high is None else minimum(high, result)

@@ -13,6 +13,7 @@ from x2gen.runtime.arithmetic import (
     power,
     reciprocal_root,
     square_root,
+    with_nan_of,
 )
 from x2gen.runtime.comparison import eq, ne
 from x2gen.runtime.gradients import with_gradient_of
@@ -25,7 +26,11 @@ def unfloored_exp(x: paddle.Tensor) -> paddle.Tensor:
     return paddle.exp(x) if x.is_complex() else paddle.square(paddle.exp(x * 0.5))
 
 
-exp = functools.partial(fractional, unfloored_exp)
+def exp(x: paddle.Tensor) -> paddle.Tensor:
+    """Reaches 0, and keeps NaN in the predictor too."""
+    return fractional(lambda wide: with_nan_of(wide, unfloored_exp(wide)), x)
+
+
 sqrt = functools.partial(fractional, square_root)
 rsqrt = functools.partial(fractional, reciprocal_root)
 expm1 = functools.partial(fractional, paddle.expm1)

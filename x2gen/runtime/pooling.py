@@ -241,7 +241,8 @@ def adaptive_avg_pool(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:
         mean = steady_mean(widen_half(x), list(range(-axes, 0)), True)
         return with_dtype(mean, x.dtype)
     if x.ndim > axes + 2:
-        planes = adaptive_avg_pool(x.flatten(0, -axes - 1), size)
+        planes = x.flatten(0, -axes - 1)
+        planes = on_real_batch(pools[axes - 1], planes, axes + 2, list(size))
         return planes.reshape([*x.shape[:-axes], *size])
     return on_real_batch(pools[axes - 1], x, axes + 2, list(size))
 
@@ -254,13 +255,14 @@ def adaptive_max_pool(
     if has_no_elements(x) or 0 in size:
         shape = [*x.shape[:-axes], *size]
         return paddle.zeros(shape, x.dtype), paddle.zeros(shape, "int64")
-    if x.ndim < axes + 2:
-        largest, indices = adaptive_max_pool(x.unsqueeze(0), size)
-        return largest.squeeze(0), indices.squeeze(0)
+    has_batch = x.ndim == axes + 2
     pools = F.adaptive_max_pool1d, F.adaptive_max_pool2d, F.adaptive_max_pool3d
     largest, indices = maxima_and_places(
-        lambda batch: pools[axes - 1](batch, list(size), return_mask=True), widen(x)
+        lambda batch: pools[axes - 1](batch, list(size), return_mask=True),
+        widen(x if has_batch else x.unsqueeze(0)),
     )
+    if not has_batch:
+        largest, indices = largest.squeeze(0), indices.squeeze(0)
     return with_dtype(largest, x.dtype), indices
 
 

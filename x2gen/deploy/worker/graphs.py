@@ -53,7 +53,11 @@ def save(
         for name, spec in inputs.tensors.items()
     ]
     plain_errors = mock.patch.dict(os.environ, TRANSLATOR_DISABLE_NEW_ERROR="1")
-    with plain_errors, safe_loops(), line_map.reported(say):
+    # For `1 / x` at a free size, Paddle takes an operator that paddle2onnx lacks.
+    plain_numbers = mock.patch(
+        "paddle.pir.math_op_patch.create_tensor_with_batchsize", paddle.full_like
+    )
+    with plain_errors, plain_numbers, safe_loops(), line_map.reported(say):
         static = paddle.jit.to_static(flat, input_spec=[specs], full_graph=True)
         graph = static.forward.concrete_program
     stacks, options = survey(graph, specs)
