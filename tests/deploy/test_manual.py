@@ -84,6 +84,17 @@ def test_lite_runs_the_layers_that_keep_nan_and_check_indices():
 
 @pytest.mark.sweep
 @needs_lite
+def test_lite_takes_numbers_that_become_tensors():
+    body = (
+        "torch.where(x > 0, x, 0.5), x.reciprocal(), x.clamp(-1, 0.5), x.sum() * 1e-6"
+    )
+    converted = packaged(from_text(f"def f(x):\n  return {body}"))
+    flags = "--format", "lite", "--python", LITE
+    assert export(converted, "?x3", flags=flags, real_worker=True)["ran_in"]
+
+
+@pytest.mark.sweep
+@needs_lite
 def test_an_operator_that_lite_lacks_is_named():
     converted = packaged(from_text("def f(x):\n  return x.lgamma()"))
     flags = "--format", "lite", "--python", LITE

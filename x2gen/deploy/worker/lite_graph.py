@@ -11,6 +11,7 @@ from functools import partial
 from typing import Any
 
 import paddle
+from paddle.base.dygraph.base import switch_to_static_graph
 from paddle.base.layer_helper import LayerHelper
 
 from x2gen.deploy.messages import CaptureForLite
@@ -30,6 +31,7 @@ _BINARY = {
     "minimum": "elementwise_min",
     "multiply": "elementwise_mul",
 }
+_COMPARISONS = "equal not_equal less_than less_equal greater_than greater_equal".split()
 _REDUCTIONS = {
     "all": "reduce_all",
     "any": "reduce_any",
@@ -44,9 +46,38 @@ def run(job: CaptureForLite, say: Say) -> None:
 
 
 def _survey(graph: Any, specs: list[Any]) -> tuple[Any, dict[str, Any]]:
+    for block in graph.main_program.blocks:
+        _fill_scalars_as_vectors(block)
     operators = (op for block in graph.main_program.blocks for op in block.ops)
     # Paddle Lite crashes without the outputs that `clip_extra` removes.
     return ((o.type, o.attr("op_callstack")) for o in operators), {"clip_extra": False}
+
+
+@switch_to_static_graph
+def _fill_scalars_as_vectors(block: Any) -> None:
+    """Paddle Lite aborts on filling a 0-dim tensor, and on comparing with one."""
+    for index, op in reversed(list(enumerate(block.ops))):
+        if op.type != "fill_constant":
+            continue
+        scalar = block._var_recursive(op.output("Out")[0])
+        if scalar.shape:
+            continue
+        vector, unused = (block.create_var(dtype=scalar.dtype, shape=[1]) for _ in "ab")
+        op._rename_output(scalar.name, vector.name)
+        op._set_attr("shape", [1])
+        for user in block.ops:
+            if (
+                user.type in _COMPARISONS
+                and block._var_recursive(user.output("Out")[0]).shape
+            ):
+                user._rename_input(scalar.name, vector.name)
+        block._insert_op(
+            index + 1,
+            type="squeeze2",
+            inputs={"X": vector},
+            outputs={"Out": scalar, "XShape": unused},
+            attrs={"axes": [0]},
+        )
 
 
 def _restore_builders() -> None:

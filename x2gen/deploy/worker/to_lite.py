@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
 import numpy as np
 from paddlelite import lite
 
@@ -17,6 +19,7 @@ def run(job: RunLite, say: Say) -> None:
     prefix, target = job.prefix, job.target
     if not target:
         return
+    Path(f"{prefix}.pdiparams").touch()  # a model without weights has none
     optimiser = lite.Opt()
     optimiser.set_model_file(f"{prefix}.pdmodel")
     optimiser.set_param_file(f"{prefix}.pdiparams")
