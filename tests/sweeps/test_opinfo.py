@@ -6,6 +6,7 @@ inputs are then given again with gaps in memory, and last the gradients are comp
 """
 
 import contextlib
+import copy
 import re
 
 import paddle
@@ -33,6 +34,8 @@ REFUSALS = {
 }
 # A sign or an order is free. The operators' own tests compare what the factors give.
 NOT_UNIQUE = "svd linalg.svd linalg.eig linalg.eigvals linalg.eigh".split()
+# For a single element the gradient is 0, and PyTorch's is 1e-4 off in float32.
+ROUNDS_GRADIENTS = ["nn.functional.layer_norm"]
 
 
 def is_tensor(value):
@@ -110,14 +113,26 @@ def differentiate(reference, model):
     sum(y.abs().sum() for y in results).backward()
 
 
-def check_gradients(converted, model):
+def in_float64(model):
+    def function(*args, **kwargs):
+        args, kwargs = pytree.tree_map_only(
+            torch.Tensor, torch.Tensor.double, (args, kwargs)
+        )
+        return model.function(*args, **kwargs).float()
+
+    precise = copy.copy(model)
+    precise.function = function
+    return precise
+
+
+def check_gradients(converted, model, original):
     if not accepts(differentiate, torch.jit.load(converted.path), model):
         return
     keys = {f"known{index}" for index in model.trained}
-    for key, theirs, ours, _ in counterparts(converted, converted.reference):
+    for key, theirs, ours, _ in counterparts(converted, original):
         if key in keys:
             theirs.requires_grad, ours.stop_gradient = True, False
-    same_backward(converted, *model.inputs, to_inputs=model.trained)
+    same_backward(converted, *model.inputs, original=original, to_inputs=model.trained)
 
 
 def check(info, dtype):
@@ -134,7 +149,9 @@ def check(info, dtype):
     if accepts(torch.jit.load(path), *map(with_gaps, inputs)):
         converted.check(tuple(map(with_gaps, inputs)), tolerance=TOLERANCE)
     if model.trained:
-        check_gradients(converted, model)
+        rounds = info.name in ROUNDS_GRADIENTS
+        original = in_float64(model) if rounds else converted.reference
+        check_gradients(converted, model, original)
 
 
 def expected_failures(name):
