@@ -151,6 +151,9 @@ def square_root(x: paddle.Tensor) -> paddle.Tensor:
 
 
 def reciprocal_root(x: paddle.Tensor) -> paddle.Tensor:
+    """In float32 Paddle's gives infinity for denormal numbers, and misses whole roots."""
+    if x.dtype == paddle.float32 and paddle.in_dynamic_mode():
+        return doubled(paddle.rsqrt, x)
     return 1 / x.sqrt() if x.is_complex() else paddle.rsqrt(x)
 
 
@@ -197,14 +200,23 @@ def float_power(x: Any, exponent: Any) -> paddle.Tensor:
     return computed_in(dtype, fractional_power, x, exponent)
 
 
+def extreme_of(function: Callable, x: Any, other: Any) -> paddle.Tensor:
+    """At NaN both operands have the gradient, where Paddle gives it to neither."""
+    result = elementwise(function, x, other)
+    if result.stop_gradient:
+        return result
+    is_nan = paddle.isnan(widen(result))
+    return elementwise(functools.partial(paddle.where, is_nan), add(x, other), result)
+
+
 def maximum(x: Any, other: Any) -> paddle.Tensor:
     """`paddle.maximum`, for any mixture of dtypes."""
-    return elementwise(paddle.maximum, x, other)
+    return extreme_of(paddle.maximum, x, other)
 
 
 def minimum(x: Any, other: Any) -> paddle.Tensor:
     """`paddle.minimum`, for any mixture of dtypes."""
-    return elementwise(paddle.minimum, x, other)
+    return extreme_of(paddle.minimum, x, other)
 
 
 def ignoring_nan(extreme: Callable, x: Any, other: Any) -> paddle.Tensor:
@@ -240,7 +252,10 @@ def between_tensors(
     if result.stop_gradient:
         return result
     pinned = paddle.where(x < low, low, paddle.where(x > high, high, x))
-    return paddle.where((low <= high) & (low >= high), pinned, result)
+    result = paddle.where((low <= high) & (low >= high), pinned, result)
+    own = paddle.where((x < low) | (x > high), x.detach(), x)
+    own = own + paddle.where(low > high, high, high.detach())
+    return paddle.where(paddle.isnan(result), own + result.detach(), result)
 
 
 def clamp(x: paddle.Tensor, min: Any = None, max: Any = None) -> paddle.Tensor:

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import paddle
@@ -17,13 +18,17 @@ from x2gen.runtime.arithmetic import (
 )
 from x2gen.runtime.comparison import eq, ne
 from x2gen.runtime.gradients import with_gradient_of
-from x2gen.runtime.promotion import promote, widen, widened, with_dtype
+from x2gen.runtime.promotion import doubled, promote, widen, widened, with_dtype
 from x2gen.runtime.reduction import logsumexp
 
 
 def unfloored_exp(x: paddle.Tensor) -> paddle.Tensor:
     """Paddle's never falls below 3e-39. The square of that is 0, as it should be."""
     return paddle.exp(x) if x.is_complex() else paddle.square(paddle.exp(x * 0.5))
+
+
+def doubled_to_learn(function: Callable[..., Any], x: paddle.Tensor) -> paddle.Tensor:
+    return function(x) if x.stop_gradient else doubled(function, x)
 
 
 def exp(x: paddle.Tensor) -> paddle.Tensor:
@@ -47,7 +52,8 @@ tanh = functools.partial(fractional, paddle.tanh)
 asin = functools.partial(fractional, paddle.asin)
 acos = functools.partial(fractional, paddle.acos)
 atan = functools.partial(fractional, paddle.atan)
-asinh = functools.partial(fractional, paddle.asinh)
+# In float32, the gradient is NaN once the square overflows.
+asinh = functools.partial(fractional, functools.partial(doubled_to_learn, paddle.asinh))
 acosh = functools.partial(fractional, paddle.acosh)
 atanh = functools.partial(fractional, paddle.atanh)
 sigmoid = functools.partial(fractional, paddle.sigmoid)
@@ -129,10 +135,13 @@ def hypot(x: paddle.Tensor, other: paddle.Tensor) -> paddle.Tensor:
     """Paddle's overflows, and gives NaN for infinities."""
 
     def length(a: paddle.Tensor, b: paddle.Tensor) -> paddle.Tensor:
+        is_infinite = paddle.isinf(a) | paddle.isinf(b)
+        # Beside an infinite side, a finite one has a gradient of 0 and not NaN.
+        a, b = [paddle.where(is_infinite & t.isfinite(), t.detach(), t) for t in (a, b)]
         longer = paddle.maximum(a.abs(), b.abs()).detach()
         scale = longer.masked_fill(eq(longer, 0), 1.0)
         result = scale * square_root((a / scale).square() + (b / scale).square())
-        return result.masked_fill(paddle.isinf(a) | paddle.isinf(b), math.inf)
+        return result.masked_fill(is_infinite, math.inf)
 
     return elementwise(length, x, other)
 

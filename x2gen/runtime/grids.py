@@ -1,5 +1,6 @@
 """Sampling on a grid."""
 
+import math
 from collections.abc import Sequence
 
 import paddle
@@ -78,6 +79,14 @@ def held_at_edges(
     return paddle.where(paddle.stack(held, -1) > 0, grid.detach(), grid)
 
 
+def placed_at_edge(grid: paddle.Tensor, padding_mode: str) -> paddle.Tensor:
+    """PyTorch pads NaN with the first pixel of an image, and the last of a volume."""
+    size = grid.detach().abs()
+    has_place = size <= math.inf if padding_mode == "border" else size < math.inf
+    edge = paddle.full_like(grid, -1 if grid.ndim == 4 else 1)
+    return paddle.where(has_place, grid, edge)
+
+
 def grid_sample(
     x: paddle.Tensor,
     grid: paddle.Tensor,
@@ -95,9 +104,13 @@ def grid_sample(
         if paddle.in_dynamic_mode() and image.stop_gradient and not grid.stop_gradient:
             image = image.detach()
             image.stop_gradient = False
+        if padding_mode != "zeros":
+            points = placed_at_edge(points, padding_mode)
         if padding_mode != "zeros" and not grid.stop_gradient:
             points = held_at_edges(points, x.shape[2:], padding_mode, align_corners)
         out = F.grid_sample(image, points, mode, padding_mode, align_corners)
+        if padding_mode == "zeros" and x.ndim == 5:
+            out = out.masked_fill(~points.isfinite().all(-1).unsqueeze(1), 0.0)
     return with_dtype(out, x.dtype)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import paddle
 
 from x2gen.runtime.padding import pad
-from x2gen.runtime.promotion import common_dtype, with_dtype
+from x2gen.runtime.promotion import common_dtype, widen, with_dtype
 from x2gen.runtime.shape import (
     at_least,
     broadcast_tensors,
@@ -31,6 +31,9 @@ def concat(tensors: Sequence[paddle.Tensor], axis: int = 0) -> paddle.Tensor:
         return paddle.concat(tensors, axis)
     tensors = of_one_dtype(tensors)
     kept = [x for x in tensors if x.ndim != 1 or not is_empty(x)]
+    for x in tensors if kept and len(kept) < len(tensors) else ():
+        if is_empty(x) and not x.stop_gradient:  # it still gets an empty gradient
+            kept[0] = with_dtype(widen(kept[0]) - widen(x).sum(), x.dtype)
     if kept and kept[0].dtype == paddle.bfloat16:  # it has no kernel for the gradient
         return concat([x.astype("float32") for x in kept], axis).astype("bfloat16")
     return paddle.concat(kept, axis) if kept else tensors[0].clone()

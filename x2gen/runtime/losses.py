@@ -116,7 +116,10 @@ def kl_div(
     if log_target:
         return reduce_loss(target.exp() * (target - x), reduction, dtype)
     log = paddle.where(target.astype("bool"), target, paddle.ones_like(target)).log()
-    return reduce_loss(target * log - target * x, reduction, dtype)
+    own = target * log
+    if not target.stop_gradient:  # which is NaN at 0
+        own = with_gradient_of(own, target * target.log())
+    return reduce_loss(own - target * x, reduction, dtype)
 
 
 def poisson_nll_loss(

@@ -13,8 +13,8 @@ from x2gen.runtime.windows import along_channels, has_no_elements, is_long
 
 
 def fits_norm_kernel(x: paddle.Tensor, eps: float) -> bool:
-    is_real = x.dtype in (paddle.float32, paddle.float64)
-    return is_real and 0 <= eps <= 1e-3 and not has_no_elements(x)
+    """The kernels round `eps` to float32."""
+    return x.dtype == paddle.float32 and 0 <= eps <= 1e-3 and not has_no_elements(x)
 
 
 def mean_and_variance(
@@ -237,7 +237,8 @@ def normalise_features(
     eps: float,
 ) -> paddle.Tensor:
     """`F.layer_norm` needs a batch axis, and its gradient ignores a frozen weight."""
-    if x.ndim == len(shape) or is_long(math.prod(shape)) or not 0 <= eps <= 1e-3:
+    is_precise = x.dtype != paddle.float64 and not is_long(math.prod(shape))
+    if x.ndim == len(shape) or not is_precise or not 0 <= eps <= 1e-3:
         out = standardise(x, list(range(-len(shape), 0)), eps)
     elif weight is None or learns(weight) or not learns(x):
         return F.layer_norm(x, shape, weight, bias, eps)
@@ -307,7 +308,10 @@ def weight_norm(v: paddle.Tensor, g: paddle.Tensor, dim: int = 0) -> paddle.Tens
 def run_batch_norm(layer: nn.Layer, x: paddle.Tensor, rate: float) -> paddle.Tensor:
     mean, variance, eps = layer._mean, layer._variance, layer._epsilon
     wide, weight, bias = widen_half(x), layer.weight, layer.bias
-    if not layer.training or layer._use_global_stats or has_no_elements(x):
+    is_fixed = not layer.training or layer._use_global_stats or has_no_elements(x)
+    if x.dtype == paddle.float64:
+        return batch_norm(x, weight, bias, mean, variance, not is_fixed, rate, eps)
+    if is_fixed:
         out = normalise_channels(wide, mean, variance, weight, bias, eps)
     else:
         out = batch_norm_in_training(wide, weight, bias, mean, variance, rate, eps)

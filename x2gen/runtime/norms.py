@@ -133,6 +133,8 @@ def cdist(
     if p == 2 and compute_mode != 2 and (compute_mode == 1 or not all(is_small)):
         return widened(euclidean_distances, x1, widen(x2))
     gaps = widen(x1).unsqueeze(-2) - widen(x2).unsqueeze(-3)
+    if p == math.inf:  # PyTorch's passes over NaN
+        gaps = gaps.masked_fill(paddle.isnan(gaps), 0.0)
     return with_dtype(gap_lengths(gaps, p), x1.dtype)
 
 

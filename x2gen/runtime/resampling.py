@@ -55,6 +55,9 @@ def resize(
     if not (x.is_floating_point() or mode.startswith("nearest")):
         return resize_bytes(x, size, scales, mode, align_corners, antialias)
     out = widen(x)
+    sizes = [pair for pair in zip(size, x.shape[2:]) if set(map(type, pair)) == {int}]
+    if "linear" in mode and not antialias and any(new == old for new, old in sizes):
+        out = out + out.detach() * 0  # PyTorch blends an infinity with itself, to NaN
     if not antialias and fits_resize_kernel(out, size, scales, mode):
         out = F.interpolate(out, size, mode=mode, align_corners=align_corners)
         return with_dtype(out, x.dtype)

@@ -92,6 +92,8 @@ def sample_dirichlet(x: paddle.Tensor) -> paddle.Tensor:
 
 def dropout(x: paddle.Tensor, p: float, train: bool) -> paddle.Tensor:
     """When it is off, the result is `x` itself and shows later writes."""
+    if train and p == 1:  # Paddle's gives 0 for NaN too
+        return with_dtype(widen(x) * 0, x.dtype)
     return F.dropout(x, p) if train and p else x
 
 

@@ -113,7 +113,12 @@ def trapezoid(y: Tensor, x: Tensor | None = None, dx: Any = 1, dim: int = -1) ->
     if holds_nothing(y) and y.shape[dim] == 0:
         return reduce_sum(y, dim, dtype=y.dtype)
     y = floating(y) if x is None else y
-    return widened(steady_sum, trapezoid_areas(y, x, dx, dim), dim)
+    total = widened(steady_sum, trapezoid_areas(y, x, dx, dim), dim)
+    if x is not None:
+        return total
+    # PyTorch takes half of each end from the sum, so an infinite end gives NaN.
+    first, last = (widen(stretch(y, dim, *end)) * 0 for end in ((0, 1), (-1, None)))
+    return widened(paddle.add, total, (first + last).detach().squeeze(dim))
 
 
 def cumulative_trapezoid(

@@ -37,9 +37,11 @@ def write_rows(
     include_self: bool = True,
 ) -> paddle.Tensor:
     """`x[rows] = values` on a copy, or the `reduce` of all that a row receives."""
-    if is_empty(values):
+    if is_empty(values) and values.stop_gradient:
         return x.clone()
     values = with_dtype(values, x.dtype)
+    if is_empty(values):  # it still gets an empty gradient
+        return with_dtype(widen(x) - widen(values).sum(), x.dtype)
     if x.is_complex() and reduce != "prod":
         parts = x.clone().as_real(), rows, values.clone().as_real()
         return write_rows(*parts, reduce, include_self).as_complex()
@@ -277,7 +279,7 @@ def scatter_reduce(
 ) -> paddle.Tensor:
     """`put_along_axis` that never broadcasts, for any dtype and rank."""
     if is_empty(index):
-        return x.clone()
+        return write_rows(x, index, src.flatten()[:0])
     if src.ndim:
         src = src[tuple([slice(size) for size in at_least(index, 1).shape])]
     synonyms = {"add": "sum", "multiply": "prod", "max": "amax", "min": "amin"}

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import paddle
 
 from x2gen.runtime.autograd import without_gradient
-from x2gen.runtime.gradients import with_gradient_of
 from x2gen.runtime.indexing import take
 from x2gen.runtime.promotion import widen, with_dtype
 from x2gen.runtime.scattering import put
@@ -181,8 +180,10 @@ def as_strided_scatter(
 
 
 def change_of(x: paddle.Tensor) -> paddle.Tensor:
-    """Zeros with the gradient of `x`."""
-    return with_gradient_of(paddle.zeros_like(widen(x)), widen(x))
+    """Zeros with the gradient of `x`, also where that is not finite."""
+    change = widen(x).clone()
+    change.detach().zero_()
+    return change
 
 
 def resize_storage(x: paddle.Tensor, size: Sequence[int]) -> paddle.Tensor:

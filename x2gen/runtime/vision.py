@@ -55,6 +55,9 @@ def roi_align(
     aligned: bool,
 ) -> paddle.Tensor:
     """Takes the boxes in any order, and gives 0 for one that holds no sample."""
+    if rois.dtype == paddle.float64:  # Paddle rounds the scale to float32
+        scales = paddle.to_tensor([1.0] + [spatial_scale] * 4, "float64")
+        rois, spatial_scale = rois * scales, 1.0
     options = (pooled_height, pooled_width), spatial_scale, sampling_ratio, aligned
     pooled = pool_by_image(paddle.vision.ops.roi_align, x, rois, *options)
     return (

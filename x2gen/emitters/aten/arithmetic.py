@@ -184,9 +184,10 @@ def _pow(x: Arg, exponent: Arg) -> Expr:
             return x * x * x
         if exponent == 0.5:
             return ops.sqrt(x)
-        fast = {2: "square", -0.5: "rsqrt"}.get(exponent)
-        if fast and (exponent == 2 or dtype in dtypes.REAL):
-            return getattr(paddle, fast)(x)
+        if exponent == 2:
+            return paddle.square(x)
+        if exponent == -0.5 and dtype in dtypes.REAL:
+            return ops.rsqrt(x)
         if dtype == "float32" and exponent % 1:
             return x**exponent
     if kind_of(x) in ("int", "float") and dtype in dtypes.REAL:
@@ -233,8 +234,8 @@ def _pairwise(kernels: str, function: str, fallback: Callable[..., Expr]) -> Non
     pure.emit(kernels, build)
 
 
-_pairwise("maximum max", "maximum", ops.maximum)
-_pairwise("minimum min", "minimum", ops.minimum)
+pure.emit("maximum max", lambda x, other: ops.maximum(x, other))
+pure.emit("minimum min", lambda x, other: ops.minimum(x, other))
 declare("maximum minimum fmax fmin gcd lcm", result=PROMOTED)
 pure.emit("fmax", lambda x, other: ops.ignoring_nan(paddle.maximum, x, other))
 pure.emit("fmin", lambda x, other: ops.ignoring_nan(paddle.minimum, x, other))

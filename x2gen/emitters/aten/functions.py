@@ -44,12 +44,14 @@ def of_floats(kernels: str, stock: tuple[str, ...] = dtypes.REAL) -> None:
     pure.emit(kernels, build, result=FLOATING)
 
 
-for _name in "log log2 log10 rsqrt sin cos tan sinh cosh tanh".split():
+for _name in "log log2 log10 sin cos tan sinh cosh tanh".split():
     of_floats(_name)
-for _name in "sin cos tan sinh cosh tanh".split():
+for _name in "sin cos tan cosh tanh".split():
     of_floats(f"a{_name} arc{_name}")
+of_floats("asinh arcsinh", stock=("float64",))
 of_floats("exp", stock=())
 of_floats("sqrt", stock=("float64",))
+of_floats("rsqrt", stock=("float64",))
 of_floats("sigmoid special_expit")
 of_floats("expm1 special_expm1")
 of_floats("log1p special_log1p")

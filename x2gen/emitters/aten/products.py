@@ -32,13 +32,22 @@ _DOT = Result(dtype.either_operand, rank.exactly(0))
 _CONTRACTED = Result(dtype.of_floats, rank.unknown)
 
 
+def _second_dtype(layer: Layer) -> str | None:
+    """Empty batches may differ in dtype, and then the second decides."""
+    return layer.args[1].facts.dtype or dtype.either_operand(layer)
+
+
+_BATCHED = Result(_second_dtype, rank.multiplied)
+
+
 def _is_float(*factors: Arg) -> bool:
     """PyTorch wants one dtype for all the factors, so any of them tells."""
     return any(is_among(factor, (*REAL, *COMPLEXES)) for factor in factors)
 
 
 def _product(a: Arg, b: Arg) -> Expr:
-    return a @ b if _is_float(a, b) else ops.matmul(a, b)
+    is_mixed = len({dtype_of(a), dtype_of(b)} - {None}) > 1
+    return a @ b if _is_float(a, b) and not is_mixed else ops.matmul(a, b)
 
 
 def _added(x: Arg, a: Arg, b: Arg, beta: Arg, alpha: Arg, summed: bool = False) -> Expr:
@@ -57,13 +66,19 @@ def _added(x: Arg, a: Arg, b: Arg, beta: Arg, alpha: Arg, summed: bool = False) 
 pure.emit(
     "matmul linalg_matmul",
     lambda x, other: _product(x, other),
-    result=Result(dtype.either_operand, rank.multiplied),
+    result=_BATCHED,
     tags=Tag.DENSE_RESULT | Tag.AUTOCAST_INSIDE,
 )
 pure.emit(
-    "mm bmm",
+    "mm",
     lambda x, mat2: _product(x, mat2),
     result=Result(dtype.either_operand, rank.multiplied),
+    tags=Tag.DENSE_RESULT,
+)
+pure.emit(
+    "bmm",
+    lambda x, mat2: _product(x, mat2),
+    result=_BATCHED,
     tags=Tag.DENSE_RESULT,
 )
 pure.emit(

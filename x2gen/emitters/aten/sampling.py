@@ -126,7 +126,7 @@ _dropping = Kind(
 )
 def _dropout(layer: Layer, x: Arg, p: Arg, train: Arg) -> Expr:
     """PyTorch's returns its input when it is off, and Paddle's a copy."""
-    if layer.must_alias:
+    if layer.must_alias or not is_constant(p) or p == 1:
         return ops.dropout(x, p, train)
     return F.dropout(x, p, training=optional(train, True))
 
@@ -155,7 +155,7 @@ _DROPOUT_LAYERS = {
 @stock("Dropout AlphaDropout FeatureAlphaDropout", " ".join(_DROPOUT_LAYERS))
 def _dropout_layer(usage: Usage) -> Stock | None:
     layer = Stock(_DROPOUT_LAYERS[usage.layer.kernel], [Setting("p", usage.attrs["p"])])
-    return layer if usage.takes_floats else None
+    return layer if usage.takes_floats and usage.attrs["p"] != 1 else None
 
 
 @stock("Dropout1d Dropout2d Dropout3d", "feature_dropout")

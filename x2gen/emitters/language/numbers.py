@@ -187,7 +187,10 @@ def _power(layer: Layer, a: Arg, b: Arg) -> Arg:
             np.exp(b * np.log(a)) if kind_of(b) == "complex" else np.power(a, b)
         )
     is_small = is_constant(b) and (0 <= b <= 4 if type(b) is int else False)
-    if is_small or (is_constant(b) and _is_positive(layer.args[0], b >= 0)):
+    is_real = is_small or (is_constant(b) and _is_positive(layer.args[0], b >= 0))
+    # Python raises where the result overflows.
+    is_modest = kind_of(a) == "int" or _is_positive(layer.args[0], True)
+    if is_real and abs(b) <= (4 if is_modest else 1):
         return code(_as("float", a)) ** b
     return _float(np.float_power(a, b))
 
