@@ -111,7 +111,7 @@ def test_float64_keeps_the_digits_of_a_scale_of_boxes():
         "torch.maximum(a, b); torch.minimum(a.float(), b.float()); a.clamp(min=b)",
         "a.clamp(b, c)",
         "torch.hypot(a, b)",
-        "a.asinh()",
+        "a.asinh(); a.float().asinh(); a.float().acosh()",
         "torch.as_strided_scatter(a, b[:60], [60], [2])",
         "a.index_reduce(0, torch.arange(125), b, 'prod')",
     ],

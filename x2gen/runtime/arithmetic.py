@@ -153,7 +153,7 @@ def square_root(x: paddle.Tensor) -> paddle.Tensor:
 def reciprocal_root(x: paddle.Tensor) -> paddle.Tensor:
     """In float32 Paddle's gives infinity for denormal numbers, and misses whole roots."""
     if x.dtype == paddle.float32 and paddle.in_dynamic_mode():
-        return doubled(paddle.rsqrt, x)
+        return paddle.cast(paddle.rsqrt(paddle.cast(x, paddle.float64)), x.dtype)
     return 1 / x.sqrt() if x.is_complex() else paddle.rsqrt(x)
 
 

@@ -52,9 +52,9 @@ tanh = functools.partial(fractional, paddle.tanh)
 asin = functools.partial(fractional, paddle.asin)
 acos = functools.partial(fractional, paddle.acos)
 atan = functools.partial(fractional, paddle.atan)
-# In float32, the gradient is NaN once the square overflows.
+# In float32, the gradient of these two is NaN once the square overflows.
 asinh = functools.partial(fractional, functools.partial(doubled_to_learn, paddle.asinh))
-acosh = functools.partial(fractional, paddle.acosh)
+acosh = functools.partial(fractional, functools.partial(doubled_to_learn, paddle.acosh))
 atanh = functools.partial(fractional, paddle.atanh)
 sigmoid = functools.partial(fractional, paddle.sigmoid)
 erf = functools.partial(fractional, paddle.erf)

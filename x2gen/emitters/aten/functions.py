@@ -46,9 +46,10 @@ def of_floats(kernels: str, stock: tuple[str, ...] = dtypes.REAL) -> None:
 
 for _name in "log log2 log10 sin cos tan sinh cosh tanh".split():
     of_floats(_name)
-for _name in "sin cos tan cosh tanh".split():
+for _name in "sin cos tan tanh".split():
     of_floats(f"a{_name} arc{_name}")
 of_floats("asinh arcsinh", stock=("float64",))
+of_floats("acosh arccosh", stock=("float64",))
 of_floats("exp", stock=())
 of_floats("sqrt", stock=("float64",))
 of_floats("rsqrt", stock=("float64",))
