@@ -111,7 +111,9 @@ def test_a_damaged_file_gets_one_line(program, kind, capfd):
 
 def test_a_refusal_names_the_module_and_the_line():
     model = nn.Sequential(Model(lambda self, x: torch.special.airy_ai(x)))
-    with pytest.raises(api.ConversionError, match=r"airy_ai.*0\.forward, torch_export.py"):
+    with pytest.raises(
+        api.ConversionError, match=r"airy_ai.*0\.forward, torch_export.py"
+    ):
         api.convert(export(model, (randn(2),)), new_folder() / "package")
 
 

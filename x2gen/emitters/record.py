@@ -69,7 +69,7 @@ class Undo(enum.Enum):
     POSITIONS = enum.auto()  # the same view of the elements' numbers says where
 
 
-class Quantised(enum.Enum):
+class OnQuantised(enum.Enum):
     """What it does to a quantised tensor."""
 
     MOVES = enum.auto()  # picks or moves the levels as they are
@@ -103,7 +103,7 @@ class Operator:
     shows_zero_sign: Operands | None = None
     keeps_zero_sign: Operands | None = None  # those that can make it -0; by default all
     undo: Undo | None = None  # for a view whose elements never coincide
-    quantised: Quantised | Grid | None = None
+    quantised: OnQuantised | Grid | None = None
     lowered: InFloats | WithWeights | None = None  # only quantised models have it
     renamed: Callable[[Layer], None] | None = None  # into the operator that it equals
     layer: StockLayer | None = None

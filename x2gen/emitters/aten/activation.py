@@ -11,7 +11,7 @@ from x2gen.emitters.expression import (
     ops,
     optional,
 )
-from x2gen.emitters.record import Grid, Quantised, Tag
+from x2gen.emitters.record import Grid, OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
@@ -32,7 +32,7 @@ def _unless_widened(layer: Layer) -> str | None:
 _kernel = pure.of(result=Result(_unless_widened, rank.kept))
 
 
-_scaled = _alike.of(quantised=Quantised.KEEPS_SCALE)
+_scaled = _alike.of(quantised=OnQuantised.KEEPS_SCALE)
 
 
 def _hardtanh(x: Arg, min_val: Arg, max_val: Arg) -> Expr:
@@ -41,7 +41,7 @@ def _hardtanh(x: Arg, min_val: Arg, max_val: Arg) -> Expr:
     return ops.hardtanh(x, min_val, max_val)
 
 
-_alike.helper("relu", quantised=Quantised.MOVES)
+_alike.helper("relu", quantised=OnQuantised.MOVES)
 _alike.helper("hardsigmoid", quantised=Grid(1 / 256, 0))
 _alike.helper("elu selu celu silu mish hardswish softplus log_sigmoid")
 _alike.helper("prelu softshrink hardshrink")

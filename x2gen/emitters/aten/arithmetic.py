@@ -25,7 +25,7 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, record_of
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import nothing, operand
@@ -250,7 +250,7 @@ def _unless_positive(layer: Layer) -> list[Operand]:
 @pure.emit(
     "clamp clip clamp_min clamp_max",
     result=Result(dtype.promoted(0, 3), rank.broadcast),
-    quantised=Quantised.KEEPS_SCALE,
+    quantised=OnQuantised.KEEPS_SCALE,
     keeps_zero_sign=_unless_positive,
 )
 def _clamp(x: Arg, min: Arg = None, max: Arg = None) -> Expr:

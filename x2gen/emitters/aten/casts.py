@@ -12,7 +12,7 @@ from x2gen.emitters.expression import (
     is_constant,
     ops,
 )
-from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, emit, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
@@ -83,14 +83,14 @@ for _code, _name in enumerate("Byte Char Short Int Long Half Float Double".split
 pure.emit("_to_copy clone lift_fresh_copy _lazy_clone", _copy_as, tags=Tag.MOVES)
 declare("_to_copy to_dense", result=LIKE_INPUT_OR_ASKED)
 declare("lift_fresh_copy _lazy_clone copy", result=LIKE_INPUT)
-declare("clone", result=LIKE_INPUT, quantised=Quantised.MOVES)
+declare("clone", result=LIKE_INPUT, quantised=OnQuantised.MOVES)
 pure.emit("detach_copy", lambda x: x.detach().clone(), result=LIKE_INPUT)
 pure.emit(
     "detach",
     lambda x: x.detach(),
     aliases=True,
     result=LIKE_INPUT,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
 emit(
     "prim::data",

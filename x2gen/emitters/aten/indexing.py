@@ -11,7 +11,7 @@ from x2gen.emitters.expression import (
     ops,
     optional,
 )
-from x2gen.emitters.record import Quantised
+from x2gen.emitters.record import OnQuantised
 from x2gen.emitters.registry import pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, Result
@@ -55,7 +55,7 @@ def _index(x: Arg, indices: Arg) -> Expr:
     return ops.index(x, indices)
 
 
-pure.helper("index_select", result=LIKE_INPUT, quantised=Quantised.MOVES)
+pure.helper("index_select", result=LIKE_INPUT, quantised=OnQuantised.MOVES)
 pure.emit(
     "masked_select",
     lambda x, mask: x.masked_select(mask),

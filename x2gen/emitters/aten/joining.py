@@ -15,7 +15,7 @@ from x2gen.emitters.expression import (
     paddle,
     rank_of,
 )
-from x2gen.emitters.record import Quantised, Tag, Undo
+from x2gen.emitters.record import OnQuantised, Tag, Undo
 from x2gen.emitters.registry import declare, emit, helper, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
@@ -24,7 +24,7 @@ from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, fixed_items
 from x2gen.ir.types import Facts
 
-_joins = pure.of(tags=Tag.MOVES, quantised=Quantised.JOINS)
+_joins = pure.of(tags=Tag.MOVES, quantised=OnQuantised.JOINS)
 
 
 def _items(tensors: Arg) -> list[Expr]:
@@ -112,18 +112,21 @@ pure.emit(
     lambda x, dim: x.unbind(optional(dim, 0)),
     aliases=True,
     result=Result(dtype.same, rank.plus(-1)),
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
 
 
-@pure.emit("chunk", aliases=True, result=LIKE_INPUT, quantised=Quantised.MOVES)
+@pure.emit("chunk", aliases=True, result=LIKE_INPUT, quantised=OnQuantised.MOVES)
 @emit("unsafe_chunk", aliases=True, effects=MAY_RETURN_INPUT, result=LIKE_INPUT)
 def _chunk(x: Arg, chunks: Arg, dim: Arg) -> Expr:
     return ops.chunk(x, chunks, axis=optional(dim, 0))
 
 
 @pure.emit(
-    "split split_with_sizes", aliases=True, result=LIKE_INPUT, quantised=Quantised.MOVES
+    "split split_with_sizes",
+    aliases=True,
+    result=LIKE_INPUT,
+    quantised=OnQuantised.MOVES,
 )
 @emit(
     "unsafe_split unsafe_split_with_sizes",

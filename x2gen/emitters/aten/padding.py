@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from x2gen.emitters.expression import Arg, Expr, equals, ops, optional
-from x2gen.emitters.record import Quantised
+from x2gen.emitters.record import OnQuantised
 from x2gen.emitters.registry import pure, stock
 from x2gen.emitters.rules.results import LIKE_INPUT
 from x2gen.emitters.rules.stock import Usage
@@ -11,7 +11,7 @@ from x2gen.ir.program import Setting, Stock
 from x2gen.ir.windows import compact
 
 
-@pure.emit("pad", result=LIKE_INPUT, quantised=Quantised.KEEPS_SCALE)
+@pure.emit("pad", result=LIKE_INPUT, quantised=OnQuantised.KEEPS_SCALE)
 def _pad(x: Arg, pad: Arg, mode: Arg, value: Arg) -> Expr:
     value = None if equals(value, 0) else value
     return ops.pad(x, pad, mode=optional(mode, "constant"), value=optional(value))
@@ -21,7 +21,7 @@ pure.emit(
     "constant_pad_nd",
     lambda x, pad, value: _pad(x, pad, "constant", value),
     result=LIKE_INPUT,
-    quantised=Quantised.KEEPS_SCALE,
+    quantised=OnQuantised.KEEPS_SCALE,
 )
 pure.emit(
     "_pad_circular", lambda x, pad: ops.pad(x, pad, mode="circular"), result=LIKE_INPUT
@@ -30,7 +30,7 @@ pure.emit(
     "reflection_pad1d reflection_pad2d reflection_pad3d",
     lambda x, padding: ops.pad(x, padding, mode="reflect"),
     result=LIKE_INPUT,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
 pure.emit(
     "replication_pad1d replication_pad2d replication_pad3d",

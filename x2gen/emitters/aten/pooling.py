@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from x2gen.emitters.expression import OMIT, Arg, Expr, F, is_constant, ops, optional
-from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules.results import LIKE_INPUT
 from x2gen.emitters.rules.stock import Usage
@@ -43,7 +43,7 @@ def _is_plain(x: Arg, axes: int, window: list[Arg], ceil_mode: Arg) -> bool:
 
 
 @pure.emit(
-    "max_pool1d max_pool2d max_pool3d", result=LIKE_INPUT, quantised=Quantised.MOVES
+    "max_pool1d max_pool2d max_pool3d", result=LIKE_INPUT, quantised=OnQuantised.MOVES
 )
 @_indexed.emit(
     "max_pool1d_with_indices max_pool2d_with_indices max_pool3d_with_indices"
@@ -69,7 +69,9 @@ def _max_pool(
 
 
 @pure.emit(
-    "avg_pool1d avg_pool2d avg_pool3d", result=LIKE_INPUT, quantised=Quantised.AVERAGES
+    "avg_pool1d avg_pool2d avg_pool3d",
+    result=LIKE_INPUT,
+    quantised=OnQuantised.AVERAGES,
 )
 def _avg_pool(
     layer: Layer,
@@ -109,7 +111,7 @@ def _adapts_alike(x: Arg, axes: int, size: Arg) -> bool:
 @pure.emit(
     "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d",
     result=LIKE_INPUT,
-    quantised=Quantised.AVERAGES,
+    quantised=OnQuantised.AVERAGES,
 )
 @pure.emit("_adaptive_avg_pool2d _adaptive_avg_pool3d", result=LIKE_INPUT)
 def _adaptive_avg_pool(layer: Layer, x: Arg, output_size: Arg) -> Expr:

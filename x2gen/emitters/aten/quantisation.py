@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from x2gen.emitters.expression import code, ops
-from x2gen.emitters.record import Quantised
+from x2gen.emitters.record import OnQuantised
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.quantised import InFloats, WithWeights
@@ -25,17 +25,17 @@ pure.emit("x2gen::dequantise", lambda x: x.dequantise())
 pure.emit("x2gen::levels", lambda x: x.levels)
 pure.emit("x2gen::with_levels", lambda x, levels: x.with_levels(levels))
 pure.emit("x2gen::unpacked", lambda x: x.unpacked())
-pure.emit("q_scale", lambda x: x.scale.item(), quantised=Quantised.READS)
+pure.emit("q_scale", lambda x: x.scale.item(), quantised=OnQuantised.READS)
 pure.emit(
     "q_zero_point",
     lambda x: x.zero_point.astype("int64").item(),
-    quantised=Quantised.READS,
+    quantised=OnQuantised.READS,
 )
 pure.emit(
     "int_repr",
     lambda x: (x.levels + x.zero_point).astype("uint8"),
     result=Result(dtype.fixed("uint8"), rank.unknown),
-    quantised=Quantised.READS,
+    quantised=OnQuantised.READS,
 )
 pure.emit("x2gen::refused", lambda: code(None))  # the pass has given the cause
 pure.helper("x2gen::add_number x2gen::multiply_by_number")

@@ -12,7 +12,7 @@ from x2gen.emitters.expression import (
     paddle,
     rank_of,
 )
-from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import pure, stock
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, RESHAPED, Result
@@ -24,7 +24,7 @@ from x2gen.ir.program import Setting, Stock
 _ROLLED = (*dtypes.WIDE, "bool")
 
 
-@pure.emit("repeat", result=RESHAPED, quantised=Quantised.MOVES)
+@pure.emit("repeat", result=RESHAPED, quantised=OnQuantised.MOVES)
 @pure.emit("tile", result=Result(dtype.same, rank.tiled))
 def _tile(args: list[Arg]) -> Expr:
     x, repeats = args
@@ -46,7 +46,7 @@ pure.helper(
 )
 pure.emit("fliplr", lambda x: ops.flip(x, [1]), result=LIKE_INPUT)
 pure.emit("flipud", lambda x: ops.flip(x, [0]), result=LIKE_INPUT)
-pure.helper("flip", result=LIKE_INPUT, quantised=Quantised.MOVES)
+pure.helper("flip", result=LIKE_INPUT, quantised=OnQuantised.MOVES)
 pure.helper("rot90", result=LIKE_INPUT, tags=Tag.PERMUTES)
 pure.helper("diag combinations", result=Result(dtype.same, rank.at_least(1)))
 pure.helper("diag_embed", result=Result(dtype.same, rank.plus(1)))
@@ -77,12 +77,12 @@ def _is_image(x: Arg) -> bool:
     return dtype_of(x) in dtypes.REAL and rank_of(x) == 4
 
 
-@pure.emit("pixel_shuffle", result=LIKE_INPUT, quantised=Quantised.MOVES)
+@pure.emit("pixel_shuffle", result=LIKE_INPUT, quantised=OnQuantised.MOVES)
 def _pixel_shuffle(x: Arg, upscale_factor: Arg) -> Expr:
     return (F if _is_image(x) else ops).pixel_shuffle(x, upscale_factor)
 
 
-@pure.emit("pixel_unshuffle", result=LIKE_INPUT, quantised=Quantised.MOVES)
+@pure.emit("pixel_unshuffle", result=LIKE_INPUT, quantised=OnQuantised.MOVES)
 def _pixel_unshuffle(x: Arg, downscale_factor: Arg) -> Expr:
     return (F if _is_image(x) else ops).pixel_unshuffle(x, downscale_factor)
 
@@ -90,7 +90,7 @@ def _pixel_unshuffle(x: Arg, downscale_factor: Arg) -> Expr:
 @pure.emit(
     "channel_shuffle native_channel_shuffle",
     result=LIKE_INPUT,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
 def _channel_shuffle(x: Arg, groups: Arg) -> Expr:
     return (F if _is_image(x) else ops).channel_shuffle(x, groups)

@@ -18,7 +18,7 @@ from x2gen.emitters.expression import (
     ops,
     optional,
 )
-from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, helper, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT, nothing
@@ -123,7 +123,7 @@ pure.helper(
 @pure.emit(
     "mean",
     result=_MEAN,
-    quantised=Quantised.AVERAGES,
+    quantised=OnQuantised.AVERAGES,
     role="mean",
 )
 def _mean(x: Arg, dim: Arg = None, keepdim: Arg = False, dtype: Arg = None) -> Expr:

@@ -15,7 +15,7 @@ from x2gen.emitters.expression import (
     optional,
     rank_of,
 )
-from x2gen.emitters.record import Quantised
+from x2gen.emitters.record import OnQuantised
 from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules.results import LIKE_INPUT, RESHAPED
 from x2gen.emitters.rules.stock import Usage
@@ -45,7 +45,7 @@ _RESIZES = {
 _resizing = pure.of(result=LIKE_INPUT)
 
 
-@_resizing.emit("x2gen::interpolate", quantised=Quantised.AVERAGES)
+@_resizing.emit("x2gen::interpolate", quantised=OnQuantised.AVERAGES)
 def _interpolate(
     x: Arg,
     size: Arg,
@@ -105,9 +105,9 @@ def _upsample(
 
 declare(
     "upsample_nearest1d upsample_nearest2d upsample_nearest3d",
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
-declare("upsample_bilinear2d", quantised=Quantised.AVERAGES)
+declare("upsample_bilinear2d", quantised=OnQuantised.AVERAGES)
 
 _GRID_SAMPLERS = "grid_sampler grid_sampler_2d grid_sampler_3d"
 

@@ -15,7 +15,7 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import Kind, pure, stock
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
@@ -122,7 +122,7 @@ _dropping = Kind(
 
 
 @_dropping.emit(
-    "dropout", aliases=True, tags=Tag.MAY_BE_NO_STEP, quantised=Quantised.IDLE
+    "dropout", aliases=True, tags=Tag.MAY_BE_NO_STEP, quantised=OnQuantised.IDLE
 )
 def _dropout(layer: Layer, x: Arg, p: Arg, train: Arg) -> Expr:
     """PyTorch's returns its input when it is off, and Paddle's a copy."""
@@ -131,7 +131,7 @@ def _dropout(layer: Layer, x: Arg, p: Arg, train: Arg) -> Expr:
     return F.dropout(x, p, training=optional(train, True))
 
 
-_dropping.helper("feature_dropout", aliases=True, quantised=Quantised.IDLE)
+_dropping.helper("feature_dropout", aliases=True, quantised=OnQuantised.IDLE)
 _dropping.helper("alpha_dropout feature_alpha_dropout", aliases=True)
 pure.helper(
     "native_dropout",

@@ -15,7 +15,7 @@ from x2gen.emitters.expression import (
     optional,
     paddle,
 )
-from x2gen.emitters.record import Quantised, Tag, Undo
+from x2gen.emitters.record import OnQuantised, Tag, Undo
 from x2gen.emitters.registry import declare, emit, helper, pure, stock
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
@@ -49,14 +49,14 @@ def _viewable(layer: Layer, x: Arg) -> Expr:
     aliases=True,
     result=Result(_viewed_dtype, rank.sized),
     tags=Tag.SAME_OBJECT,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
 @pure.emit(
     "reshape",
     aliases=True,
     result=RESHAPED,
     tags=Tag.SAME_OBJECT | Tag.VIEW_IF_DENSE,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
 @emit(
     "_unsafe_view",
@@ -92,14 +92,14 @@ pure.emit(
     aliases=True,
     result=Result(dtype.same, rank.unflattened),
     tags=Tag.SAME_OBJECT,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
 pure.emit(
     "unsqueeze",
     lambda x, dim: x.unsqueeze(dim),
     aliases=True,
     result=Result(dtype.same, rank.plus(1)),
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
     subscript=lambda layer: (NEW_AXIS, []),
 )
 pure.emit(
@@ -108,9 +108,9 @@ pure.emit(
     aliases=True,
     result=RESHAPED,
     tags=Tag.PERMUTES,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
-_turned.emit("t", lambda x: x.t(), aliases=True, quantised=Quantised.MOVES)
+_turned.emit("t", lambda x: x.t(), aliases=True, quantised=OnQuantised.MOVES)
 _turned.emit("numpy_T", lambda x: x.T, aliases=True)
 _turned.emit(
     "mT", lambda x: x.mT if has_axes(x) else ops.matrix_transpose(x), aliases=True
@@ -145,7 +145,7 @@ pure.emit(
     | Tag.DENSE_RESULT
     | Tag.FRAGILE_VIEW
     | Tag.MAY_BE_NO_STEP,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
     rewrite=lambda layer: None if layer.must_alias else layer.args[0],
 )
 pure.helper("contiguous", aliases=True)
@@ -163,7 +163,7 @@ pure.emit(
     lambda x, size: x.expand(size),
     result=RESHAPED,
     tags=Tag.EXPANDS | Tag.FRAGILE_VIEW,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
 pure.emit(
     "expand_as",
@@ -185,7 +185,7 @@ pure.helper("x2gen::expand_contiguous", aliases=True, result=RESHAPED)
     aliases=True,
     result=Result(dtype.same, rank.flattened),
     tags=Tag.VIEW_IF_DENSE | Tag.KEEPS_OBJECT,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
 def _flatten(layer: Layer, x: Arg, start_dim: Arg, end_dim: Arg) -> Expr:
     x = _viewable(layer, x)
@@ -201,7 +201,7 @@ def _flatten(layer: Layer, x: Arg, start_dim: Arg, end_dim: Arg) -> Expr:
     aliases=True,
     result=REARRANGED,
     tags=Tag.SAME_OBJECT,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
 )
 def _squeeze(x: Arg, dim: Arg = None) -> Expr:
     if isinstance(dim, Expr) and dim.static_type.kind == "list":
@@ -209,7 +209,7 @@ def _squeeze(x: Arg, dim: Arg = None) -> Expr:
     return x if equals(dim, []) else x.squeeze(optional(dim))
 
 
-@_turned.emit("transpose swapaxes swapdims", aliases=True, quantised=Quantised.MOVES)
+@_turned.emit("transpose swapaxes swapdims", aliases=True, quantised=OnQuantised.MOVES)
 def _swap(args: list[Arg]) -> Expr:
     x, *axes = args
     if has_axes(x) or any(is_constant(axis) and axis not in (0, -1) for axis in axes):
@@ -249,7 +249,7 @@ def _sliced(layer: Layer) -> Part:
     return SLICE, [start, end, step]
 
 
-@pure.emit("narrow", aliases=True, result=LIKE_INPUT, quantised=Quantised.MOVES)
+@pure.emit("narrow", aliases=True, result=LIKE_INPUT, quantised=OnQuantised.MOVES)
 def _narrow(x: Arg, dim: Arg, start: Arg, length: Arg) -> Expr:
     return ops.narrow(x, dim, start.item() if is_tensor(start) else start, length)
 
@@ -268,7 +268,7 @@ pure.helper(
     "select_along",
     aliases=True,
     result=Result(dtype.same, rank.plus(-1)),
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
     subscript=lambda layer: (INDEX, [layer.args[2]]),
 )
 pure.helper(
@@ -276,7 +276,7 @@ pure.helper(
     "slice_along",
     aliases=True,
     result=LIKE_INPUT,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
     subscript=_sliced,
 )
 

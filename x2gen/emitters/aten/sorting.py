@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from x2gen.emitters.expression import Arg, Expr, dtype_of, ops, optional
-from x2gen.emitters.record import Quantised
+from x2gen.emitters.record import OnQuantised
 from x2gen.emitters.registry import pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
@@ -14,7 +14,7 @@ from x2gen.ir.graph import Layer
 from x2gen.ir.types import Facts
 
 
-@pure.emit("sort", result=LIKE_INPUT.with_indices(), quantised=Quantised.MOVES)
+@pure.emit("sort", result=LIKE_INPUT.with_indices(), quantised=OnQuantised.MOVES)
 def _sort(x: Arg, dim: Arg, descending: Arg, stable: Arg = False) -> Any:
     flags = {
         "descending": optional(descending, False),
@@ -31,7 +31,7 @@ def _argsort(x: Arg, dim: Arg, descending: Arg, stable: Arg = False) -> Expr:
     return _sort(x, dim, descending, stable)[1]
 
 
-@pure.emit("topk", result=LIKE_INPUT.with_indices(), quantised=Quantised.MOVES)
+@pure.emit("topk", result=LIKE_INPUT.with_indices(), quantised=OnQuantised.MOVES)
 def _topk(x: Arg, k: Arg, dim: Arg, largest: Arg, sorted: Arg) -> Any:
     if dtype_of(x) not in WIDE or k == 0:
         return NotImplemented

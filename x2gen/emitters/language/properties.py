@@ -17,7 +17,7 @@ from x2gen.emitters.expression import (
     paddle,
     rank_of,
 )
-from x2gen.emitters.record import Quantised, Tag
+from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.results import Result
@@ -42,13 +42,13 @@ pure.emit(
     "size.int sym_size.int",
     lambda x, dim: x.shape[dim],
     tags=Tag.MEASURES,
-    quantised=Quantised.MEASURES,
+    quantised=OnQuantised.MEASURES,
 )
 pure.emit("size. sym_size.", lambda x: name("list")(x.shape))
 pure.emit(
     "dim",
     lambda x: x.ndim,
-    quantised=Quantised.MEASURES,
+    quantised=OnQuantised.MEASURES,
     role="rank",
     rewrite=_settled(lambda facts: facts.rank),
 )
@@ -56,14 +56,14 @@ pure.emit(
     "numel sym_numel",
     lambda x: math.prod(x.shape),
     tags=Tag.MEASURES,
-    quantised=Quantised.MEASURES,
+    quantised=OnQuantised.MEASURES,
     role="count",
 )
 pure.emit(
     "len.Tensor",
     lambda x: x.shape[0],
     tags=Tag.MEASURES,
-    quantised=Quantised.MEASURES,
+    quantised=OnQuantised.MEASURES,
     role="length",
 )
 pure.emit(

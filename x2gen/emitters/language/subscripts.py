@@ -17,7 +17,7 @@ from x2gen.emitters.expression import (
     statement,
 )
 from x2gen.emitters.language.collections import python_slice
-from x2gen.emitters.record import Quantised, Tag, Undo
+from x2gen.emitters.record import OnQuantised, Tag, Undo
 from x2gen.emitters.registry import emit, pure, record_of
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import ACTS, PURE
@@ -51,7 +51,7 @@ emit("x2gen::share_gradient", lambda args: ops.share_gradient(*args), effects=AC
     aliases=True,
     result=Result(dtype.same, rank.subscripted),
     tags=Tag.SAME_OBJECT,
-    quantised=Quantised.MOVES,
+    quantised=OnQuantised.MOVES,
     undo=Undo.POSITIONS,
 )
 def _read(layer: Layer, args: list[Arg]) -> Expr:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from x2gen.emitters.record import Grid, Quantised
+from x2gen.emitters.record import Grid, OnQuantised
 from x2gen.emitters.registry import record_of
 from x2gen.emitters.rules.quantised import InFloats
 from x2gen.ir.graph import Layer, Operand, const, fixed_items
@@ -15,35 +15,39 @@ _ANSWERS = {"prim::is_quantized": const(True), "prim::dtype": const(QUINT8)}
 
 def passes_on(layer: Layer) -> bool:
     """Whether an ordinary operator's result is quantised if its first argument is."""
-    return record_of(layer).quantised not in (None, Quantised.MEASURES, Quantised.READS)
+    return record_of(layer).quantised not in (
+        None,
+        OnQuantised.MEASURES,
+        OnQuantised.READS,
+    )
 
 
 def lower_ordinary(layer: Layer) -> list[Layer] | Operand | None:
     """An operator of `aten` whose first argument is quantised."""
     kernel, steps, (x, *others) = layer.kernel, Steps(layer), layer.args
     kind = record_of(layer).quantised
-    if kind is Quantised.READS:
+    if kind is OnQuantised.READS:
         return None
-    if kind is Quantised.IDLE or kernel in _ANSWERS:
+    if kind is OnQuantised.IDLE or kernel in _ANSWERS:
         return _ANSWERS.get(kernel, x)
     if "dtype" in layer.named and layer.named["dtype"] != const(None):
         raise Refusal("it changes the dtype of a quantised tensor")
     if kernel == "aten::dequantize" and x.type.kind == "tensor":
         steps.dequantise(x)
-    elif kind is Quantised.MEASURES:
+    elif kind is OnQuantised.MEASURES:
         steps.again([steps.floats("x2gen::levels", x), *others])
-    elif kind in (Quantised.MOVES, Quantised.AVERAGES):
+    elif kind in (OnQuantised.MOVES, OnQuantised.AVERAGES):
         levels = steps.again([steps.floats("x2gen::levels", x), *others])
-        if kind is Quantised.AVERAGES:
+        if kind is OnQuantised.AVERAGES:
             levels = steps.apply("aten::round", input=levels)
         steps.apply("x2gen::with_levels", x=x, levels=levels)
-    elif kind is Quantised.KEEPS_SCALE:
+    elif kind is OnQuantised.KEEPS_SCALE:
         real = steps.again([steps.dequantise(x), *others])
         steps.apply("x2gen::quantise_like", x=real, other=x)
     elif isinstance(kind, Grid):
         real = steps.again([steps.dequantise(x)])
         steps.quantise(real, const(kind.scale), const(kind.zero_point))
-    elif kind is Quantised.JOINS:
+    elif kind is OnQuantised.JOINS:
         real = steps.again([_dequantise_all(steps, x), *others])
         steps.apply("x2gen::quantise_like", x=real, other=_first(steps, x))
     else:

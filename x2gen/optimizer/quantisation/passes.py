@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from x2gen.analysis.origins import Origins
-from x2gen.emitters.record import Quantised
+from x2gen.emitters.record import OnQuantised
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
 from x2gen.ir.graph import Function, Layer, Operand
@@ -90,7 +90,7 @@ class _Lowering:
             raise Refusal("it is not supported on quantised tensors")
         if meets:
             return operators.lower_ordinary(layer)
-        if record_of(layer).quantised is Quantised.READS:
+        if record_of(layer).quantised is OnQuantised.READS:
             raise Refusal("its input must be quantised inside the model")
         return None
 
