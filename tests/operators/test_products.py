@@ -2,7 +2,10 @@
 
 import math
 
+import pytest
 import torch
+from support.conversions import from_python, scripted
+from support.gradients import same_backward
 from support.moved_elements import same_gradients, same_when_static, together
 from support.tensor_formulas import check_all, check_known, code_of
 
@@ -76,7 +79,8 @@ def test_a_beta_of_zero_drops_nan():
 
 
 def test_known_floats_give_paddles_own_calls():
-    assert code_of("return a.float() @ a") == 'return a.astype("float32") @ a'
+    matrix = 'a.astype("float32").reshape([2, -1])'
+    assert code_of("return a.float().reshape(2, -1) @ a") == f"return {matrix} @ a"
 
 
 def test_gradients_and_static_graphs():
@@ -88,3 +92,13 @@ def test_gradients_and_static_graphs():
     )
     same_gradients(model, torch.randn(4, 3))
     same_when_static(model, *[(torch.randn(n, 3),) for n in (2, 5)])
+
+
+@pytest.mark.parametrize("known", ["x", "x.float()", "x.float().reshape(2, 3, 4, 4)"])
+def test_gradients_of_batches_with_other_numbers_of_axes(known):
+    attention = "torch.nn.functional.scaled_dot_product_attention(z, y, y)"
+    results = f"z @ y.float(), y @ z, {attention}, torch.cdist(z, y, 2.0, 'use_mm_for_euclid_dist')"
+    text = f"def f(x, y):\n    z = {known}\n    return {results}"
+    same_backward(
+        scripted(from_python(text)), torch.randn(2, 3, 4, 4), torch.randn(3, 4, 4)
+    )

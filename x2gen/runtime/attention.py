@@ -6,6 +6,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor
 
+from x2gen.runtime.gradients import as_like_batches
 from x2gen.runtime.promotion import widen, with_dtype
 from x2gen.runtime.reduction import steady_sum
 from x2gen.runtime.softmax import softmax_or_zero
@@ -30,7 +31,7 @@ def attention_scores(
     """A boolean mask is True where it shows a key."""
     if scale is None:
         scale = 1 / query.shape[-1] ** 0.5
-    scores = paddle.matmul(query * scale, key, transpose_y=True)
+    scores = paddle.matmul(*as_like_batches(query * scale, key), transpose_y=True)
     if is_causal:
         is_later = paddle.triu(paddle.ones([query.shape[-2], key.shape[-2]]), 1) > 0
         scores = paddle.where(
@@ -61,7 +62,7 @@ def scaled_dot_product_attention(
     weights = softmax_or_zero(attention_scores(query, key, attn_mask, is_causal, scale))
     if dropout_p > 0:
         weights = F.dropout(weights, dropout_p)
-    return with_dtype(paddle.matmul(weights, value), dtype)
+    return with_dtype(paddle.matmul(*as_like_batches(weights, value)), dtype)
 
 
 def share_heads(x: Tensor, query: Tensor) -> Tensor:

@@ -28,3 +28,11 @@ def tied_together(*tensors: Tensor) -> list[Tensor]:
     zeros = [x.flatten()[:0].sum().astype(tensors[0].dtype) for x in tensors]
     zero = sum(zeros[1:], zeros[0])
     return [x - zero.astype(x.dtype) for x in tensors]
+
+
+def as_like_batches(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
+    """The gradient of a product fails if both have batch axes, but not equally many."""
+    if a.ndim == b.ndim or min(a.ndim, b.ndim) < 3:
+        return a, b
+    added = list(range(abs(a.ndim - b.ndim)))
+    return (a.unsqueeze(added), b) if a.ndim < b.ndim else (a, b.unsqueeze(added))

@@ -8,7 +8,7 @@ from paddle import Tensor
 
 from x2gen.runtime.arithmetic import square_root
 from x2gen.runtime.functions import absolute
-from x2gen.runtime.gradients import with_gradient_of
+from x2gen.runtime.gradients import as_like_batches, with_gradient_of
 from x2gen.runtime.promotion import promote, widen, widened, with_dtype
 from x2gen.runtime.reduction import Axes, holds_nothing, steady_sum
 
@@ -111,7 +111,7 @@ def cosine_similarity(
 def euclidean_distances(x1: Tensor, x2: Tensor) -> Tensor:
     """Through a matrix product, which needs far less memory than the differences."""
     lengths = steady_sum(x1 * x1, -1, True) + steady_sum(x2 * x2, -1).unsqueeze(-2)
-    squares = lengths - 2 * paddle.matmul(x1, x2, transpose_y=True)
+    squares = lengths - 2 * paddle.matmul(*as_like_batches(x1, x2), transpose_y=True)
     return guarded_root(paddle.maximum(squares, paddle.zeros([], squares.dtype)), 2)
 
 

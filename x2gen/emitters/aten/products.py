@@ -19,6 +19,7 @@ from x2gen.emitters.expression import (
     ops,
     optional,
     paddle,
+    rank_of,
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, emit, pure
@@ -50,6 +51,13 @@ def _product(a: Arg, b: Arg) -> Expr:
     return a @ b if _is_float(a, b) and not is_mixed else ops.matmul(a, b)
 
 
+def _broadcast_product(x: Arg, other: Arg) -> Expr:
+    """Paddle's backward pass fails on two batches that differ in their number of axes."""
+    ranks = {rank_of(x), rank_of(other)}
+    is_plain = ranks & {1, 2} or (len(ranks) == 1 and None not in ranks)
+    return _product(x, other) if is_plain else ops.matmul(x, other)
+
+
 def _added(x: Arg, a: Arg, b: Arg, beta: Arg, alpha: Arg, summed: bool = False) -> Expr:
     """`beta * x + alpha * (a @ b)`, the product `summed` over its batch or not."""
     if not (_is_float(x, a, b) and is_constant(beta)):
@@ -65,7 +73,7 @@ def _added(x: Arg, a: Arg, b: Arg, beta: Arg, alpha: Arg, summed: bool = False) 
 
 pure.emit(
     "matmul linalg_matmul",
-    lambda x, other: _product(x, other),
+    _broadcast_product,
     result=_BATCHED,
     tags=Tag.DENSE_RESULT | Tag.AUTOCAST_INSIDE,
 )
