@@ -4,7 +4,8 @@ import paddle
 import pytest
 import torch
 from support.conversions import assert_same, convert_file, to_paddle
-from test_opinfo import expected_failures, has_one_answer, op_db, traced_file
+from support.opinfo import expected_failures, has_one_answer, traced_file
+from torch.testing._internal.common_methods_invocations import op_db
 
 from x2gen.runtime.autograd import grad
 

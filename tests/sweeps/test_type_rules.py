@@ -46,7 +46,8 @@ def with_another_dtype(args):
 def cases():
     for index, info in enumerate(op_db):
         marks = [pytest.mark.sweep] if index % QUICK_STEP else []
-        yield pytest.param(info, id=info.full_name, marks=marks)
+        if not info.name.startswith("jiterator"):  # these run only on a GPU
+            yield pytest.param(info, id=info.full_name, marks=marks)
 
 
 @pytest.mark.parametrize("info", list(cases()))
