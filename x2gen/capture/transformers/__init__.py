@@ -1,0 +1,1 @@
+"""Models of the transformers library, which is imported only for them."""
