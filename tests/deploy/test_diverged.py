@@ -2,6 +2,7 @@
 
 import math
 
+import paddle
 import pytest
 import torch
 import torch.nn.functional as F
@@ -64,6 +65,63 @@ def test_the_same_spellings_export_to_onnx():
     export(
         converted, "?x2x7x16", "?x2x7x16", flags=("--format", "onnx"), real_worker=True
     )
+
+
+class Deep(nn.Module):
+    """Its weights allow overflow, so the shortcut has to look more than once."""
+
+    def __init__(self, gain=1.0):
+        super().__init__()
+        self.stem = nn.Sequential(
+            nn.Conv2d(2, 4, 3, padding=1),
+            nn.BatchNorm2d(4),
+            nn.ReLU(),
+            nn.MaxPool2d(2, 2, 1, ceil_mode=True),
+        )
+        self.body = nn.Sequential(
+            *(m for _ in range(4) for m in (nn.Conv2d(4, 4, 1, bias=False), nn.ReLU()))
+        )
+        self.head = nn.Sequential(nn.Conv2d(4, 4, 1, groups=4), nn.ReLU6())
+        self.rows = nn.Sequential(nn.Linear(9, 3), nn.ReLU())
+        for convolution in self.body[::2]:
+            convolution.weight.data = (torch.eye(4) - 0.1)[..., None, None] * gain
+
+    def forward(self, x):
+        x = self.stem(x)
+        deep = self.body(x)
+        last = self.head(deep + x)
+        return x, last, self.rows(x), torch.ones(1) / deep > 0
+
+
+def operators_outside_branches(converted):
+    program = paddle.static.Program()
+    paddle.base.core.deserialize_pir_program(f"{prefix_of(converted)}.json", program)
+    return {op.name().removeprefix("pd_op.") for op in program.global_block().ops}
+
+
+@pytest.mark.parametrize("gain", [1.0, 1e9])
+def test_stock_activations_run_only_where_no_nan_can_reach_them(gain):
+    x = torch.randn(2, 2, 7, 16)
+    converted = packaged(Deep(gain).eval(), (x,))
+    assert export(converted, "?x2x7x16")["onednn"] == "all"
+    found = operators_outside_branches(converted)
+    assert {"relu", "clip", "if"} <= found and not {"elu", "tanh"} & found
+    calls = [(x,), (x * 1e8,), (x * 1e30,), (x[:1],)]
+    for value in (math.nan, math.inf, -math.inf):
+        calls += [(x.index_put((torch.tensor(0),) * 4, torch.tensor(value)),), (x,)]
+    for onednn in ("all", "none"):
+        predicts_as_torch(converted, *calls, onednn=onednn)
+
+
+@pytest.mark.parametrize(
+    "key, value", [("stem.1.running_var", -1.0), ("head.0.weight", math.nan)]
+)
+def test_diverged_weights_show_in_the_predictor(key, value):
+    model, x = Deep().eval(), torch.randn(2, 2, 7, 16)
+    model.state_dict()[key][0] = value
+    converted = packaged(model, (x,))
+    assert export(converted, "?x2x7x16")["onednn"] == "all"
+    predicts_as_torch(converted, (x,))
 
 
 def test_a_negative_token_raises_in_the_predictor():

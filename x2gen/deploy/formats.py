@@ -7,7 +7,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from x2gen.deploy.capturing import Graph
-from x2gen.deploy.messages import Predict, Ran, RunLite, RunOnnx, Supported
+from x2gen.deploy.messages import (
+    AddShortcut,
+    Predict,
+    Ran,
+    RunLite,
+    RunOnnx,
+    Shortened,
+    Supported,
+)
 from x2gen.errors import ConversionError
 from x2gen.files.seals import BLANK_SEAL
 from x2gen.harness.process import Ended
@@ -40,10 +48,29 @@ def as_inference(graph: Graph, python: str) -> Made:
         fault, error = _judge(graph, ended)
         if not fault:
             (ran,) = ended.said(Ran)
+            error = max(error, _add_shortcut(graph, python, onednn))
             note = f"Add {setting} to the predictor's settings: it fails otherwise"
             ran_in, notes = f"Paddle's predictor {words}", [note] if setting else []
             return Made(files, ran.inputs, ran.outputs, ran_in, error, notes, onednn)
     raise _refusal(graph, ended, "Paddle's predictor", fault)
+
+
+def _add_shortcut(graph: Graph, python: str, onednn: str) -> float:
+    """If both of its ways give right answers. Returns the largest error."""
+    file, plain, quick, forced = (
+        graph.prefix.with_suffix(f"{kind}.json")
+        for kind in ("", ".plain", ".quick", ".forced")
+    )
+    if not graph.run(AddShortcut, python, str(quick), str(forced)).said(Shortened):
+        return 0.0
+    file.replace(plain)
+    for tried in (forced, quick):
+        tried.replace(file)
+        fault, error = _judge(graph, graph.run(Predict, python, onednn))
+        if fault:
+            plain.replace(file)
+            return 0.0
+    return error
 
 
 def as_onnx(graph: Graph, python: str) -> Made:

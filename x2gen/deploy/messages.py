@@ -63,6 +63,17 @@ class Predict(RunGraph):
     onednn: str
 
 
+@dataclass
+class AddShortcut(RunGraph):
+    task = "x2gen.deploy.worker.shortcut"
+    file: str
+    forced: str  # a copy that never takes the shortcut
+
+
+class Shortened(Message):
+    pass
+
+
 class RunOnnx(RunGraph):
     task = "x2gen.deploy.worker.to_onnx"
 
