@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from x2gen.commands.starting import importing
 from x2gen.commands.terminal import Progress, Reply, run
 from x2gen.verify.checks import Checks
 from x2gen.version import __version__
@@ -110,8 +111,9 @@ def convert(
     """Write MODEL as a Paddle package, and verify it."""
 
     def work(progress: Progress) -> Reply:
-        from x2gen.commands.converting import convert_file
-        from x2gen.conversion import Options
+        with importing(model, output):
+            from x2gen.commands.converting import convert_file
+            from x2gen.conversion import Options
 
         options = Options(plugins, allow_missing, dtype)
         wanted = None if no_verify else Checks(**checks)

@@ -12,7 +12,7 @@ from typing import Any
 
 from x2gen.emitters.members import Members
 from x2gen.errors import ConversionError
-from x2gen.files.seals import file_hash
+from x2gen.files.hashes import file_hash
 from x2gen.ir.program import Program
 from x2gen.optimizer.pipeline import optimize
 from x2gen.parser.limits import room_to_nest

@@ -1,10 +1,12 @@
 """Whatever happens, the earlier package and the user's files are not lost."""
 
 import errno
+import hashlib
 import itertools
 import json
 import os
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -13,6 +15,7 @@ from support.conversions import save
 from torch import nn
 
 from x2gen import conversion
+from x2gen.files import hashes
 from x2gen.writer import folder, package
 
 WRONG_PLUGIN = "from x2gen.plugins import emit\nemit('tanh', lambda x: x.sin())\n"
@@ -188,3 +191,20 @@ def test_two_conversions_into_one_folder_do_not_mix(models, out):
 def test_a_name_that_cannot_be_imported_gets_a_hint(models, tmp_path, name, better):
     output = x2gen("convert", models[0], "-o", tmp_path / name).stdout
     assert f"say to {better}" in output and "Verified" in output
+
+
+def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
+    file, reads, hash_of = tmp_path / "file", [], hashes.hash_of
+    monkeypatch.setattr(hashes, "PIECE_BYTES", 2)
+    monkeypatch.setattr(hashes, "hash_of", lambda *a: reads.append(a) or hash_of(*a))
+    file.write_bytes(b"first")
+    assert hashes.file_hash(file) == hashes.file_hash(file) and len(reads) == 2  # fresh
+    monkeypatch.setattr(hashes, "_LONGEST_TICK", 0.05)
+    time.sleep(0.06)
+    assert hashes.file_hash(file) == hashes.file_hash(file) and len(reads) == 3
+    before = file.stat()
+    file.write_bytes(b"other")
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+    time.sleep(0.06)
+    if os.name == "posix":  # Windows has no time of the last change
+        assert hashes.file_hash(file) == hashlib.sha256(b"other").hexdigest()

@@ -13,7 +13,7 @@ from x2gen.checkpoints.layouts import carry_in_its_layout
 from x2gen.commands.terminal import Progress, Reply
 from x2gen.errors import ConversionError
 from x2gen.files.replacing import check_not_input, check_output, replacing_files
-from x2gen.files.seals import is_sealed
+from x2gen.files.seals import is_sealed, seal
 from x2gen.parser.diagnosis import is_safetensors
 from x2gen.parser.state import WeightTable
 from x2gen.verify.report import NOT_VERIFIED, Report
@@ -50,7 +50,9 @@ def carry_checkpoint(
     reason = f"the weights were replaced by those of {checkpoint.name}"
     report = Report(NOT_VERIFIED, reason)
     with replacing_files(target, is_own=is_own) as replacement:
-        _write(replacement.new[0], carried.stored, entries)
+        digest = _write(replacement.new[0], carried.stored, entries)
+        if not is_in_place or digest != manifest["files"].get(WEIGHTS):
+            seal(replacement.new[0])
         # First, so that no interruption leaves the earlier verdict on new weights.
         if is_in_place and (package / VERIFICATION).exists():
             report.record(package)
@@ -60,11 +62,13 @@ def carry_checkpoint(
     return Reply("\n".join(lines + report.notes), None)
 
 
-def _write(file: Path, tensors: Tensors, entries: Entries) -> None:
+def _write(file: Path, tensors: Tensors, entries: Entries) -> str:
     table = WeightTable()
     turned = [entry for entry in entries.values() if entry["transform"] == TRANSPOSE]
     transposed = [key for entry in turned for key in entry["paddle_keys"]]
-    write_safetensors(file, {k: table.read(t) for k, t in tensors.items()}, transposed)
+    return write_safetensors(
+        file, {k: table.read(t) for k, t in tensors.items()}, transposed
+    )
 
 
 def _entries(package: Path, manifest: dict[str, Any]) -> Entries:

@@ -10,8 +10,9 @@ from operator import methodcaller
 from pathlib import Path
 
 from x2gen.errors import ConversionError, UsageError
+from x2gen.files.hashes import file_hash
 from x2gen.files.replacing import Kept, check_output, replacing_files
-from x2gen.files.seals import BLANK_SEAL, SEAL_KEY, file_hash, is_sealed, seal
+from x2gen.files.seals import BLANK_SEAL, SEAL_KEY, is_sealed, seal
 
 # The file that holds the graph comes last.
 SUFFIXES = {"inference": (".pdiparams", ".json"), "onnx": (".onnx",), "lite": (".nb",)}

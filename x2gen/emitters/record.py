@@ -51,6 +51,8 @@ class Tag(enum.Flag):
     BY_IDENTITY = enum.auto()  # autograd tells its argument from an equal view
     QUANTISES = enum.auto()  # its levels are an ordinary tensor
     GIVES_SPARSE = enum.auto()
+    TAKES_NESTED = enum.auto()  # it knows the stand-in for a nested tensor
+    FAST_PATH = enum.auto()  # torch.nn picks it in place of code that does the same
     # What Paddle makes of it.
     MAY_BE_NO_STEP = enum.auto()  # a static graph may hold nothing for it
     SHIFTS = enum.auto()  # with a number, it is a step that `jit.save` can lose

@@ -7,11 +7,14 @@ from __future__ import annotations
 
 import hashlib
 import io
+import itertools
 import json
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
+
+from x2gen.files.hashes import file_hash, hash_of
 
 SEAL_KEY = "x2gen_seal"
 _LABEL, _DIGITS = "x2gen-sha256:", 64
@@ -19,17 +22,11 @@ BLANK_SEAL = _LABEL + "0" * _DIGITS
 _SEAL = re.compile(f"{_LABEL}([0-9a-f]{{{_DIGITS}}})".encode())
 _REACH = 128  # a seal lies within this many bytes of either end
 _LARGEST_TEXT = 1 << 26
-# Large pieces: beside a busy thread, each one waits for Python's lock.
-_PIECE_BYTES = 1 << 23
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return _hash(file)
 
 
 def has_hash(path: Path, digest: str) -> bool:
-    return any(_hash(file) == digest for file in _readings(path))
+    hashes = (hashlib.sha256(text).hexdigest() for text in _other_endings(path))
+    return file_hash(path) == digest or digest in hashes
 
 
 def seal(path: Path) -> None:
@@ -43,10 +40,12 @@ def seal(path: Path) -> None:
 
 
 def is_sealed(path: Path) -> bool:
-    return any(
-        (found := _find_seal(file)) and _hash(file, found[0]) == found[1]
-        for file in _readings(path)
-    )
+    with path.open("rb") as own:
+        files = itertools.chain([own], map(io.BytesIO, _other_endings(path)))
+        return any(
+            (found := _find_seal(file)) and _hash(file, found[0]) == found[1]
+            for file in files
+        )
 
 
 def write_json(path: Path, data: dict[str, Any]) -> None:
@@ -70,15 +69,14 @@ def _json_text(data: Any) -> str:
     return json.dumps(data, indent=1) + "\n"
 
 
-def _readings(path: Path) -> Iterator[BinaryIO]:
-    """The file, and a text also with either line ending: Git changes those."""
+def _other_endings(path: Path) -> Iterator[bytes]:
+    """A text with either line ending: Git changes those."""
     with path.open("rb") as file:
         is_text = b"\0" not in file.read(8000)
-        yield file
     if is_text and path.stat().st_size <= _LARGEST_TEXT:
         text = path.read_bytes().replace(b"\r\n", b"\n")
-        yield io.BytesIO(text)
-        yield io.BytesIO(text.replace(b"\n", b"\r\n"))
+        yield text
+        yield text.replace(b"\n", b"\r\n")
 
 
 def _find_seal(file: BinaryIO) -> tuple[int, str] | None:
@@ -90,15 +88,7 @@ def _find_seal(file: BinaryIO) -> tuple[int, str] | None:
     return None
 
 
-def _hash(file: BinaryIO, digits_at: int | None = None) -> str:
-    """Of all the bytes, or of all but a seal's digits."""
+def _hash(file: BinaryIO, digits_at: int) -> str:
+    """Of all the bytes but a seal's digits."""
     size = file.seek(0, io.SEEK_END)
-    spans = [(0, size)]
-    if digits_at is not None:
-        spans = [(0, digits_at), (digits_at + _DIGITS, size)]
-    digest = hashlib.sha256()
-    for start, end in spans:
-        file.seek(start)
-        for at in range(start, end, _PIECE_BYTES):
-            digest.update(file.read(min(end - at, _PIECE_BYTES)))
-    return digest.hexdigest()
+    return hash_of(file, [(0, digits_at), (digits_at + _DIGITS, size)])

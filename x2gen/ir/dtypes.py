@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import reduce
+from functools import cache, reduce
 
 from x2gen.ir.types import DTYPES, Facts
 
@@ -61,18 +61,27 @@ def promote(a: str, b: str) -> str:
 
 def result_dtype(tensors: Sequence[Facts], scalars: Sequence[str] = ()) -> str | None:
     """`torch.result_type` of tensors and of Python scalars given by their kind."""
-    dtypes = [facts.dtype for facts in tensors if facts.dtype]
-    if not tensors or len(dtypes) < len(tensors):
+    if not tensors or not all(facts.dtype for facts in tensors):
         return None
+    known = tuple((f.dtype, f.rank == 0, f.min_rank > 0) for f in tensors)
+    return _result_dtype(known, tuple(scalars))
+
+
+@cache
+def _result_dtype(
+    tensors: tuple[tuple[str, bool, bool], ...], scalars: tuple[str, ...]
+) -> str | None:
+    """Each tensor is its dtype, whether it is 0-dim, and whether it surely is not."""
+    dtypes = [dtype for dtype, _, _ in tensors]
     # A tensor of unknown rank may or may not be 0-dim: both readings must agree.
-    unsure = {f.dtype for f in tensors if f.rank is None and not f.min_rank}
-    sure = [f.dtype for f in tensors if f.min_rank]
+    unsure = {dtype for dtype, *ranks in tensors if not any(ranks)}
+    sure = [dtype for dtype, _, has_axes in tensors if has_axes]
     readings = [sure, [*sure, *unsure], *([*sure, dtype] for dtype in unsure)]
     results = set()
     for sized in readings:
         result = reduce(promote, dtypes)
         if sized:
-            result = _outranks(reduce(promote, filter(None, sized)), result)
+            result = _outranks(reduce(promote, sized), result)
         for kind in scalars:
             if kind not in SCALAR_DTYPES and category(result) < 2:
                 return None

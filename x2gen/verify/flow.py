@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from x2gen.files.seals import file_hash
+from x2gen.files.hashes import file_hash
 from x2gen.harness.comparison import Finding, Tolerance, compare, has_nan
 from x2gen.harness.process import Ended
 from x2gen.harness.spec import TensorSpec

@@ -13,7 +13,6 @@ from x2gen.emitters.expression import name
 from x2gen.emitters.helpers import with_dependencies
 from x2gen.emitters.members import Members
 from x2gen.emitters.registry import current
-from x2gen.files.seals import file_hash
 from x2gen.ir.program import Module, Program
 from x2gen.predictor_passes import UNSOUND_PASSES
 from x2gen.source.definitions import ClassSource, ModelSource
@@ -35,7 +34,9 @@ def write_package(
     layout = lay_out(members)
     # Writing and hashing the weights needs little of Python, and formatting much.
     with ThreadPoolExecutor(1) as thread:
-        weights_hash = thread.submit(_write_weights, folder / WEIGHTS, layout)
+        weights_hash = thread.submit(
+            write_safetensors, folder / WEIGHTS, layout.stored, layout.transposed
+        )
         files = _files(program, members, source, layout)
         hashes = {WEIGHTS: weights_hash.result()}
     for file, data in files.items():
@@ -43,11 +44,6 @@ def write_package(
         (folder / file).write_bytes(data)
         hashes[file] = hashlib.sha256(data).hexdigest()
     write_manifest(folder, source_hash.result(), hashes, layout, members, program)
-
-
-def _write_weights(path: Path, layout: Layout) -> str:
-    write_safetensors(path, layout.stored, layout.transposed)
-    return file_hash(path)
 
 
 def _files(

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import struct
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -12,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from x2gen.emitters.members import Members
-from x2gen.files.seals import BLANK_SEAL, SEAL_KEY, seal
+from x2gen.files.hashes import PIECE_BYTES
+from x2gen.files.seals import BLANK_SEAL, SEAL_KEY
 from x2gen.ir.weights import Weight
 
 FORMATS = {
@@ -31,8 +34,7 @@ FORMATS = {
 }
 TRANSPOSE = "transpose"
 TRANSPOSED_KEY = "x2gen_transposed"  # in the metadata of a weights file
-# Large pieces: beside a busy thread, each one waits for Python's lock.
-_PIECE_BYTES = 1 << 23
+_STRIP = 128  # columns of a transpose that stay in the cache while they are copied
 
 
 @dataclass
@@ -94,10 +96,10 @@ def lay_out(members: Members) -> Layout:
 
 def write_safetensors(
     path: Path, tensors: Mapping[str, Weight], transposed: Iterable[str]
-) -> None:
-    """Write one tensor at a time, where the library would copy all.
+) -> str:
+    """Write one tensor at a time, where the library would copy all. Returns the hash.
 
-    A complex tensor gets a last axis for its two parts.
+    The seal is left blank, since it costs a second pass. A complex tensor gets a last axis for its two parts.
     """
     # Widest first, so that each tensor is aligned. Then largest first, so that `load()`
     # holds its largest copies while the model is still empty.
@@ -117,17 +119,31 @@ def write_safetensors(
         }
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
-    with path.open("wb") as file:
-        file.write(struct.pack("<Q", len(text)) + text)
-        for key in order:
-            file.writelines(_pieces(tensors[key].data))
-    seal(path)
+    start = struct.pack("<Q", len(text)) + text
+    digest = hashlib.sha256(start)
+    with path.open("wb") as file, ThreadPoolExecutor(1) as hasher:
+        file.write(start)
+        hashed = None
+        for piece in (piece for key in order for piece in _pieces(tensors[key].data)):
+            file.write(piece)
+            if hashed:
+                hashed.result()
+            hashed = hasher.submit(digest.update, piece)
+    return digest.hexdigest()
 
 
 def _pieces(data: np.ndarray) -> Iterator[Any]:
     """Its bytes, a few rows at a time, so that a transpose is never copied whole."""
     data = np.atleast_1d(data)
-    rows = max(_PIECE_BYTES * len(data) // max(data.nbytes, 1), 1)
+    rows = max(PIECE_BYTES * len(data) // max(data.nbytes, 1), 1)
     for start in range(0, len(data), rows):
-        piece = np.ascontiguousarray(data[start : start + rows])
-        yield piece.reshape(-1).view(np.uint8).data
+        yield _dense(data[start : start + rows]).reshape(-1).view(np.uint8).data
+
+
+def _dense(data: np.ndarray) -> np.ndarray:
+    if data.ndim != 2 or data.flags.c_contiguous:
+        return np.ascontiguousarray(data)
+    dense = np.empty(data.shape, data.dtype)
+    for start in range(0, data.shape[1], _STRIP):
+        dense[:, start : start + _STRIP] = data[:, start : start + _STRIP]
+    return dense

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import Arg, Expr, name, ops, optional
+from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
@@ -105,4 +106,12 @@ declare("scaled_dot_product_attention", takes=inputs.MIXES)
 declare(
     "_native_multi_head_attention _transformer_encoder_layer_fwd",
     takes=inputs.weighted(inputs.tokens),
+)
+declare(
+    "_native_multi_head_attention _transformer_encoder_layer_fwd _nested_tensor_from_mask",
+    tags=Tag.FAST_PATH,
+)
+declare(
+    "_transformer_encoder_layer_fwd to_padded_tensor x2gen::padding_of",
+    tags=Tag.TAKES_NESTED,
 )

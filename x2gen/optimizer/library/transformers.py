@@ -7,6 +7,8 @@ Most of their code picks a fused kernel or prepares masks, which the runtime's
 from __future__ import annotations
 
 from x2gen.analysis.origins import Origins
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
 from x2gen.ir.graph import (
     IF,
@@ -23,14 +25,13 @@ from x2gen.ir.graph import (
     producer,
 )
 from x2gen.ir.program import Module, Program
-from x2gen.ir.schema import Argument, Schema, kernels, made_schema
+from x2gen.ir.schema import Argument, Schema, made_schema
 from x2gen.ir.types import BOOL, TENSOR
 from x2gen.optimizer.simplify import simplify
 
 _ATTENTION = "x2gen::multi_head_attention"
 _NEST = "aten::_nested_tensor_from_mask"
-_TAKE_NESTED = ("aten::_transformer_encoder_layer_fwd", "aten::to_padded_tensor")
-_FUSED = kernels(f"_native_multi_head_attention _transformer_encoder_layer_fwd {_NEST}")
+_PAD = "aten::to_padded_tensor"
 _PADDING_OF = made_schema("x2gen::padding_of", "x")
 _ZERO_PADDING = made_schema(
     "x2gen::zero_padding", "x", "padding_mask", "mask", "training"
@@ -63,7 +64,7 @@ def _unnest(function: Function) -> None:
     for layer in list(function.body.walk()):
         if layer.kernel == _NEST and _mask_place(layer) is not None:
             nests.append(layer)
-        elif layer.kernel == _TAKE_NESTED[1] and nests:
+        elif layer.kernel == _PAD and nests:
             _nest_last(nests.pop(), layer)
 
 
@@ -119,10 +120,10 @@ def _confine_nested_tensors(program: Program) -> None:
     origins = Origins(
         program,
         lambda layer: layer.kernel == _NEST,
-        lambda layer: layer.kernel == _TAKE_NESTED[0],
+        lambda layer: layer.kernel == "aten::_transformer_encoder_layer_fwd",
     )
     for function, layer in origins.meetings():
-        if layer.kernel not in (*_TAKE_NESTED, _PADDING_OF.name):
+        if not record_of(layer).has(Tag.TAKES_NESTED):
             program.refuse(function, layer, "it is given a nested tensor")
 
 
@@ -146,7 +147,7 @@ def _set_arguments(attention: Layer, named: dict[str, Operand]) -> None:
 
 
 def _shorten(program: Program, module: Module, forward: Function) -> None:
-    if any(layer.kernel == "aten::to_padded_tensor" for layer in forward.body.walk()):
+    if any(layer.kernel == _PAD for layer in forward.body.walk()):
         edit.rewrite(forward.body, lambda layer: _padding(module, forward, layer))
     for test in filter(_picks_fused_kernel, forward.body.walk()):
         test.args = [const(False)]
@@ -170,13 +171,13 @@ def _picks_fused_kernel(layer: Layer) -> bool:
         return False
     then = layer.blocks[0]
     inside = then.walk() if producer(layer.args[0], "aten::__not__") else then.layers
-    return any(inner.kernel in _FUSED for inner in inside)
+    return any(record_of(inner).has(Tag.FAST_PATH) for inner in inside)
 
 
 def _padding(module: Module, forward: Function, layer: Layer) -> list[Layer] | None:
     """Replaces the `if` that turns a nested tensor back into a padded one."""
     inside = (inner for block in layer.blocks for inner in block.layers)
-    padded = next((p for p in inside if p.kernel == "aten::to_padded_tensor"), None)
+    padded = next((p for p in inside if p.kernel == _PAD), None)
     if not padded:
         return None
     given = {param.name: param for param in forward.params}

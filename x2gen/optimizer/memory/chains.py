@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from x2gen.analysis import effects
+from x2gen.analysis.flow import returned
 from x2gen.analysis.layouts import Layouts
 from x2gen.emitters.record import Tag, Undo
 from x2gen.emitters.registry import record_of
@@ -91,9 +92,7 @@ class Chains:
         (callee, *others), body = call.callees, call.callees[0].body
         if others or not call.outputs or call.output.type != TENSOR:
             return None
-        if any(
-            block.exit is Exit.RETURN for block in body.blocks() if block is not body
-        ):
+        if len(returned(callee)) > (body.exit is Exit.RETURN):
             return None
         base = self.base(body.results[0]) if body.results else None
         if base not in callee.params:
@@ -129,8 +128,7 @@ class Chains:
             given = self._arguments.get(tensor)
             return bool(given) and all(map(self._is_dense, given or ()))
         if layer.callees:
-            ends = (block for callee in layer.callees for block in callee.body.blocks())
-            results = (end.results[0] for end in ends if end.exit is Exit.RETURN)
+            results = (end for callee in layer.callees for end in returned(callee))
             return all(map(self._is_dense, results))
         is_new = not (layer.schema.plain or effects.aliased(layer))
         is_packed = record_of(layer).has(Tag.DENSE_RESULT)

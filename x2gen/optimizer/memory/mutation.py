@@ -41,13 +41,13 @@ def resolve_mutation(program: Program) -> None:
     functions = program.functions()
     if not sum(_name_targets(function) for function in functions):
         return
-    facts = _observers(functions)
-    if rebase_writes(program, facts):
+    facts, chains = _observers(functions), Chains(program)
+    if rebase_writes(program, chains, facts):
         fold_constants(program)
-        facts = _observers(functions)
+        facts, chains = _observers(functions), Chains(program)
     infer_facts(program)
     _find_owners(program, facts)
-    shared = _Shared(Chains(program))
+    shared = _Shared(chains)
     # All is decided before anything changes, callers first.
     plans = [_Plan(program, facts[f], shared) for f in reversed(functions)]
     for plan in plans:

@@ -31,9 +31,10 @@ _PUT = made_schema("aten::put", "self", "index", "source")
 _Fresh = dict[Operand, dict[Operand, Operand]]
 
 
-def rebase_writes(program: Program, facts: Mapping[Function, Observers]) -> bool:
+def rebase_writes(
+    program: Program, chains: Chains, facts: Mapping[Function, Observers]
+) -> bool:
     """Returns whether anything changed."""
-    chains = Chains(program)
     rebasers = [_Rebaser(chains, known) for known in facts.values() if known.sites]
     needed = [rebaser for rebaser in rebasers if rebaser.bases]
     guard_inputs(program, [view for each in needed for view in each.taken_for_views()])

@@ -7,11 +7,12 @@ Its backward pass raises if one of them has changed.
 from __future__ import annotations
 
 from x2gen.analysis import effects
+from x2gen.analysis.flow import returned
 from x2gen.analysis.grad_modes import GradModes
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.ir import dtypes, edit
-from x2gen.ir.graph import LOOP, Exit, Function, Layer, Operand, Value
+from x2gen.ir.graph import LOOP, Function, Layer, Operand, Value
 from x2gen.ir.program import Program
 from x2gen.ir.schema import CLONE
 from x2gen.ir.subscript import ASSIGN
@@ -119,8 +120,7 @@ def _keeps_inputs(layer: Layer) -> bool:
 def _keeps_result(layer: Layer) -> bool:
     if not layer.callees:
         return _keeps_inputs(layer) and not record_of(layer).has(_KEEPS_NO_RESULT)
-    ends = (block for callee in layer.callees for block in callee.body.blocks())
-    results = [end.results[0] for end in ends if end.exit is Exit.RETURN]
+    results = [result for callee in layer.callees for result in returned(callee)]
     # A copy would hide the write from an argument or an attribute that the call gives.
     makers = [getattr(result, "producer", None) for result in results]
     return all(

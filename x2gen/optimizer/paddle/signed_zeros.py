@@ -6,75 +6,80 @@ apart, so what may reach such an operator is spelled exactly, and the rest plain
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterable
 
 from x2gen.analysis import effects
+from x2gen.analysis.bits import Bits
+from x2gen.analysis.spread import Spread
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Const, Exit, Layer, Operand, uses_of
+from x2gen.ir.graph import Const, Function, Layer, Operand, uses_of
 from x2gen.ir.program import Program
 
 _WHOLE = ("bool", *dtypes.INTEGERS)
+_Products = Bits[Layer]
 
 
 def mark_signed_zeros(program: Program) -> None:
-    layers = [layer for f in program.functions() for layer in f.body.walk()]
-    pending: list[Hashable] = []
-    for layer in layers:
-        if shows := record_of(layer).shows_zero_sign:
-            pending += [arg for arg in shows(layer) if _may_be_signed(arg)]
-    if not pending:
-        return
-    sources: dict[Hashable, list[Hashable]] = defaultdict(list)
-    for layer in layers:
-        for target, source in _flows(layer):
-            sources[target].append(source)
-    for function in program.functions():
-        ends = (block for block in function.body.blocks() if block.exit is Exit.RETURN)
-        sources[function] += [end.results[0] for end in ends]
-    reached: set[Hashable] = set()
-    while pending:
-        if (node := pending.pop()) not in reached:
-            reached.add(node)
-            pending += sources[node]
-    for layer in layers:
-        if layer in reached and record_of(layer).has(Tag.SCALES):
-            layer.signs_zero = True
+    functions = program.functions()
+    shown = [
+        arg
+        for function in functions
+        for layer in function.body.walk()
+        if (shows := record_of(layer).shows_zero_sign)
+        for arg in shows(layer)
+        if _may_be_signed(arg)
+    ]
+    if shown:
+        for product in _Signs(functions).behind(shown):
+            product.signs_zero = True
+
+
+class _Signs(Spread[_Products]):
+    """The products from which the signs of each value's zeros may come."""
+
+    def __init__(self, functions: list[Function]) -> None:
+        nothing: _Products = Bits()
+        super().__init__(nothing, nothing)
+        self.solve(functions, ())
+
+    def behind(self, operands: Iterable[Operand]) -> _Products:
+        return self.joined(map(self.get, filter(_may_be_signed, operands)))
+
+    def join(self, a: _Products, b: _Products) -> _Products:
+        return a | b
+
+    def compute(self, layer: Layer, args: list[_Products]) -> list[_Products]:
+        record = record_of(layer)
+        keeps = record.keeps_zero_sign
+        state = self.behind(keeps(layer) if keeps else layer.args)
+        if record.has(Tag.SCALES):
+            state |= state.only([layer])
+        for target in effects.written(layer):
+            self.define(target, state)
+        return [state] * len(layer.outputs)
+
+    def step(self, layer: Layer, args: list[_Products]) -> Iterable[_Products]:
+        for base in effects.aliased(layer):
+            self._show_writes(layer.outputs, base)
+        return super().step(layer, args)
+
+    def enter(self, callee: Function, call: Layer, args: list[_Products]) -> _Products:
+        result = super().enter(callee, call, args)
+        for param, arg in zip(callee.params, call.args):
+            self._show_writes([param], arg)
+        return result
+
+    def _show_writes(self, parts: Iterable[Operand], base: Operand) -> None:
+        """A write into a view, an item or a parameter shows in what it came from."""
+        if written := self.behind(filter(_is_written, parts)):
+            self.define(base, written)
 
 
 def _may_be_signed(operand: Operand) -> bool:
-    has_tensors = any(part.kind in ("tensor", "class") for part in operand.type.walk())
     is_whole = isinstance(operand, Const) or operand.facts.dtype in _WHOLE
-    return has_tensors and not is_whole
-
-
-def _flows(layer: Layer) -> Iterator[tuple[Hashable, Hashable]]:
-    """Pairs of a value or a layer, and one that the signs of its zeros may come from."""
-    keeps = record_of(layer).keeps_zero_sign
-    read = [] if layer.callees else keeps(layer) if keeps else layer.args
-    ends = [end for block in layer.blocks for end in block.blocks()]
-    for source in filter(
-        _may_be_signed, [*read, *(r for e in ends for r in e.results)]
-    ):
-        yield layer, source
-    params = [param for block in layer.blocks for param in block.params]
-    for target in [*layer.outputs, *params, *effects.written(layer)]:
-        yield target, layer
-    # A write into a view, an item or a parameter shows in what it came from.
-    for base in effects.aliased(layer):
-        yield from ((base, view) for view in layer.outputs if _is_written(view))
-    for callee in layer.callees:
-        yield layer, callee
-        for param, arg in zip(callee.params, layer.args):
-            if _may_be_signed(arg):
-                yield param, arg
-            if _is_written(param):
-                yield arg, param
-    if layer.kernel in ("prim::GetAttr", "prim::SetAttr"):
-        yield layer.name, layer
-        yield layer, layer.name
+    return operand.type.holds_tensors and not is_whole
 
 
 def _is_written(operand: Operand) -> bool:

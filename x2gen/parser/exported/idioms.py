@@ -45,27 +45,20 @@ class _Idioms:
             _as_linear(layer)
         elif kernel == "aten::view":
             return self.before_round_trip(layer) or self.unflattened_linear(layer)
-        elif kernel in ("aten::lift_fresh_copy", "aten::clone"):
-            return layer.args[0] if self.is_idle_copy(layer) else None
+        elif kernel == "aten::clone" and self.was_dropout(layer):
+            return layer.args[0]
+        elif kernel == "aten::lift_fresh_copy" and _is_only_read(layer.output):
+            return layer.args[0]
         return None
 
     def is_unused(self, values: list[Value]) -> bool:
         return not any(value.uses for value in values)
 
-    def is_idle_copy(self, copy: Layer) -> bool:
-        """Of a literal, or the one that is all that is left of dropout in `eval()`."""
-        if copy.kernel == "aten::clone":
-            stack = self.reader.stacks[copy]
-            is_dropout = (
-                stack and "torch.nn.modules.dropout" in stack[-1].module.type.name
-            )
-            return bool(is_dropout) and not self.reader.writes
-        return all(
-            isinstance(user, Layer)
-            and not user.schema.plain
-            and copy.output not in (*effects.aliased(user), *effects.written(user))
-            for user in copy.output.uses
-        )
+    def was_dropout(self, copy: Layer) -> bool:
+        """A copy is all that is left of dropout in `eval()`."""
+        stack = self.reader.stacks[copy]
+        is_dropout = stack and "torch.nn.modules.dropout" in stack[-1].module.type.name
+        return bool(is_dropout) and not self.reader.writes
 
     def training_batch_norm(self, layer: Layer) -> list[Layer]:
         """It gives the new statistics as its last two results, and writes nothing."""
@@ -108,6 +101,15 @@ class _Idioms:
         linear.args[0] = source
         linear.output.facts, shapes[linear.output] = view.output.facts, y
         return linear.output
+
+
+def _is_only_read(literal: Value) -> bool:
+    return all(
+        isinstance(user, Layer)
+        and not user.schema.plain
+        and literal not in (*effects.aliased(user), *effects.written(user))
+        for user in literal.uses
+    )
 
 
 def _respell(layer: Layer, name: str, results: int) -> None:
