@@ -73,7 +73,8 @@ class _Checker:
 
 def _fits(call: Layer, callee: Function) -> bool:
     is_context = call.kernel in ("prim::Enter", "prim::Exit")
-    return is_context or len(call.args) == len(callee.params)
+    has_ctx = bool(callee.backward)
+    return is_context or has_ctx + len(call.args) == len(callee.params)
 
 
 def _require(condition: bool, message: str) -> None:

@@ -31,6 +31,9 @@ IF = "prim::If"
 LOOP = "prim::Loop"
 TRAINING = "training"  # the attribute that holds a module's mode
 ENTER, EXIT = "prim::Enter", "prim::Exit"
+APPLY = "apply"  # the name of a layer that calls a custom `autograd.Function`
+# In one: the gradient of a result; and a result, which keeps the backward alive.
+INCOMING, WITH_BACKWARD = "x2gen::incoming_gradient", "x2gen::with_backward"
 
 
 @dataclass(eq=False, slots=True)
@@ -241,6 +244,7 @@ class Function:
     is_differentiated_twice: bool = False  # the program has a `create_graph`
     acts: bool = True  # calling it may have a side effect
     problems: tuple[Problem, ...] = ()  # of its own layers
+    backward: Function | None = None  # it is the forward of a `PyLayer`
 
     def __setattr__(self, name: str, value: Any) -> None:
         super().__setattr__(name, value)

@@ -169,6 +169,8 @@ class Program:
                     for callee in layer.callees:
                         visit(callee)
                 found[function] = None
+                if function.backward:
+                    visit(function.backward)
 
         methods = (m for module in self.root.walk() for m in module.methods.values())
         for function in (*self.implicit, *methods):

@@ -53,8 +53,11 @@ class _Assembly:
             if function.owner not in others
         }
         layers = [self.layer_class(shared) for shared in program.classes]
+        backwards = {function.backward for function in self.drafts}
         functions = [
-            self.function(d) for f, d in self.drafts.items() if f.owner is None
+            self.py_layer(f, f.backward) if f.backward else self.function(d)
+            for f, d in self.drafts.items()
+            if f.owner is None and f not in backwards
         ]
         definitions: list[ClassSource | FunctionSource] = [
             *self.placeholders(),
@@ -102,6 +105,19 @@ class _Assembly:
         is_inherited = len(body) == 1 and ast.unparse(body[0]) == "super().__init__()"
         own = [*methods] if is_inherited else [initialiser, *methods]
         return ClassSource(class_name, base.node, [], own)
+
+    def py_layer(self, forward: Function, backward: Function) -> ClassSource:
+        self.symbols.functions[backward] = "backward"
+        methods = [self.function(self.drafts[f]) for f in (forward, backward)]
+        class_name, methods[0].name = methods[0].name, "forward"
+        for method in methods:
+            method.arguments[0].annotation = None
+            method.decorators.append(name("staticmethod").node)
+        made = ClassSource(
+            class_name, dotted("paddle.autograd.PyLayer").node, [], methods
+        )
+        made.decorators.append(dotted("ops.AutogradFunction").node)
+        return made
 
     def ties(self) -> Body:
         """Weights that several layers hold are made one object again."""

@@ -22,6 +22,7 @@ class FunctionSource:
     returns: ast.expr
     body: Body
     doc: str = ""
+    decorators: list[ast.expr] = field(default_factory=list)
 
 
 @dataclass
@@ -30,6 +31,7 @@ class ClassSource:
     base: ast.expr | None
     fields: list[Formal] = field(default_factory=list)
     methods: list[FunctionSource] = field(default_factory=list)
+    decorators: list[ast.expr] = field(default_factory=list)
 
 
 @dataclass

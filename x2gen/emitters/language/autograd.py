@@ -10,6 +10,7 @@ from x2gen.emitters.registry import Kind, pure
 from x2gen.emitters.rules import rank
 from x2gen.emitters.rules.effects import ACTS
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.ir.graph import INCOMING, WITH_BACKWARD
 
 _acting = Kind(effects=ACTS)
 _marking = _acting.of(tags=Tag.BY_IDENTITY | Tag.MOVES)
@@ -57,3 +58,12 @@ def _backward(x: Arg, gradient: Arg, retain_graph: Arg) -> Expr:
 pure.helper(
     "x2gen::custom_function_result", aliases=True, result=LIKE_INPUT, tags=Tag.MOVES
 )
+
+pure.declare(INCOMING, result=LIKE_INPUT)
+pure.declare(WITH_BACKWARD, result=LIKE_INPUT)
+_acting.emit(
+    "x2gen::save_for_backward",
+    lambda args: args[0].save_for_backward(*args[1:]),
+    plain=True,
+)
+pure.emit("x2gen::saved_tensors", lambda args: args[0].saved_tensor(), plain=True)

@@ -26,7 +26,7 @@ from x2gen.emitters.namespace import identifier
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules.effects import ACTS
 from x2gen.ir.code import Slot
-from x2gen.ir.graph import Function, Layer, Member
+from x2gen.ir.graph import APPLY, Function, Layer, Member
 from x2gen.ir.program import EnumMember, Module, Record
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.types import Type
@@ -80,7 +80,8 @@ def _call(target: Expr, layer: Layer, args: list[Arg]) -> Expr:
 
 
 def _call_function(scope: Scope, layer: Layer, *args: Arg) -> Expr:
-    return _call(refer(layer.callees[0]), layer, list(args))
+    callee = refer(layer.callees[0])
+    return callee.apply(*args) if layer.name == APPLY else _call(callee, layer, [*args])
 
 
 def _call_method(scope: Scope, layer: Layer, receiver: Arg, *args: Arg) -> Expr:

@@ -4,6 +4,10 @@ from __future__ import annotations
 
 from x2gen.optimizer.paddle.dtype_values import NAMED_DTYPES
 from x2gen.optimizer.phase import Pass, Phase
+from x2gen.optimizer.structure.backward import (
+    part_backwards,
+    set_aside_refused_backwards,
+)
 from x2gen.optimizer.structure.containers import recover_containers
 from x2gen.optimizer.structure.iteration import ITERATES, restore_iteration
 from x2gen.optimizer.structure.module_loops import roll_module_loops
@@ -26,7 +30,9 @@ STRUCTURE = Phase(
         Pass(restore_iteration, ensures=(ITERATES,)),
         Pass(roll_module_loops, needs=(ITERATES,)),
         Pass(store_held_tensors),
+        Pass(part_backwards),
         Pass(spell_layers),
+        Pass(set_aside_refused_backwards),
         Pass(set_aside_refused_methods),
         Pass(share_classes),
     ),

@@ -26,6 +26,7 @@ from x2gen.ir.graph import (
     UNDEFINED,
     Block,
     Const,
+    Function,
     Layer,
     Member,
     Operand,
@@ -49,6 +50,10 @@ def spell_layers(program: Program) -> None:
             if not isinstance(default, Weight) and any(held_tensors(default)):
                 reason = "it holds several tensors"
                 program.refuse(function, prim("a default argument", []), reason)
+
+
+def spell_function(program: Program, function: Function) -> None:
+    _Speller(program, Scope(function, Members(program))).block(function.body)
 
 
 class _Speller:

@@ -32,6 +32,8 @@ def function_results(
     nodes: list[Any], modules: Collection[str]
 ) -> dict[Any, list[Any]]:
     """Each node that gives a result, with the nodes of the function's inputs."""
+    if any(str(node.target).startswith("x2gen.function_starts") for node in nodes):
+        return {}  # a live module's, which come with their backward
     names = {name.rpartition(".")[2] for name in modules}
     frames = {node: _frames(node) for node in nodes}
     methods = {
