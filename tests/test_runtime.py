@@ -20,7 +20,7 @@ def test_helper_names_are_unique_across_files():
 
 def test_helpers_read_only_names_that_a_package_has():
     helpers = built_in_helpers()
-    known = helpers.keys() | IMPORTS.keys() | BUILTINS
+    known = helpers.keys() | IMPORTS.keys() | BUILTINS | {"__file__"}
     unknown = {name: helper.mentions - known for name, helper in helpers.items()}
     assert {name: found for name, found in unknown.items() if found} == {}
 

@@ -21,10 +21,17 @@ class Weight:
     trainable: bool = False
     overlaps: bool = False  # another weight views the same memory
     is_written: bool = False
+    axes: tuple[str, ...] = ()  # their names, from the operator that reads it
+    varying: list[int] | None = None  # its shape, if a size in it is an argument
 
     @property
     def shape(self) -> list[int]:
         return list(self.data.shape)
+
+    @property
+    def sizes(self) -> list[int]:
+        """Its shape, as a constructor gives it."""
+        return self.varying or self.shape
 
     @property
     def values(self) -> np.ndarray:

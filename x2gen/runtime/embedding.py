@@ -87,7 +87,7 @@ class Embedding(nn.Embedding):
 
     def __init__(self, *sizes: int, padding_idx: int = -1, **settings: bool) -> None:
         # Paddle 3.2 would zero the row even where `LazyGuard` gave the table no memory.
-        super().__init__(*sizes, **settings)
+        super().__init__(*sizes, weight_attr=nn.initializer.Normal(), **settings)
         self._padding_idx = padding_idx
         if padding_idx >= 0 and self.weight._is_initialized():
             with paddle.no_grad():

@@ -37,10 +37,9 @@ class TiedLinear(nn.Layer):
 
     def __init__(self, in_features: int, out_features: int, bias: bool = True) -> None:
         super().__init__()
-        self.weight = self.create_parameter([out_features, in_features])
-        self.bias = (
-            self.create_parameter([out_features], is_bias=True) if bias else None
-        )
+        start = nn.initializer.Uniform(-(in_features**-0.5), in_features**-0.5)
+        self.weight = self.create_parameter([out_features, in_features], start)
+        self.bias = self.create_parameter([out_features], start) if bias else None
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor:
         return linear(x, self.weight, self.bias)

@@ -9,6 +9,7 @@ import paddle.nn.functional as F
 from paddle import Tensor, nn
 
 from x2gen.runtime.promotion import widen, with_dtype
+from x2gen.runtime.starting import stored
 
 
 class Quantised:
@@ -75,9 +76,9 @@ class QuantisedWeights(nn.Layer):
 
     def __init__(self, shape: list[int], outputs: int, weight_dtype: str) -> None:
         super().__init__()
-        self.register_buffer("weight", paddle.zeros(shape, weight_dtype))
-        self.register_buffer("weight_scale", paddle.ones([outputs]))
-        self.register_buffer("bias", paddle.zeros([outputs]))
+        self.register_buffer("weight", stored(shape, weight_dtype))
+        self.register_buffer("weight_scale", stored([outputs]))
+        self.register_buffer("bias", stored([outputs]))
 
 
 class StaticallyQuantised(QuantisedWeights):
@@ -88,8 +89,8 @@ class StaticallyQuantised(QuantisedWeights):
     ) -> None:
         super().__init__(shape, outputs, weight_dtype)
         self.relu = relu
-        self.register_buffer("scale", paddle.ones([]))
-        self.register_buffer("zero_point", paddle.zeros([]))
+        self.register_buffer("scale", stored([]))
+        self.register_buffer("zero_point", stored([]))
 
     def requantise(self, sums: Tensor, x: Quantised, shape: list[int]) -> Quantised:
         """In the order of PyTorch's kernels, so that near ties round the same way."""

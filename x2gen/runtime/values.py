@@ -101,9 +101,3 @@ def fitting_out(result: paddle.Tensor, out: paddle.Tensor) -> paddle.Tensor:
     if result.shape != out.shape:
         raise ValueError(f"out= has the shape {out.shape}, not {result.shape}")
     return result
-
-
-def blank_parameter(shape: list[int], dtype: str = "float32") -> paddle.Tensor:
-    """Paddle's default initialiser fails on this dtype or shape."""
-    zero = paddle.nn.initializer.Constant(0)
-    return paddle.nn.Layer().create_parameter(shape, None, dtype, False, zero)

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ast
-from collections import Counter
 from collections.abc import Iterator
 
-from x2gen.emitters.expression import Expr, assign, name, node
+from x2gen.emitters.expression import name, node
 from x2gen.emitters.language.references import constant
-from x2gen.emitters.members import SELF, Members
+from x2gen.emitters.members import Members
 from x2gen.emitters.namespace import identifier
 from x2gen.errors import UnsupportedError
 from x2gen.ir.graph import Function, Layer
@@ -19,13 +18,13 @@ from x2gen.ir.weights import Weight
 from x2gen.source.builds import as_code, dotted
 from x2gen.source.constructors import Constructors
 from x2gen.source.definitions import ClassSource, Formal, FunctionSource, ModelSource
+from x2gen.source.finishing import finish
 from x2gen.source.inlining import inline_values
 from x2gen.source.lowering import Draft, lower
 from x2gen.source.missing import placeholder
 from x2gen.source.naming import name_variables
 from x2gen.source.polish import polish
 from x2gen.source.symbols import Symbols
-from x2gen.source.trees import Body
 
 _READS_ITEMS = kernels("__getitem__ len prim::ListUnpack")
 
@@ -93,7 +92,8 @@ class _Assembly:
             )
             for p in parameters
         ]
-        body += [] if module.path else self.ties()
+        if not module.path:
+            body += finish(self.members, self.constructors.has_stored)
         initialiser = FunctionSource(
             "__init__", [Formal("self"), *arguments], node(None), body
         )
@@ -118,20 +118,6 @@ class _Assembly:
         )
         made.decorators.append(dotted("ops.AutogradFunction").node)
         return made
-
-    def ties(self) -> Body:
-        """Weights that several layers hold are made one object again."""
-        root, body = self.program.root, []
-        owners: dict[Weight, Expr] = {}
-        holders = Counter(w for module in root.walk() for w in module.weights.values())
-        for module in root.walk():
-            for key, weight in module.weights.items():
-                if holders[weight] > 1 and self.members.keys(module, key):
-                    place = self.members.access(SELF, root, (*module.path, key))
-                    if weight in owners:
-                        body.append(assign(place, owners[weight]))
-                    owners.setdefault(weight, place)
-        return body
 
     def function(self, draft: Draft) -> FunctionSource:
         function, symbols = draft.function, self.symbols

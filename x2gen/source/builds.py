@@ -33,6 +33,10 @@ def sequence(kind: str, role: str, items: Sequence[Any]) -> Build:
     return Build(kind, tuple(Setting(role, item) for item in items))
 
 
+def method(receiver: Build, called: str, *settings: Setting) -> Build:
+    return Build(f".{called}", (Setting("x", receiver), *settings))
+
+
 def with_runs(layers: list[Build]) -> list[Build]:
     """Equal layers in a row become one comprehension."""
     found: list[Build] = []
@@ -200,6 +204,8 @@ def as_code(value: Any) -> Arg:
             setting.default
         ):
             keywords[setting.name] = item
+    if value.callee.startswith("."):
+        return getattr(positional[0], value.callee[1:])(*positional[1:], **keywords)
     return dotted(value.callee)(*positional, **keywords)
 
 

@@ -20,6 +20,7 @@ from x2gen.ir.program import EnumMember, LayerClass, Module, Record, Setting
 from x2gen.ir.weights import Weight
 from x2gen.source import builds
 from x2gen.source.builds import Build, Parameter, Signature, as_code, sequence
+from x2gen.source.starts import STORED, starts
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import Body
 
@@ -29,6 +30,7 @@ class Constructors:
 
     def __init__(self, members: Members, symbols: Symbols) -> None:
         self.members, self.symbols = members, symbols
+        self.has_stored = False  # some buffer is read from the package
         self.calls: dict[Module, Build] = {}
         self.settings: dict[str, str] = {}  # the attribute of each, in the last class
 
@@ -49,9 +51,8 @@ class Constructors:
             layers = [module and self.layer(module) for module in found]
             body.append(_set(names[child], common(names[child], layers)))
         for key, weight in first.weights.items():
-            made = common(
-                names[key], [_blank(names[key], m.weights[key]) for m in modules]
-            )
+            made = common(names[key], starts(modules, key))
+            self.has_stored |= getattr(made, "callee", "") == STORED
             if weight.is_parameter:
                 body.append(_set(names[key], made))
             else:
@@ -161,16 +162,3 @@ def _text(finished: Expr) -> Build:
 
 def _set(attribute: str, value: Any) -> ast.stmt:
     return assign(ast.Attribute(SELF.node, attribute), as_code(value))
-
-
-def _blank(attribute: str, weight: Weight) -> Build:
-    """A tensor of the right shape, for `load()` to fill."""
-    shape = Setting(
-        f"{attribute}_shape", sequence(builds.LIST, f"{attribute}_size", weight.shape)
-    )
-    dtype = Setting("dtype", weight.dtype, "float32")
-    if not weight.is_parameter:
-        return Build("paddle.zeros", (shape, dtype))
-    if weight.dtype in ("float32", "float64") and weight.data.size:
-        return Build("self.create_parameter", (shape, dtype))
-    return Build("ops.blank_parameter", (shape, dtype))

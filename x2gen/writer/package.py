@@ -96,15 +96,11 @@ def _spaced(text: str) -> str:
 
 
 def _loader(source: ModelSource, layout: Layout, members: Members) -> str:
-    parameters = layout.parameters
-    frozen = [key for key, weight in parameters.items() if not weight.trainable]
     kept = [p.weight for p in layout.placements.values() if p.paddle_keys]
     text = render(
         "__init__.py",
         root=source.root,
         oldest_paddle=OLDEST_PADDLE,
-        frozen=frozen,
-        all_frozen=bool(frozen) and len(frozen) == len(parameters),
         modes=list(_mode_calls(members, members.root, None)),
         dtypes=FORMATS,
         has_empty=any(not weight.data.size for weight in kept),

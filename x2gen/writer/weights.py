@@ -68,15 +68,6 @@ class Layout:
         places = [p for p in self.placements.values() if p.transform == TRANSPOSE]
         return [key for place in places for key in place.paddle_keys]
 
-    @property
-    def parameters(self) -> dict[str, Weight]:
-        places = self.placements.values()
-        return {
-            p.paddle_keys[0]: p.weight
-            for p in places
-            if p.paddle_keys and p.weight.is_parameter
-        }
-
 
 def lay_out(members: Members) -> Layout:
     layout = Layout()

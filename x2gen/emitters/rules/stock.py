@@ -13,6 +13,13 @@ from x2gen.ir.types import UNKNOWN, Facts
 from x2gen.ir.weights import Weight
 
 BATCH_COUNT = "num_batches_tracked"
+STATISTICS = {"running_mean": 0, "running_var": 1, BATCH_COUNT: 0}  # at the start
+
+
+def fresh_statistic(module: Module, key: str) -> int | None:
+    """What a normalisation's buffer starts as, unless all of that layer is constant."""
+    scale = module.weights.get("weight")
+    return None if scale and not scale.is_parameter else STATISTICS.get(key)
 
 
 @dataclass

@@ -8,7 +8,7 @@ from functools import reduce
 
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import current, record_of
-from x2gen.emitters.rules.stock import BATCH_COUNT, Usage
+from x2gen.emitters.rules.stock import BATCH_COUNT, STATISTICS, Usage
 from x2gen.ir import dtypes, edit
 from x2gen.ir.graph import (
     Const,
@@ -23,8 +23,6 @@ from x2gen.ir.graph import (
 from x2gen.ir.program import Module, Program, Stock
 from x2gen.ir.types import Facts
 from x2gen.optimizer.simplify import simplify
-
-_STATISTICS = ("running_mean", "running_var", BATCH_COUNT)
 
 
 def recover_layers(program: Program) -> None:
@@ -218,7 +216,7 @@ def _holds_only_operands(module: Module, layer: Layer) -> bool:
             name in used
             and weight.dtype == "float32"
             and weight.data.size
-            and weight.is_parameter != (name in _STATISTICS)
+            and weight.is_parameter != (name in STATISTICS)
         )
         for name, weight in module.weights.items()
     )
