@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from x2gen.ir.graph import (
@@ -55,6 +55,14 @@ def replace_uses(value: Value, operand: Operand) -> None:
     for user in list(value.readers):
         read = user.args if isinstance(user, Layer) else user.results
         read[:] = [operand if item is value else item for item in read]
+
+
+def splice(old: Sequence[Layer], new: Sequence[Layer]) -> None:
+    """`old` lie in a row, and the last of them is still in its block."""
+    assert old[-1].parent
+    layers = old[-1].parent.layers
+    stop = layers.index(old[-1]) + 1
+    layers[stop - len(old) : stop] = new
 
 
 def rewrite(body: Block, rule: Callable[[Layer], list[Layer] | Operand | None]) -> None:

@@ -115,12 +115,16 @@ class Module:
 
     def add_weight(self, name: str, weight: Weight) -> Member:
         """Store a tensor that had no name, under the first free form of `name`."""
+        free = self.free_name(name)
+        self.weights[free] = weight
+        return Member((free,), TENSOR, weight, weight.facts)
+
+    def free_name(self, name: str) -> str:
         free = name
         while free in self.weights or free in self.children or free in self.attributes:
             self.added[name] = self.added.get(name, 1) + 1
             free = f"{name}_{self.added[name]}"
-        self.weights[free] = weight
-        return Member((free,), TENSOR, weight, weight.facts)
+        return free
 
 
 @dataclass(eq=False)

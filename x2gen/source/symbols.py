@@ -102,6 +102,8 @@ class Symbols:
         inner = tuple(map(self.annotation, type_.args))
         if type_.kind == "union":
             return union(inner)
+        if type_.kind == "tuple" and inner[3:] and len(set(type_.args)) == 1:
+            return name("tuple")[inner[0], ...]
         if type_.kind in ("list", "dict", "tuple"):
             return name(type_.kind)[inner[0] if len(inner) == 1 else inner]
         return name("Any")

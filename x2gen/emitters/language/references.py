@@ -31,6 +31,8 @@ from x2gen.ir.program import EnumMember, Module, Record
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.types import Type
 
+PART = "x2gen::part"  # a child or weight of the layer that a loop is at
+
 
 @dataclass
 class Scope:
@@ -187,8 +189,17 @@ def _pick_module(scope: Scope, layer: Layer, container: Arg, key: Arg) -> Expr:
     return container[key]
 
 
-def _items_from(scope: Scope, layer: Layer, container: Arg, first: int) -> Expr:
-    return name("list")(container)[first:] if first else container
+def _items_from(
+    scope: Scope, layer: Layer, items: Arg, first: Arg, stop: Arg = None, step: int = 1
+) -> Expr:
+    if not first and (stop, step) == (None, 1):
+        return items
+    items = name("list")(items) if isinstance(layer.args[0], Member) else items
+    return items[first : stop : None if step == 1 else step]
+
+
+def _part(scope: Scope, layer: Layer, item: Expr, key: Arg = None) -> Expr:
+    return _attribute(item, layer.name) if layer.name else item[key]
 
 
 NAMING: dict[str, Callable[..., Any]] = {
@@ -203,13 +214,14 @@ NAMING: dict[str, Callable[..., Any]] = {
     "prim::isinstance": _is_instance,
     "prim::ModuleContainerIndex": _pick_module,
     "x2gen::items_from": _items_from,
+    PART: _part,
     "x2gen::no_grad": lambda scope, layer: paddle.no_grad(),
 }
 
 pure.declare(
     """prim::If prim::Loop prim::CallFunction prim::CallMethod prim::CreateObject
     prim::GetAttr prim::TupleConstruct prim::isinstance prim::ModuleContainerIndex
-    x2gen::items_from x2gen::no_grad x2gen::with""",
+    x2gen::items_from x2gen::part x2gen::no_grad x2gen::with""",
     plain=True,
 )
 pure.declare("prim::TupleIndex", plain=True, computes=getitem)

@@ -17,7 +17,7 @@ from x2gen.emitters.expression import (
     paddle,
     statement,
 )
-from x2gen.emitters.language.references import NAMING, Scope, constant, refer
+from x2gen.emitters.language.references import NAMING, PART, Scope, constant, refer
 from x2gen.emitters.members import SELF, Members
 from x2gen.ir.code import Code, Effect, Slot
 from x2gen.ir.graph import (
@@ -94,6 +94,9 @@ class _Speller:
         except Unsupported as error:
             result = self.unsupported(layer, str(error))
         if result is NotImplemented:  # a later layer does its work
+            return []
+        if layer.kernel == PART:
+            self.same[layer.output] = node(result)
             return []
         if isinstance(result, ast.stmt):
             for output in layer.outputs:

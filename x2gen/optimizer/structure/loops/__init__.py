@@ -1,0 +1,1 @@
+"""Roll up the loops that tracing, export, freezing and scripting have unrolled."""

@@ -1,0 +1,143 @@
+"""Pass lists and tuples whole, where a trace or an export passed their tensors."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from x2gen.emitters.members import Members
+from x2gen.ir.graph import IF, Block, Function, Layer, Operand, Value, prim, producer
+from x2gen.ir.program import Module, Program
+from x2gen.ir.types import Facts, Type
+from x2gen.optimizer.structure.sequences import CONSTRUCTS, UNPACKS
+
+
+def pass_sequences_whole(program: Program) -> None:
+    members, sites = Members(program), program.call_sites()
+    # The calls whose callee can change with them.
+    sole = {
+        calls[0][1]
+        for callee, calls in sites.items()
+        if len(calls) == 1 and len(calls[0][1].callees) == 1
+        if callee.is_traced and isinstance(callee.owner, Module)
+        if not (callee.is_entry or callee.defaults or callee.keyword_only)
+        if not (members.is_ready_made(callee) or callee.owner.is_chain)
+    }
+    wholes: set[Operand] = set()
+    for function in reversed(sites):
+        if function.is_traced:
+            for layer in list(function.body.walk()):
+                if layer.kernel in UNPACKS and _is_given(function, layer, wholes):
+                    wholes.update([layer.args[0], *layer.outputs])
+                elif layer in sole:
+                    _pass_whole(layer, wholes)
+                elif layer.kernel in CONSTRUCTS:
+                    _build_in_callee(layer, sole)
+            for block in function.body.blocks():
+                _build_items_early(block)
+
+
+def _is_given(function: Function, unpack: Layer, wholes: set[Operand]) -> bool:
+    """Whether it unpacks a part of an argument that has an item for each of something."""
+    items = unpack.args[0]
+    if items in wholes:
+        return True
+    is_argument = items in function.params or producer(
+        items, IF, "prim::unchecked_cast"
+    )
+    is_long = unpack.outputs[2:] or any(value.type.args for value in unpack.outputs)
+    is_series = (is_long or items.type.kind == "list") and not items.type.name
+    return bool(function.is_entry and is_argument and is_series)
+
+
+def _pass_whole(call: Layer, wholes: set[Operand]) -> None:
+    body = call.callees[0].body
+    while unpacks := _fully_passed(call, wholes):
+        params = dict(zip(call.args, body.params))
+        packed: dict[Operand, tuple[Operand, Value]] = {}
+        opening = []
+        for unpack in unpacks:
+            items = unpack.args[0]
+            param = Value(items.type, getattr(items, "name", ""), facts=_bare(items))
+            if producer(items, *UNPACKS):
+                param.name = "past" if param.name.startswith("past") else ""
+            parts = [params[value] for value in unpack.outputs]
+            opening.append(prim(unpack.kernel, [param], *parts))
+            packed |= dict.fromkeys(parts, (items, param))
+            wholes.add(param)
+        pairs = [packed.get(p, (arg, p)) for arg, p in zip(call.args, body.params)]
+        args = {param: arg for arg, param in pairs}
+        call.args, body.params = list(args.values()), list(args)
+        body.layers[:0] = opening
+
+
+def _fully_passed(call: Layer, wholes: set[Operand]) -> list[Layer]:
+    given = set(call.args)
+    found = (producer(arg, *UNPACKS) for arg in call.args if arg in wholes)
+    return [u for u in dict.fromkeys(found) if u and given.issuperset(u.outputs)]
+
+
+def _build_in_callee(built: Layer, sole: set[Layer]) -> None:
+    """Where one call gives all of its items."""
+    unpack = producer(built.args[0], "prim::TupleUnpack") if built.args[1:] else None
+    call = unpack and unpack.args[0].producer  # type: ignore[union-attr]
+    if not (unpack and call and call in sole and call.output.uses == [unpack]):
+        return
+    callee = call.callees[0]
+    returned = callee.body.layers[-1] if callee.body.layers else None
+    if not returned or returned.kernel != "prim::TupleConstruct":
+        return
+    if returned.outputs != callee.body.results or _returns_early(callee):
+        return
+    inner = dict(zip(unpack.outputs, returned.args))
+    if built.is_fixed or built.output.type.name or not inner.keys() >= {*built.args}:
+        return
+    assert built.parent and unpack.parent
+    if built.parent is not unpack.parent:
+        return
+    whole = built.output
+    inner[whole] = made = Value(whole.type, whole.name, facts=_bare(whole))
+    callee.body.layers.insert(-1, prim(built.kernel, [inner[a] for a in built.args], made))  # type: ignore[index]
+    built.parent.layers.remove(built)
+    unpack.outputs = [*(value for value in unpack.outputs if value.uses), whole]
+    whole.producer = unpack
+    returned.args = [inner[value] for value in unpack.outputs]
+    for value, parts in (
+        (returned.output, returned.args),
+        (call.output, unpack.outputs),
+    ):
+        value.type = Type("tuple", tuple(part.type for part in parts))
+        value.facts = Facts(items=tuple(part.facts for part in parts))
+    callee.returns = returned.output.type
+    if unpack.outputs == [whole]:
+        unpack.parent.layers.remove(unpack)
+        callee.body.layers.pop()
+        call.outputs, whole.producer = [whole], call
+        callee.body.results, callee.returns = [made], made.type
+
+
+def _returns_early(function: Function) -> bool:
+    body = function.body
+    return any(block.exit is body.exit and block is not body for block in body.blocks())
+
+
+def _bare(operand: Operand) -> Facts:
+    """Its facts, as they hold in another function."""
+    return operand.facts.renamed(lambda _: None)
+
+
+def _build_items_early(block: Block) -> None:
+    """A pair that goes into a list belongs to the round that made its tensors."""
+    place = {layer: index for index, layer in enumerate(block.layers)}
+    moved: dict[Layer, list[Layer]] = defaultdict(list)
+    for layer in block.layers:
+        users = layer.output.uses if layer.kernel == "prim::TupleConstruct" else []
+        if len(users) == 1 and getattr(users[0], "kernel", "") in CONSTRUCTS:
+            makers = [
+                m for a in layer.args if (m := getattr(a, "producer", 0)) in place
+            ]
+            if makers and all(maker.kernel not in CONSTRUCTS for maker in makers):
+                moved[max(makers, key=place.__getitem__)].append(layer)
+    early = {layer for layers in moved.values() for layer in layers}
+    if early:
+        kept = [layer for layer in block.layers if layer not in early]
+        block.layers = [new for old in kept for new in (old, *moved.get(old, ()))]
