@@ -188,17 +188,41 @@ def ops(pattern: str, as_json: bool) -> None:
     type=click.Choice(["torch", "paddle"]),
     help="Whose keys and transposes CHECKPOINT has, where it fits both.",
 )
+@click.option(
+    "--to-torch",
+    type=click.Path(path_type=Path, dir_okay=False),
+    metavar="OUT",
+    help="The other way: write weights from Paddle as a checkpoint for PyTorch.",
+)
+@click.option(
+    "--like",
+    type=PATH,
+    metavar="FILE",
+    help="With --to-torch: a checkpoint of the original, which gives the keys.",
+)
 def weights(
-    checkpoint: Path, package: Path, output: Path | None, layout: str | None
+    checkpoint: Path,
+    package: Path,
+    output: Path | None,
+    layout: str | None,
+    to_torch: Path | None,
+    like: Path | None,
 ) -> None:
-    """Put CHECKPOINT's weights into the package in DIR.
+    """Put CHECKPOINT's weights into the package in DIR, or take them back to PyTorch.
 
-    CHECKPOINT is a state_dict, safetensors or TorchScript file. The code is untouched.
+    CHECKPOINT is a state_dict, safetensors, .pdparams, TorchScript or .pt2 file, a set
+    of shards, or a transformers folder. The code is untouched.
     """
+    if to_torch and (output or layout == "torch"):
+        raise click.UsageError("--to-torch goes with neither -o nor --layout torch")
+    if like and not to_torch:
+        raise click.UsageError("--like needs --to-torch")
 
     def work(progress: Progress) -> Reply:
-        from x2gen.commands.weights import carry_checkpoint
+        from x2gen.commands.weights import carry_checkpoint, return_checkpoint
 
+        if to_torch:
+            return return_checkpoint(checkpoint, package, to_torch, like, progress)
         return carry_checkpoint(checkpoint, package, output, layout, progress)
 
     run(work)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import converting, loading, running, scaling
+from benchmarks import converting, loading, running, scaling, training
 from benchmarks.workspace import Workspace
 
 PARTS = {
@@ -15,6 +15,7 @@ PARTS = {
     "scale": scaling.rows,
     "load": loading.rows,
     "run": running.rows,
+    "train": training.rows,
 }
 
 

@@ -1,10 +1,11 @@
-"""A package's `load()`."""
+"""A package's `load()` and `save()`."""
 
 import paddle
 import pytest
 import safetensors
 import safetensors.torch
 import torch
+from support.command_line import x2gen
 from support.conversions import (
     assert_same,
     convert_file,
@@ -45,9 +46,22 @@ class Holder(nn.Module):
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
-def test_every_dtype_and_shape_arrives_exactly(dtype):
+def test_every_dtype_and_shape_arrives_exactly(dtype, tmp_path):
     original = Holder(getattr(torch, dtype))
-    loaded = convert_file(save(original)).model.state_dict()
+    converted = convert_file(save(original))
+    assert_same_bits(converted.model.state_dict(), original, dtype)
+    package = import_package(converted.folder)
+    for file in (tmp_path / "a.safetensors", tmp_path / "a.pdparams"):
+        package.save(converted.model, file)
+        assert_same_bits(package.load(file).state_dict(), original, dtype)
+        x2gen("weights", file, converted.folder, "--to-torch", tmp_path / "back.pt")
+        back = torch.load(tmp_path / "back.pt")
+        torch.testing.assert_close(back, original.state_dict(), rtol=0, atol=0)
+        x2gen("weights", file, converted.folder)
+        assert_same_bits(package.load().state_dict(), original, dtype)
+
+
+def assert_same_bits(loaded, original, dtype):
     assert loaded.keys() == original.state_dict().keys()
     for key, want in original.state_dict().items():
         got = loaded[key]
@@ -141,8 +155,79 @@ def test_a_later_paddle_is_accepted(converted, version, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", ["Path", "BinaryIO", "safe_open", "np", "_copy", "_DTYPES"]
+    "name", ["Path", "Any", "save", "fill", "nullcontext", "weights"]
 )
 def test_a_model_may_be_named_like_a_part_of_the_loader(name):
     converted = convert_file(save(type(name, (nn.Linear,), {})(3, 2)))
     assert_works(converted.model, converted)
+
+
+@pytest.mark.parametrize("suffix", [".safetensors", ".pdparams"])
+def test_a_failed_save_leaves_the_earlier_file(
+    converted, suffix, tmp_path, monkeypatch
+):
+    package, file = import_package(converted.folder), tmp_path / "new" / f"a{suffix}"
+    package.save(converted.model, file)
+    before = file.read_bytes()
+
+    def full(descriptor):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        package.save(paddle.nn.Linear(2, 2), file)
+    with pytest.raises(ValueError, match="must end in"):
+        package.save(converted.model, converted.folder / "model.py")
+    assert list(file.parent.iterdir()) == [file] and file.read_bytes() == before
+    assert_works(package.load(weights=file), converted)
+
+
+def test_what_does_not_fit_is_reported_and_initialised(tmp_path):
+    layers = nn.Linear(3, 5), nn.LayerNorm(5), nn.Linear(5, 40)
+    converted = convert_file(save(nn.Sequential(*layers).requires_grad_(False)))
+    stored = safetensors.torch.load_file(converted.folder / "model.safetensors")
+    del stored["1.weight"]
+    stored |= {"2.weight": torch.ones(5, 7), "other": torch.ones(1)}
+    safetensors.torch.save_file(stored, tmp_path / "other")
+    with pytest.warns(UserWarning, match=r"2.weight is.*lack \['1.weight'\].*'other'"):
+        model = import_package(converted.folder).load(tmp_path / "other", strict=False)
+    assert_same(model[0].weight, layers[0].weight.T)
+    assert model[1].weight.tolist() == [1] * 5 and 0.05 < model[2].weight.std() < 1
+    trained = [key for key, p in model.named_parameters() if p.trainable]
+    assert trained == ["1.weight", "2.weight"]
+
+
+def test_sizes_go_to_the_class(converted):
+    code = converted.folder / "model.py"
+    code.write_text(
+        f"{code.read_text()}\nclass Sequential(nn.Sequential):\n"
+        "    def __init__(self, classes=5):\n"
+        "        super().__init__(nn.Linear(3, 5), nn.Linear(5, classes))\n"
+    )
+    package = import_package(converted.folder)
+    with pytest.raises(ValueError, match="1.bias is .*strict=False"):
+        package.load(classes=2)
+    with pytest.warns(UserWarning, match=r"initial values: \['1.weight', '1.bias'\]"):
+        assert package.load(strict=False, classes=2)(paddle.ones([3])).shape == [2]
+
+
+def test_tied_weights_stay_one(tmp_path):
+    original = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 3))
+    original[1].weight = original[0].weight
+    package = import_package(convert_file(save(original)).folder)
+    package.save(package.load(), tmp_path / "a.safetensors")
+    stored = safetensors.torch.load_file(tmp_path / "a.safetensors")
+    assert stored.keys() == {"0.weight", "0.bias", "1.bias"}
+    model = package.load(tmp_path / "a.safetensors")
+    assert model[0].weight is model[1].weight
+    untied = model.state_dict() | {"1.weight": paddle.ones([3, 3])}
+    paddle.save(untied, str(tmp_path / "a.pdparams"))
+    with pytest.raises(ValueError, match="1.weight differs from 0.weight"):
+        package.load(tmp_path / "a.pdparams")
+
+
+def test_a_file_in_pytorchs_layout_is_refused(converted, tmp_path):
+    state = converted.reference.state_dict()
+    safetensors.torch.save_file(state, tmp_path / "theirs", {"format": "pt"})
+    with pytest.raises(ValueError, match="PyTorch's layout"):
+        import_package(converted.folder).load(tmp_path / "theirs", strict=False)

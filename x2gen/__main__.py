@@ -1,7 +1,9 @@
 """The entry point of `x2gen` and `python -m x2gen`."""
 
+import ctypes
 import gc
 import runpy
+import sys
 
 from x2gen.resources import resource
 
@@ -15,6 +17,10 @@ def main() -> None:
     finally:
         gc.collect()  # frees the weights, before torch's own exit takes more memory
         gc.freeze()
+        if sys.platform == "linux" and hasattr(
+            libc := ctypes.CDLL(None), "malloc_trim"
+        ):
+            libc.malloc_trim(0)  # glibc keeps what was freed below a live object
 
 
 if __name__ == "__main__":

@@ -20,11 +20,11 @@ class Model:
 
 
 class Encoder(nn.Module):
-    def __init__(self) -> None:
-        from transformers import BertConfig, BertModel
+    def __init__(self, kind: str) -> None:
+        from transformers import AutoConfig, AutoModel
 
         super().__init__()
-        self.bert = BertModel(BertConfig())
+        self.bert = AutoModel.from_config(AutoConfig.for_model(kind))
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> Any:
         return self.bert(input_ids, attention_mask)[0]
@@ -97,9 +97,10 @@ def _scaled(kind: str, times: int) -> Model:
 def build(name: str) -> Model:
     torch.manual_seed(0)
     image = (torch.randn(1, 3, 224, 224),)
-    if name == "BERT-base":
+    if name in ("BERT-base", "DistilBERT"):
         ids = torch.randint(1000, (1, 128))
-        return Model(Encoder(), (ids, torch.ones_like(ids)))
+        kind = name.lower().removesuffix("-base")
+        return Model(Encoder(kind), (ids, torch.ones_like(ids)))
     if name == "Silero VAD":
         package = find_spec("silero_vad")
         if not (package and package.origin):

@@ -111,9 +111,8 @@ def test_a_wrong_file(cause, tmp_path):
     assert cause in x2gen("inspect", path, status=1).stderr
 
 
-@pytest.mark.parametrize("cause", ["torch.package archive", ".pdparams file"])
-def test_a_wrong_checkpoint(cause, tmp_path):
-    path = tmp_path / "newer.pt"
+def test_a_wrong_checkpoint(tmp_path):
+    path, cause = tmp_path / "newer.pt", "torch.package archive"
     path.write_bytes(FILES[cause]())
     package = converted(linear(), "--no-verify")["package"]
     assert cause in x2gen("weights", path, package, status=1).stderr

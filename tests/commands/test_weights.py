@@ -280,3 +280,59 @@ def test_unusual_tensors_and_plain_attributes():
     assert "keep their values: offset" in carried(early.state_dict(), package).stdout
     early.offset = later.offset
     assert_matches(package, early, x=x)
+
+
+def test_an_exported_file(models, package, tmp_path):
+    torch.export.save(torch.export.export(models[1], (IDS,)), tmp_path / "new.pt2")
+    assert "keep" not in x2gen("weights", tmp_path / "new.pt2", package).stdout
+    assert_matches(package, models[1])
+
+
+@pytest.mark.parametrize(
+    "stem, suffix, write",
+    [
+        ("model", "safetensors", safetensors.torch.save_file),
+        ("pytorch_model", "bin", torch.save),
+    ],
+)
+def test_a_sharded_set(models, package, state, tmp_path, stem, suffix, write):
+    shards = [tmp_path / f"{stem}-0000{n}-of-00002.{suffix}" for n in (1, 2)]
+    places = {key: shards[n % 2].name for n, key in enumerate(state)}
+    for shard in shards:
+        write(
+            {k: v.clone() for k, v in state.items() if places[k] == shard.name}, shard
+        )
+    index = tmp_path / f"{stem}.{suffix}.index.json"
+    index.write_text(json.dumps({"weight_map": places}))
+    for given in (tmp_path, index, shards[1]):
+        x2gen("weights", given, package, "-o", tmp_path / "out")
+        assert_matches(package, models[1], tmp_path / "out")
+    x2gen("weights", index, package, "-o", shards[1], status=2)
+    shards[1].unlink()
+    assert shards[1].name in x2gen("weights", index, package, status=1).stderr
+
+
+def test_a_transformers_folder(tmp_path):
+    transformers = pytest.importorskip("transformers")
+    sizes = dict(hidden_size=8, num_attention_heads=2, intermediate_size=8)
+    config = transformers.BertConfig(vocab_size=9, num_hidden_layers=1, **sizes)
+
+    class Logits(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.inner = transformers.BertForMaskedLM(config)
+
+        def forward(self, ids):
+            return self.inner(ids).logits
+
+    package, later = package_of(Logits().eval(), (IDS,)), Logits().eval()
+    later.inner.save_pretrained(tmp_path / "shards", max_shard_size="9KB")
+    x2gen("weights", tmp_path / "shards", package, "-o", tmp_path / "out")
+    assert_matches(package, later, tmp_path / "out")
+    # Older checkpoints have names that transformers changes while it loads them.
+    later.inner.config.save_pretrained(tmp_path / "old")
+    state = later.inner.state_dict().items()
+    state = {k.replace("LayerNorm.weight", "LayerNorm.gamma"): v for k, v in state}
+    torch.save(state, tmp_path / "old" / "pytorch_model.bin")
+    x2gen("weights", tmp_path / "old", package)
+    assert_matches(package, later)

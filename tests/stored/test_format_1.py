@@ -3,6 +3,7 @@
 import shutil
 from pathlib import Path
 
+import paddle
 import pytest
 import torch
 from support.command_line import x2gen
@@ -55,3 +56,20 @@ def test_its_weights_go_into_a_new_package(package, tmp_path):
     x2gen("convert", save(network(1)), "-o", tmp_path / "new", "--no-verify")
     x2gen("weights", package / "model.safetensors", tmp_path / "new")
     assert_computes(tmp_path / "new", network(0))
+
+
+def test_its_weights_go_back_to_pytorch(package, tmp_path):
+    tuned, back = tmp_path / "tuned.pdparams", tmp_path / "back.pt"
+    paddle.save(import_package(package).load().state_dict(), str(tuned))
+    for file in (package / "model.safetensors", tuned):
+        x2gen("weights", file, package, "--to-torch", back)
+        model = network(1)
+        model.load_state_dict(torch.load(back))
+        assert_computes(package, model)
+
+
+def test_it_loads_what_a_new_package_saves(package, tmp_path):
+    x2gen("convert", save(network(1)), "-o", tmp_path / "new", "--no-verify")
+    new = import_package(tmp_path / "new")
+    new.save(new.load(), package / "model.safetensors")
+    assert_computes(package, network(1))

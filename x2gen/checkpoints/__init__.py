@@ -1,1 +1,1 @@
-"""Carry a PyTorch checkpoint into a package. See docs/weights.md."""
+"""Carry a PyTorch checkpoint into a package, and back. See docs/weights.md."""

@@ -46,7 +46,7 @@ def carry(match: Match, entries: Entries, earlier: Tensors) -> Carried:
             continue
         if faults:
             first, *others = (_as_stored(given[key], entries[key]) for key in faults)
-            if not all(_are_equal(first, other) for other in others):
+            if not all(are_equal(first, other) for other in others):
                 untied.append(" = ".join(faults))
             carried.stored[stored_as] = first
             carried.replaced += 1
@@ -96,5 +96,7 @@ def _as_stored(tensor: torch.Tensor, entry: dict[str, Any]) -> torch.Tensor:
     return torch.view_as_real(tensor.resolve_conj()) if tensor.is_complex() else tensor
 
 
-def _are_equal(one: torch.Tensor, other: torch.Tensor) -> bool:
+def are_equal(one: torch.Tensor, other: torch.Tensor) -> bool:
+    if (one.shape, one.dtype) != (other.shape, other.dtype):
+        return False
     return bool(torch.allclose(one, other, rtol=0, atol=0, equal_nan=True))

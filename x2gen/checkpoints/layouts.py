@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from pathlib import Path
 
+import torch
+
+from x2gen.capture.transformers.loading import load_pretrained
 from x2gen.checkpoints.carrying import Carried, Entries, Tensors, carry
 from x2gen.checkpoints.matching import best_match
 from x2gen.checkpoints.reading import Table, read_tables
+from x2gen.checkpoints.sets import files_of
 from x2gen.errors import ConversionError, UsageError
 from x2gen.ir import dtypes
 from x2gen.writer.manifest import MANIFEST, WEIGHTS
@@ -23,9 +28,13 @@ def carry_in_its_layout(
     """In the likeliest layout that fits. If none does, the nearest is reported."""
     tables = read_tables(checkpoint)
     attempts = []
-    for candidate in _candidates(checkpoint, tables[0], layout):
+    for candidate in _candidates(files_of(checkpoint)[0], tables[0], layout):
         read = _from_torch if candidate == TORCH else _from_paddle
         attempts.append(read(tables, entries, earlier))
+        if not attempts[-1].problems:
+            return attempts[-1]
+    if renamed := _as_transformers_reads(checkpoint):
+        attempts.append(_from_torch(renamed, entries, earlier))
         if not attempts[-1].problems:
             return attempts[-1]
     nearest = min(attempts, key=lambda attempt: len(attempt.problems))
@@ -39,11 +48,13 @@ def carry_in_its_layout(
 
 
 def _candidates(checkpoint: Path, table: Table, layout: str | None) -> list[str]:
-    if table.metadata and TRANSPOSED_KEY in table.metadata:
+    if table.is_paddles:
         if layout == TORCH:
-            raise UsageError(f"x2gen wrote {checkpoint}, so it has Paddle's layout")
+            raise UsageError(
+                f"Paddle or x2gen wrote {checkpoint}, so it has Paddle's layout"
+            )
         return [PADDLE]
-    if layout or table.metadata is None:  # only PyTorch writes the other formats
+    if layout or table.is_torchs:
         return [layout or TORCH]
     # A package's weights, or a kept copy of them.
     file = checkpoint.resolve()
@@ -52,6 +63,14 @@ def _candidates(checkpoint: Path, table: Table, layout: str | None) -> list[str]
         for path in (checkpoint, file)
     )
     return [PADDLE, TORCH] if is_of_package else [TORCH, PADDLE]
+
+
+def _as_transformers_reads(folder: Path) -> list[Table]:
+    """It renames, joins and drops the keys of some models while it loads them."""
+    if (folder / "config.json").is_file():
+        with suppress(ConversionError):
+            return [Table((), load_pretrained(folder).state_dict())]
+    return []
 
 
 def _from_torch(tables: list[Table], entries: Entries, earlier: Tensors) -> Carried:
@@ -85,6 +104,9 @@ def _from_paddle(tables: list[Table], entries: Entries, earlier: Tensors) -> Car
             "dtype": _PARTS.get(entry["dtype"], entry["dtype"]),
             "transform": TRANSPOSE if is_given != is_wanted else None,
         }
+    for key, tensor in match.table.tensors.items():
+        if tensor.is_complex():  # as a .pdparams file has it
+            match.table.tensors[key] = torch.view_as_real(tensor)
     carried = carry(match, restated, earlier)
     carried.read = ", ".join(filter(None, ["in Paddle's layout", carried.read]))
     return carried

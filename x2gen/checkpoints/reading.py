@@ -6,17 +6,26 @@ import argparse
 import re
 import zipfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
 
+from x2gen.checkpoints.pdparams import load_pdparams
+from x2gen.checkpoints.sets import files_of
 from x2gen.errors import ConversionError
 from x2gen.parser.archive import open_archive
 from x2gen.parser.checksums import checking_sums
-from x2gen.parser.diagnosis import foreign_format, is_lfs_pointer, is_safetensors
+from x2gen.parser.diagnosis import (
+    foreign_format,
+    is_lfs_pointer,
+    is_pdparams,
+    is_safetensors,
+)
+from x2gen.parser.exported.detection import is_exported
+from x2gen.writer.weights import TRANSPOSED_KEY
 
 _MAX_WRAPPINGS = 3
 _RESAVE = "save it again with torch.save(model.state_dict(), FILE)"
@@ -29,13 +38,32 @@ class Table:
 
     place: tuple[str, ...]
     tensors: dict[str, torch.Tensor]
-    # A TorchScript file also has the tensors that are neither parameter nor buffer.
+    # A model's file also has the tensors that are neither parameter nor buffer.
     attributes: dict[str, torch.Tensor] = field(default_factory=dict)
     metadata: dict[str, str] | None = None  # None unless the file is safetensors
+    is_pdparams: bool = False
+
+    @property
+    def is_paddles(self) -> bool:
+        """Whether it surely has Paddle's layout."""
+        return self.is_pdparams or TRANSPOSED_KEY in (self.metadata or ())
+
+    @property
+    def is_torchs(self) -> bool:
+        """Whether it surely has PyTorch's, which alone writes the other formats."""
+        is_open = self.metadata is not None and self.metadata.get("format") != "pt"
+        return not (self.is_paddles or is_open)
 
 
 def read_tables(path: Path) -> list[Table]:
     """At least one."""
+    tables, *shards = map(_read_file, files_of(path))
+    for shard in shards:
+        tables[0].tensors |= shard[0].tensors
+    return tables
+
+
+def _read_file(path: Path) -> list[Table]:
     try:
         with path.open("rb") as file:
             head = file.read(64)
@@ -46,8 +74,12 @@ def read_tables(path: Path) -> list[Table]:
     with checking_sums(path):
         if _is_torchscript(path):
             tables = [_script_table(path)]
+        elif is_exported(path):
+            tables = [_exported_table(path)]
         else:
-            tables = list(_tables(_loaded(path, head), ()))
+            is_paddles = head.startswith(b"\x80") and is_pdparams(path)
+            found = _tables(_loaded(path, head, is_paddles), ())
+            tables = [replace(table, is_pdparams=is_paddles) for table in found]
     if not any(table.tensors for table in tables):
         raise ConversionError(f"{path} holds no tensors by name: {_RESAVE}")
     if is_safetensors(head):
@@ -81,8 +113,19 @@ def _script_table(path: Path) -> Table:
     return table
 
 
-def _loaded(path: Path, head: bytes) -> Any:
+def _exported_table(path: Path) -> Table:
+    # Imported late, because it takes seconds.
+    from x2gen.parser.exported.loading import load_exported
+
+    exported = load_exported(path)
+    constants = {k: v for k, v in exported.constants.items() if torch.is_tensor(v)}
+    return Table((), dict(exported.state_dict), constants)
+
+
+def _loaded(path: Path, head: bytes, is_paddles: bool) -> Any:
     try:
+        if is_paddles:
+            return load_pdparams(path)
         if is_safetensors(head):
             return safetensors.torch.load_file(path)
         # Training scripts often save their options, which are plain data.

@@ -154,6 +154,7 @@ class Program:
     extra_files: dict[str, bytes] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the package's README
+    knows_torch_keys: bool = True  # TorchScript takes every buffer for persistent
     as_float32: bool = False  # the user wants no half precision
     allows_missing: bool = False  # the user will write what cannot be converted
     missing: list[str] = field(default_factory=list)  # the operators left to the user

@@ -57,9 +57,13 @@ def wrong_file(path: Path) -> str | None:
 
 
 def foreign_format(path: Path) -> str | None:
-    """The same for the kinds of file that serve neither as model nor as checkpoint."""
+    """The same for a file that serves neither as model nor as checkpoint."""
     problem = wrong_file(path)
-    return problem if problem in (_TORCH_PACKAGE, _PDPARAMS) else None
+    return problem if problem == _TORCH_PACKAGE else None
+
+
+def is_pdparams(path: Path) -> bool:
+    return wrong_file(path) == _PDPARAMS
 
 
 def load_failure(error: Exception) -> str:

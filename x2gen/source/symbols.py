@@ -26,7 +26,7 @@ _BUILT_IN_TYPES = {
 _NUMBERS = ("int", "float", "complex")
 # The package's `__init__.py` defines these beside the root class.
 _PACKAGE_NAMES = (
-    "load model Path BinaryIO safe_open WEIGHTS _DTYPES _fill _copy".split()
+    "load save fill nullcontext Path Any WEIGHTS weights strict sizes model".split()
 )
 
 

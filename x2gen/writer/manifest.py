@@ -43,6 +43,7 @@ def write_manifest(
         "dtype": "float32" if program.as_float32 else None,
         "files": dict(sorted(hashes.items())),
         "weights": {key: _entry(place) for key, place in layout.placements.items()},
+        "exact_checkpoint": program.knows_torch_keys,
         "unconverted": program.unconverted,
         "renamed_layers": {
             ".".join(module.path): prefix[:-1]
@@ -55,6 +56,9 @@ def write_manifest(
 
 def _entry(place: Placement) -> dict[str, Any]:
     kind = "parameter" if place.weight.is_parameter else "buffer"
+    is_count = (
+        not (place.paddle_keys or place.weight.shape) and "int" in place.weight.dtype
+    )
     return {
         "kind": kind if place.paddle_keys else "dropped",
         "shape": place.weight.shape,
@@ -63,6 +67,7 @@ def _entry(place: Placement) -> dict[str, Any]:
         "stored_as": place.stored_as,
         "transform": place.transform,
         "in_checkpoint": place.in_checkpoint,
+        **({"value": place.weight.data.item()} if is_count else {}),
     }
 
 

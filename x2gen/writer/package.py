@@ -15,11 +15,12 @@ from x2gen.emitters.members import Members
 from x2gen.emitters.registry import current
 from x2gen.ir.program import Module, Program
 from x2gen.predictor_passes import UNSOUND_PASSES
+from x2gen.resources import resource
 from x2gen.source.definitions import ClassSource, ModelSource
 from x2gen.writer.formatting import formatted
 from x2gen.writer.manifest import WEIGHTS, write_manifest
 from x2gen.writer.rendering import python_module, render
-from x2gen.writer.weights import FORMATS, Layout, lay_out, write_safetensors
+from x2gen.writer.weights import lay_out, write_safetensors
 
 OLDEST_PADDLE = (3, 2)
 
@@ -37,7 +38,7 @@ def write_package(
         weights_hash = thread.submit(
             write_safetensors, folder / WEIGHTS, layout.stored, layout.transposed
         )
-        files = _files(program, members, source, layout)
+        files = _files(program, members, source)
         hashes = {WEIGHTS: weights_hash.result()}
     for file, data in files.items():
         (folder / file).parent.mkdir(exist_ok=True)
@@ -46,11 +47,10 @@ def write_package(
     write_manifest(folder, source_hash.result(), hashes, layout, members, program)
 
 
-def _files(
-    program: Program, members: Members, source: ModelSource, layout: Layout
-) -> dict[str, bytes]:
+def _files(program: Program, members: Members, source: ModelSource) -> dict[str, bytes]:
     texts = _code(source)
-    texts["__init__.py"] = _loader(source, layout, members)
+    texts["__init__.py"] = _loader(source, members)
+    texts["_weights.py"] = (resource("templates") / "_weights.py").read_text("utf-8")
     texts["README.md"] = render(
         "README.md",
         root=source.root,
@@ -95,15 +95,12 @@ def _spaced(text: str) -> str:
     )
 
 
-def _loader(source: ModelSource, layout: Layout, members: Members) -> str:
-    kept = [p.weight for p in layout.placements.values() if p.paddle_keys]
+def _loader(source: ModelSource, members: Members) -> str:
     text = render(
         "__init__.py",
         root=source.root,
         oldest_paddle=OLDEST_PADDLE,
         modes=list(_mode_calls(members, members.root, None)),
-        dtypes=FORMATS,
-        has_empty=any(not weight.data.size for weight in kept),
     )
     return formatted(text)
 

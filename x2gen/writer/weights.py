@@ -86,17 +86,22 @@ def lay_out(members: Members) -> Layout:
 
 
 def write_safetensors(
-    path: Path, tensors: Mapping[str, Weight], transposed: Iterable[str]
+    path: Path, tensors: Mapping[str, Weight], transposed: Iterable[str] | None
 ) -> str:
     """Write one tensor at a time, where the library would copy all. Returns the hash.
 
-    The seal is left blank, since it costs a second pass. A complex tensor gets a last axis for its two parts.
+    The seal is left blank, since it costs a second pass. A complex tensor gets a last
+    axis for its two parts. Without `transposed`, the file has PyTorch's layout.
     """
     # Widest first, so that each tensor is aligned. Then largest first, so that `load()`
     # holds its largest copies while the model is still empty.
     order = sorted(tensors, key=lambda key: -tensors[key].data.size)
     order.sort(key=lambda key: -tensors[key].data.real.itemsize)
-    marks = {SEAL_KEY: BLANK_SEAL, TRANSPOSED_KEY: json.dumps(sorted(transposed))}
+    marks = {SEAL_KEY: BLANK_SEAL}
+    if transposed is None:
+        marks["format"] = "pt"
+    else:
+        marks[TRANSPOSED_KEY] = json.dumps(sorted(transposed))
     header: dict[str, Any] = {"__metadata__": marks}
     end = 0
     for key in order:
