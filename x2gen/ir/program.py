@@ -75,6 +75,7 @@ class Module:
     methods: dict[str, Function] = field(default_factory=dict)
     torch_keys: set[str] = field(default_factory=set)  # weights in its state_dict
     stock: Stock | None = None
+    doc: str = ""  # what the source says of its class
     is_chain: bool = False  # forward passes one value through the children in order
     added: dict[str, int] = field(default_factory=dict)  # the last number of each name
 

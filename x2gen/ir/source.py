@@ -3,12 +3,32 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 _SCRIPTED = re.compile(r'^ *File "(.*)", line (\d+)')
 _TRACED = re.compile(r"^(.*)\((\d+)\): ", re.MULTILINE)
+_CALLED = re.compile(r"^(.*)\((\d+)\): (.*)", re.MULTILINE)
 _MARKED = re.compile(r"^(.*)\n( *)~+(?: <--- HERE)?$", re.MULTILINE)
 _TORCH_NN = re.compile(r' *File ".*[/\\]torch[/\\]nn[/\\]')
+
+
+@dataclass(frozen=True)
+class Binding:
+    """How one run of a function knows a value."""
+
+    name: str = ""
+    place: tuple[int, ...] = ()  # among its parameters if it is given, else its results
+    is_given: bool = False
+
+
+@dataclass(frozen=True)
+class Inlined:
+    """One run of a function that is no module's `forward`, and so left no call."""
+
+    name: str
+    file: str
+    run: object  # tells it from the function's other runs
+    bindings: dict[object, Binding] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -16,6 +36,20 @@ class Source:
     """Holds torch's own text, which is parsed only if someone asks."""
 
     raw: str = ""
+    inlined: tuple[Inlined, ...] = field(default=(), compare=False)
+
+    @property
+    def functions(self) -> tuple[Inlined, ...]:
+        """Those that the layer ran in, below its `forward`. The outermost is first."""
+        if self.inlined or not self.is_traced:
+            return self.inlined
+        inner, found, _ = self.raw.partition("): forward\n")
+        frames = _CALLED.findall(f"{inner}): forward")[::-1] if found else []
+        return tuple(
+            Inlined(name, file, tuple(frames[:depth]))
+            for depth, (file, _, name) in enumerate(frames)
+            if depth
+        )
 
     @property
     def is_traced(self) -> bool:

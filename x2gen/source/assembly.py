@@ -19,8 +19,10 @@ from x2gen.source.builds import as_code, dotted
 from x2gen.source.constructors import Constructors
 from x2gen.source.definitions import ClassSource, Formal, FunctionSource, ModelSource
 from x2gen.source.finishing import finish
+from x2gen.source.functions import restore_functions
 from x2gen.source.inlining import inline_values
 from x2gen.source.lowering import Draft, lower
+from x2gen.source.meanings import Meanings
 from x2gen.source.missing import placeholder
 from x2gen.source.naming import name_variables
 from x2gen.source.polish import polish
@@ -40,6 +42,7 @@ class _Assembly:
     def __init__(self, program: Program, members: Members) -> None:
         self.program, self.members, self.symbols = program, members, Symbols()
         self.constructors = Constructors(members, self.symbols)
+        self.meanings = Meanings(program)
         root = program.root
         is_function = root.class_name == "PlaceholderModule"
         self.root_name = self.symbols.namespace.take(
@@ -51,6 +54,13 @@ class _Assembly:
             for function in program.functions(skip=members.is_ready_made)
             if function.owner not in others
         }
+        served = {
+            self.drafts[method]: len(shared.instances)
+            for shared in program.classes
+            for method in shared.instances[0].methods.values()
+            if method in self.drafts and method.is_traced
+        }
+        self.drafts |= {d.function: d for d in restore_functions(served, self.symbols)}
         layers = [self.layer_class(shared) for shared in program.classes]
         backwards = {function.backward for function in self.drafts}
         functions = [
@@ -104,7 +114,7 @@ class _Assembly:
         base = dotted(self.members.container(module) or "nn.Layer")
         is_inherited = len(body) == 1 and ast.unparse(body[0]) == "super().__init__()"
         own = [*methods] if is_inherited else [initialiser, *methods]
-        return ClassSource(class_name, base.node, [], own)
+        return ClassSource(class_name, base.node, [], own, doc=module.doc)
 
     def py_layer(self, forward: Function, backward: Function) -> ClassSource:
         self.symbols.functions[backward] = "backward"
@@ -123,7 +133,7 @@ class _Assembly:
         function, symbols = draft.function, self.symbols
         is_method = bool(function.owner)
         body = inline_values(draft.body, draft.params, 1 + is_method)
-        body, names = name_variables(body, draft.params, symbols)
+        body, names = name_variables(body, draft.params, symbols, self.meanings)
         arguments = [Formal("self")] if is_method else []
         for index, argument in enumerate(names, is_method):
             if index == len(function.params) - function.keyword_only:

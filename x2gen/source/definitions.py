@@ -32,6 +32,7 @@ class ClassSource:
     fields: list[Formal] = field(default_factory=list)
     methods: list[FunctionSource] = field(default_factory=list)
     decorators: list[ast.expr] = field(default_factory=list)
+    doc: str = ""  # any text
 
 
 @dataclass

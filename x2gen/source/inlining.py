@@ -36,8 +36,12 @@ _MAX_NESTED_LAYERS = 4
 
 
 def inline_values(body: Body, params: list[Local], depth: int) -> Body:
-    body = _without_dead(body, Counter(n for s in statements(body) for n in loads(s)))
+    body = without_dead(body)
     return _Inliner(body, params).suite(body, _LINE - 4 * depth)
+
+
+def without_dead(body: Body) -> Body:
+    return _without_dead(body, Counter(n for s in statements(body) for n in loads(s)))
 
 
 def _without_dead(body: Body, reads: Counter[Local]) -> Body:
@@ -209,7 +213,7 @@ class _Inliner:
             values[read.name], used = value, used + width - 3
             standing_for(statement, [statement, definition])
             if target and not target.hint and _is_copy(statement):
-                target.hint, target.role = read.name.hint, read.name.role
+                target.hint = read.name.hint
         return _with_values(statement, values) if values else statement
 
     def is_single(self, name: Local) -> bool:

@@ -29,7 +29,7 @@ from x2gen.source.symbols import Symbols
 from x2gen.source.trees import Body, Local, Notes, local_of, noted
 
 
-@dataclass
+@dataclass(eq=False)
 class Draft:
     """A function whose variables are not yet merged or named."""
 
@@ -54,7 +54,7 @@ class _Lowering:
 
     def define(self, value: Value) -> Local:
         local = self.locals[value] = Local(f"%{len(self.locals)}")
-        local.kind, local.role = value.type.kind, role_of(value)
+        local.value, local.kind, local.role = value, value.type.kind, role_of(value)
         # Tracing names each tensor for the argument of the layer that it went into.
         is_noise = self.function.is_traced and value.name in ("input", "tensor")
         is_public = self.function.is_entry and value in self.function.params
@@ -104,7 +104,7 @@ class _Lowering:
                 )
                 position = end + 1
             else:
-                notes = Notes(layer.code.effect)
+                notes = Notes(layer.code.effect, functions=layer.source.functions)
                 body += [noted(s, notes) for s in layer.code.filled(self.spell)]
         return body
 

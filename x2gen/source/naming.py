@@ -3,39 +3,44 @@
 from __future__ import annotations
 
 import ast
-import re
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from itertools import chain, count
 
 from x2gen.emitters.namespace import BUILTINS, IMPORTS, identifier
+from x2gen.ir.graph import IF, Rebound, Value, producer
 from x2gen.source.clashes import Lifetime, Lifetimes, Live, copied
+from x2gen.source.meanings import Meanings, is_generic
+from x2gen.source.roles import forms, name_as_item, outcome_of, output_name, singular
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import (
     Body,
     Local,
+    children,
+    evaluated,
     loads,
+    local_of,
     locals_in,
     notes_of,
+    sole_target,
     statements,
     stores,
     transform,
     walk,
 )
 
-_INTEGERS = re.compile(r"ids|index|indices|tokens|positions")
-_GENERIC = re.compile(r"(x|out|output|hidden\w*|branch|other|input|result)(_\d+)?")
-_TENSOR_NAMES = ("out", "hidden", "branch", "other")
 # The source may use a builtin's name, and so may we where nothing needs the builtin.
 _NEVER = frozenset({"self", "super", "l", "O", "I"})
 _FEW = 16
+_KEPT = 3  # a variable that is read this many statements on is set aside for later
 
 
 def name_variables(
-    body: Body, params: list[Local], symbols: Symbols
+    body: Body, params: list[Local], symbols: Symbols, meanings: Meanings
 ) -> tuple[Body, list[str]]:
     used = {node.id for node in walk(*body) if isinstance(node, ast.Name)}
-    namer = _Namer(body, params, {name for name in used if type(name) is not Local})
+    globals_ = {name for name in used if type(name) is not Local}
+    namer = _Namer(body, params, globals_, meanings)
     arguments = [namer.names[param] for param in params]
     hidden = {name: symbols.alias(name) for name in arguments if name in namer.globals}
 
@@ -88,32 +93,38 @@ class _Numbered:
 
 
 class _Namer:
-    def __init__(self, body: Body, params: list[Local], globals_: set[str]) -> None:
-        self.globals = globals_
+    def __init__(
+        self, body: Body, params: list[Local], globals_: set[str], meanings: Meanings
+    ) -> None:
+        self.globals, self.params, self.meanings = globals_, params, meanings
         self.reserved = globals_ | _NEVER | IMPORTS.keys() - {"string", "copy"}
         self.lives = Lifetimes(body, params)
         self.held: dict[str, Lifetime] = {}  # by the variables that have each name
         self.numbered: dict[str, _Numbered] = {}
         self.merged: dict[Local, Local] = {}
         self.names: dict[Local, str] = {}
-        every = list(statements(body))
-        self.read = {name for s in every for name in loads(s)}
-        for statement in every:
-            if notes_of(statement).binds:
-                self.read.update(_read_inside(statement))
+        self.every = list(statements(body))
+        for statement in self.every:
             for target, source in copied(statement):
-                self.merge(self.find(target), self.find(source), params)
-        self.read = {self.find(name) for name in self.read}
-        for param in sorted(params, key=lambda param: not param.hint):
-            is_kept = param.hint and identifier(param.hint) != "self"
-            self.choose(param, [identifier(param.hint)] if is_kept else [], [])
-        # Source names go first, so that no made-up name takes one.
-        self.wanted = {name.hint for s in every for name in stores(s)}
-        for statement in every:
-            inner = sorted(notes_of(statement).binds, key=lambda n: int(n[1:]))
-            for name in map(self.find, [*inner, *stores(statement)]):
-                if name not in self.names and name in self.read:
-                    self.choose(name, [], loads(statement))
+                self.merge(self.find(target), self.find(source))
+        # The places in `every` of the statements that bind and read each variable.
+        self.bound: dict[Local, list[int]] = defaultdict(list)
+        self.read: dict[Local, list[int]] = defaultdict(list)
+        for place, statement in enumerate(self.every):
+            self.note(place, statement)
+        self.locals: dict[Value | None, Local] = {
+            name.value: self.find(name) for name in (*params, *self.bound, *self.merged)
+        }
+        self.choose_all()
+
+    def note(self, place: int, statement: ast.stmt) -> None:
+        inner = sorted(notes_of(statement).binds, key=lambda n: int(n[1:]))
+        for name in (*loads(statement), *_read_inside(statement)):
+            self.read[self.find(name)].append(place)
+        copies = {t for t, s in copied(statement) if self.find(t) == self.find(s)}
+        for name in (*inner, *stores(statement)):
+            if name not in copies:
+                self.bound[self.find(name)].append(place)
 
     def find(self, name: Local) -> Local:
         while name in self.merged:
@@ -123,48 +134,140 @@ class _Namer:
     def name_of(self, name: Local) -> str:
         return self.names.get(self.find(name), "_")
 
-    def merge(self, a: Local, b: Local, params: list[Local]) -> None:
+    def merge(self, a: Local, b: Local) -> None:
+        params = self.params
         differ = a.hint and b.hint and a.hint != b.hint
         clash = self.lives[a].clashes(self.lives[b])
         if a == b or clash or differ or (a in params and b in params):
             return
-        keep, drop = (a, b) if a in params or (a.hint and b not in params) else (b, a)
-        keep.role = keep.role or drop.role
+        keep, drop = sorted((a, b), key=lambda n: (n not in params, not n.hint))
         self.merged[drop] = keep
         self.lives[keep] |= self.lives[drop]
 
-    def choose(self, name: Local, fixed: list[str], operands: list[Local]) -> None:
-        life, held = self.lives[name], self.held
-        free = (c for c in self.candidates(name, operands) if c not in self.reserved)
-        options = chain(fixed, free)
-        chosen = next(c for c in options if c not in held or not life.clashes(held[c]))
-        self.names[name], held[chosen] = chosen, held.get(chosen, life) | life
+    def choose_all(self) -> None:
+        """The source's names go first, so that no made-up name takes one."""
+        for param in self.params:
+            if param.hint and identifier(param.hint) != "self":
+                self.take(param, [identifier(param.hint)])
+        for param in self.params:
+            if param not in self.names:
+                self.take(param, self.candidates(param))
+        variables = [n for n in self.bound if n in self.read and n not in self.params]
+        outlived = self.outlived(variables)
+        for name in variables:
+            if name.hint and name not in outlived:
+                stem = identifier(name.hint)
+                self.take(name, [f"{stem}_" if stem in self.reserved else stem])
+        for name in variables:
+            if name not in self.names:
+                self.take(name, self.candidates(name))
 
-    def candidates(self, name: Local, operands: list[Local]) -> Iterator[str]:
-        stem = identifier(name.hint or name.role or "out")
-        if name.hint:
-            yield f"{stem}_" if stem in self.reserved else stem
-        else:
-            made_up = [stem] if name.role else []
-            if name.kind == "tensor" and not name.role:
-                tensors = [self.find(o) for o in operands if o.kind == "tensor"]
-                first = self.names.get(tensors[0], "") if tensors else ""
-                # `mask` would be a wrong name for `mask * x`, or `ids` for their embedding.
-                is_alone = len({*tensors}) == 1 and not _INTEGERS.search(first)
-                if first and (is_alone or _GENERIC.fullmatch(first)):
-                    yield first
-                made_up = list(_TENSOR_NAMES)
-            elif stem == "x":
-                made_up.append("other")
-            elif stem == "i":
-                made_up += ["j", "k"]
-            avoided = BUILTINS | getattr(self, "wanted", set())
-            yield from (option for option in made_up if option not in avoided)
+    def outlived(self, variables: list[Local]) -> set[Local]:
+        """Those whose name the source binds anew while it holds them by another."""
+        alike = defaultdict(list)
+        for name in variables:
+            alike[name.hint].append(name)
+        found: set[Local] = set()
+        for hint, names in alike.items():
+            if hint:
+                all_, older = self.lives.none.only(names), self.lives.none
+                for name in names:
+                    older |= (self.lives[name].beside & all_) - self.lives[name].own
+                found.update(n for n in older if is_generic(hint) or _later_name(n))
+        return found
+
+    def take(self, name: Local, options: Iterable[str]) -> None:
+        life, held = self.lives[name], self.held
+        for option in options:
+            if option not in held or not life.clashes(held[option]):
+                self.names[name], held[option] = option, held.get(option, life) | life
+                return
+
+    def candidates(self, name: Local) -> Iterator[str]:
+        stem = ""
+        for option in map(identifier, filter(None, self.made_up(name))):
+            stem = option if not stem or is_generic(stem) else stem
+            if option not in self.reserved and option not in BUILTINS:
+                yield option
+        if name.hint and not is_generic(name.hint):
+            stem = identifier(name.hint)
         numbered = self.numbered.setdefault(stem, _Numbered(stem, self.lives.none))
         yield from numbered.names(self.lives[name], self.held)
+
+    def made_up(self, name: Local) -> Iterator[str]:
+        value, places = name.value, self.bound.get(name, [])
+        yield _later_name(name)
+        if name.role in ("i", "item"):
+            yield from self.item_names(name, self.every[places[0]])
+            return
+        # How it was first made says nothing of a variable that is bound again,
+        # nor what one caller passes of a layer's only input.
+        is_steady = len(places) + (name in self.params) == 1 or _is_choice(value)
+        is_steady &= self.params != [name]
+        if value:
+            yield from self.meanings.names(value, is_steady)
+        outcome = outcome_of(value) if value and is_steady else ""
+        yield name.role if is_steady else ""
+        if name.kind not in ("tensor", "quantised"):
+            yield from (name.role, outcome, name.role or "value")
+        elif name in self.params:
+            yield from ("x", "y", "z")
+        else:
+            yield name_as_item(value) if value and is_steady else ""
+            if name.hint and not is_generic(name.hint):
+                yield from (*self.neighbours(name), name.hint)
+                return
+            if value and places[-1] + _KEPT <= self.read[name][-1] and is_steady:
+                yield output_name(value)
+            yield from (*self.neighbours(name), name.hint, "out", outcome)
+
+    def item_names(self, name: Local, loop: ast.stmt) -> list[str]:
+        if name.role == "i":
+            return ["i", "j", "k"]
+        lists = [self.names.get(self.find(n), "") for n in loads(loop)]
+        lists += [n.attr for n in walk(*evaluated(loop)) if type(n) is ast.Attribute]
+        return [*map(singular, lists[:1]), "item"]
+
+    def neighbours(self, name: Local) -> Iterator[str]:
+        """The names of what it replaces, and of what it is a first step towards."""
+        for form in forms(name.value) if name.value else ():
+            if earlier := self.locals.get(form):
+                yield self.names.get(earlier, "")
+        user, *others = (self.every[place] for place in self.read[name])
+        target = sole_target(user)
+        if target and target.kind == name.kind and not others:
+            if {*self.tensors(user)} == {name}:
+                yield self.names.get(self.find(target), "")
+        first = next(self.tensors(self.every[self.bound[name][0]]), None)
+        replaced = self.names.get(first, "") if first else ""
+        if is_generic(replaced) and not replaced.lower().startswith("inp"):
+            yield replaced
+
+    def tensors(self, statement: ast.stmt) -> Iterator[Local]:
+        return (self.find(n) for n in _in_order(statement) if n.kind == "tensor")
+
+
+def _later_name(name: Local) -> str:
+    return name.hint.later if isinstance(name.hint, Rebound) else ""
+
+
+def _is_choice(value: Value | None) -> bool:
+    return bool(value and producer(value, IF))
+
+
+def _in_order(statement: ast.stmt) -> Iterator[Local]:
+    """The variables that it reads, from left to right."""
+    pending: list[ast.AST] = [*reversed(evaluated(statement))]
+    while pending:
+        node = pending.pop()
+        if name := local_of(node):
+            yield name
+        elif getattr(node, "attr", "") not in ("shape", "dtype"):
+            pending += reversed(children(node))
 
 
 def _read_inside(statement: ast.stmt) -> list[Local]:
     """The variables of its comprehensions that something reads."""
-    found = locals_in(statement)
-    return [name for name in notes_of(statement).binds if found.count(name) > 1]
+    bound = notes_of(statement).binds
+    found = locals_in(statement) if bound else []
+    return [name for name in bound if found.count(name) > 1]

@@ -1,12 +1,15 @@
-"""Names for values that the source left without one."""
+"""Names for a value that follow from how it was made."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
-from x2gen.emitters.record import Tag
+from x2gen.emitters.record import Tag, Undo
 from x2gen.emitters.registry import record_of
-from x2gen.ir.graph import Layer, Member, Value
+from x2gen.ir.graph import Layer, Member, Operand, Value, producer
+from x2gen.ir.program import Module
+from x2gen.ir.subscript import INDEX
 
 _BY_KIND = {
     "int": "size",
@@ -15,19 +18,55 @@ _BY_KIND = {
     "list": "items",
     "tuple": "outputs",
     "dict": "table",
-    "quantised": "x",
-    "tensor": "",  # it takes the name of a tensor that it replaces
+    "quantised": "",
+    "tensor": "",
 }
-# A child with such a name says what it does, not what it gives.
-_STEP = re.compile(
-    r"\d|conv|norm|bn|act|relu|drop|pool|layer|block|dense|proj|fc|stage"
-)
+_PROJECTION = r"(?:(?:to|w|fc|linear|proj|conv)_?)?(?:{})(?:_?(?:proj\w*|lin\w*|conv))?"
+# What a child with such a name gives.
+_GIVES = {
+    "query": _PROJECTION.format("q|query"),
+    "key": _PROJECTION.format("k|key"),
+    "value": _PROJECTION.format("v|value"),
+    "qkv": _PROJECTION.format("qkv|query_key_value"),
+    "position_embeddings": r"wpe|pos\w*_embed\w*|embed_positions",
+    "embeddings": r"wte|embed_tokens|(word_|tok\w*_|patch_)?embed(dings?)?",
+    "logits": r"classifier|lm_head",
+    "mean": r"(fc_?)?(mu|mean)",
+    "log_variance": r"(fc_?)?log_?var",
+}
+_AXES = {3: ("batch", "length", "width"), 4: ("batch", "channels", "height", "width")}
+_SAME_ELEMENTS = Tag.CASTS | Tag.PACKS | Tag.EXPANDS
+_JOINS = ("prim::ListConstruct", "prim::TupleConstruct")
+_MANY = 64
+_REACH = 8  # how many views a name is followed through
+
+
+def rearranged(layer: Layer | None) -> Operand | None:
+    """The operand that the layer gives again, in another shape or dtype, or cut short."""
+    if not layer or len(layer.outputs) != 1 or layer.output.type.kind != "tensor":
+        return None
+    record = record_of(layer)
+    is_same = record.has(_SAME_ELEMENTS) or record.undo not in (None, Undo.POSITIONS)
+    is_same |= record.has(Tag.DETACHES) and not record.undo
+    is_same |= bool(layer.pattern) and INDEX not in layer.pattern
+    return layer.args[0] if is_same else None
+
+
+def forms(value: Value) -> Iterator[Value]:
+    """The value, and then what it is a rearrangement of."""
+    for _ in range(_REACH):
+        yield value
+        earlier = rearranged(value.producer)
+        if not isinstance(earlier, Value):
+            return
+        value = earlier
 
 
 def role_of(value: Value) -> str:
+    """What it is. Empty for a tensor of which nothing special can be said."""
     layer, kind = value.producer, value.type.kind
     if layer is None:
-        return "x" if kind == "tensor" else _BY_KIND.get(kind, "value")
+        return _BY_KIND.get(kind, "value")
     record = record_of(layer)
     if record.has(Tag.MEASURES) and not record.role:
         return _size_name(layer)
@@ -35,9 +74,11 @@ def role_of(value: Value) -> str:
         return "indices" if layer.outputs.index(value) else "values"
     if layer.kernel == "prim::GetAttr":
         return layer.name.strip("_")
-    receiver = layer.args[0] if layer.kernel == "prim::CallMethod" else None
-    if isinstance(receiver, Member) and receiver.path and kind == "tensor":
-        return "" if _STEP.search(receiver.path[-1].lower()) else receiver.path[-1]
+    if kind == "tensor" and (child := _child_name(layer).lower()):
+        named = (role for role, names in _GIVES.items() if re.fullmatch(names, child))
+        return next(named, "") or _stock_role(layer)
+    if isinstance(held := rearranged(layer), Member):
+        return held.path[-1].strip("_")
     if record.role and kind != "bool":
         return record.role
     if kind == "list" and value.type.args[0].kind == "int":
@@ -45,23 +86,110 @@ def role_of(value: Value) -> str:
     return _BY_KIND.get(kind, "value")
 
 
+def _stock_role(call: Layer) -> str:
+    """That of the one operator which a ready-made layer stands for."""
+    bodies = [c.body for c in call.callees[:1] if getattr(c.owner, "stock", None)]
+    steps = [layer for body in bodies for layer in body.layers]
+    return record_of(steps[0]).role if len(steps) == 1 else ""
+
+
+def outcome_of(value: Value) -> str:
+    """A name for the step that made it, which tells it from others of its role."""
+    layer = value.producer
+    if layer and record_of(layer).has(Tag.MEASURES):
+        measured = getattr(layer.args[0], "name", "")
+        return f"{measured}_{role_of(value)}" if measured else ""
+    *_, first = forms(value)
+    layer = first.producer
+    if not layer or value.type.kind != "tensor":
+        return ""
+    if layer.callees or layer.schema.plain or layer.blocks:
+        return output_name(value)
+    if layer.pattern:
+        return "selected"
+    operator = re.sub(r"\dd$", "", layer.kernel.partition("::")[2].strip("_"))
+    return record_of(layer).role or record_of(layer).outcome or f"{operator}_out"
+
+
+def output_name(value: Value) -> str:
+    """For what a child gave: `conv1_out`, or `stage2` from a list."""
+    *_, first = forms(value)
+    if not first.producer or not (child := _child_name(first.producer)):
+        return ""
+    return child if _is_item(first.producer) else f"{child}_out"
+
+
+def name_as_item(value: Value) -> str:
+    """For one of several that were split or will be joined, which are named alike."""
+    unpack = producer(value, "prim::ListUnpack")
+    split = unpack and getattr(unpack.args[0], "producer", None)
+    if unpack and split and record_of(split).undo:
+        return f"part{unpack.outputs.index(value) + 1}"
+    joins = [u for u in value.readers if isinstance(u, Layer) and u.kernel in _JOINS]
+    items = [item for join in joins[:1] for item in join.args if type(item) is Value]
+    if len(items) < 3 or len(items) > _MANY:
+        return ""
+    stems = [_stem(item) for item in items]
+    stem = stems[items.index(value)]
+    return f"{stem}{items.index(value) + 1}" if stem and stems.count(stem) > 1 else stem
+
+
+def _stem(value: Value) -> str:
+    return next((form.name for form in forms(value) if form.name), outcome_of(value))
+
+
+def singular(name: str) -> str:
+    found = re.fullmatch(r"(\w*(?:ch|sh|x))es|(\w+[^su])s|(\w+)_list", name)
+    return next(filter(None, found.groups())) if found else ""
+
+
+def _called(layer: Layer) -> tuple[str, ...]:
+    receiver = layer.args[0] if layer.kernel == "prim::CallMethod" else None
+    return receiver.path if isinstance(receiver, Member) else ()
+
+
+def _is_item(layer: Layer) -> bool:
+    return _called(layer)[-1].isdigit()
+
+
+def _child_name(layer: Layer) -> str:
+    """`stage2` for `self.stages[2]`."""
+    path = _called(layer)
+    if not path or not _is_item(layer):
+        return "".join(path[-1:]).strip("_")
+    holder = next((part for part in reversed(path) if not part.isdigit()), "layers")
+    stem = (singular(holder) or holder).strip("_")
+    return f"{stem}_out{path[-1]}" if stem[-1:].isdigit() else f"{stem}{path[-1]}"
+
+
 def _size_name(layer: Layer) -> str:
     if "dim" not in layer.named:
         return "shape"
-    axis, rank = layer.attrs.get("dim"), layer.args[0].facts.rank
+    tensor, axis = layer.args[0], layer.attrs.get("dim")
+    if not isinstance(tensor, Value) or axis is None:
+        return "size"
     if axis == 0:
         return "batch"
-    names = {
-        3: ("batch", "length", "width"),
-        4: ("batch", "channels", "height", "width"),
-    }
-    made_by = getattr(layer.args[0], "producer", None)
-    # Four axes are surely in this order only in what a convolution made.
-    owners = [callee.owner for callee in made_by.callees] if made_by else []
-    label = " ".join(
-        [made_by.kernel if made_by else "", *(o.label for o in owners if o)]
-    )
-    known = names.get(rank or 0, ()) if rank == 3 or "conv" in label.lower() else ()
-    return (
-        known[axis] if axis is not None and -len(known) <= axis < len(known) else "size"
-    )
+    rank, dtype = tensor.facts.rank, tensor.facts.dtype or ""
+    if rank == 2 and ("int" in dtype or dtype == "bool"):
+        return "length"
+    # Four axes are surely in this order only beside a convolution.
+    rank = rank if rank == 3 else 4 if rank in (4, None) and _is_image(tensor) else 0
+    known = _AXES.get(rank, ())
+    if -len(known) <= axis < len(known):
+        return known[axis]
+    return f"size{axis}" if axis > 0 else "size"
+
+
+def _is_image(tensor: Value) -> bool:
+    for layer in (tensor.producer, *tensor.uses):
+        if isinstance(layer, Layer):
+            owners = [c.owner for c in layer.callees if isinstance(c.owner, Module)]
+            kinds = [_first_leaf(owner).class_name for owner in owners]
+            if any(kind.endswith("2d") for kind in (layer.kernel, *kinds)):
+                return True
+    return False
+
+
+def _first_leaf(module: Module) -> Module:
+    return next(inner for inner in module.walk() if not inner.children)

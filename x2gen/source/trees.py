@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from x2gen.ir.code import Effect, map_children
+from x2gen.ir.graph import Value
+from x2gen.ir.source import Inlined
 
 Body = list[ast.stmt]
 _Node = TypeVar("_Node", bound=ast.AST)
@@ -18,6 +20,7 @@ class Local(str):
 
     hint = ""  # its name in the source
     role = ""  # a name for what it holds, if the source gave none
+    value: Value | None = None  # that it stands for
     kind = "any"  # the kind of its IR type
     is_single = False  # once named: it is set once and read once
 
@@ -32,6 +35,7 @@ class Notes:
     was_expression: bool = False  # the source had a conditional or a comprehension
     is_while_test: bool = False
     is_counted: bool = False  # a loop over a range
+    functions: tuple[Inlined, ...] = ()  # that it ran in, where they left no call
 
 
 _NO_NOTES = Notes()

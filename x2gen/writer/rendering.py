@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import symtable
+import textwrap
 from collections.abc import Iterable
 from functools import cache
 from itertools import groupby
@@ -32,6 +33,15 @@ def _operator(op: ast.operator) -> str:
     return ast.unparse(ast.BinOp(ast.Name("a"), op, ast.Name("b"))).split()[1]
 
 
+def _docstring(text: str) -> str:
+    """A literal that holds the text, whatever is in it."""
+    words = "".join(c if c.isprintable() else " " for c in text).split()
+    lines = textwrap.wrap(" ".join(words), 78, break_long_words=False)
+    inner = "\n".join(lines).replace("\\", "\\\\")
+    inner = re.sub(r'"(?="|\Z)', r'\\"', inner)
+    return f'"""{inner}\n"""' if lines[1:] else f'"""{inner}"""'
+
+
 @cache
 def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
@@ -45,6 +55,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         code=expression_text,
         bare=_bare,
+        docstring=_docstring,
         operator=_operator,
         literal=lambda value: expression_text(node(value)),
         kind=lambda value: type(value).__name__,

@@ -281,4 +281,7 @@ def _double_dtype(layer: Layer) -> str | None:
 
 pure.helper("float_power", result=Result(_double_dtype, rank.broadcast))
 declare("neg rsub", tags=Tag.FORGETS)
-declare("mul", tags=Tag.FORGETS_RESULT)
+declare("mul", tags=Tag.FORGETS_RESULT, outcome="product")
+declare("add", outcome="total")
+declare("sub rsub", outcome="difference")
+declare("div", outcome="ratio")

@@ -42,7 +42,7 @@ def _are_vectors(tensors: Arg) -> bool:
 @_joins.emit(
     "cat concat concatenate",
     result=Result(dtype.joined, rank.concatenated),
-    role="joined",
+    outcome="joined",
 )
 def _concat(tensors: Arg, dim: Arg) -> Expr:
     has_no_vector = all(item.facts.min_rank > 1 for item in _items(tensors))
@@ -51,7 +51,7 @@ def _concat(tensors: Arg, dim: Arg) -> Expr:
     return (paddle if is_plain else ops).concat(tensors, axis=optional(dim, 0))
 
 
-@_joins.emit("stack", result=Result(dtype.joined, rank.stacked), role="stacked")
+@_joins.emit("stack", result=Result(dtype.joined, rank.stacked), outcome="stacked")
 def _stack(tensors: Arg, dim: Arg) -> Expr:
     return (paddle if _are_alike(tensors) else ops).stack(
         tensors, axis=optional(dim, 0)

@@ -48,4 +48,5 @@ def tied_layer(shape: list[int], has_bias: bool) -> Stock:
     return Stock("ops.TiedLinear", [*_sizes(shape), Setting("bias", has_bias, True)])
 
 
+declare("linear", outcome="projected")
 declare("linear", takes=inputs.weighted(lambda _, sizes: inputs.rows(sizes[-1])))

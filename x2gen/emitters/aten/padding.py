@@ -11,7 +11,9 @@ from x2gen.ir.program import Setting, Stock
 from x2gen.ir.windows import compact
 
 
-@pure.emit("pad", result=LIKE_INPUT, quantised=OnQuantised.KEEPS_SCALE)
+@pure.emit(
+    "pad", outcome="padded", result=LIKE_INPUT, quantised=OnQuantised.KEEPS_SCALE
+)
 def _pad(x: Arg, pad: Arg, mode: Arg, value: Arg) -> Expr:
     value = None if equals(value, 0) else value
     return ops.pad(x, pad, mode=optional(mode, "constant"), value=optional(value))

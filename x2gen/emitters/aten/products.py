@@ -193,4 +193,4 @@ def _either_side(asked: inputs.Asked, sizes: list[int]) -> Iterator[inputs.Sizes
 declare("matmul mm", takes=inputs.weighted(_either_side))
 declare("addmm", takes=inputs.weighted(_either_side, weight=-1))
 declare("bmm baddbmm", takes=inputs.MIXES)
-declare("matmul mm bmm", keeps_zero_sign=nothing)
+declare("matmul mm bmm", keeps_zero_sign=nothing, outcome="product")

@@ -42,7 +42,7 @@ _RESIZES = {
 }
 
 
-_resizing = pure.of(result=LIKE_INPUT)
+_resizing = pure.of(result=LIKE_INPUT, outcome="resized")
 
 
 @_resizing.emit("x2gen::interpolate", quantised=OnQuantised.AVERAGES)

@@ -126,4 +126,6 @@ def _call_in_place_of(operator: Layer, method: Function) -> None:
         layers += [call, prim("prim::TupleUnpack", [call.output], outputs[0], state)]
         if len(parts) == 2:
             layers.append(prim("prim::TupleUnpack", [state], *outputs[1:]))
+            for part, name in zip(outputs[1:], ("h_n", "c_n")):
+                part.name = part.name or name
     edit.rewrite(method.body, lambda layer: layers if layer is operator else None)

@@ -12,10 +12,10 @@ import torch
 from x2gen.ir import dtypes, types
 from x2gen.ir.graph import Block, Const, Layer, Member, Operand, Value, const
 from x2gen.ir.schema import CLONE, REQUIRED, Schema, made_schema
-from x2gen.ir.source import NOWHERE
+from x2gen.ir.source import NOWHERE, Binding
 from x2gen.ir.types import INT, TENSOR, Type
 from x2gen.ir.weights import Weight
-from x2gen.parser.exported.modules import Stack
+from x2gen.parser.exported.modules import Call, Stack
 from x2gen.parser.signatures import read_schema
 
 # A size that is not fixed is the text of its expression, such as `2*s0`.
@@ -57,9 +57,12 @@ class Builder:
         self.source = NOWHERE
         self.autocast: Any = None  # the dtype, where autocast is on
         self.stacks: dict[Layer, Stack] = {}
-        self.names: dict[Operand, list[str]] = {}  # in each call of its stack
+        self.names: dict[Operand, dict[Call | None, Binding]] = {}  # None is the root
         self.shapes: dict[Operand, Shape] = {}
         self.expressions: dict[Operand, str] = {}  # of the numbers that are not fixed
+
+    def binding(self, operand: Operand, call: Call | None) -> Binding:
+        return self.names.get(operand, {}).get(call, Binding())
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import replace
 from itertools import groupby
+from typing import TypeVar
 
 from x2gen.ir import edit, types
 from x2gen.ir.graph import (
@@ -22,25 +23,29 @@ from x2gen.ir.graph import (
 from x2gen.ir.program import Module
 from x2gen.ir.weights import Weight
 from x2gen.parser.exported.control import open_contexts
-from x2gen.parser.exported.modules import holds
+from x2gen.parser.exported.modules import Call, Stack, holds
 from x2gen.parser.exported.nodes import Reader
 from x2gen.parser.exported.sizes import Sizes
+
+_Item = TypeVar("_Item", bound=Operand)
 
 
 def outline(reader: Reader, body: Block, inputs: list[Value]) -> None:
     """Leave the root's own layers and its calls in `body`."""
     outliner = _Outliner(reader, Sizes(reader, body, inputs))
-    outliner.cut(body, 0)
-    outliner.sizes.compute(body, inputs, is_root=True)
+    outliner.cut(body, ())
+    outliner.sizes.compute(body, inputs, None)
     _finish(body, reader.tree.root)
 
 
 class _Outliner:
     def __init__(self, reader: Reader, sizes: Sizes) -> None:
         self.reader, self.sizes = reader, sizes
+        self.orders: dict[object, list[int] | None] = {}
 
-    def cut(self, body: Block, depth: int) -> None:
-        """`depth` is the number of calls that `body` lies inside."""
+    def cut(self, body: Block, stack: Stack) -> None:
+        """`stack` has the calls that `body` lies inside."""
+        depth = len(stack)
         uses, stacks = Counter(edit.operands(body)), self.reader.stacks
         returned: edit.Substitution = {}
 
@@ -50,7 +55,7 @@ class _Outliner:
             for calls, group in runs:
                 if calls:
                     run = Block(layers=list(group), exit=Exit.RETURN)
-                    layers += self.call(calls[0].module, run, depth + 1, uses, returned)
+                    layers += self.call(stack + calls, run, uses, returned)
                 else:
                     for layer in group:
                         layers.append(layer)
@@ -63,29 +68,26 @@ class _Outliner:
 
     def call(
         self,
-        module: Module,
+        stack: Stack,
         body: Block,
-        depth: int,
         uses: Counter[Operand],
         returned: edit.Substitution,
     ) -> list[Layer]:
         """Make `body` a method. Returns the layers that call it."""
-        inside = Counter(edit.operands(body))
+        *_, caller, own = None, *stack
+        module, inside = stack[-1].module, Counter(edit.operands(body))
         made = [value for layer in body.layers for value in layer.outputs]
         results = [value for value in made if uses[value] > inside[value]]
-        args = self.arguments(module, body)
-        outputs = [self.like(value) for value in results]
-        for output, value in zip(outputs, results):
-            returned[value] = output
-            assigned = self.reader.names.get(value, [])[depth - 1 : depth]
-            output.name = value.name if results[1:] else "".join(assigned)
-        self.give(body, results, depth)
-        self.cut(body, depth)
+        results = self.in_source_order(results, stack[-1], "results")
+        args = self.in_source_order(self.arguments(module, body), stack[-1], "params")
+        outputs = [self.like(value, caller) for value in results]
+        returned.update(zip(results, outputs))
+        self.give(body, results, stack)
+        self.cut(body, stack)
         tensors = [arg for arg in args if isinstance(arg, Value)]
-        args += self.sizes.compute(body, tensors, is_root=False)
-        params: dict[Operand, Value] = {arg: self.like(arg) for arg in args}
-        for arg in args[1:]:
-            params[arg].name = arg.path[-1] if isinstance(arg, Member) else arg.name
+        args += self.sizes.compute(body, tensors, own)
+        params: dict[Operand, Value] = {arg: self.like(arg, own) for arg in args}
+        _name_weights(params)
         edit.map_operands(body, lambda operand: params.get(operand) or operand)
         body.params = [Value(module.type, "self"), *params.values()]
         _finish(body, module)
@@ -105,6 +107,17 @@ class _Outliner:
             return [call]
         return [call, prim("prim::TupleUnpack", [call.output], *outputs)]
 
+    def in_source_order(self, items: list[_Item], call: Call, kind: str) -> list[_Item]:
+        """Where that is not known, the order of the class's earlier calls: instances
+        must agree in order to share their code."""
+        places = [self.reader.binding(item, call).place for item in items]
+        order = sorted(range(len(items)), key=lambda n: (not places[n], places[n]))
+        key = call.module.type.name, kind, len(items)
+        is_known = places.count(()) < 2
+        if not (first := self.orders.setdefault(key, order if is_known else None)):
+            return items
+        return [items[index] for index in (order if is_known else first)]
+
     def arguments(self, module: Module, body: Block) -> list[Value | Member]:
         """What it reads from outside, in the order of first use."""
         own: set[Operand] = {value for block in body.blocks() for value in block.params}
@@ -118,21 +131,36 @@ class _Outliner:
             and not (isinstance(operand, Member) and _within(module, operand))
         ]
 
-    def give(self, body: Block, results: list[Value], depth: int) -> None:
+    def give(self, body: Block, results: list[Value], stack: Stack) -> None:
         reader = self.reader
         if len(results) < 2:
             body.results = [*results] or [const(None)]
             return
         with reader.inside(body):
-            reader.stack = reader.stacks[body.layers[-1]][:depth]
+            reader.stack = stack
             type_ = types.Type("tuple", tuple(value.type for value in results))
             body.results = [reader.plain("prim::TupleConstruct", results, type_)]
 
-    def like(self, operand: Operand) -> Value:
-        value = Value(operand.type, facts=operand.facts)
+    def like(self, operand: Operand, call: Call | None) -> Value:
+        """What stands for it in the method of `call`."""
+        name = self.reader.binding(operand, call).name
+        value = Value(operand.type, name, facts=operand.facts)
+        self.reader.names[value] = self.reader.names.get(operand, {})
         if operand in self.reader.shapes:
             self.reader.shapes[value] = self.reader.shapes[operand]
         return value
+
+
+def _name_weights(params: dict[Operand, Value]) -> None:
+    """By as much of their paths as tells them apart."""
+    paths = {arg: arg.path for arg in params if isinstance(arg, Member)}
+    for length in range(1, max(map(len, paths.values()), default=0) + 1):
+        names = {arg: path[-length:] for arg, path in paths.items()}
+        if len({*names.values()}) == len(paths):
+            if not any(name[0].isdigit() for name in names.values()):
+                break
+    for arg in paths:
+        params[arg].name = params[arg].name or "_".join(names[arg])
 
 
 def _operands_in_order(block: Block) -> list[Operand]:

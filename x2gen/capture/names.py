@@ -1,0 +1,238 @@
+"""Learn what the source calls each value, from its Python frames during export.
+
+Export keeps one line of each `forward`, and nothing of other functions. Whenever it
+records an operator, we look at the variables of the frames that ran since the last.
+"""
+
+from __future__ import annotations
+
+import inspect
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
+from itertools import count
+from types import CodeType, FrameType
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch.fx.experimental.proxy_tensor import _ModuleStackTracer, get_proxy_slot
+
+from x2gen.ir.graph import Rebound
+from x2gen.ir.source import Binding, Inlined, is_inside_torch
+from x2gen.parser.exported.modules import graphs
+from x2gen.parser.exported.variables import NAMING, Naming
+
+_SEEN = "x2gen_seen"
+_TORCH_LAYERS = re.compile(r"[/\\]nn[/\\]modules[/\\](?!module\.)\w+\.py$")
+_OWN = re.compile(r"x2gen\.")
+_MOST_ITEMS = 256  # of a container that is searched for tensors
+
+
+@dataclass(eq=False)
+class _Call:
+    """One call of a module."""
+
+    base: FrameType  # ours, which makes the call
+    key: str | None = None  # in `nn_module_stack`
+    runs: list[_Run] = field(default_factory=list)
+    returned: list[Any] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class _Run:
+    """One run of a Python function."""
+
+    frame: FrameType | None
+    call: _Call
+    inlined: Inlined | None  # None for the module's own method
+    bindings: dict[Any, Binding] = field(default_factory=dict)
+    sizes: dict[str, torch.SymInt] = field(default_factory=dict)
+    is_new: bool = True
+
+
+@dataclass(eq=False)
+class _Seen:
+    """What is known of a node. It goes along when export copies the node."""
+
+    calls: tuple[_Call, ...] = ()
+    runs: tuple[_Run, ...] = ()
+
+
+class Watcher:
+    def __init__(self) -> None:
+        self.calls: list[_Call] = []  # those that are under way, the outermost first
+        self.finished: list[_Call] = []
+        self.runs: list[_Run] = []
+
+    def call(self, tracer: Any, run: Any) -> Any:
+        self.calls.append(call := _Call(sys._getframe()))
+        try:
+            result = run()
+            held = (_seen(tracer, item) for _, _, item in _items(result))
+            call.returned = [*filter(None, held)]
+            return result
+        finally:
+            self.finished.append(self.calls.pop())
+            if not self.calls:
+                self.look(tracer)
+
+    def look(self, tracer: Any) -> None:
+        """Only the frames from the last one that is still running can have changed."""
+        frames, runs = self.frames(), self.runs
+        same = 0
+        while (
+            same < min(len(frames), len(runs)) and frames[same][0] is runs[same].frame
+        ):
+            same += 1
+        self.runs = runs[:same] + [_start(*found) for found in frames[same:]]
+        for run in (*runs[max(same - 1, 0) :], *self.runs[same:]):
+            _read(tracer, run)
+        for run in runs[same:]:
+            run.frame = None
+
+    def frames(self) -> list[tuple[FrameType, _Call]]:
+        found, calls = [], list(self.calls)
+        frame: FrameType | None = sys._getframe()
+        while frame and calls:
+            if frame is calls[-1].base:
+                calls.pop()
+            elif _is_source(frame.f_code):
+                if not _OWN.match(frame.f_globals.get("__name__", "")):
+                    found.append((frame, calls[-1]))
+            frame = frame.f_back
+        return found[::-1]
+
+    def annotate(self, exported: Any) -> None:
+        """Leave a `Naming` on each node, for the parser."""
+        nodes = [n for g in graphs(exported) for n in g.nodes if _SEEN in n.meta]
+        for node in nodes:
+            keys = reversed(node.meta.get("nn_module_stack", {}))
+            for call, key in zip(reversed(node.meta[_SEEN].calls), keys):
+                call.key = call.key or key
+        known: dict[Any, dict[Any, Binding]] = {}
+        for call in self.finished[::-1]:
+            for held, scope, binding in _bindings(call):
+                known.setdefault(held, {}).setdefault(scope, binding)
+        for node in nodes:
+            seen, example = node.meta.pop(_SEEN), node.meta.get("val")
+            held = str(example) if isinstance(example, torch.SymInt) else seen
+            inside = (r for r in seen.runs if r.inlined and r.call in seen.calls[-1:])
+            functions = tuple(run.inlined for run in inside)
+            node.meta[NAMING] = Naming(known.get(held, {}), functions)
+
+
+@contextmanager
+def watching() -> Iterator[Watcher]:
+    """Export inside this, and then have the watcher `annotate` the result."""
+    watcher = Watcher()
+    create, call = _ModuleStackTracer.create_node, _ModuleStackTracer.call_module
+
+    def create_node(tracer: Any, *args: Any, **keywords: Any) -> Any:
+        watcher.look(tracer)
+        node = create(tracer, *args, **keywords)
+        node.meta[_SEEN] = _Seen(tuple(watcher.calls), tuple(watcher.runs))
+        return node
+
+    def call_module(tracer: Any, module: Any, *args: Any) -> Any:
+        outer = len(tracer.module_stack)
+
+        def forward(*given: Any, **keywords: Any) -> Any:
+            if len(tracer.module_stack) == outer:  # export keeps no record of it
+                return args[0](*given, **keywords)
+            return watcher.call(tracer, lambda: args[0](*given, **keywords))
+
+        return call(tracer, module, forward, *args[1:])
+
+    with patch.multiple(
+        _ModuleStackTracer, create_node=create_node, call_module=call_module
+    ):
+        yield watcher
+
+
+@cache
+def _is_source(code: CodeType) -> bool:
+    """A decorator's frame, which takes any arguments, has nothing to tell."""
+    file = code.co_filename
+    is_wrapper = code.co_flags & inspect.CO_VARARGS and code.co_name != "forward"
+    is_tool = is_inside_torch(file) and not _TORCH_LAYERS.search(file)
+    return not (is_wrapper or is_tool)
+
+
+def _start(frame: FrameType, call: _Call) -> _Run:
+    code = frame.f_code
+    inlined = Inlined(code.co_name, code.co_filename, object())
+    call.runs.append(run := _Run(frame, call, inlined if call.runs else None))
+    return run
+
+
+def _read(tracer: Any, run: _Run) -> None:
+    holders: dict[_Seen, list[str]] = {}
+    variables = dict(run.frame.f_locals) if run.frame else {}
+    if not issubclass(type(variables.get("self")), torch.nn.Module):  # such as a cache
+        variables["self"] = getattr(variables.get("self"), "__dict__", None)
+    for place, path, item in _items(variables):
+        name = path[-1] if isinstance(path[-1], str) else ""
+        if isinstance(item, torch.SymInt) and len(path) == 1:
+            run.sizes.setdefault(name, item)
+        elif seen := _seen(tracer, item):
+            holders.setdefault(seen, []).extend([name] if name else [])
+            given = Binding("", place, True) if run.is_new else Binding()
+            run.bindings.setdefault(seen, given)
+    for seen, names in holders.items():
+        binding = run.bindings[seen]
+        if names and not binding.name:
+            run.bindings[seen] = replace(binding, name=names[0])
+        elif names and binding.name not in names and type(binding.name) is str:
+            rebound = Rebound(binding.name)
+            rebound.later = names[0]
+            run.bindings[seen] = replace(binding, name=rebound)
+    run.is_new = False
+
+
+def _items(value: Any) -> Iterator[tuple[tuple[int, ...], tuple[Any, ...], Any]]:
+    """Its tensors and sizes, the outermost first, each with its position and keys."""
+    pending: list[tuple[tuple[int, ...], tuple[Any, ...], Any]] = [((), (), value)]
+    for place, path, value in pending:
+        kind = type(value)  # asking the object itself may run its code
+        if issubclass(kind, torch.Tensor | torch.SymInt):
+            yield place, path, value
+        elif issubclass(kind, dict | list | tuple) and len(place) < 4:
+            keys = dict.keys(value) if issubclass(kind, dict) else None
+            inner = dict.values(value) if issubclass(kind, dict) else value
+            for index, key, item in zip(range(_MOST_ITEMS), keys or count(), inner):
+                pending.append(((*place, index), (*path, key), item))
+
+
+def _seen(tracer: Any, value: Any) -> _Seen | None:
+    slot = isinstance(value, torch.Tensor) and get_proxy_slot(value, tracer, None)
+    return slot.proxy.node.meta.get(_SEEN) if slot else None
+
+
+def _bindings(call: _Call) -> Iterator[tuple[Any, Any, Binding]]:
+    """For each node or size: a function that knows it, and how it does."""
+    own: dict[Any, Binding] = {}
+    for run in call.runs:
+        sizes = {str(size): Binding(name) for name, size in [*run.sizes.items()][::-1]}
+        for held, binding in (run.bindings | sizes).items():
+            if not run.inlined:
+                own[held] = binding
+                continue
+            yield held, run.inlined, binding
+            known = own.get(held, Binding())
+            if not known.name and _suits_method(held, binding, call):
+                own[held] = replace(known, name=binding.name)
+    for place, seen in reversed(list(enumerate(call.returned))):
+        if call in seen.calls:
+            own[seen] = replace(own.get(seen, Binding()), place=(place,))
+    yield from ((held, call.key, binding) for held, binding in own.items())
+
+
+def _suits_method(held: _Seen | str, binding: Binding, call: _Call) -> bool:
+    """Whether an inner function's name is one for the method that calls it, too."""
+    if isinstance(held, str):
+        return not held.isidentifier()
+    return not (binding.is_given and call in held.calls)
