@@ -14,7 +14,7 @@ from x2gen.emitters.helpers import with_dependencies
 from x2gen.emitters.members import Members
 from x2gen.emitters.registry import current
 from x2gen.ir.program import Module, Program
-from x2gen.predictor_passes import UNSOUND_PASSES
+from x2gen.predictor_passes import DELETED_PASSES
 from x2gen.resources import resource
 from x2gen.source.definitions import ClassSource, ModelSource
 from x2gen.writer.formatting import formatted
@@ -59,7 +59,7 @@ def _files(program: Program, members: Members, source: ModelSource) -> dict[str,
         warnings=[" ".join(text.split()) for text in program.unconverted.values()],
         training=bool(program.root.training),
         oldest_paddle=OLDEST_PADDLE,
-        unsound_passes=UNSOUND_PASSES,
+        deleted_passes=DELETED_PASSES,
         has_helpers="_ops.py" in texts,
         has_extra=bool(program.extra_files),
     )
