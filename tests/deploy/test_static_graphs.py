@@ -8,10 +8,12 @@ import torch
 import torch.nn.functional as F
 from paddle.base.libpaddle import pir
 from support.command_line import edit
-from support.conversions import from_text, scripted, traced
-from support.deployment import export, packaged, predicts_as_torch, refusal
+from support.conversions import from_text, scripted, to_paddle, traced
+from support.deployment import export, packaged, predicts_as_torch, prefix_of, refusal
 from support.moved_elements import same_when_static
 from torch import Tensor, nn
+
+from x2gen.deploy.worker.predictor import create_predictor
 
 BATCHES = (torch.randn(2, 5, 4),), (torch.randn(1, 5, 4),)
 LENGTHS = (torch.randn(3, 5, 4),), (torch.randn(1, 12, 4),), (torch.randn(2, 7, 4),)
@@ -189,3 +191,27 @@ def test_a_loop_is_built_without_pointers_into_its_block(monkeypatch):
     export(converted, "?x4")
     assert shared and not any(shared)
     predicts_as_torch(converted, (torch.randn(2, 4),), (torch.randn(3, 4),))
+
+
+class Precise(nn.Module):
+    def forward(self, x):
+        plain = [x * 0.1, x + 0.1, 0.1 - x, x / 0.3, 0.3 / x, x.abs() ** 0.1, x % 0.3]
+        filled = [torch.full_like(x, 0.1), x.masked_fill(x > 0, 0.1), x.clamp(0, 0.1)]
+        more = [
+            torch.where(x > 0, x, 0.1),
+            F.pad(x, (1, 1), value=0.1),
+            F.leaky_relu(x, 0.1),
+            F.elu(x, 0.1),
+            torch.add(x, x, alpha=0.1),
+        ]
+        return plain + filled + more
+
+
+def test_a_float64_graph_keeps_the_digits_of_its_numbers():
+    converted, x = packaged(Precise()), torch.randn(5, 3, dtype=torch.float64)
+    onednn = export(converted, "?x3:float64")["onednn"]
+    found = create_predictor(prefix_of(converted), onednn).run([to_paddle(x)])
+    errors = [
+        abs(a.numpy() - b.numpy()).max() for a, b in zip(found, converted.reference(x))
+    ]
+    assert [n for n, error in enumerate(errors) if not error < 1e-12] == []

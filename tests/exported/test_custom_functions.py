@@ -119,6 +119,20 @@ def test_a_static_graph_holds_its_forward(tmp_path):
     assert paddle.jit.load(str(tmp_path / "model"))(to_paddle(x)).equal_all(want)
 
 
+@pytest.mark.parametrize("function", [Round, Spike])
+def test_a_gradient_through_one_raises_in_a_static_graph(function, capfd):
+    class Applied(nn.Module):
+        def forward(self, x):
+            return function.apply(x)
+
+    x = torch.randn(2, 3)
+    model = converted_from(nn.Sequential(nn.Linear(3, 3), Applied()), x).model
+    result = paddle.jit.to_static(model.train(), full_graph=True)(to_paddle(x))
+    with pytest.raises(ValueError, match="AssertOp"):
+        result.sum().backward()
+    assert "autograd.Function" in "".join(capfd.readouterr())
+
+
 class Swish(nn.Module):
     def forward(self, x):
         return x * x.sigmoid()

@@ -38,3 +38,14 @@ def test_adaptive_pools_at_unusual_ranks():
     args = torch.randn(3, 5), torch.randn(2, 2, 3, 5, 7)
     want = paddle.utils.flatten(converted.reference.f0(*args))
     assert_same(paddle.utils.flatten(static(*to_paddle(args))), want)
+
+
+def test_numbers_that_float32_does_not_hold():
+    formulas = (
+        "i * 16777217, i - 16777217, d * 1e300, (d * 0 + 1e-300) > 0, tiny.rsqrt()"
+    )
+    converted = methods([f"return {formulas}"], "i, d, tiny")
+    static = paddle.jit.to_static(converted.model.f0, full_graph=True)
+    for tiny in (1e-40, -1e-40, 0.0, -0.0, 1e-31, 1e38, torch.inf):
+        args = torch.arange(3), torch.rand(3).double(), torch.full([16], tiny)
+        assert_same(tuple(static(*to_paddle(args))), converted.reference.f0(*args))

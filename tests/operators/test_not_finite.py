@@ -144,3 +144,27 @@ def test_an_empty_source_has_an_empty_gradient(formula):
 def test_empty_batches_of_mixed_dtypes():
     model = together("a, b", "a.bmm(b); a.float() @ b.double()")
     model.check((torch.ones(0, 3, 2), torch.ones(0, 2, 3, dtype=torch.float64)))
+
+
+@pytest.mark.parametrize("value", [math.nan, math.inf])
+def test_dropout_never_makes_a_value_finite(value):
+    x = torch.full((4, 4, 8), value)
+    calls = together(
+        "x",
+        "torch.dropout(x, 0.5, True); torch.alpha_dropout(x, 0.5, True)",
+        "torch.feature_dropout(x, 0.5, True); torch.feature_alpha_dropout(x, 0.5, True)",
+    )
+    layer = convert_file(save(nn.Sequential(nn.Dropout(0.5))))
+    layer.model.train()
+    found = [*calls.model(to_paddle(x)), layer.model(to_paddle(x))]
+    for got, want in zip(found, [*calls.reference(x), F.dropout(x)], strict=True):
+        assert want.isnan().any() and not want.isfinite().any()
+        assert got.isnan().any() and not got.isfinite().any()
+
+
+@pytest.mark.parametrize("size", [(4, 9), (7, 5), (4, 3)])
+@pytest.mark.parametrize("corners", [False, True])
+def test_resizing_one_axis_spreads_nothing_along_the_other(size, corners):
+    x = torch.randn(1, 3, 4, 5)
+    x[0, 0, 2, 2], x[0, 1, 0, 0], x[0, 2, 3, 4] = math.inf, -math.inf, math.nan
+    check_traced(lambda x: F.interpolate(x, size, None, "bilinear", corners), x)

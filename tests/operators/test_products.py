@@ -102,3 +102,14 @@ def test_gradients_of_batches_with_other_numbers_of_axes(known):
     same_backward(
         scripted(from_python(text)), torch.randn(2, 3, 4, 4), torch.randn(3, 4, 4)
     )
+
+
+def test_empty_batches_of_mixed_dtypes_give_the_second():
+    kinds = torch.float32, torch.float64, torch.int64
+    calls = [
+        (torch.ones(2, 3, 0, dtype=first), torch.ones(2, 0, 2, dtype=second))
+        for first in kinds
+        for second in kinds
+    ]
+    known = "a.float().bmm(b); a.bmm(b.double())"
+    together("a, b", "a.bmm(b); a @ b", known).check(*calls)

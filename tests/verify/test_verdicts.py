@@ -302,3 +302,9 @@ def test_a_message_that_is_cut_short_is_dropped(tmp_path):
     file.write_bytes(file.read_bytes()[:-9])
     (first,) = wire.read(file)
     assert first.a.data.tolist() == [1, 1]
+
+
+def test_an_unbatched_rnn_whose_file_does_not_say_its_shapes():
+    path = save(nn.RNN(3, 4).eval(), (torch.randn(5, 3), torch.randn(1, 4)))
+    torch.jit.load(path).save(path)  # which forgets the traced inputs
+    assert converted(path)["ok"]

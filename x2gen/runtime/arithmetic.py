@@ -152,9 +152,12 @@ def square_root(x: paddle.Tensor) -> paddle.Tensor:
 
 def reciprocal_root(x: paddle.Tensor) -> paddle.Tensor:
     """In float32 Paddle's gives infinity for denormal numbers, and misses whole roots."""
-    if x.dtype == paddle.float32 and paddle.in_dynamic_mode():
+    if x.dtype != paddle.float32:
+        return 1 / x.sqrt() if x.is_complex() else paddle.rsqrt(x)
+    if paddle.in_dynamic_mode():
         return paddle.cast(paddle.rsqrt(paddle.cast(x, paddle.float64)), x.dtype)
-    return 1 / x.sqrt() if x.is_complex() else paddle.rsqrt(x)
+    lift = (x.detach().abs() < 1e-30).astype(x.dtype) * 4095 + 1  # not all have float64
+    return paddle.rsqrt(x * lift * lift) * lift
 
 
 def fractional_power(base: paddle.Tensor, exponent: paddle.Tensor) -> paddle.Tensor:

@@ -61,7 +61,7 @@ def scaled_dot_product_attention(
         key, value = share_heads(key, query), share_heads(value, query)
     weights = softmax_or_zero(attention_scores(query, key, attn_mask, is_causal, scale))
     if dropout_p > 0:
-        weights = F.dropout(weights, dropout_p)
+        weights = weights * F.dropout(paddle.ones_like(weights), dropout_p)
     return with_dtype(paddle.matmul(*as_like_batches(weights, value)), dtype)
 
 

@@ -5,6 +5,8 @@ from typing import Any
 
 import paddle
 
+from x2gen.runtime.gradients import tied_together
+
 
 class MissingGradient(paddle.autograd.PyLayer):
     """Passes `x` on, and raises in the backward pass."""
@@ -23,9 +25,21 @@ def without_gradient(
     x: paddle.Tensor, cause: str, sources: Sequence[paddle.Tensor] = ()
 ) -> paddle.Tensor:
     """`x`, but asking through it for a gradient of itself or of `sources` raises."""
-    if paddle.in_dynamic_mode() and (x.is_floating_point() or x.is_complex()):
+    if not (x.is_floating_point() or x.is_complex()):
+        return x
+    if paddle.in_dynamic_mode():
         return MissingGradient.apply(cause, x, *sources)
-    return x
+
+    def refuse(gradient: paddle.Tensor) -> paddle.Tensor:
+        """A static graph's assertion has no message of its own."""
+        shown = paddle.static.Print(gradient, message=cause, summarize=0)
+        paddle.static.nn.control_flow.Assert(paddle.zeros([1], "bool"), [shown], 0)
+        return shown
+
+    x = tied_together(x, *[each for each in sources if not each.stop_gradient])[0]
+    if x.stop_gradient:
+        return x
+    return paddle.static.nn.static_pylayer(paddle.assign, [x], refuse)
 
 
 def custom_function_result(

@@ -28,9 +28,9 @@ def integer_digits(x: Tensor) -> list[Tensor]:
 def matmul(x: Tensor, other: Tensor) -> Tensor:
     """Paddle multiplies integers in float32, and lacks half precision on a CPU."""
     x, other = as_like_batches(x, other)
+    if holds_nothing(x) or holds_nothing(other):
+        x, other = tied_together(with_dtype(x, other.dtype), other)
     if x.is_floating_point() or x.is_complex():
-        if holds_nothing(x) or holds_nothing(other):
-            x, other = tied_together(with_dtype(x, other.dtype), other)
         return widened(paddle.matmul, x, widen(other))
     left, right = integer_digits(x), integer_digits(other)
     total = paddle.zeros([], "int64")

@@ -114,6 +114,8 @@ def fits_rnn_kernel(x: Tensor, state: Sequence[Tensor], params: Sequence[Any]) -
     """Its backward pass needs every weight to take a gradient."""
     if callable(params[0]) or x.dtype not in (paddle.float32, paddle.float64):
         return False
+    if x.ndim != 3 or state[0].ndim != 3:  # PyTorch's operator broadcasts these
+        return False
     learning = [not weight.stop_gradient for weight in params]
     is_frozen = not any(learning) and all(t.stop_gradient for t in (x, *state))
     return (all(learning) or is_frozen) and not has_no_elements(x)
@@ -166,16 +168,16 @@ def run_rnn(
     """Every layer over a sequence. Gives the output, then the last state's parts."""
     dtype, directions = x.dtype, 2 if bidirectional else 1
     count = len(params) // (num_layers * directions)
-    x = x.transpose([1, 0, 2]) if batch_first else x
+    x = x.moveaxis(0, 1) if batch_first else x
     # The kernel's ReLU turns NaN into 0.
     is_plain = count == 4 and batch_sizes is None and step.__name__ != "rnn_relu_step"
     if is_plain and fits_rnn_kernel(x, state, params):
         x, *ends = rnn_kernel(step, x, state, params, num_layers, dropout, train)
-        return [x.transpose([1, 0, 2]) if batch_first else x, *ends]
+        return [x.moveaxis(0, 1) if batch_first else x, *ends]
     last = []
     for depth in range(num_layers):
         if depth and train and dropout:
-            x = F.dropout(x, dropout)
+            x = x * F.dropout(paddle.ones_like(x), dropout)
         outputs = []
         for side in range(directions):
             index = depth * directions + side
@@ -191,7 +193,7 @@ def run_rnn(
             outputs.append(out)
             last.append(end)
         x = paddle.concat(outputs, axis=-1) if bidirectional else outputs[0]
-    x = x.transpose([1, 0, 2]) if batch_first else x
+    x = x.moveaxis(0, 1) if batch_first else x
     ends = [paddle.stack([end[part] for end in last]) for part in range(len(state))]
     return [with_dtype(result, dtype) for result in [x, *ends]]
 

@@ -9,6 +9,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import nn
 
+from x2gen.runtime.activation import seen_finite
 from x2gen.runtime.pooling import adaptive_avg_pool
 from x2gen.runtime.promotion import widen, with_dtype
 from x2gen.runtime.windows import PerAxis, has_no_elements, per_axis
@@ -56,9 +57,13 @@ def resize(
         return resize_bytes(x, size, scales, mode, align_corners, antialias)
     out = widen(x)
     sizes = [pair for pair in zip(size, x.shape[2:]) if set(map(type, pair)) == {int}]
+    may_spread = False
     if "linear" in mode and not antialias and any(new == old for new, old in sizes):
-        out = out + out.detach() * 0  # PyTorch blends an infinity with itself, to NaN
-    if not antialias and fits_resize_kernel(out, size, scales, mode):
+        # Along an axis that stays, PyTorch blends a value with itself, so that an
+        # infinity becomes NaN. Paddle's kernel blends it into its neighbour too.
+        may_spread = len(sizes) == len(size) and not seen_finite(out)
+        out = out + out.detach() * 0
+    if not (antialias or may_spread) and fits_resize_kernel(out, size, scales, mode):
         out = F.interpolate(out, size, mode=mode, align_corners=align_corners)
         return with_dtype(out, x.dtype)
     if not all(isinstance(n, int) for n in (*size, *x.shape[2:])):

@@ -91,10 +91,18 @@ def sample_dirichlet(x: paddle.Tensor) -> paddle.Tensor:
 
 
 def dropout(x: paddle.Tensor, p: float, train: bool) -> paddle.Tensor:
-    """When it is off, the result is `x` itself and shows later writes."""
-    if train and p == 1:  # Paddle's gives 0 for NaN too
-        return with_dtype(widen(x) * 0, x.dtype)
-    return F.dropout(x, p) if train and p else x
+    """`F.dropout` turns a dropped NaN into 0, and copies `x` when it is off."""
+    if not (train and p):
+        return x
+    wide = x if x.dtype == paddle.float64 else x.astype("float32")
+    return (wide * F.dropout(paddle.ones_like(wide), p)).astype(x.dtype)
+
+
+class Dropout(paddle.nn.Dropout):
+    """Keeps NaN."""
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        return dropout(x, self.p, self.training)
 
 
 def native_dropout(
@@ -127,7 +135,9 @@ def saturate(x: paddle.Tensor, p: float, shape: list[int]) -> paddle.Tensor:
     if p == 1:
         return x * 0
     limit = -1.7580993408473766
-    dropped = widen(x).masked_fill(paddle.rand(shape, "float32") < p, limit)
+    wide = widen(x)
+    kept = (paddle.rand(shape, "float32") >= p).astype(wide.dtype)
+    dropped = wide * kept + (1 - kept) * limit
     scale = ((1 - p) * (1 + p * limit**2)) ** -0.5
     return ((dropped - p * limit) * scale).astype(x.dtype)
 

@@ -96,7 +96,8 @@ def multi_head_attention(
     shares = None
     if need_weights:
         shares = softmax(attention_scores(q, k, mask))
-        shares = F.dropout(shares, dropout_p) if dropout_p > 0 else shares
+        if dropout_p > 0:
+            shares = shares * F.dropout(paddle.ones_like(shares), dropout_p)
         out = paddle.matmul(shares, v)
         shares = with_dtype(shares.mean(1) if average_attn_weights else shares, dtype)
         shares = shares if is_batched else shares.squeeze(0)

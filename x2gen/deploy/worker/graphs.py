@@ -16,6 +16,7 @@ from x2gen.deploy.messages import Capture
 from x2gen.deploy.worker.flat import Flat
 from x2gen.deploy.worker.line_map import LineMap, Stacks
 from x2gen.deploy.worker.loops import safe_loops
+from x2gen.deploy.worker.numbers import exact_numbers
 from x2gen.deploy.worker.rewriting import rewrite
 from x2gen.harness.wire import Located, Say
 from x2gen.harness.worker import packages
@@ -53,11 +54,7 @@ def save(
         for name, spec in inputs.tensors.items()
     ]
     plain_errors = mock.patch.dict(os.environ, TRANSLATOR_DISABLE_NEW_ERROR="1")
-    # For `1 / x` at a free size, Paddle takes an operator that paddle2onnx lacks.
-    plain_numbers = mock.patch(
-        "paddle.pir.math_op_patch.create_tensor_with_batchsize", paddle.full_like
-    )
-    with plain_errors, plain_numbers, safe_loops(), line_map.reported(say):
+    with plain_errors, exact_numbers(), safe_loops(), line_map.reported(say):
         static = paddle.jit.to_static(flat, input_spec=[specs], full_graph=True)
         graph = static.forward.concrete_program
     stacks, options = survey(graph, specs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Callable
 from functools import partial
@@ -45,12 +46,24 @@ _SMALLEST_HALF, _LARGEST_HALF = 2.0**-14, 65504
 _binary = pure.of(result=PROMOTED, tags=Tag.PROMOTES)
 
 
+def _is_lost_in_a_graph(number: complex, dtype: str | None) -> bool:
+    """A static graph rounds it to float32, and that may cost more than last digits."""
+    size = abs(number)
+    if dtype in ("float32", "complex64") or size in (0, math.inf):
+        return False
+    if isinstance(number, int) and dtype not in _FRACTIONAL:
+        return math.frexp(size)[0] * 2**24 % 1 > 0
+    return not 2.0**-126 <= size <= 2.0**126
+
+
 def _is_kept(layer: Layer, x: Expr, scales: bool = False) -> bool:
     """Paddle rounds the layer's number to a float64, and then to the dtype of `x`."""
     dtype = dtype_of(x)
-    if dtype in (*_FRACTIONAL, *dtypes.HALVES):
+    number = next((arg for arg in layer.args if arg.type.kind != "tensor"), None)
+    if isinstance(number, Const) and _is_lost_in_a_graph(number.value, dtype):
+        return False
+    if dtype in (*_FRACTIONAL, *dtypes.HALVES) or number is None:
         return dtype in _FRACTIONAL
-    number = next(arg for arg in layer.args if arg.type.kind != "tensor")
     is_float = number.type.kind == "float"
     if isinstance(number, Value):
         is_size = number.producer and record_of(number.producer).has(Tag.MEASURES)

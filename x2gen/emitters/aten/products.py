@@ -46,8 +46,11 @@ def _is_float(*factors: Arg) -> bool:
     return any(is_among(factor, (*REAL, *COMPLEXES)) for factor in factors)
 
 
-def _product(a: Arg, b: Arg) -> Expr:
-    is_mixed = len({dtype_of(a), dtype_of(b)} - {None}) > 1
+def _product(a: Arg, b: Arg, may_be_batched: bool = False) -> Expr:
+    """Empty batches may differ in dtype, and Paddle then takes the first."""
+    found = {dtype_of(a), dtype_of(b)}
+    is_batched = may_be_batched and not {rank_of(a), rank_of(b)} & {1, 2}
+    is_mixed = len(found if is_batched else found - {None}) > 1
     return a @ b if _is_float(a, b) and not is_mixed else ops.matmul(a, b)
 
 
@@ -55,7 +58,7 @@ def _broadcast_product(x: Arg, other: Arg) -> Expr:
     """Paddle's backward pass fails on two batches that differ in their number of axes."""
     ranks = {rank_of(x), rank_of(other)}
     is_plain = ranks & {1, 2} or (len(ranks) == 1 and None not in ranks)
-    return _product(x, other) if is_plain else ops.matmul(x, other)
+    return _product(x, other, True) if is_plain else ops.matmul(x, other)
 
 
 def _added(x: Arg, a: Arg, b: Arg, beta: Arg, alpha: Arg, summed: bool = False) -> Expr:
@@ -85,7 +88,7 @@ pure.emit(
 )
 pure.emit(
     "bmm",
-    lambda x, mat2: _product(x, mat2),
+    lambda x, mat2: _product(x, mat2, True),
     result=_BATCHED,
     tags=Tag.DENSE_RESULT,
 )

@@ -7,7 +7,6 @@ from x2gen.emitters.aten.operands import dtype_like
 from x2gen.emitters.expression import (
     Arg,
     Expr,
-    F,
     equals,
     is_constant,
     is_tensor,
@@ -121,16 +120,9 @@ _dropping = Kind(
 )
 
 
-@_dropping.emit(
+_dropping.helper(
     "dropout", aliases=True, tags=Tag.MAY_BE_NO_STEP, quantised=OnQuantised.IDLE
 )
-def _dropout(layer: Layer, x: Arg, p: Arg, train: Arg) -> Expr:
-    """PyTorch's returns its input when it is off, and Paddle's a copy."""
-    if layer.must_alias or not is_constant(p) or p == 1:
-        return ops.dropout(x, p, train)
-    return F.dropout(x, p, training=optional(train, True))
-
-
 _dropping.helper("feature_dropout", aliases=True, quantised=OnQuantised.IDLE)
 _dropping.helper("alpha_dropout feature_alpha_dropout", aliases=True)
 pure.helper(
@@ -146,7 +138,7 @@ pure.emit(
 
 
 _DROPOUT_LAYERS = {
-    "aten::dropout": "nn.Dropout",
+    "aten::dropout": "ops.Dropout",
     "aten::alpha_dropout": "nn.AlphaDropout",
     "aten::feature_alpha_dropout": "nn.FeatureAlphaDropout",
 }
