@@ -20,7 +20,7 @@ _BATCH_COUNT = "num_batches_tracked"
 
 
 @dataclass
-class Returned:
+class StateDict:
     state: Tensors = field(default_factory=dict)  # tied keys hold one tensor
     resized: list[str] = field(default_factory=list)
     from_package: list[str] = field(default_factory=list)  # buffers that the file lacks
@@ -29,10 +29,10 @@ class Returned:
     problems: list[str] = field(default_factory=list)
 
 
-def to_torch(file: Path, entries: Entries, own: Tensors, like: Path | None) -> Returned:
+def to_torch(file: Path, entries: Entries, own: Tensors, like: Path | None) -> StateDict:
     """`own` is the package's weights file. `like` is a checkpoint that gives the keys."""
     _check_named(entries)
-    returned = Returned()
+    returned = StateDict()
     values = _values(_paddle_match(file, entries), entries, own, returned)
     named = {key for key, entry in entries.items() if entry["in_checkpoint"]}
     if like:
@@ -79,7 +79,7 @@ def _paddle_match(file: Path, entries: Entries) -> Match:
 
 
 def _values(
-    match: Match, entries: Entries, own: Tensors, returned: Returned
+    match: Match, entries: Entries, own: Tensors, returned: StateDict
 ) -> Tensors:
     """Of all that the package holds, under PyTorch's keys."""
     table, given = match.table, match.renamed(match.table.tensors)
@@ -134,7 +134,7 @@ def _as_torch(tensor: torch.Tensor, entry: dict[str, Any], turn: bool) -> torch.
 
 
 def _check_shape(
-    key: str, value: torch.Tensor, entry: dict[str, Any], table: Table, found: Returned
+    key: str, value: torch.Tensor, entry: dict[str, Any], table: Table, found: StateDict
 ) -> None:
     """Other sizes are a new head's, but only where the file's layout is certain."""
     dtype, shape = dtypes.name_of(value.dtype), list(value.shape)
@@ -149,7 +149,7 @@ def _check_shape(
 
 
 def _follow(
-    like: Match, entries: Entries, values: Tensors, returned: Returned
+    like: Match, entries: Entries, values: Tensors, returned: StateDict
 ) -> set[str]:
     """Take the keys of `like`, as it spells them. Returns ours that are among them."""
     if like.table.is_paddles:
@@ -172,7 +172,7 @@ def _follow(
     return named
 
 
-def _dropped(key: str, entry: dict[str, Any], returned: Returned) -> torch.Tensor:
+def _dropped(key: str, entry: dict[str, Any], returned: StateDict) -> torch.Tensor:
     if "value" not in entry and not key.endswith(_BATCH_COUNT):
         returned.problems.append(f"not in the package, so pass --like: {key}")
     return _zeros(entry).fill_(entry.get("value", 0))
