@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 import click
 
-from x2gen.commands.starting import importing
+from x2gen.commands.starting import importing, paddle_ahead
 from x2gen.commands.terminal import Progress, Reply, run
 from x2gen.verify.checks import Checks
 from x2gen.version import __version__
@@ -111,13 +112,13 @@ def convert(
     """Write MODEL as a Paddle package, and verify it."""
 
     def work(progress: Progress) -> Reply:
-        with importing(model, output):
-            from x2gen.commands.converting import convert_file
-            from x2gen.conversion import Options
+        with nullcontext() if no_verify else paddle_ahead(Checks(**checks)) as wanted:
+            with importing(model, output):
+                from x2gen.commands.converting import convert_file
+                from x2gen.conversion import Options
 
-        options = Options(plugins, allow_missing, dtype)
-        wanted = None if no_verify else Checks(**checks)
-        return convert_file(model, output, options, wanted, force, progress)
+            options = Options(plugins, allow_missing, dtype)
+            return convert_file(model, output, options, wanted, force, progress)
 
     run(work, as_json)
 
@@ -134,9 +135,11 @@ def verify(
     """Check that the package in DIR computes what MODEL computes."""
 
     def work(progress: Progress) -> Reply:
-        from x2gen.commands.verifying import verify_package
+        with paddle_ahead(Checks(**checks)) as wanted:
+            with importing(model, package):
+                from x2gen.commands.verifying import verify_package
 
-        return verify_package(model, package, Checks(**checks), plugins, progress)
+            return verify_package(model, package, wanted, plugins, progress)
 
     run(work, as_json)
 

@@ -14,6 +14,7 @@ TIME_LIMITS = {
     "Silero VAD": 1.3,
     "Mask R-CNN": 2.0,
 }
+VERIFIED = ("ResNet-18", "ResNet-152", "BERT-base")
 SPARE_MEGABYTES = 100
 
 
@@ -31,6 +32,12 @@ def rows(workspace: Workspace) -> Iterator[Row]:
         yield Row(
             "Memory over floor", name, f"{extra:.0f} MB", target, extra <= allowed
         )
+    for name in VERIFIED:
+        verifying = [w for w in workspace.conversion(name) if w != "--no-verify"]
+        floor, ours = workspace.side_by_side(workspace.floor(name), verifying)
+        note = f"{ours.seconds:.2f} s, {floor.seconds:.2f} s"
+        ratio = ours.seconds / floor.seconds
+        yield at_most("Time with verification / floor", name, ratio, 2, note)
     floor, help_ = workspace.side_by_side(
         workspace.floor("ResNet-18"), [*X2GEN, "--help"]
     )

@@ -120,6 +120,9 @@ class _Application:
             return self.forward(self.args)
         given = [self.args[n] for n in places]
         inputs = _FUNCTION_STARTS(given, self.description(places))
+        with torch._C.DisableTorchFunction():  # code may ask this in place of `ctx`
+            for x in filter(_is_floating, inputs):
+                x.requires_grad_()
         own = dict(zip(places, inputs))
         returned = self.forward([own.get(n, x) for n, x in enumerate(self.args)])
         items = list(returned) if isinstance(returned, tuple) else [returned]

@@ -13,6 +13,7 @@ from x2gen.commands.terminal import Progress, Reply, describe_failure
 from x2gen.conversion import Options, write
 from x2gen.errors import ConversionError, UsageError
 from x2gen.files.replacing import Kept, replacing_files
+from x2gen.ir.program import Program
 from x2gen.verify.checks import Checks
 from x2gen.verify.report import MISMATCHED, NOT_VERIFIED, Report
 from x2gen.writer.folder import Stage, staging
@@ -36,13 +37,12 @@ def convert_file(
         page = stage.work / "report.html"  # its own place may be inside the target
         program = write(path, stage.folder, options, progress)
         missing, unconverted = program.missing, program.unconverted
-        del program  # verification needs the memory
         if missing:
             left = f"model.py has functions to fill in, for {', '.join(missing)}"
             report = Report(NOT_VERIFIED, f"{left}. Then run x2gen verify")
         elif checks:
             staged = replace(checks, page=checks.page and page)
-            report = _verified(path, stage.folder, staged, progress)
+            report = _verified(path, stage.folder, staged, progress, program)
         else:
             report = Report(NOT_VERIFIED, "--no-verify was given")
         is_mismatched = report.verdict == MISMATCHED
@@ -69,12 +69,14 @@ def convert_file(
     return Reply(f"{head}\n{report}", data | report.as_json(), is_mismatched)
 
 
-def _verified(path: Path, folder: Path, checks: Checks, progress: Progress) -> Report:
+def _verified(
+    path: Path, folder: Path, checks: Checks, progress: Progress, program: Program
+) -> Report:
     """A fault in the check itself does not cost the user the package."""
     from x2gen.verify.flow import verify_file
 
     try:
-        return verify_file(path, folder, checks, progress)
+        return verify_file(path, folder, checks, progress, program)
     except (UsageError, ConversionError):
         raise
     except Exception as error:

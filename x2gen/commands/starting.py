@@ -6,9 +6,24 @@ import gc
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from x2gen.files.hashes import hash_ahead
+from x2gen.verify.checks import Checks
+
+
+@contextmanager
+def paddle_ahead(checks: Checks) -> Iterator[Checks]:
+    """Around a command that verifies: Paddle loads while torch does."""
+    if "torch" in sys.modules:
+        yield checks
+        return
+    from x2gen.harness.process import Worker, find_python
+    from x2gen.verify.messages import Replay
+
+    with Worker(Replay, find_python(checks.python)) as worker:
+        yield replace(checks, worker=worker)
 
 
 @contextmanager

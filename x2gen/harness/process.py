@@ -9,6 +9,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -72,39 +73,77 @@ def find_python(python: str | None) -> str:
     raise UsageError(f"--python {python} is no program that can be run")
 
 
+class Worker(ExitStack):
+    """A process that loads the tools for one kind of job, and then waits for it."""
+
+    def __init__(self, kind: type[wire.Job], python: str) -> None:
+        super().__init__()
+        scratch = self.enter_context(tempfile.TemporaryDirectory(prefix="x2gen-"))
+        self.folder = Path(scratch)
+        (self.folder / "messages").touch()
+        self.process: subprocess.Popen[bytes] | OSError
+        with (self.folder / "log").open("wb") as log:
+            try:
+                self.process = subprocess.Popen(
+                    [python, "-B", str(_WORKER), scratch, kind.task],
+                    bufsize=0,
+                    stdin=subprocess.PIPE,
+                    stdout=log,
+                    stderr=log,
+                    env=os.environ | kind.environment,
+                )
+            except OSError as error:
+                self.process = error
+            else:
+                self.enter_context(self.process)
+                self.callback(self.process.kill)
+
+    def send(self, item: Any, seconds: float) -> None:
+        """The job, and then each part that its `extend` is to get."""
+        wire.append(self.folder / "job", item)
+        self.tell(f"{_limit(seconds)}")
+
+    def tell(self, line: str) -> None:
+        if not isinstance(self.process, OSError) and self.process.stdin:
+            with suppress(OSError):  # it has ended, and `finish` says how
+                self.process.stdin.write(f"{line}\n".encode())
+
+    def finish(self, job: wire.Job, seconds: float) -> Ended:
+        self.tell("")
+        seconds = _limit(seconds)
+        death = self.wait(seconds)
+        output = (self.folder / "log").read_text(errors="replace")
+        ended = Ended(job, list(wire.read(self.folder / "messages")), output=output)
+        if not ended.said(wire.Finished):
+            ended.death = death if "Timeout (" not in output else _HUNG.format(seconds)
+        if os.environ.get("X2GEN_DEBUG"):
+            print(output, end="", file=sys.stderr)
+        self.close()
+        return ended
+
+    def wait(self, seconds: float) -> str:
+        """Returns how it ended."""
+        if isinstance(self.process, OSError):
+            return f"did not start ({self.process.strerror})"
+        try:
+            status = self.process.wait(seconds + _GRACE_SECONDS)
+        except subprocess.TimeoutExpired:
+            return _HUNG.format(seconds)
+        if status < 0:
+            return f"crashed ({signal.strsignal(-status)})"
+        output = (self.folder / "log").read_text(errors="replace")
+        last = output.strip().rpartition("\n")[2][:300]
+        return f"exited with status {status}" + (f" ({last})" if last else "")
+
+
 def run_worker(job: wire.Job, python: str, seconds: float) -> Ended:
-    """X2GEN_TIMEOUT overrides `seconds`."""
+    with Worker(type(job), python) as worker:
+        worker.send(job, seconds)
+        return worker.finish(job, seconds)
+
+
+def _limit(seconds: float) -> float:
     try:
-        seconds = float(os.environ.get("X2GEN_TIMEOUT") or seconds)
+        return float(os.environ.get("X2GEN_TIMEOUT") or seconds)
     except ValueError:
         raise UsageError("X2GEN_TIMEOUT must be a number of seconds") from None
-    with tempfile.TemporaryDirectory(prefix="x2gen-") as scratch:
-        folder = Path(scratch)
-        wire.append(folder / "job", job)
-        (folder / "messages").touch()
-        command = [python, "-B", str(_WORKER), scratch, str(seconds)]
-        with (folder / "log").open("wb") as log:
-            death = _run(command, job.environment, log, seconds)
-        output = (folder / "log").read_text(errors="replace")
-        ended = Ended(job, list(wire.read(folder / "messages")), output=output)
-    if not ended.said(wire.Finished):
-        ended.death = death if "Timeout (" not in output else _HUNG.format(seconds)
-    if os.environ.get("X2GEN_DEBUG"):
-        print(output, end="", file=sys.stderr)
-    return ended
-
-
-def _run(command: list[str], more: dict[str, str], log: Any, seconds: float) -> str:
-    """Returns how it ended."""
-    streams: Any = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-    try:
-        env, limit = os.environ | more, seconds + _GRACE_SECONDS
-        status = subprocess.run(command, env=env, timeout=limit, **streams).returncode
-    except subprocess.TimeoutExpired:
-        return _HUNG.format(seconds)
-    except OSError as error:
-        return f"did not start ({error.strerror})"
-    if status < 0:
-        return f"crashed ({signal.strsignal(-status)})"
-    last = Path(log.name).read_text(errors="replace").strip().rpartition("\n")[2][:300]
-    return f"exited with status {status}" + (f" ({last})" if last else "")

@@ -30,6 +30,9 @@ class Job:
     environment: ClassVar[dict[str, str]] = {}  # what must be set before Paddle loads
     package: str
 
+    def extend(self, parts: Iterator[Any]) -> None:
+        """Take the parts that are sent while it runs."""
+
 
 class Message:
     """A worker says each at once, since a crash leaves no later chance."""

@@ -156,6 +156,7 @@ class Program:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the package's README
     knows_torch_keys: bool = True  # TorchScript takes every buffer for persistent
+    archive: Any = None  # the open TorchScript file, so that verifying need not load it
     as_float32: bool = False  # the user wants no half precision
     allows_missing: bool = False  # the user will write what cannot be converted
     missing: list[str] = field(default_factory=list)  # the operators left to the user

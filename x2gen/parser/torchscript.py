@@ -37,6 +37,7 @@ class _ProgramReader:
         self.interface_uses: dict[Operand, list[Layer]] = {}
         self.classes: dict[str, ScriptClass] = {}
         self.program = Program(self.module(archive.module, ()), knows_torch_keys=False)
+        self.program.archive = archive
         self.program.extra_files = archive.extra_files()
         check_nodes(sum(map(_outer_nodes, self.handles.values())))
         self.read_entries()

@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from x2gen.harness.process import Worker
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,7 @@ class Checks:
     atol: float | None = None
     page: Path | None = None
     gradients: bool = False
+    worker: Worker | None = None  # for a `Replay`, if one has been started already
 
     @property
     def files(self) -> list[Path]:

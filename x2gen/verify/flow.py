@@ -19,6 +19,7 @@ from x2gen.harness.spec import TensorSpec
 from x2gen.harness.values import Array
 from x2gen.harness.wire import Started
 from x2gen.ir import dtypes
+from x2gen.ir.program import Program
 from x2gen.parser.limits import room_to_nest
 from x2gen.verify.arguments import NoInputs
 from x2gen.verify.checks import Checks
@@ -39,7 +40,7 @@ from x2gen.verify.report import (
 )
 from x2gen.verify.session import Session, failure_of
 from x2gen.verify.stored import differing_weights
-from x2gen.verify.synthesis import plan_calls
+from x2gen.verify.synthesis import plan_calls, run_plan
 from x2gen.writer.manifest import WEIGHTS, edited_files
 from x2gen.writer.reports import write_page
 
@@ -54,14 +55,17 @@ def verify_file(
     package: Path,
     checks: Checks,
     progress: Callable[[str], None] = lambda stage: None,
+    converted: Program | None = None,
 ) -> Report:
+    """`converted` is given where the package has only just been written from it."""
     progress("finding inputs")
     with _silenced():
-        session = Session(path, package, checks)
+        session = Session(path, package, checks, converted and converted.archive)
         verification = _Verification(session, progress)
     report = verification.report
-    edited = edited_files(package, session.manifest)
-    is_another = session.manifest.get("source_sha256") != file_hash(path)
+    edited = [] if converted else edited_files(package, session.manifest)
+    stored = session.manifest.get("source_sha256")
+    is_another = not converted and stored != file_hash(path)
     if report.ok and (is_another or WEIGHTS in edited):
         verification.check_weights(edited)
     if found := report.divergence:
@@ -143,12 +147,13 @@ class _Verification:
         entries = session.entries()
         for method in entries:
             try:
-                outcomes, is_stateful = plan_calls(
-                    session.clues(method), session.reference
-                )
+                plan = plan_calls(session.clues(method), session.reference)
             except NoInputs as error:
                 failures.append(str(error))
             else:
+                outcomes, is_stateful = run_plan(
+                    plan, session.reference, session.send_ahead
+                )
                 self.outcomes += outcomes
                 report.stateful |= is_stateful
         if report.stateful and entries[1:]:  # each was planned from a fresh state

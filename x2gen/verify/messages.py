@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -70,10 +71,13 @@ class Replay(Job):
         "XPU_PADDLE_CONV_FLOAT": "1",
     }
     device: str
-    calls: list[ModelCall]
+    calls: Iterable[ModelCall]
     ties: Rounded | None
     # With PyTorch's path for each layer of Paddle's, the values inside are recorded.
     layers: dict[str, str] | None
+
+    def extend(self, parts: Iterator[Any]) -> None:
+        self.calls = chain(self.calls, parts)
 
 
 @dataclass

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -10,6 +11,7 @@ import torch
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.ir.graph import Layer
+from x2gen.ir.program import Program
 from x2gen.ir.source import Source
 from x2gen.optimizer.quantisation.weighted import takes_floats
 from x2gen.parser.archive import Archive, open_archive
@@ -30,10 +32,14 @@ _MAX_ITERATIONS = 200_000
 
 
 class ScriptReference(Reference):
+    def __init__(self, path: Path, program: Program, opened: Archive | None) -> None:
+        self.opened = opened  # it serves until the first reload
+        super().__init__(path, program)
+
     def reload(self, watcher: Watcher | None = None) -> None:
         self.module = None  # so that the weights are never in memory twice
         with on_engine(self.engine):
-            archive = open_archive(self.path)
+            archive, self.opened = self.opened or open_archive(self.path), None
         layers = (layer for f in self.program.functions() for layer in f.body.walk())
         kinds = {x.kernel: kind for x in layers if (kind := _kind_of(x))}
         self.watcher = watcher

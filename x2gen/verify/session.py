@@ -19,13 +19,15 @@ from x2gen.ir.graph import Function
 from x2gen.ir.program import Program, held_tensors
 from x2gen.ir.source import NOWHERE
 from x2gen.ir.weights import Weight
+from x2gen.parser.archive import Archive
 from x2gen.parser.reading import read
+from x2gen.parser.torchscript import read_program
 from x2gen.verify.arguments import Clues
 from x2gen.verify.checks import Checks
 from x2gen.verify.demands import find_demands
 from x2gen.verify.divergence import Alignment
 from x2gen.verify.given import given_arguments
-from x2gen.verify.messages import Recording, Replay, Rounded
+from x2gen.verify.messages import ModelCall, Recording, Replay, Rounded
 from x2gen.verify.precision import Precisions, coarsest
 from x2gen.verify.reference import Outcome, Reference, Rejected, as_arrays
 from x2gen.verify.script_reference import ScriptReference
@@ -33,15 +35,23 @@ from x2gen.writer.manifest import read_manifest
 
 # Paddle gets this long to start, and then this many times what PyTorch took.
 _START_SECONDS, _SLOWDOWN = 120, 100
+Layers = dict[str, str] | None
 
 
 class Session:
-    def __init__(self, path: Path, package: Path, checks: Checks) -> None:
+    def __init__(
+        self, path: Path, package: Path, checks: Checks, archive: Archive | None = None
+    ) -> None:
+        """`archive` is the file, if it is open and has been checked."""
         self.package = Package(package, find_python(checks.python))
         self.checks = checks
         self.manifest = read_manifest(package)
-        self.program = read(path)
-        self.reference = _open_reference(path, self.program)
+        self.ties: Rounded | None = None
+        self.early, self.sent = checks.worker, list[ModelCall]()
+        if self.early:  # it loads the package while PyTorch runs
+            self.early.send(self.job([]), _START_SECONDS)
+        self.program = read_program(archive) if archive else read(path)
+        self.reference = _open_reference(path, self.program, archive)
         floats = [w for w in _weights(self.program) if w.dtype in dtypes.FLOATS]
         largest = max(floats, key=lambda weight: weight.data.size, default=None)
         self.dtype = largest.dtype if largest else "float32"
@@ -49,7 +59,6 @@ class Session:
         floor = "bfloat16" if is_widened else "float32"
         self.tolerance = Tolerance(floor, checks.rtol, checks.atol, is_widened)
         self.precision = coarsest([floor, *(w.dtype for w in floats)])  # known so far
-        self.ties: Rounded | None = None
 
     def entries(self) -> list[Function]:
         """`forward`, or every converted public method of a model that has none."""
@@ -72,22 +81,33 @@ class Session:
             any(map(_differentiates, self.program.functions())),
         )
 
-    def replay(
-        self, outcomes: list[Outcome], layers: dict[str, str] | None = None
-    ) -> Ended:
+    def job(self, calls: list[ModelCall], layers: Layers = None) -> Replay:
+        return Replay(self.package.path, self.checks.device, calls, self.ties, layers)
+
+    def plain(self, value: Any) -> Any:
+        array = as_arrays(value)
+        is_half = isinstance(array, Array) and array.dtype in dtypes.HALVES
+        if is_half and self.tolerance.is_widened:
+            return Array.of(array.data.astype("float32"))
+        return array
+
+    def send_ahead(self, outcome: Outcome) -> None:
+        """The next call that `replay` will most likely be given."""
+        if self.early:
+            self.sent.append(outcome.call)
+            self.early.send(outcome.call.mapped(self.plain), _patience([outcome]))
+
+    def replay(self, outcomes: list[Outcome], layers: Layers = None) -> Ended:
         """Make the same calls on the package."""
-
-        def plain(value: Any) -> Any:
-            array = as_arrays(value)
-            is_half = isinstance(array, Array) and array.dtype in dtypes.HALVES
-            if is_half and self.tolerance.is_widened:
-                return Array.of(array.data.astype("float32"))
-            return array
-
-        calls = [outcome.call.mapped(plain) for outcome in outcomes]
-        job = Replay(self.package.path, self.checks.device, calls, self.ties, layers)
-        seconds = _START_SECONDS + _SLOWDOWN * sum(o.seconds for o in outcomes)
-        return self.package.run(job, seconds=seconds)
+        calls = [outcome.call.mapped(self.plain) for outcome in outcomes]
+        job, seconds = self.job(calls, layers), _patience(outcomes)
+        early, self.early = self.early, None
+        expected = [id(outcome.call) for outcome in outcomes[: len(self.sent)]]
+        if not early or expected != list(map(id, self.sent)):
+            return self.package.run(job, seconds=seconds)
+        for call in calls[len(self.sent) :]:
+            early.send(call, seconds)
+        return early.finish(job, seconds)
 
     def with_precisions(self, outcomes: list[Outcome]) -> list[Outcome]:
         """Run PyTorch again, slowly, to learn what each result was computed in."""
@@ -124,11 +144,15 @@ class Session:
         return alignment
 
 
-def _open_reference(path: Path, program: Program) -> Reference:
+def _patience(outcomes: list[Outcome]) -> float:
+    return _START_SECONDS + _SLOWDOWN * sum(outcome.seconds for outcome in outcomes)
+
+
+def _open_reference(path: Path, program: Program, opened: Archive | None) -> Reference:
     with zipfile.ZipFile(path) as archive:
         names = {name.partition("/")[2] for name in archive.namelist()}
     if "constants.pkl" in names:
-        return ScriptReference(path, program)
+        return ScriptReference(path, program, opened)
     # Imported late, since torch.export is slow to load.
     from x2gen.verify.exported_reference import ExportedReference
 

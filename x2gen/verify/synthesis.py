@@ -6,8 +6,9 @@ import heapq
 import itertools
 import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
 
 from x2gen.harness.comparison import are_identical, has_nan
@@ -17,7 +18,7 @@ from x2gen.verify.messages import ModelCall
 from x2gen.verify.reference import Outcome, Reference, Rejected
 
 _MAX_TRIALS, _MAX_SECONDS = 600, 60
-_STATEFUL_CALLS = 3
+STATEFUL_CALLS = 3
 # How unlikely the next option is, for each kind of question. Others cost 1.
 _COSTS = {"tensor": 2, "batch": 2, "default": 4, POSITIVE: 3}
 _DIMENSIONS = {"image": 2, "volume": 3}
@@ -28,8 +29,15 @@ _TWO_SIZES = re.compile(
 )
 
 
-def plan_calls(clues: Clues, reference: Reference) -> tuple[list[Outcome], bool]:
-    """Calls in order from a fresh state, and whether it changes. Raises NoInputs."""
+@dataclass
+class Plan:
+    first: Outcome
+    resized: list[ModelCall]  # the first of these that PyTorch accepts is made too
+    repeats: list[ModelCall]  # for a model that keeps state
+
+
+def plan_calls(clues: Clues, reference: Reference) -> Plan:
+    """Raises NoInputs."""
     builder, first = find_call(clues, reference)
 
     def call(seed: int, resized: set[str]) -> ModelCall:
@@ -38,12 +46,26 @@ def plan_calls(clues: Clues, reference: Reference) -> tuple[list[Outcome], bool]
     axes = builder.axes
     subsets = [axes, axes & {"batch"}, axes - {"batch"}]
     resized = [call(1, set(s)) for s in dict.fromkeys(map(frozenset, subsets)) if s]
-    if not _is_stateful(first, reference):
+    repeats = [call(n, set()) for n in range(2, STATEFUL_CALLS + 1)]
+    return Plan(first, resized, repeats)
+
+
+def run_plan(
+    plan: Plan, reference: Reference, send_ahead: Callable[[Outcome], None]
+) -> tuple[list[Outcome], bool]:
+    """Calls in order from a fresh state, and whether it changes."""
+    first, resized = plan.first, plan.resized
+    outcomes = [first]
+    send_ahead(first)
+    if not first.sets_state:
         for other in resized:
             with suppress(Rejected):
-                return [first, reference.run(other)], False
-        return [first], False
-    steps = [first.call, *(call(n, set()) for n in range(2, _STATEFUL_CALLS + 1))]
+                outcomes.append(reference.run(other))
+                send_ahead(outcomes[-1])
+                break
+        if first.random or _is_repeatable(first, reference):
+            return outcomes, False
+    steps = [first.call, *plan.repeats]
     for calls in [*([*steps, other] for other in resized), steps]:
         reference.reload()
         with suppress(Rejected):
@@ -107,13 +129,11 @@ def _without_nan(
     return builder, outcome
 
 
-def _is_stateful(first: Outcome, reference: Reference) -> bool:
-    if first.sets_state or first.random:
-        return first.sets_state
+def _is_repeatable(first: Outcome, reference: Reference) -> bool:
     try:
-        return not are_identical(reference.run(first.call).result, first.result)
+        return are_identical(reference.run(first.call).result, first.result)
     except Rejected:
-        return True
+        return False
 
 
 def _advice(builder: CallMaker, error: str) -> str:
