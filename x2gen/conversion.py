@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from x2gen.capture.examples import Live, is_live, live
 from x2gen.emitters.members import Members
 from x2gen.errors import ConversionError
 from x2gen.files.hashes import file_hash
@@ -35,23 +37,23 @@ class Options:
 
 
 def write(
-    path: Path,
+    model: Path | Live,
     folder: Path,
     options: Options,
     progress: Progress = lambda stage: None,
     checked: bool = False,
 ) -> Program:
-    """Convert the file at `path` into the empty `folder`."""
+    """Convert a file or a live module into the empty `folder`."""
     if options.dtype not in (None, "float32"):
         raise ConversionError(f"dtype can only be float32, not {options.dtype}")
     progress("reading")
     with (
         room_to_nest(),
         loaded(options.plugins),
-        reading(path) as program,
+        _reading(model) as program,
         ThreadPoolExecutor(1) as hasher,
     ):
-        source_hash = hasher.submit(file_hash, path)
+        source_hash = hasher.submit(_hash, model)
         program.as_float32 = options.dtype is not None
         program.allows_missing = options.allow_missing
         progress("optimizing")
@@ -63,11 +65,25 @@ def write(
     return program
 
 
+def _reading(model: Path | Live) -> AbstractContextManager[Program]:
+    if isinstance(model, Path):
+        return reading(model)
+    # Imported late, because it takes seconds that TorchScript has no need of.
+    from x2gen.capture.scripting import reading_live
+
+    return reading_live(model)
+
+
+def _hash(model: Path | Live) -> str | None:
+    return file_hash(model) if isinstance(model, Path) else None
+
+
 def convert(
     source: Any,
     out_dir: PathLike,
     example_inputs: Any = None,
     *,
+    methods: Mapping[str, Any] | None = None,
     force: bool = False,
     plugins: Sequence[PathLike] = (),
     allow_missing: bool = False,
@@ -76,16 +92,23 @@ def convert(
     """Write `source` as a Paddle package, or raise `ConversionError`.
 
     `source` is a path, a TorchScript module or function, an `ExportedProgram`, or an
-    `nn.Module`, which is traced on `example_inputs` or else scripted. A warning
+    `nn.Module`, which is captured on `example_inputs` or else scripted. `methods`
+    gives an example for each of its other methods. A warning
     names each file that had to make way and is kept under another name, and each
     method that only raises.
     """
     options = Options(plugins, allow_missing, dtype)
-    with (
-        as_file(source, example_inputs) as path,
-        staging(Path(out_dir), force, [path, *map(Path, plugins)]) as stage,
-    ):
-        program = write(path, stage.folder, options)
+    with ExitStack() as stack:
+        model: Path | Live
+        inputs = list(map(Path, plugins))
+        if is_live(source):
+            model = live(source, example_inputs, methods)
+        elif methods:
+            raise ConversionError("only a torch.nn.Module takes `methods`")
+        else:
+            inputs.append(model := stack.enter_context(as_file(source)))
+        stage = stack.enter_context(staging(Path(out_dir), force, inputs))
+        program = write(model, stage.folder, options)
         kept = stage.commit()
     for text in (*program.unconverted.values(), *map(str, kept)):
         warnings.warn(text, stacklevel=2)

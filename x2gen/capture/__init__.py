@@ -1,1 +1,1 @@
-"""A live module becomes a program."""
+"""A live module becomes graphs for the parser. See docs/live.md."""

@@ -69,6 +69,9 @@ class Module:
     type: Type
     path: tuple[str, ...]
     training: bool | None = None  # None where the file does not say
+    fixed_mode: bool | None = (
+        None  # that the root's `train()` and `eval()` both give it
+    )
     children: dict[str, Module] = field(default_factory=dict)
     weights: dict[str, Weight] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)
@@ -157,6 +160,7 @@ class Program:
     notes: list[str] = field(default_factory=list)  # for the package's README
     knows_torch_keys: bool = True  # TorchScript takes every buffer for persistent
     archive: Any = None  # the open TorchScript file, so that verifying need not load it
+    is_live: bool = False  # so both of its modes are known
     as_float32: bool = False  # the user wants no half precision
     allows_missing: bool = False  # the user will write what cannot be converted
     missing: list[str] = field(default_factory=list)  # the operators left to the user

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from x2gen.emitters.registry import current
@@ -33,8 +34,10 @@ def keeping_random_state() -> Iterator[None]:
 class Loan(ExitStack):
     """Leaving it gives the modules their own attributes back."""
 
-    def __init__(self) -> None:
+    def __init__(self, shares_parameters: bool = False) -> None:
+        """Shared parameters take no memory. Code may then run only in `guarding()`."""
         super().__init__()
+        self.shared: dict[int, Any] | None = {} if shares_parameters else None
         self.memo: dict[Any, Any] = {}
         self.tensors: list[tuple[Any, Any, int]] = []  # original, copy, its version
         self.slots: list[tuple[Any, str, Any]] = []  # of scripted modules, with copies
@@ -44,7 +47,7 @@ class Loan(ExitStack):
         self.memo |= {id(module): module for module in modules}
         for parameter in root.parameters():  # their own deepcopy shares no memory
             if not torch.nn.parameter.is_lazy(parameter):
-                self.tensor(parameter)
+                self.tensor(parameter, is_parameter=True)
         for module in modules:
             if isinstance(module, torch.jit.ScriptModule):
                 self.borrow_scripted(module._c)
@@ -101,11 +104,15 @@ class Loan(ExitStack):
             parts[key] = self.copy(parts[key])
         return made
 
-    def tensor(self, original: Any) -> Any:
+    def tensor(self, original: Any, is_parameter: bool = False) -> Any:
         """With the same strides, and sharing memory as the originals do."""
         if id(original) not in self.memo:
             with torch.inference_mode(False):
-                made = copy.deepcopy(original.detach(), self.memo)
+                made = original.data
+                if is_parameter and self.shared is not None and not made.is_inference():
+                    self.shared[_memory(made)] = made
+                else:
+                    made = copy.deepcopy(made, self.memo)
                 if isinstance(original, torch.nn.Parameter):
                     made = torch.nn.Parameter(made, requires_grad=False)
                     made.__class__ = type(original)
@@ -114,6 +121,15 @@ class Loan(ExitStack):
             self.memo[id(original)] = self.memo[id(made)] = made
             self.tensors.append((original, made, made._version))
         return self.memo[id(original)]
+
+    def guarding(self) -> Any:
+        """A context that undoes writes to the shared parameters when the loan ends."""
+        return _BeforeWrites(self._save)
+
+    def _save(self, tensor: Any) -> None:
+        if self.shared and self.shared.pop(_memory(tensor), None) is not None:
+            storage = tensor.untyped_storage()
+            self.callback(storage.copy_, storage.clone())
 
     def rewind(self, traced: Any) -> None:
         """Undo the writes that the trace recorded, since it will make them again.
@@ -128,6 +144,37 @@ class Loan(ExitStack):
                 made.data.copy_(original.data)
         for handle, name, value in self.slots:
             handle.setattr(name, value)
+
+
+def _memory(tensor: Any) -> int:
+    is_dense = tensor.layout == torch.strided
+    return tensor.untyped_storage()._cdata if is_dense else id(tensor)
+
+
+class _BeforeWrites(TorchDispatchMode):
+    supports_higher_order_operators = True
+
+    def __init__(self, warn: Callable[[Any], None]) -> None:
+        super().__init__()
+        self.warn = warn
+
+    @classmethod
+    def ignore_compile_internals(cls) -> bool:
+        return True
+
+    def __torch_dispatch__(
+        self, operator: Any, types: Any, args: Any = (), keywords: Any = None
+    ) -> Any:
+        keywords, schema = keywords or {}, getattr(operator, "_schema", None)
+        for index, argument in enumerate(schema.arguments if schema else ()):
+            # A norm's schema does not say that it writes the statistics.
+            if argument.is_write or argument.name.startswith("running_"):
+                given = (
+                    args[index] if index < len(args) else keywords.get(argument.name)
+                )
+                for tensor in filter(torch.is_tensor, tree_leaves(given)):
+                    self.warn(tensor)
+        return operator(*args, **keywords)
 
 
 class _CopyingTensors(TorchFunctionMode):

@@ -17,10 +17,10 @@ def check_input(x: paddle.Tensor, name: str, shape: list, dtype: str) -> None:
         )
 
 
-def require(condition: Any) -> None:
+def require(condition: Any, text: str = "other values") -> None:
     """Raise unless a condition holds that the model was exported under."""
     if condition is False:
-        raise ValueError("the inputs break a condition that the model was exported for")
+        raise ValueError(f"the model was exported for inputs with {text}")
     assert condition  # a static graph keeps this as an operator
 
 

@@ -27,7 +27,7 @@ _FIRST_KEYS = {
 
 def write_manifest(
     package: Path,
-    source_hash: str,
+    source_hash: str | None,
     hashes: dict[str, str],
     layout: Layout,
     members: Members,

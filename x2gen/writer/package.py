@@ -30,7 +30,7 @@ def write_package(
     program: Program,
     members: Members,
     source: ModelSource,
-    source_hash: Future[str],
+    source_hash: Future[str | None],
 ) -> None:
     layout = lay_out(members)
     # Writing and hashing the weights needs little of Python, and formatting much.

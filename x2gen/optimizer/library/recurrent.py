@@ -66,9 +66,11 @@ def _recover(module: Module, methods: list[Function]) -> None:
     modes = {operator.attrs.get("train") for operator in padded}
     if is_traced and (len(padded) < len(found) or len(modes) > 1):
         return
+    if is_traced and module.fixed_mode is not None:
+        return
     module.stock = stocks[0]
     if is_traced:
-        module.training = modes.pop()
+        module.training = modes.pop() if module.training is None else module.training
         for method, operator in found:
             _call_in_place_of(operator, method)
     else:

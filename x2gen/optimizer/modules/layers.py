@@ -52,12 +52,12 @@ def _recover(usage: Usage) -> None:
     )
     is_fixed = bool(modes) and not usage.training
     # Only torch's own classes are known to follow a mode that the graph does not read.
-    if is_fixed and not module.is_library:
+    if is_fixed and not (module.is_library and module.fixed_mode is None):
         return
     stock = record.layer.recognise(usage)
     if stock and all(_keeps(stock, name) for name in usage.shared):
         module.stock = stock
-        if is_fixed:
+        if is_fixed and module.training is None:
             module.training = bool(modes[0])
 
 

@@ -23,6 +23,8 @@ _TRACED_IN_TRAINING = (
 
 
 def restore_modes(program: Program) -> None:
+    if program.is_live:
+        return
     traced = [
         module
         for module in program.root.walk()

@@ -12,10 +12,11 @@ from torch.utils._pytree import MappingKey, SequenceKey
 
 from x2gen.errors import ConversionError
 from x2gen.ir import dtypes, edit, types
+from x2gen.ir.code import map_children
 from x2gen.ir.graph import Block, Const, Operand, const
-from x2gen.ir.schema import Argument, Schema
+from x2gen.ir.schema import Argument, Schema, made_schema
 from x2gen.parser.exported import examples
-from x2gen.parser.exported.builder import Builder, Unreadable, aten_schema
+from x2gen.parser.exported.builder import Builder, Unreadable
 from x2gen.parser.exported.structures import Part
 
 _CHECK_INPUT = Schema(
@@ -25,6 +26,7 @@ _CHECK_INPUT = Schema(
         Argument("dtype", types.DTYPE),
     ),
 )
+_REQUIRE = made_schema("x2gen::require", "condition", "text")
 _FIXED_SIZE = re.compile(r"L\['flat_args'\]\[\d+\]\.size\(\)\[\d+\] == \d+")
 # The values of a Paddle tensor do not depend on these.
 _LAYOUT = re.compile(r"\.(stride|storage_offset)\(\)")
@@ -67,7 +69,7 @@ _FUNCTIONS = {
 
 def check_part(builder: Builder, part: Part) -> None:
     """A tensor's dtype and fixed sizes, a constant's value, or a dict's length."""
-    value, example = part.value, part.example
+    value, example, text = part.value, part.example, part.text
     if isinstance(example, torch.Tensor):
         dtype = dtypes.name_of(example.dtype)
         if dtype not in dtypes.CODES or example.layout != torch.strided:
@@ -78,24 +80,25 @@ def check_part(builder: Builder, part: Part) -> None:
         builder.add(_CHECK_INPUT, [value, *args])
     elif value.type.kind == "dict" or not (part.is_leaf or part.parts):
         length = builder.aten("len.t", value, gives=types.INT)
-        _require(builder, "aten::eq", length, len(part.parts))
+        count = len(part.parts)
+        _require(builder, f"len({text}) == {count}", "aten::eq", length, count)
     elif part.is_leaf and example is None:
         # As an optional tensor, so that the test is not taken for granted.
         value.type = types.Type("union", (types.TENSOR, types.NONE))
-        _require(builder, "aten::__is__", value, None)
+        _require(builder, f"{text} is None", "aten::__is__", value, None)
     elif part.is_leaf and not isinstance(example, examples.SYMBOLS):
         if example != example:
-            _require(builder, "aten::isnan", value)
+            _require(builder, f"isnan({text})", "aten::isnan", value)
         else:
-            _require(builder, "aten::eq", value, example)
+            _require(builder, f"{text} == {example!r}", "aten::eq", value, example)
 
 
-def _require(builder: Builder, kernel: str, *args: Any) -> None:
-    _assert(builder, builder.plain(kernel, list(args), types.BOOL))
+def _require(builder: Builder, text: str, kernel: str, *args: Any) -> None:
+    _assert(builder, builder.plain(kernel, list(args), types.BOOL), text)
 
 
-def _assert(builder: Builder, condition: Operand) -> None:
-    builder.add(aten_schema("_assert_scalar"), [condition, const("")])
+def _assert(builder: Builder, condition: Operand, text: str) -> None:
+    builder.add(_REQUIRE, [condition, const(text)])
 
 
 def check_free_sizes(
@@ -114,12 +117,19 @@ def check_free_sizes(
         list(free.values()), exported.range_constraints, list(free)
     )
     texts = [text for text in declared if not _FIXED_SIZE.fullmatch(text)]
+    check_conditions(builder, [*texts, *exported._guards_code], arguments)
+
+
+def check_conditions(
+    builder: Builder, texts: list[str], arguments: dict[str, Part]
+) -> None:
     reader = _GuardReader(builder, arguments)
     seen: list[object] = []  # two texts can name one input in different ways
-    for text in (t for t in [*texts, *exported._guards_code] if not _LAYOUT.search(t)):
+    for text in (text for text in texts if not _LAYOUT.search(text)):
         try:
             with builder.inside(Block()) as check:
-                _assert(builder, reader.read(ast.parse(text, mode="eval").body))
+                tree = ast.parse(text, mode="eval").body
+                _assert(builder, reader.read(tree), ast.unparse(reader.shown(tree)))
         except (Unreadable, LookupError, SyntaxError, ValueError):
             raise ConversionError(
                 f"the model holds only for inputs with {text!r}, which x2gen cannot "
@@ -141,10 +151,10 @@ class _GuardReader:
             case ast.Constant(int() | float() as number):
                 return const(number)
             case ast.Subscript(ast.Call(ast.Attribute(tensor, "size")), axis):
-                args = self.input(tensor), ast.literal_eval(axis)
+                args = self.input(tensor).value, ast.literal_eval(axis)
                 return self.builder.size(*args)
             case ast.Subscript() | ast.Attribute():
-                return self.input(tree)
+                return self.input(tree).value
             case ast.Compare(left, [op], [right]) | ast.BinOp(left, op, right):
                 return self.operation(op, left, right)
             case ast.UnaryOp(op, operand):
@@ -171,7 +181,19 @@ class _GuardReader:
             return const(-args[0].value)
         return self.builder.plain(kernel, args, type_)
 
-    def input(self, tree: ast.expr) -> Operand:
+    def shown(self, tree: Any) -> Any:
+        """With each input as the caller would write it."""
+        match tree:
+            case ast.Subscript(ast.Call(ast.Attribute(tensor, "size")), axis):
+                return ast.Name(f"{self.input(tensor).text}.shape[{ast.unparse(axis)}]")
+            case ast.Subscript() | ast.Attribute():
+                return ast.Name(self.input(tree).text)
+            case ast.Call(function, operands):
+                name = ast.unparse(function).rpartition(".")[2].removeprefix("sym_")
+                return ast.Call(ast.Name(name), list(map(self.shown, operands)), [])
+        return map_children(tree, self.shown)
+
+    def input(self, tree: ast.expr) -> Part:
         keys: list[Any] = []
         while isinstance(tree, ast.Subscript | ast.Attribute):
             if isinstance(tree, ast.Attribute):
@@ -183,7 +205,7 @@ class _GuardReader:
         for key in keys:
             fields = part.value.type.fields
             part = part.parts[fields.index(key) if key in fields else key]
-        return part.value
+        return part
 
     def argument(self, keys: list[Any]) -> Part:
         """Takes the keys that name it off `keys`."""

@@ -12,6 +12,7 @@ from x2gen.ir.program import Module
 from x2gen.ir.source import NOWHERE, Source
 from x2gen.ir.types import TENSOR, Type
 from x2gen.ir.weights import Weight
+from x2gen.parser.exported.recordings import HOLDER
 from x2gen.parser.limits import Limits
 from x2gen.parser.state import WeightTable
 
@@ -33,19 +34,42 @@ Stack = tuple[Call, ...]  # the outermost call first; the root's is left out
 
 
 class Tree:
-    def __init__(self, exported: Any) -> None:
-        self.classes = dict(_classes(exported))
+    def __init__(self, classes: dict[str, str], prefix: str = "") -> None:
+        """In the graphs, each weight's name starts with `prefix`."""
+        self.classes, self.prefix = classes, prefix
         root = Type("module", name=self.classes.get("", "Model"))
         self.root = Module(root, ())
         self.modules = {"": self.root}
+        self.table = WeightTable()
+        self.literals: dict[object, Weight] = {}
         self.stored: dict[str, Member | Weight] = {}  # by the name of the graph's input
+
+    @classmethod
+    def of_file(cls, exported: Any) -> Tree:
+        tree = cls(dict(_classes(exported)))
         for entry in exported.module_call_graph:
-            self.module(entry.fqn)
-        self.read_weights(exported)
-        _check_depth(self.root, Limits())
-        for name, module in self.modules.items():
-            if name and name not in self.classes and module.is_numbered:
+            tree.module(entry.fqn)
+        tree.read_weights(exported)
+        _check_depth(tree.root, Limits())
+        for name, module in tree.modules.items():
+            if name and name not in tree.classes and module.is_numbered:
                 module.type = _MODULE_LIST
+        return tree
+
+    @classmethod
+    def of_module(cls, root: Any) -> Tree:
+        parts = dict(root.named_modules(remove_duplicate=False))
+        tree = cls({k: _class_name(part) for k, part in parts.items()}, f"{HOLDER}.")
+        for name, part in parts.items():
+            module = tree.module(name)
+            module.training = part.training
+            for key, tensor in (part._parameters | part._buffers).items():
+                if tensor is not None:
+                    is_parameter = key in part._parameters
+                    module.weights[key] = tree.table.read(tensor, is_parameter)
+            module.torch_keys = module.weights.keys() - part._non_persistent_buffers_set
+        _check_depth(tree.root, Limits())
+        return tree
 
     def module(self, name: str) -> Module:
         if name not in self.modules:
@@ -58,21 +82,29 @@ class Tree:
         return self.modules[name]
 
     def read_weights(self, exported: Any) -> None:
-        table, tensors = WeightTable(), exported.constants | exported.state_dict
+        tensors, self.stored = exported.constants | exported.state_dict, {}
         for spec in exported.graph_signature.input_specs:
             if spec.kind.name not in ("PARAMETER", "BUFFER", "CONSTANT_TENSOR"):
                 continue
-            weight = table.read(tensors[spec.target], spec.kind.name == "PARAMETER")
-            holder, _, name = spec.target.rpartition(".")
+            tensor, is_parameter = tensors[spec.target], spec.kind.name == "PARAMETER"
+            holder, _, name = spec.target.removeprefix(self.prefix).rpartition(".")
             if spec.kind.name == "CONSTANT_TENSOR" and _LITERAL.fullmatch(name):
-                self.stored[spec.arg.name] = weight
+                self.stored[spec.arg.name] = self.literal(self.table.read(tensor))
                 continue
             module = self.module(holder)
-            module.weights[name] = weight
-            if spec.target in exported.state_dict:
-                module.torch_keys.add(name)
-            path = (*module.path, name)
+            if name not in module.weights:
+                module.weights[name] = self.table.read(tensor, is_parameter)
+                if spec.target in exported.state_dict:
+                    module.torch_keys.add(name)
+            weight, path = module.weights[name], (*module.path, name)
             self.stored[spec.arg.name] = Member(path, TENSOR, weight, weight.facts)
+
+    def literal(self, weight: Weight) -> Weight:
+        """Each graph of a live module has its own copy."""
+        if not self.prefix:
+            return weight
+        key = weight.dtype, weight.data.shape, weight.data.tobytes()
+        return self.literals.setdefault(key, weight)
 
     def is_named(self, module: Module) -> bool:
         """Whether the file gives its class, as it does for those that were called."""
@@ -127,6 +159,11 @@ def _classes(exported: Any) -> Iterator[tuple[str, str]]:
     for graph in reversed(graphs(exported)):
         for node in graph.nodes:
             yield from node.meta.get("nn_module_stack", {}).values()
+
+
+def _class_name(module: Any) -> str:
+    kind = type(module)
+    return f"{kind.__module__}.{getattr(module, 'original_name', kind.__name__)}"
 
 
 def _made_up_class(attribute: str) -> str:

@@ -70,10 +70,14 @@ _CUSTOM_RESULT = made_schema("x2gen::custom_function_result", "self&", "inputs")
 class Reader(GraphReader):
     """A node's result is an operand, a stored tensor, a subgraph, or a list of them."""
 
-    def __init__(self, exported: Any, tree: Tree) -> None:
+    def __init__(self, tree: Tree) -> None:
         super().__init__()
         self.tree, self.limits = tree, Limits()
         self.has_custom_functions = False
+
+    def begin(self, exported: Any) -> None:
+        """Before each graph."""
+        self.tree.read_weights(exported)
         nodes = [node for graph in graphs(exported) for node in graph.nodes]
         self.trusts_examples = not any(map(examples.may_change_rank, nodes))
         outputs = exported.graph_signature.output_specs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -33,18 +34,19 @@ _FUNCTION_NOTE = (
 
 def read_exported(path: Path) -> Program:
     exported = load_exported(path)
-    tree = Tree(exported)
-    reader = Reader(exported, tree)
+    tree = Tree.of_file(exported)
+    reader = Reader(tree)
+    reader.begin(exported)
     tree.root.methods["forward"] = _forward(exported, reader)
     for module in tree.root.walk():
-        _declare_facts(module)
+        declare_facts(module)
     notes = [_CHECKS_NOTE, *[_FUNCTION_NOTE] * reader.has_custom_functions]
     return Program(tree.root, extra_files=extra_files(path), notes=notes)
 
 
 def _forward(exported: Any, reader: Reader) -> Function:
     root = reader.tree.root
-    given, inputs = _graph_inputs(exported, reader)
+    given, inputs = graph_inputs(exported, reader, lambda x: Value(examples.type_of(x)))
     values = [given[node.name] for node in inputs]
     arguments, keyword_only = _arguments(exported, inputs, values)
     with reader.inside(Block()) as checks:
@@ -76,7 +78,9 @@ def _forward(exported: Any, reader: Reader) -> Function:
     return forward
 
 
-def _graph_inputs(exported: Any, reader: Reader) -> tuple[dict[str, Any], list[Any]]:
+def graph_inputs(
+    exported: Any, reader: Reader, value_for: Callable[[Any], Value]
+) -> tuple[dict[str, Any], list[Any]]:
     """What each input of the graph stands for, and the nodes of the caller's own."""
     given: dict[str, Any] = {}
     inputs = []
@@ -86,7 +90,7 @@ def _graph_inputs(exported: Any, reader: Reader) -> tuple[dict[str, Any], list[A
             raise ConversionError(f"{spec.target} is an object of a C++ class")
         if spec.kind.name == "USER_INPUT":
             example = node.meta.get("val")
-            given[node.name] = Value(examples.type_of(example))
+            given[node.name] = value_for(example)
             reader.describe(given[node.name], example)
             inputs.append(node)
         else:
@@ -134,10 +138,10 @@ def _store_writes(
     return results
 
 
-def _declare_facts(module: Module) -> None:
+def declare_facts(module: Module) -> None:
     """Not for a module with several calls: facts would keep its methods from merging."""
     if len(module.methods) == 1:
-        for layer in module.methods["forward"].body.walk():
+        for layer in next(iter(module.methods.values())).body.walk():
             is_one_tensor = [output.type for output in layer.outputs] == [TENSOR]
             if is_one_tensor and not layer.schema.plain and layer.output.facts.dtype:
                 layer.declared = layer.output.facts

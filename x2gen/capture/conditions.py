@@ -1,0 +1,156 @@
+"""Choose the conditions on free sizes that the package must check."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import sympy
+import torch
+from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._sympy.printers import PythonPrinter
+
+from x2gen.capture.decisions import Decisions, Operation
+from x2gen.capture.samples import Samples
+from x2gen.parser.exported.examples import SYMBOLS
+
+Axis = tuple[int, int]  # which input, and which of its axes
+
+
+class Conditions:
+    """`sizes` has the `SymInt` of each axis that was free when the capture began."""
+
+    def __init__(self, decisions: Decisions, sizes: dict[Axis, Any]) -> None:
+        self.sizes = sizes
+        self.symbols = {size.node._expr: axis for axis, size in sizes.items()}
+        self.replaced = decisions.environment.replace if sizes else lambda fact: fact
+        self.example = {s: sizes[axis].node.hint for s, axis in self.symbols.items()}
+        free = {s: n for s, n in self.example.items() if self.replaced(s) == s}
+        self.samples = Samples(free)
+        self.ties = [
+            sympy.Eq(symbol, self.replaced(symbol), evaluate=False)
+            for symbol in self.symbols.keys() - free.keys()
+            if self.replaced(symbol).free_symbols
+        ]
+        self.ties.sort(key=lambda tie: self.symbols[tie.lhs])
+        self.branches = self._open(decisions.branches)
+        asserted = self._open(decisions.validations)
+        self.assumed = self._open(decisions.assumed)
+        self.validations = [fact for fact in asserted if not self._holds(fact).all()]
+        self.shaping = [
+            fact for call in decisions.operations for fact in self._shaping(call)
+        ]
+
+    def _open(self, facts: Any) -> list[Any]:
+        replaced = dict.fromkeys(map(self.replaced, facts))
+        return [fact for fact in replaced if not _is_trivial(fact)]
+
+    def _holds(self, fact: Any, otherwise: bool = False) -> Any:
+        try:
+            return self.samples(fact)
+        except LookupError:
+            return np.broadcast_to(otherwise, self.samples.count)
+
+    def _where(self, facts: list[Any], but: Any) -> Any:
+        where = np.ones(self.samples.count, bool)
+        for fact in facts:
+            if fact != but:
+                where &= self._holds(fact, otherwise=True)
+        return where
+
+    def _shaping(self, call: Operation) -> list[Any]:
+        """The facts without which the result has other sizes than the graph takes."""
+        found, verdicts = [], {}
+        for fact in self._open(call.facts):
+            broken = ~self._holds(fact)
+            if not broken.any():
+                continue
+            others = [*self.branches, *self.validations, *self.assumed, *found]
+            points = self.samples.some(broken & self._where(others, but=fact))
+            for point in [0, *points] if points else []:
+                if point not in verdicts:
+                    verdicts[point] = self._fits(call, point)
+            # Export may have used what it assumed, so only a failure excuses that.
+            harmless = (None,) if fact in self.assumed else (None, True)
+            if points and not (
+                verdicts[0] and all(verdicts[p] in harmless for p in points)
+            ):
+                found.append(fact)
+        return found
+
+    def _fits(self, call: Operation, point: int) -> bool | None:
+        """Whether the operator gives the expected sizes there. None if it raises."""
+
+        def number(size: Any) -> Any:
+            if not isinstance(size, SYMBOLS):
+                return size
+            return size.node.pytype(self.samples(size.node.expr)[point])
+
+        def concrete(value: Any) -> Any:
+            if isinstance(value, torch.Tensor):
+                shape = list(map(number, value.shape))
+                return torch.empty(shape, dtype=value.dtype, device="meta")
+            return "meta" if isinstance(value, torch.device) else number(value)
+
+        try:
+            args, keywords = tree_map(concrete, call.arguments)
+            made = tree_leaves(call.operator(*args, **keywords))
+        except Exception:  # each operator refuses in its own way
+            return None
+        try:
+            expected = filter(torch.is_tensor, tree_leaves(call.result))
+            wanted = [list(map(number, tensor.shape)) for tensor in expected]
+        except (LookupError, ValueError, OverflowError):
+            return False
+        return [list(x.shape) for x in made if torch.is_tensor(x)] == wanted
+
+    @property
+    def needed(self) -> list[Any]:
+        """Without those on one size that follow from the others on it."""
+        kept = self._open([*self.branches, *self.validations, *self.shaping])
+        for fact in sorted(kept, key=lambda fact: -len(str(fact))):
+            if len(fact.free_symbols) == 1:
+                broken = ~self._holds(fact)
+                peers = [f for f in kept if f.free_symbols == fact.free_symbols]
+                may_hide = isinstance(fact, sympy.Ne) and not broken.any()
+                if not (may_hide or (broken & self._where(peers, but=fact)).any()):
+                    kept.remove(fact)
+        return [*self.ties, *kept]
+
+    def only_against_one(self) -> list[Any]:
+        """The branches that would go the other way at a size of 1, and at no other."""
+        return [
+            fact
+            for fact in self.branches
+            if len(fact.free_symbols) == 1
+            and (broken := ~self._holds(fact, otherwise=True)).any()
+            and (self.samples(*fact.free_symbols)[broken] == 1).all()
+        ]
+
+    def against(self, sizes: dict[Axis, int]) -> set[Axis]:
+        """The axes whose conditions reject these sizes."""
+        point = {s: sympy.Integer(sizes[axis]) for s, axis in self.symbols.items()}
+        fixed = (sympy.Eq(s, self.replaced(s)) for s in self.symbols)
+        facts = [*self.needed, *fixed]
+        return {
+            self.symbols[symbol]
+            for fact in facts
+            if not fact.xreplace(point)
+            for symbol in fact.free_symbols & point.keys()
+        }
+
+    def texts(self, leaves: list[int]) -> list[str]:
+        """As export writes them. `leaves` gives each input's place among all leaves."""
+        names = {
+            symbol: f"L['flat_args'][{leaves[tensor]}].size()[{axis}]"
+            for symbol, (tensor, axis) in self.symbols.items()
+        }
+        printer = PythonPrinter()
+        printer._print_Symbol = lambda s: names.get(s, s.name)  # type: ignore
+        return [printer.doprint(fact) for fact in self.needed]
+
+
+def _is_trivial(fact: Any) -> bool:
+    return not fact.free_symbols or (
+        isinstance(fact, sympy.Eq) and fact.lhs == fact.rhs
+    )

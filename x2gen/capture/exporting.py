@@ -1,0 +1,170 @@
+"""Run `torch.export` once."""
+
+from __future__ import annotations
+
+import io
+import logging
+import random
+import re
+import warnings
+from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import sympy
+import torch
+from torch.fx.experimental import _config
+from torch.utils import _pytree as pytree
+
+from x2gen.capture import nests
+from x2gen.capture.conditions import Axis, Conditions
+from x2gen.capture.decisions import Decisions
+from x2gen.capture.functions import tracing_backwards
+from x2gen.capture.numbers import free_numbers
+from x2gen.capture.state import Respelling, Uncapturable, storing_buffers
+from x2gen.parser.exported.examples import SYMBOLS, may_change_rank
+from x2gen.parser.exported.modules import graphs
+from x2gen.parser.exported.recordings import COMPUTED, HOLDER
+
+_OWN_FRAME = re.compile(r' *File ".*x2gen[/\\]capture[/\\].*\n(?: {4}.*\n?)*')
+# Calls the module, given the graph's inputs.
+Runner = Callable[[list[Any]], Any]
+
+
+@dataclass
+class Export:
+    program: Any
+    result: Any  # with `COMPUTED` in place of each output of the graph
+    conditions: Conditions
+
+    @property
+    def code(self) -> list[str]:
+        modules = self.program.graph_module.modules()
+        return [repr(self.result), *(getattr(m, "code", "") for m in modules)]
+
+
+class _Holder(torch.nn.Module):
+    """Export takes only `forward`, and only some kinds of argument and result."""
+
+    def __init__(self, module: Any, run: Runner) -> None:
+        super().__init__()
+        self.add_module(HOLDER, module)
+        self.run = run
+
+    def forward(self, *inputs: Any) -> Any:
+        return self.run(list(inputs))
+
+
+def export(
+    module: Any,
+    run: Runner,
+    inputs: list[Any],
+    free: Collection[Axis],
+    flipped: str = "",
+) -> Export:
+    """Raises whatever the module or export does."""
+    decisions, sizes, results = Decisions(flipped), {}, []
+
+    def watched(fakes: list[Any]) -> tuple[Any, ...]:
+        found = {(n, axis): fakes[n].shape[axis] for n, axis in free}
+        sizes.update({k: v for k, v in found.items() if isinstance(v, torch.SymInt)})
+        made: list[Any] = []
+        with tracing_backwards(), ExitStack() as stack:
+            if sizes:
+                environment = next(iter(sizes.values())).node.shape_env
+                stack.enter_context(decisions.watching(environment))
+                stack.enter_context(free_numbers(module))
+            with storing_buffers(module, made), Respelling(), _without_python_draws():
+                made.append(nests.plain(run(fakes)))
+        leaves, spec = pytree.tree_flatten(made[0])
+        results.append(spec.unflatten([_marked(leaf) for leaf in leaves]))
+        return tuple(leaf for leaf in leaves if _marked(leaf) is COMPUTED)
+
+    shapes = tuple(
+        {axis: torch.export.Dim.AUTO for axis in range(x.dim()) if (n, axis) in free}
+        for n, x in enumerate(inputs)
+    )
+    # Otherwise export takes a free size to be above 1, and checks that nowhere.
+    with quietly(), _config.patch(backed_size_oblivious=True), torch.enable_grad():
+        program = torch.export.export(
+            _Holder(module, watched),
+            tuple(inputs),
+            dynamic_shapes=(shapes,) if free else None,
+            strict=False,
+        )
+        _forget_holder(program)
+        _keep_ranks(program, decisions)
+        return Export(program, results[-1], Conditions(decisions, sizes))
+
+
+def _marked(leaf: Any) -> Any:
+    if isinstance(leaf, (torch.Tensor, *SYMBOLS)):
+        return COMPUTED
+    if isinstance(leaf, np.generic):
+        return leaf.item()
+    if leaf is None or isinstance(leaf, int | float | str):
+        return leaf
+    raise Uncapturable(
+        f"it returns a {type(leaf).__name__}, which Paddle code cannot build"
+    )
+
+
+def _forget_holder(program: Any) -> None:
+    """The parser counts frames and modules, as it does in a file."""
+    for node in (node for graph in graphs(program) for node in graph.nodes):
+        if trace := node.meta.get("stack_trace"):
+            node.meta["stack_trace"] = _OWN_FRAME.sub("", trace)
+        if stack := node.meta.get("nn_module_stack"):
+            node.meta["nn_module_stack"] = {
+                key: (name.removeprefix(HOLDER).removeprefix("."), kind)
+                for key, (name, kind) in stack.items()
+                if name.startswith(HOLDER)
+            } or {"": ("", "")}
+
+
+def _keep_ranks(program: Any, decisions: Decisions) -> None:
+    """Code that follows a `squeeze` has seen the rank that the example gave."""
+    for node in filter(may_change_rank, program.graph.nodes):
+        if any(user.op != "output" for user in node.users):
+            shape = node.all_input_nodes[0].meta["val"].shape
+            axes = (*node.args[1:], *node.kwargs.values(), range(len(shape)))[0]
+            for size in (shape[axis] for axis in pytree.tree_leaves(_listed(axes))):
+                if isinstance(size, torch.SymInt) and size.node.hint is not None:
+                    test = sympy.Eq if size.node.hint == 1 else sympy.Ne
+                    decisions.validations[test(size.node.expr, 1)] = None
+
+
+def _listed(axes: Any) -> Any:
+    return axes if isinstance(axes, int) else list(axes)
+
+
+@contextmanager
+def _without_python_draws() -> Iterator[None]:
+    def states() -> Any:
+        return random.getstate(), pytree.tree_map(str, np.random.get_state()[2:])
+
+    before, keys = states(), np.random.get_state()[1].copy()  # type: ignore[index]
+    yield
+    if states() != before or (keys != np.random.get_state()[1]).any():  # type: ignore[index]
+        raise Uncapturable(
+            "it draws from Python's or NumPy's random numbers: draw from torch's"
+        )
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Export prints whole graphs when it fails, and the model runs many times."""
+    level = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with (
+            warnings.catch_warnings(),
+            redirect_stderr(io.StringIO()),
+            redirect_stdout(io.StringIO()),
+        ):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(level)

@@ -1,0 +1,198 @@
+"""Capture each method of a live module, in each mode and form of call."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from x2gen.capture import nests, running
+from x2gen.capture.conditions import Axis
+from x2gen.capture.examples import Example, Live
+from x2gen.capture.failures import describe
+from x2gen.capture.freeing import Freeing
+from x2gen.capture.signatures import Arguments, Parameters
+from x2gen.errors import ConversionError
+from x2gen.ir.graph import TRAINING
+from x2gen.ir.program import Program
+from x2gen.parser.borrowing import Loan, keeping_random_state
+from x2gen.parser.exported.live import read_recorded
+from x2gen.parser.exported.recordings import CaseGraph, RecordedMethod
+
+
+class ExportFailure(ConversionError):
+    """The module runs, but export cannot hold it."""
+
+
+def capture(source: Live) -> Program:
+    module = source.module
+    with keeping_random_state(), Loan(shares_parameters=True) as loan:
+        loan.borrow(module)
+        methods = [_Method(module, *item) for item in source.methods.items()]
+        if any(map(torch.nn.parameter.is_lazy, module.parameters())):
+            _initialise(module, methods, loan)
+        program = read_recorded(module, [method.record() for method in methods])
+        apply_modes(module, program)
+    return program
+
+
+def _initialise(module: Any, methods: list[_Method], loan: Loan) -> None:
+    """A lazy layer gets its weights in its first call."""
+    modes = [(part, part.training) for part in module.modules()]
+    for part, _ in modes:
+        part.training = False
+    with loan.guarding(), torch.no_grad():
+        for method in methods:
+            method.call(nests.copied(method.parameters.calls[0]))
+    for part, training in modes:
+        part.training = training
+
+
+def apply_modes(module: Any, program: Program) -> None:
+    """An overridden `train()` may leave layers as they are, or freeze weights."""
+    modes = []
+    for training in (False, True):
+        with running.in_mode(module, training):
+            parts = module.named_modules(remove_duplicate=False)
+            modes.append({name: part.training for name, part in parts})
+            weights = module.named_parameters(remove_duplicate=False)
+            frozen = {name for name, weight in weights if not weight.requires_grad}
+    for part in program.root.walk():
+        name = ".".join(part.path)
+        if modes[0].get(name, False) == modes[1].get(name, True):
+            part.fixed_mode = modes[0][name]
+        for key, weight in part.weights.items():
+            weight.trainable &= ".".join((*part.path, key)) not in frozen
+
+
+class _Method:
+    def __init__(self, module: Any, name: str, example: Example) -> None:
+        self.module, self.name, self.example = module, name, example
+        self.parameters = Parameters(example.signature(module, name), example)
+        self.fullest = nests.copied(self.parameters.fullest)
+        leaves = pytree.tree_leaves(nests.plain(self.fullest))
+        self.leaves = [n for n, leaf in enumerate(leaves) if torch.is_tensor(leaf)]
+        for leaf in leaves:
+            if not isinstance(leaf, torch.Tensor | int | float | str | None):
+                raise ConversionError(
+                    f"the example for {name}() holds a {type(leaf).__name__}: pass "
+                    "tensors, numbers and strings, in tuples, lists, dicts or dataclasses"
+                )
+
+    def call(self, arguments: Arguments) -> Any:
+        args, keywords = self.parameters.split(arguments)
+        return self.example.bound_to(self.module, self.name)(*args, **keywords)
+
+    def record(self) -> RecordedMethod:
+        parameters = self.parameters
+        method = RecordedMethod(
+            self.name,
+            nests.plain(self.fullest),
+            parameters.defaults,
+            len(parameters.keywords),
+        )
+        variants = [(k, nests.copied(call)) for k, call in parameters.variants()]
+        for absent, call in variants:
+            self._record_modes(method, absent, call)
+        for name, filler in self.example.fillers.items():
+            method.fillers[name] = self._filler(filler, method, variants)
+        return method
+
+    def _record_modes(
+        self, method: RecordedMethod, absent: dict[str, bool], call: Arguments
+    ) -> None:
+        freeing = self._freeing(self.call, call)
+        place = f"{type(self.module).__name__}.{self.name}"
+        for training in (False, True):
+            case = {TRAINING: training, **absent}
+            if training and not self.example.trains:
+                method.failures.append((case, "it was captured for eval() alone"))
+                continue
+            try:
+                expected = freeing.behaviour(training)
+            except Exception as error:  # the module's own code
+                cause = f"{place} fails on the example: {describe(error)}"
+                if not method.recordings:
+                    raise ConversionError(cause) from error
+                method.failures.append((case, cause))
+                continue
+            try:
+                method.recordings.append(self._recording(freeing, case, call, expected))
+            except Exception as error:
+                cause = f"{place} cannot be captured: {describe(error)}"
+                if not method.recordings:
+                    raise ExportFailure(cause) from error
+                method.failures.append((case, cause))
+
+    def _recording(
+        self,
+        freeing: Freeing,
+        case: dict[str, bool],
+        call: Arguments,
+        expected: running.Behaviour,
+    ) -> CaseGraph:
+        made = freeing.capture(case.get(TRAINING, False), expected)
+        conditions = made.conditions.texts(self.leaves)
+        return CaseGraph(
+            case,
+            made.program,
+            nests.plain(call),
+            made.result,
+            conditions,
+            expected.calls,
+        )
+
+    def _filler(
+        self,
+        filler: Callable[..., Any],
+        method: RecordedMethod,
+        variants: list[tuple[dict[str, bool], Arguments]],
+    ) -> list[CaseGraph]:
+        names = list(inspect.signature(filler).parameters)
+        cases = {}
+        for absent, call in variants:
+            if any(absent.items() <= r.case.items() for r in method.recordings):
+                case = {name: absent[name] for name in names if name in absent}
+                cases.setdefault(tuple(case.items()), {k: call[k] for k in names})
+        found = []
+        for key, call in cases.items():
+            freeing = self._freeing(
+                lambda given: filler(**given), call, torch.nn.Module()
+            )
+            expected = freeing.behaviour(False)
+            found.append(self._recording(freeing, dict(key), call, expected))
+        return found
+
+    def _freeing(
+        self, function: Callable[[Arguments], Any], call: Arguments, module: Any = None
+    ) -> Freeing:
+        """Every graph takes every tensor, so that a size has one symbol in all."""
+        inputs: list[Any] = []
+        free: set[Axis] = set()
+        starts = {}
+        for name, fullest in self.fullest.items():
+            starts[name], own = len(inputs), nests.tensors(call.get(name))
+            inputs += own or nests.tensors(fullest)
+            if own:
+                for n, axes in enumerate(self._free_axes(name, call[name])):
+                    free |= {(starts[name] + n, axis % own[n].dim()) for axis in axes}
+
+        def run(tensors: list[Any]) -> Any:
+            return function(
+                {
+                    k: nests.with_tensors(v, tensors[starts[k] :])
+                    for k, v in call.items()
+                }
+            )
+
+        return Freeing(self.module if module is None else module, run, inputs, free)
+
+    def _free_axes(self, name: str, value: Any) -> list[Any]:
+        if name not in (self.example.shapes or {}):
+            return [range(tensor.dim()) for tensor in nests.tensors(value)]
+        leaves, spec = pytree.tree_flatten(nests.plain(value))
+        axes = spec.flatten_up_to((self.example.shapes or {})[name])
+        return [own for own, leaf in zip(axes, leaves) if torch.is_tensor(leaf)]

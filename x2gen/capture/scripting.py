@@ -1,0 +1,108 @@
+"""Script a module that has no example, or that export cannot hold."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from x2gen.capture import nests, running
+from x2gen.capture.examples import Live
+from x2gen.capture.module import ExportFailure, apply_modes, capture
+from x2gen.errors import ConversionError
+from x2gen.ir import edit
+from x2gen.ir.graph import const, is_training_flag
+from x2gen.ir.program import Program
+from x2gen.parser.borrowing import Loan, keeping_random_state
+from x2gen.parser.diagnosis import CAN_SCRIPT
+from x2gen.parser.reading import reading
+from x2gen.parser.saving import as_file
+
+_WAYS_OUT = (
+    "Write that with tensor operations, `torch.where` or `torch.cond`. Or, if the "
+    "example's path through the code is the only one that you need, convert "
+    "`torch.jit.trace(module, example)`"
+)
+
+
+@contextmanager
+def reading_live(source: Live) -> Iterator[Program]:
+    with keeping_random_state(), ExitStack() as stack:
+        try:
+            program = capture(source) if source.methods else None
+        except ExportFailure as failure:
+            try:
+                program = _scripted(source, stack)
+            except Exception as error:  # the module's own code, and the compiler
+                raise ConversionError(
+                    f"{failure}. Scripting fails too ({_cause(error)}). {_WAYS_OUT}"
+                ) from failure
+        if program is None:
+            try:
+                program = _scripted(source, stack)
+            except Exception as error:
+                raise ConversionError(
+                    "pass example_inputs: without them the module must be scripted, "
+                    f"which fails ({_cause(error)})"
+                ) from error
+        yield program
+
+
+def _cause(error: Exception) -> str:
+    return next(filter(None, map(str.strip, str(error).splitlines())), "")[:200]
+
+
+def _scripted(source: Live, stack: ExitStack) -> Program:
+    if not CAN_SCRIPT:
+        raise ConversionError(f"torch {torch.__version__} cannot script")
+    module = source.module
+    for name, example in source.methods.items():
+        _check(module, name, example.args, example.keywords)
+    with Loan() as loan:
+        loan.borrow(module)
+        path = stack.enter_context(as_file(_script(module)))
+    program = stack.enter_context(reading(path))
+    apply_modes(module, program)
+    _fix_modes(program)
+    return program
+
+
+def _script(module: Any) -> Any:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return torch.jit.script(module)
+
+
+def _check(module: Any, name: str, args: Any, keywords: Any) -> None:
+    """Code may tell that it is being scripted, and do something else."""
+
+    def runner(target: Any) -> Any:
+        def run(tensors: list[Any]) -> Any:
+            given, named = nests.with_tensors((args, keywords), tensors)
+            method = target if name == "forward" else getattr(target, name)
+            return method(*given, **named)
+
+        return run
+
+    inputs = nests.tensors((args, keywords))
+    expected = running.behaviour(module, False, runner(module), inputs)
+    with running.in_mode(module, False) as loan:
+        scripted = _script(module)
+        with loan.guarding(), torch.jit.optimized_execution(False):
+            expected.check(runner(scripted))
+
+
+def _fix_modes(program: Program) -> None:
+    for module in program.root.walk():
+        for method in module.methods.values():
+
+            def fixed(operand: Any, owner: Any = module) -> Any:
+                if not is_training_flag(operand):
+                    return operand
+                mode = owner.descend(operand.path[:-1]).fixed_mode
+                return operand if mode is None else const(mode)
+
+            edit.map_operands(method.body, fixed)

@@ -1,0 +1,301 @@
+"""Read the graphs of a live module."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch.utils import _pytree as pytree
+
+from x2gen.ir import edit, types
+from x2gen.ir.graph import (
+    IF,
+    TRAINING,
+    Block,
+    Exit,
+    Form,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    const,
+    prim,
+)
+from x2gen.ir.program import Program
+from x2gen.ir.schema import made_schema
+from x2gen.parser.exported import examples, guards, structures
+from x2gen.parser.exported.functions import cut_functions
+from x2gen.parser.exported.idioms import restore_idioms
+from x2gen.parser.exported.merging import Merger, any_of, describe_alike
+from x2gen.parser.exported.modules import Stack, Tree
+from x2gen.parser.exported.nodes import Reader
+from x2gen.parser.exported.outlining import outline
+from x2gen.parser.exported.program import declare_facts, graph_inputs
+from x2gen.parser.exported.recordings import COMPUTED, Case, CaseGraph, RecordedMethod
+from x2gen.parser.exported.sizes import Sizes
+from x2gen.parser.exported.structures import Part
+from x2gen.parser.exported.unnamed_calls import name_calls
+
+_IF = made_schema(IF, plain=True)
+_CHECKS_NOTE = (
+    "The code holds for the dtypes of the example that the model was converted with, "
+    "and for the sizes and constant arguments that each method checks first."
+)
+
+
+def read_recorded(module: Any, methods: list[RecordedMethod]) -> Program:
+    tree = Tree.of_module(module)
+    program = Program(tree.root, notes=[_CHECKS_NOTE], is_live=True)
+    for method in methods:
+        reader = _MethodReader(Reader(tree), method)
+        tree.root.methods[method.name] = reader.function()
+        for _, message in reader.refusals():
+            program.note(message)
+    for part in tree.root.walk():
+        declare_facts(part)
+    for function in program.functions():
+        edit.rewrite(function.body, _narrowed)
+    return program
+
+
+def _narrowed(layer: Layer) -> list[Layer] | None:
+    """An operator runs only in the cases in which its operands are not None."""
+    if layer.schema.plain and not (layer.is_fixed or layer.kernel.endswith("Unpack")):
+        return None
+    casts = []
+    for index, arg in enumerate(layer.args):
+        if isinstance(arg, Value) and arg.type.args[1:] == (types.NONE,):
+            if arg.type.kind == "union":
+                value = Value(arg.type.args[0], arg.name, facts=arg.facts)
+                casts.append(prim("prim::unchecked_cast", [arg], value))
+                casts[-1].declared = arg.facts if arg.facts.dtype else None
+                layer.args[index] = value
+    return [*casts, layer]
+
+
+class _MethodReader:
+    def __init__(self, reader: Reader, method: RecordedMethod) -> None:
+        self.reader, self.method = reader, method
+        cases = [r.case for r in method.recordings] + [c for c, _ in method.failures]
+        self.optional = [flag for flag in cases[0] if flag != TRAINING]
+        self.parts = {k: self._part(k, value) for k, value in method.arguments.items()}
+        self.params = {name: part.value for name, part in self.parts.items()}
+        for name in (*self.optional, *method.fillers):
+            value = self.params[name]
+            kind = types.type_of(method.defaults.get(name))
+            if name in method.fillers:
+                value = self.params[name] = Value(value.type, name)
+            value.type = any_of([value.type, kind])
+        self.unpacking: dict[str, list[Layer]] = {}
+
+    def _part(self, name: str, argument: Any) -> Part:
+        leaves, spec = pytree.tree_flatten(argument)
+        values = [(Value(examples.type_of(leaf)), leaf) for leaf in leaves]
+        part = structures.argument(spec, name, iter(values))
+        part.value.name = name
+        return part
+
+    def function(self) -> Function:
+        reader, method, root = self.reader, self.method, self.reader.tree.root
+        with reader.inside(Block()) as head:
+            for case, message in self.refusals():
+                self._refuse(case, message)
+            for name, recordings in method.fillers.items():
+                self._fill(name, recordings)
+        checks, body, inputs = self._merged(method.recordings, self.parts)
+        body.exit = Exit.RETURN
+        names = list(self.params)
+        function = Function(
+            method.name,
+            body,
+            body.results[0].type,
+            root,
+            defaults={names.index(k) + 1: v for k, v in method.defaults.items()},
+            keyword_only=method.keyword_only,
+            scope=root.type.name,
+            is_entry=True,
+            is_traced=True,
+        )
+        outline(reader, body, inputs)
+        body.layers[:0] = [*head.layers, *checks.layers]
+        body.params = [Value(root.type, "self"), *self.params.values()]
+        return function
+
+    def refusals(self) -> Iterator[tuple[Case, str]]:
+        """The cases that were not captured, each by the fewest flags that tell it."""
+        told: list[Case] = []
+        for whole, cause in self.method.failures:
+            case = dict(whole)
+            for flag in whole:
+                rest = {key: side for key, side in case.items() if key != flag}
+                if not any(
+                    rest.items() <= r.case.items() for r in self.method.recordings
+                ):
+                    case = rest
+            if not any(earlier.items() <= whole.items() for earlier in told):
+                told.append(case)
+                when = " and ".join(_said(*pair) for pair in case.items())
+                yield case, f"{self.method.name}() was not converted {when}: {cause}"
+
+    def _refuse(self, case: Case, message: str) -> None:
+        reader = self.reader
+        if not case:
+            args = [message, "builtins.NotImplementedError"]
+            schema = made_schema("prim::RaiseException", plain=True)
+            reader.add(schema, list(map(const, args)))
+            return
+        (flag, side), *rest = case.items()
+        layers, test = self._test(flag, (), None)
+        reader.layers += layers
+        with reader.inside(Block(exit=Exit.YIELD if rest else Exit.NEVER)) as block:
+            self._refuse(dict(rest), message)
+        blocks = [block, Block()] if side else [Block(), block]
+        reader.add(_IF, [test], blocks=blocks, form=Form.STATEMENT)
+
+    def _test(
+        self, flag: str, stack: Stack, witness: Operand | None
+    ) -> tuple[list[Layer], Operand]:
+        reader = self.reader
+        if flag == TRAINING:
+            path = stack[-1].module.path if stack else ()
+            return [], Member((*path, TRAINING), types.BOOL, None)
+        default = self.method.defaults.get(flag)
+        kernel = "aten::__is__" if default is None else "aten::eq"
+        with reader.inside(Block()) as block:
+            test = reader.plain(
+                kernel, [witness or self.params[flag], default], types.BOOL
+            )
+        return list(block.layers), test
+
+    def _fill(self, name: str, recordings: list[CaseGraph]) -> None:
+        """`if name is None: name = ...`"""
+        reader, given = self.reader, recordings[0].arguments
+        parts = dict(self.parts)
+        for key in given:
+            whole = parts[key].value
+            parts[key] = self._part(key, self.method.arguments[key])
+            parts[key].value = whole
+        checks, block, _ = self._merged(recordings, parts, is_checked=False)
+        block.layers[:0] = list(checks.layers)
+        layers, test = self._test(name, (), None)
+        reader.layers += layers
+        blocks = [block, Block(results=[self.params[name]])]
+        reader.add(
+            _IF, [test], self.parts[name].value, blocks=blocks, form=Form.STATEMENT
+        )
+
+    def _merged(
+        self,
+        recordings: list[CaseGraph],
+        parts: dict[str, Part],
+        is_checked: bool = True,
+    ) -> tuple[Block, Block, list[Value]]:
+        """The checks, the code, and the inputs that every case has."""
+        reader = self.reader
+        self.unpacking = {}
+        inputs = [
+            part.value
+            for name, whole in parts.items()
+            if name not in self.optional and name in recordings[0].arguments
+            for part in whole.walk()
+            if part.value.type == types.TENSOR
+        ]
+        checks, bodies = {}, {}
+        sizes: dict[object, Layer] = {}
+        seen: dict[Value, list[Operand]] = {}
+        for recording in recordings:
+            given = self._graph_inputs(recording, parts)
+            checks[recording] = self._checks(recording, parts, is_checked)
+            bodies[recording] = body = self._body(recording, given)
+            self._share_sizes(body, inputs, sizes, seen)
+        for value, copies in seen.items():
+            describe_alike(reader, value, copies)
+        items: dict[Operand, str] = {}
+        for name in self.optional:
+            for part in parts[name].walk():
+                reader.shapes.pop(part.value, None)
+                if part.is_leaf and part is not parts[name]:
+                    items[part.value] = name
+        head, body = Merger(reader, self._test, items).merge(checks, bodies)
+        body.layers[:0] = list(sizes.values())
+        return head, body, inputs
+
+    def _graph_inputs(self, recording: CaseGraph, parts: dict[str, Part]) -> list[Any]:
+        reader, exported = self.reader, recording.exported
+        reader.begin(exported)
+        pairs = [
+            (part, leaf)
+            for name, whole in parts.items()
+            for part, leaf in zip(
+                (part for part in whole.walk() if part.is_leaf),
+                pytree.tree_leaves(self.method.arguments[name]),
+            )
+        ]
+        tensors = [part for part, leaf in pairs if torch.is_tensor(leaf)]
+        values = iter(part.value for part in tensors)
+        given, nodes = graph_inputs(exported, reader, lambda _: next(values))
+        for part, node in zip(tensors, nodes):
+            part.example = node.meta["val"]
+        return list(given.values())
+
+    def _checks(
+        self, recording: CaseGraph, parts: dict[str, Part], is_checked: bool
+    ) -> Block:
+        reader = self.reader
+        with reader.inside(Block()) as block:
+            for name in recording.arguments:
+                if recording.case.get(name) and name != TRAINING:
+                    continue
+                for part in parts[name].walk():
+                    if is_checked:
+                        guards.check_part(reader, part)
+                    if part.text not in self.unpacking:
+                        with reader.inside(Block()) as unpack:
+                            structures.unpack(reader, part)
+                        self.unpacking[part.text] = list(unpack.layers)
+                    reader.layers += self.unpacking[part.text]
+            guards.check_conditions(reader, recording.conditions, parts)
+        return block
+
+    def _body(self, recording: CaseGraph, given: list[Any]) -> Block:
+        reader = self.reader
+        with reader.inside(Block(exit=Exit.RETURN)) as body:
+            outputs = iter(reader.graph(recording.exported.graph_module, given, ()))
+            leaves, spec = pytree.tree_flatten(recording.result)
+            items = (next(outputs) if leaf is COMPUTED else leaf for leaf in leaves)
+            body.results = [structures.result(reader, spec, items)]
+        # Only in a function do values count their uses.
+        Function("", body, types.ANY)
+        restore_idioms(reader, body)
+        cut_functions(reader, body)
+        name_calls(reader, body)
+        return body
+
+    def _share_sizes(
+        self,
+        body: Block,
+        inputs: list[Value],
+        shared: dict[object, Layer],
+        seen: dict[Value, list[Operand]],
+    ) -> None:
+        """Take the layers that compute sizes out of `body`, and keep one of each."""
+        reader = self.reader
+        same: edit.Substitution = {}
+        for value, layer in Sizes(reader, body, inputs).layers.items():
+            layer.args = [same.get(arg, arg) for arg in layer.args]
+            kept = shared.setdefault((layer.kernel, *layer.args), layer).output
+            if kept is not value:
+                same[value] = kept
+            seen.setdefault(kept, []).append(value)
+        edit.substitute(body, same)
+        for value in inputs:
+            seen.setdefault(value, []).append(copy := Value(value.type))
+            reader.shapes[copy] = reader.shapes[value]
+
+
+def _said(flag: str, side: bool) -> str:
+    if flag == TRAINING:
+        return "for training mode" if side else "for eval mode"
+    return f"{'without' if side else 'with'} `{flag}`"
