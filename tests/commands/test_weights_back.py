@@ -71,7 +71,7 @@ def scripted():
     return package_of("file")
 
 
-@pytest.mark.parametrize("kind", ["exported"])
+@pytest.mark.parametrize("kind", ["live", "scripted live", "exported"])
 def test_the_original_loads_it_strictly(kind, tmp_path):
     original, package = package_of(kind)
     entries = json.loads((package / "x2gen.json").read_text())["weights"]
@@ -79,10 +79,11 @@ def test_the_original_loads_it_strictly(kind, tmp_path):
     assert named == original.state_dict().keys()
     for theirs, ours in [("a.pt", "a.safetensors"), ("b.safetensors", "b.pdparams")]:
         tuned, back = trained(package, tmp_path / ours), tmp_path / theirs
-        x2gen("weights", tmp_path / ours, package, "--to-torch", back)
+        said = x2gen("weights", tmp_path / ours, package, "--to-torch", back).stdout
+        assert "--like" not in said
         read = torch.load if back.suffix == ".pt" else safetensors.torch.load_file
         assert_loads(read(back), tuned)
-        assert read(back)["norm.num_batches_tracked"] == 7
+        assert read(back)["norm.num_batches_tracked"] in (7, 8)  # if Paddle counts
 
 
 def test_like_gives_the_keys_of_torchscript(scripted, tmp_path):

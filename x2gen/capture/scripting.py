@@ -67,7 +67,17 @@ def _scripted(source: Live, stack: ExitStack) -> Program:
     program = stack.enter_context(reading(path))
     apply_modes(module, program)
     _fix_modes(program)
+    _name_checkpoint(module, program)
     return program
+
+
+def _name_checkpoint(module: Any, program: Program) -> None:
+    """The file takes every buffer for persistent."""
+    parts = dict(module.named_modules(remove_duplicate=False))
+    for ours in program.root.walk():
+        if (part := parts.get(".".join(ours.path))) is not None:
+            ours.torch_keys -= part._non_persistent_buffers_set
+    program.knows_torch_keys = True
 
 
 def _script(module: Any) -> Any:
