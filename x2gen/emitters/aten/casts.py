@@ -81,6 +81,7 @@ def _legacy_cast(name: str, wanted: str) -> None:
 for _code, _name in enumerate("Byte Char Short Int Long Half Float Double".split()):
     _legacy_cast(_name, BY_CODE[_code])
 pure.emit("_to_copy clone lift_fresh_copy _lazy_clone", _copy_as, tags=Tag.MOVES)
+declare("clone", outcome="copied")
 declare("_to_copy to_dense", result=LIKE_INPUT_OR_ASKED)
 declare("lift_fresh_copy _lazy_clone copy", result=LIKE_INPUT)
 declare("clone", result=LIKE_INPUT, quantised=OnQuantised.MOVES)
