@@ -6,7 +6,9 @@ records an operator, we look at the variables of the frames that ran since the l
 
 from __future__ import annotations
 
+import enum
 import inspect
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -14,6 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
+from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
 from unittest.mock import patch
@@ -27,16 +30,27 @@ from x2gen.parser.exported.modules import graphs
 from x2gen.parser.exported.variables import NAMING, Naming
 
 _SEEN = "x2gen_seen"
-_TORCH_LAYERS = re.compile(r"[/\\]nn[/\\]modules[/\\](?!module\.)\w+\.py$")
-_OWN = re.compile(r"x2gen\.")
+_TORCH_LAYERS = re.compile(r"/nn/modules/(?!module\.)\w+\.py$")
+_TORCH_CALLS = re.compile(
+    r"/(module|_symbolic_trace|_contextlib|autocast_mode|checkpoint|function)\.py$"
+)
+_OWN = f"{Path(__file__).parents[1]}{os.sep}"
 _MOST_ITEMS = 256  # of a container that is searched for tensors
+
+
+class _Part(enum.Enum):
+    """What a function is to the model."""
+
+    SOURCE = enum.auto()
+    PASSAGE = enum.auto()  # it only passes a call on, as a decorator does
+    OPERATOR = enum.auto()  # torch's, on the way to recording a node
 
 
 @dataclass(eq=False)
 class _Call:
     """One call of a module."""
 
-    base: FrameType  # ours, which makes the call
+    base: FrameType | None  # ours, which makes the call
     key: str | None = None  # in `nn_module_stack`
     runs: list[_Run] = field(default_factory=list)
     returned: list[Any] = field(default_factory=list)
@@ -76,6 +90,7 @@ class Watcher:
             call.returned = [*filter(None, held)]
             return result
         finally:
+            call.base = None
             self.finished.append(self.calls.pop())
             if not self.calls:
                 self.look(tracer)
@@ -95,14 +110,18 @@ class Watcher:
             run.frame = None
 
     def frames(self) -> list[tuple[FrameType, _Call]]:
-        found, calls = [], list(self.calls)
+        """The source's, outermost first. None below an operator may be kept: torch has
+        guards there that restore its state only when their frame is freed."""
+        found: list[tuple[FrameType, _Call]] = []
+        calls = list(self.calls)
         frame: FrameType | None = sys._getframe()
         while frame and calls:
             if frame is calls[-1].base:
                 calls.pop()
-            elif _is_source(frame.f_code):
-                if not _OWN.match(frame.f_globals.get("__name__", "")):
-                    found.append((frame, calls[-1]))
+            elif (part := _part(frame.f_code)) is _Part.OPERATOR:
+                found = [pair for pair in found if pair[1] is not calls[-1]]
+            elif part is _Part.SOURCE:
+                found.append((frame, calls[-1]))
             frame = frame.f_back
         return found[::-1]
 
@@ -140,12 +159,12 @@ def watching() -> Iterator[Watcher]:
     def call_module(tracer: Any, module: Any, *args: Any) -> Any:
         outer = len(tracer.module_stack)
 
-        def forward(*given: Any, **keywords: Any) -> Any:
+        def watched(*given: Any, **keywords: Any) -> Any:
             if len(tracer.module_stack) == outer:  # export keeps no record of it
                 return args[0](*given, **keywords)
             return watcher.call(tracer, lambda: args[0](*given, **keywords))
 
-        return call(tracer, module, forward, *args[1:])
+        return call(tracer, module, watched, *args[1:])
 
     with patch.multiple(
         _ModuleStackTracer, create_node=create_node, call_module=call_module
@@ -154,12 +173,14 @@ def watching() -> Iterator[Watcher]:
 
 
 @cache
-def _is_source(code: CodeType) -> bool:
-    """A decorator's frame, which takes any arguments, has nothing to tell."""
-    file = code.co_filename
+def _part(code: CodeType) -> _Part:
+    file = code.co_filename.replace("\\", "/")
+    if is_inside_torch(file) and not _TORCH_LAYERS.search(file):
+        is_call = _TORCH_CALLS.search(file) or code.co_name == "call_module"
+        return _Part.PASSAGE if is_call else _Part.OPERATOR
     is_wrapper = code.co_flags & inspect.CO_VARARGS and code.co_name != "forward"
-    is_tool = is_inside_torch(file) and not _TORCH_LAYERS.search(file)
-    return not (is_wrapper or is_tool)
+    is_own = code.co_filename.startswith(_OWN)
+    return _Part.PASSAGE if is_wrapper or is_own else _Part.SOURCE
 
 
 def _start(frame: FrameType, call: _Call) -> _Run:
