@@ -22,6 +22,7 @@ from x2gen.capture import nests
 from x2gen.capture.conditions import Axis, Conditions
 from x2gen.capture.decisions import Decisions
 from x2gen.capture.functions import tracing_backwards
+from x2gen.capture.names import watching
 from x2gen.capture.numbers import free_numbers
 from x2gen.capture.state import Respelling, Uncapturable, storing_buffers
 from x2gen.parser.exported.examples import SYMBOLS, may_change_rank
@@ -88,12 +89,14 @@ def export(
     )
     # Otherwise export takes a free size to be above 1, and checks that nowhere.
     with quietly(), _config.patch(backed_size_oblivious=True), torch.enable_grad():
-        program = torch.export.export(
-            _Holder(module, watched),
-            tuple(inputs),
-            dynamic_shapes=(shapes,) if free else None,
-            strict=False,
-        )
+        with watching() as names:
+            program = torch.export.export(
+                _Holder(module, watched),
+                tuple(inputs),
+                dynamic_shapes=(shapes,) if free else None,
+                strict=False,
+            )
+        names.annotate(program)
         _forget_holder(program)
         _keep_ranks(program, decisions)
         return Export(program, results[-1], Conditions(decisions, sizes))

@@ -24,7 +24,6 @@ from unittest.mock import patch
 import torch
 from torch.fx.experimental.proxy_tensor import _ModuleStackTracer, get_proxy_slot
 
-from x2gen.ir.graph import Rebound
 from x2gen.ir.source import Binding, Inlined, is_inside_torch
 from x2gen.parser.exported.modules import graphs
 from x2gen.parser.exported.variables import NAMING, Naming
@@ -51,7 +50,7 @@ class _Call:
     """One call of a module."""
 
     base: FrameType | None  # ours, which makes the call
-    key: str | None = None  # in `nn_module_stack`
+    key: str | None = None  # in `nn_module_stack`; None for the outermost
     runs: list[_Run] = field(default_factory=list)
     returned: list[Any] = field(default_factory=list)
 
@@ -130,10 +129,12 @@ class Watcher:
         nodes = [n for g in graphs(exported) for n in g.nodes if _SEEN in n.meta]
         for node in nodes:
             keys = reversed(node.meta.get("nn_module_stack", {}))
-            for call, key in zip(reversed(node.meta[_SEEN].calls), keys):
+            for call, key in zip(reversed(node.meta[_SEEN].calls[1:]), keys):
                 call.key = call.key or key
         known: dict[Any, dict[Any, Binding]] = {}
         for call in self.finished[::-1]:
+            if not call.key and call is not self.finished[-1]:  # it made no node
+                continue
             for held, scope, binding in _bindings(call):
                 known.setdefault(held, {}).setdefault(scope, binding)
         for node in nodes:
@@ -204,13 +205,8 @@ def _read(tracer: Any, run: _Run) -> None:
             given = Binding("", place, True) if run.is_new else Binding()
             run.bindings.setdefault(seen, given)
     for seen, names in holders.items():
-        binding = run.bindings[seen]
-        if names and not binding.name:
-            run.bindings[seen] = replace(binding, name=names[0])
-        elif names and binding.name not in names and type(binding.name) is str:
-            rebound = Rebound(binding.name)
-            rebound.later = names[0]
-            run.bindings[seen] = replace(binding, name=rebound)
+        if names and run.bindings[seen].name not in names:
+            run.bindings[seen] = run.bindings[seen].then(names[0])
     run.is_new = False
 
 

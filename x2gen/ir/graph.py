@@ -36,12 +36,6 @@ APPLY = "apply"  # the name of a layer that calls a custom `autograd.Function`
 INCOMING, WITH_BACKWARD = "x2gen::incoming_gradient", "x2gen::with_backward"
 
 
-class Rebound(str):
-    """A value's name in the source, where a second variable goes on to hold it."""
-
-    later = ""  # `residual`, after `residual = x` and `x = norm(x)`
-
-
 @dataclass(eq=False, slots=True)
 class Value:
     """A run-time value. `name` is its name in the source, or empty."""

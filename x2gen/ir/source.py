@@ -3,13 +3,19 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 _SCRIPTED = re.compile(r'^ *File "(.*)", line (\d+)')
 _TRACED = re.compile(r"^(.*)\((\d+)\): ", re.MULTILINE)
 _CALLED = re.compile(r"^(.*)\((\d+)\): (.*)", re.MULTILINE)
 _MARKED = re.compile(r"^(.*)\n( *)~+(?: <--- HERE)?$", re.MULTILINE)
 _TORCH_NN = re.compile(r' *File ".*[/\\]torch[/\\]nn[/\\]')
+
+
+class Rebound(str):
+    """A value's name in the source, where a second variable goes on to hold it."""
+
+    later = ""  # `residual`, after `residual = x` and `x = norm(x)`
 
 
 @dataclass(frozen=True)
@@ -19,6 +25,16 @@ class Binding:
     name: str = ""
     place: tuple[int, ...] = ()  # among its parameters if it is given, else its results
     is_given: bool = False
+
+    def then(self, name: str) -> Binding:
+        """After the value was seen in the variable `name`, and no longer in its own."""
+        if not name or name == self.name or isinstance(self.name, Rebound):
+            return self
+        if not self.name:
+            return replace(self, name=name)
+        rebound = Rebound(self.name)
+        rebound.later = name
+        return replace(self, name=rebound)
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, count
 
+from x2gen.emitters.expression import assign
 from x2gen.emitters.namespace import BUILTINS, IMPORTS, identifier
-from x2gen.ir.graph import IF, Rebound, Value, producer
+from x2gen.ir.graph import IF, Value, producer
+from x2gen.ir.source import Rebound
 from x2gen.source.clashes import Lifetime, Lifetimes, Live, copied
 from x2gen.source.meanings import Meanings, is_generic
 from x2gen.source.roles import forms, name_as_item, outcome_of, output_name, singular
@@ -22,6 +24,7 @@ from x2gen.source.trees import (
     local_of,
     locals_in,
     notes_of,
+    replace_locals,
     sole_target,
     statements,
     stores,
@@ -38,6 +41,7 @@ _KEPT = 3  # a variable that is read this many statements on is set aside for la
 def name_variables(
     body: Body, params: list[Local], symbols: Symbols, meanings: Meanings
 ) -> tuple[Body, list[str]]:
+    body = _set_aside(body, params)
     used = {node.id for node in walk(*body) if isinstance(node, ast.Name)}
     globals_ = {name for name in used if type(name) is not Local}
     namer = _Namer(body, params, globals_, meanings)
@@ -58,6 +62,26 @@ def name_variables(
         return node
 
     return [transform(statement, rename) for statement in body], arguments
+
+
+def _set_aside(body: Body, params: list[Local]) -> Body:
+    """`residual = x`, where the source binds `x` anew and still needs the argument."""
+    for param in filter(_later_name, params):
+        names = ([name.hint for name in stores(statement)] for statement in body)
+        place = next((n for n, own in enumerate(names) if param.hint in own), len(body))
+        if param in locals_in(*body[place + 1 :]):
+            kept = Local(f"{param}_kept")
+            vars(kept).update(vars(param), hint=_later_name(param))
+            rest = [
+                replace_locals(s, {param: ast.Name(kept)}) for s in body[place + 1 :]
+            ]
+            body = [
+                *body[:place],
+                assign(ast.Name(kept), ast.Name(param)),
+                body[place],
+                *rest,
+            ]
+    return body
 
 
 class _Numbered:

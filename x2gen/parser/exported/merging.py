@@ -322,8 +322,12 @@ def any_of(kinds: Iterable[types.Type]) -> types.Type:
 
 
 def describe_alike(builder: Builder, value: Value, sources: Iterable[Operand]) -> None:
-    """Keep of a value's sizes and its expression what holds in every case."""
+    """Keep of a value's sizes and its expression what holds in every case, and the
+    names that it has in any."""
     sources = list(sources)
+    for source in sources:
+        for call, binding in list(builder.names.get(source, {}).items()):
+            builder.names.setdefault(value, {}).setdefault(call, binding)
     shapes = [builder.shapes.get(source) for source in sources]
     builder.shapes.pop(value, None)
     if all(

@@ -19,6 +19,7 @@ from x2gen.parser.state import WeightTable
 # What export calls the tensors that `forward` makes from literals.
 _LITERAL = re.compile(r"lifted_tensor_\d+|_tensor_constant\d+")
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
+_SUMMARY_END = re.compile(r"\n\s*\n|^\s*(?:\w+:\s*$|:param )", re.MULTILINE)
 _MODULE_LIST = Type("module", name="torch.nn.modules.container.ModuleList")
 
 
@@ -63,6 +64,7 @@ class Tree:
         for name, part in parts.items():
             module = tree.module(name)
             module.training = part.training
+            module.doc = "" if module.is_library else _summary(type(part))
             for key, tensor in (part._parameters | part._buffers).items():
                 if tensor is not None:
                     is_parameter = key in part._parameters
@@ -164,6 +166,12 @@ def _classes(exported: Any) -> Iterator[tuple[str, str]]:
 def _class_name(module: Any) -> str:
     kind = type(module)
     return f"{kind.__module__}.{getattr(module, 'original_name', kind.__name__)}"
+
+
+def _summary(kind: type) -> str:
+    """The first paragraph of its own docstring, up to any list of arguments."""
+    text = kind.__doc__ if isinstance(kind.__doc__, str) else ""
+    return _SUMMARY_END.split(text.strip(), maxsplit=1)[0]
 
 
 def _made_up_class(attribute: str) -> str:

@@ -19,21 +19,20 @@ from x2gen.errors import Problem, UnsupportedError
 from x2gen.ir import types
 from x2gen.ir.graph import IF, Block, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.schema import made_schema
-from x2gen.ir.source import Binding, Inlined
 from x2gen.parser.exported import examples
 from x2gen.parser.exported.autocast import cast_arguments
+from x2gen.parser.exported.bindings import calls_by_key, note_names
 from x2gen.parser.exported.builder import Unreadable, aten_schema, reads_size
 from x2gen.parser.exported.control import CONTROL, GraphReader
 from x2gen.parser.exported.custom_functions import function_results
 from x2gen.parser.exported.modules import (
-    Call,
     Stack,
     Tree,
     common_stack,
     graphs,
     source_of,
 )
-from x2gen.parser.exported.variables import Naming, namings
+from x2gen.parser.exported.variables import namings
 from x2gen.parser.limits import Limits
 from x2gen.parser.signatures import read_schema
 
@@ -88,7 +87,7 @@ class Reader(GraphReader):
     def graph(self, module: Any, args: Sequence[Any], outer: Stack) -> Any:
         nodes = list(module.graph.nodes)
         results = dict(zip((n for n in nodes if n.op == "placeholder"), args))
-        names, calls = namings(nodes), self.calls_of(module, outer)
+        names, calls = namings(nodes), calls_by_key(self.tree, module, outer)
         custom = function_results(nodes, self.tree.modules) if self.learns else {}
         with self.limits.inside("forward()", len(nodes)):
             for node, stack in zip(nodes, self.stacks_of(nodes, outer)):
@@ -105,50 +104,9 @@ class Reader(GraphReader):
                         )
                     results[node] = made
                 if isinstance(results.get(node), Value | Member):
-                    self.name(results[node], names[node], calls)
+                    note_names(self, results[node], names[node], calls)
         self.stack = outer
         return map_arg(nodes[-1].args[0], results.__getitem__)
-
-    def calls_of(
-        self, module: Any, outer: Stack
-    ) -> dict[Any, tuple[Call | None, bool]]:
-        """For each key of `nn_module_stack`, the call whose method has that code, and
-        whether that is another module's."""
-        calls: dict[Any, tuple[Call | None, bool]] = {}
-        inner = (m.graph.nodes for m in module.modules() if hasattr(m, "graph"))
-        for node in (node for nodes in inner for node in nodes):
-            keys = node.meta.get("nn_module_stack", {})
-            if not keys.keys() <= calls.keys():
-                kept = {call.key: call for call in self.tree.stack(node, outer) or ()}
-                call = None
-                for key in keys:
-                    call = kept.get(key, call)
-                    calls[key] = call, bool(call) and key not in kept
-        return calls
-
-    def name(
-        self,
-        operand: Operand,
-        naming: Naming,
-        calls: dict[Any, tuple[Call | None, bool]],
-    ) -> None:
-        known = self.names.setdefault(operand, {})
-        for scope, binding in naming.bindings.items():
-            if isinstance(scope, Inlined):
-                scope.bindings.setdefault(operand, binding)
-            elif scope in calls:
-                call, is_foreign = calls[scope]
-                if is_foreign:
-                    binding = Binding("" if binding.is_given else binding.name)
-                earlier = known.get(call, binding)
-                known[call] = replace(
-                    earlier,
-                    name=earlier.name or binding.name,
-                    place=earlier.place or binding.place,
-                )
-        if isinstance(operand, Value) and operand.producer in self.stacks:
-            made_in = (None, *self.stacks[operand.producer])[-1]
-            operand.name = operand.name or self.binding(operand, made_in).name
 
     def guarded(self, result: Any, node: Any, inputs: list[Any]) -> Value:
         """The result of a custom function, through which no gradient can be given."""

@@ -1,0 +1,53 @@
+"""Carry the source's names from the nodes of a graph to their values."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from x2gen.ir.graph import Operand, Value
+from x2gen.ir.source import Binding, Inlined
+from x2gen.parser.exported.builder import Builder
+from x2gen.parser.exported.modules import Call, Stack, Tree
+from x2gen.parser.exported.variables import Naming
+
+
+class Host(NamedTuple):
+    """The call whose method gets the code of a module's call. None is the root."""
+
+    call: Call | None
+    is_inline: bool = False  # the code is another module's
+
+
+def calls_by_key(tree: Tree, graph_module: Any, outer: Stack) -> dict[Any, Host]:
+    """For each key of `nn_module_stack`."""
+    hosts: dict[Any, Host] = {None: Host(None)}
+    graphs = (part.graph for part in graph_module.modules() if hasattr(part, "graph"))
+    for node in (node for graph in graphs for node in graph.nodes):
+        keys = node.meta.get("nn_module_stack", {})
+        if not keys.keys() <= hosts.keys():
+            kept = {call.key: call for call in tree.stack(node, outer) or ()}
+            call = None
+            for key in keys:
+                call = kept.get(key, call)
+                hosts[key] = Host(call, bool(call) and key not in kept)
+    return hosts
+
+
+def note_names(
+    builder: Builder, operand: Operand, naming: Naming, hosts: dict[Any, Host]
+) -> None:
+    """One operand may stand for several nodes, since idle casts are dropped."""
+    known = builder.names.setdefault(operand, {})
+    for scope, binding in naming.bindings.items():
+        if isinstance(scope, Inlined):
+            scope.bindings.setdefault(operand, binding)
+        elif scope in hosts:
+            call, is_inline = hosts[scope]
+            if is_inline:
+                binding = Binding("" if binding.is_given else binding.name)
+            earlier = known.get(call, binding).then(binding.name)
+            known[call] = replace(earlier, place=earlier.place or binding.place)
+    if isinstance(operand, Value) and operand.producer in builder.stacks:
+        made_in = (None, *builder.stacks[operand.producer])[-1]
+        operand.name = builder.binding(operand, made_in).name or operand.name
