@@ -126,10 +126,11 @@ class Watcher:
 
     def annotate(self, exported: Any) -> None:
         """Leave a `Naming` on each node, for the parser."""
-        nodes = [n for g in graphs(exported) for n in g.nodes if _SEEN in n.meta]
-        for node in nodes:
+        every = (node for graph in graphs(exported) for node in graph.nodes)
+        nodes = {node: node.meta.get(_SEEN) or _Seen() for node in every}
+        for node, seen in nodes.items():
             keys = reversed(node.meta.get("nn_module_stack", {}))
-            for call, key in zip(reversed(node.meta[_SEEN].calls[1:]), keys):
+            for call, key in zip(reversed(seen.calls[1:]), keys):
                 call.key = call.key or key
         known: dict[Any, dict[Any, Binding]] = {}
         for call in self.finished[::-1]:
@@ -137,11 +138,12 @@ class Watcher:
                 continue
             for held, scope, binding in _bindings(call):
                 known.setdefault(held, {}).setdefault(scope, binding)
-        for node in nodes:
-            seen, example = node.meta.pop(_SEEN), node.meta.get("val")
+        for node, seen in nodes.items():
+            example = node.meta.get("val")
             held = str(example) if isinstance(example, torch.SymInt) else seen
             inside = (r for r in seen.runs if r.inlined and r.call in seen.calls[-1:])
             functions = tuple(run.inlined for run in inside)
+            node.meta.pop(_SEEN, None)
             node.meta[NAMING] = Naming(known.get(held, {}), functions)
 
 

@@ -81,6 +81,8 @@ def rewrite(body: Block, rule: Callable[[Layer], list[Layer] | Operand | None]) 
         elif isinstance(outcome, list):
             layers += outcome
         else:
+            if isinstance(outcome, Value) and outcome.producer and not outcome.name:
+                outcome.name = layer.output.name
             replace_uses(layer.output, outcome)
     body.layers = layers
 

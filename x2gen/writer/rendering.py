@@ -36,7 +36,9 @@ def _operator(op: ast.operator) -> str:
 def _docstring(text: str) -> str:
     """A literal that holds the text, whatever is in it."""
     words = "".join(c if c.isprintable() else " " for c in text).split()
-    lines = textwrap.wrap(" ".join(words), 78, break_long_words=False)
+    lines = textwrap.wrap(
+        " ".join(words), 80, break_long_words=False, break_on_hyphens=False
+    )
     inner = "\n".join(lines).replace("\\", "\\\\")
     inner = re.sub(r'"(?="|\Z)', r'\\"', inner)
     return f'"""{inner}\n"""' if lines[1:] else f'"""{inner}"""'

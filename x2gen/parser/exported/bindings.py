@@ -41,7 +41,7 @@ def note_names(
     known = builder.names.setdefault(operand, {})
     for scope, binding in naming.bindings.items():
         if isinstance(scope, Inlined):
-            scope.bindings.setdefault(operand, binding)
+            known[scope] = scope.bindings.setdefault(operand, binding)
         elif scope in hosts:
             call, is_inline = hosts[scope]
             if is_inline:

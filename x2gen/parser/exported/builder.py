@@ -12,7 +12,7 @@ import torch
 from x2gen.ir import dtypes, types
 from x2gen.ir.graph import Block, Const, Layer, Member, Operand, Value, const
 from x2gen.ir.schema import CLONE, REQUIRED, Schema, made_schema
-from x2gen.ir.source import NOWHERE, Binding
+from x2gen.ir.source import NOWHERE, Binding, Inlined
 from x2gen.ir.types import INT, TENSOR, Type
 from x2gen.ir.weights import Weight
 from x2gen.parser.exported.modules import Call, Stack
@@ -57,12 +57,20 @@ class Builder:
         self.source = NOWHERE
         self.autocast: Any = None  # the dtype, where autocast is on
         self.stacks: dict[Layer, Stack] = {}
-        self.names: dict[Operand, dict[Call | None, Binding]] = {}  # None is the root
+        # In each call that has it, where None is the root, and each inlined function.
+        self.names: dict[Operand, dict[Call | Inlined | None, Binding]] = {}
         self.shapes: dict[Operand, Shape] = {}
         self.expressions: dict[Operand, str] = {}  # of the numbers that are not fixed
 
     def binding(self, operand: Operand, call: Call | None) -> Binding:
         return self.names.get(operand, {}).get(call, Binding())
+
+    def name_alike(self, value: Value, source: Operand) -> None:
+        """`value` takes the place of `source`, in some or all of the code."""
+        for scope, binding in list(self.names.get(source, {}).items()):
+            self.names.setdefault(value, {}).setdefault(scope, binding)
+            if isinstance(scope, Inlined):
+                scope.bindings.setdefault(value, binding)
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[Block]:

@@ -326,8 +326,7 @@ def describe_alike(builder: Builder, value: Value, sources: Iterable[Operand]) -
     names that it has in any."""
     sources = list(sources)
     for source in sources:
-        for call, binding in list(builder.names.get(source, {}).items()):
-            builder.names.setdefault(value, {}).setdefault(call, binding)
+        builder.name_alike(value, source)
     shapes = [builder.shapes.get(source) for source in sources]
     builder.shapes.pop(value, None)
     if all(

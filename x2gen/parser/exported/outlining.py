@@ -145,7 +145,7 @@ class _Outliner:
         """What stands for it in the method of `call`."""
         name = self.reader.binding(operand, call).name
         value = Value(operand.type, name, facts=operand.facts)
-        self.reader.names[value] = self.reader.names.get(operand, {})
+        self.reader.name_alike(value, operand)
         if operand in self.reader.shapes:
             self.reader.shapes[value] = self.reader.shapes[operand]
         return value
