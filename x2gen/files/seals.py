@@ -41,7 +41,9 @@ def seal(path: Path) -> None:
 
 def is_sealed(path: Path) -> bool:
     with path.open("rb") as own:
-        files = itertools.chain([own], map(io.BytesIO, _other_endings(path)))
+        files: Iterator[BinaryIO] = itertools.chain(
+            [own], map(io.BytesIO, _other_endings(path))
+        )
         return any(
             (found := _find_seal(file)) and _hash(file, found[0]) == found[1]
             for file in files
