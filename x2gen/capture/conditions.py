@@ -27,12 +27,14 @@ class Conditions:
         self.example = {s: sizes[axis].node.hint for s, axis in self.symbols.items()}
         free = {s: n for s, n in self.example.items() if self.replaced(s) == s}
         self.samples = Samples(free)
-        self.ties = [
-            sympy.Eq(symbol, self.replaced(symbol), evaluate=False)
-            for symbol in self.symbols.keys() - free.keys()
-            if self.replaced(symbol).free_symbols
-        ]
-        self.ties.sort(key=lambda tie: self.symbols[tie.lhs])
+        self.ties = []
+        for symbol, axis in self.symbols.items():
+            if (size := sizes[axis].node.expr).free_symbols:
+                first = sizes[self.tied_to(axis)[0]].node._expr
+                other = size if first == symbol and not size.is_Symbol else first
+                self.ties += [sympy.Eq(symbol, other, evaluate=False)] * (
+                    other != symbol
+                )
         self.branches = self._open(decisions.branches)
         asserted = self._open(decisions.validations)
         self.assumed = self._open(decisions.assumed)
@@ -117,15 +119,28 @@ class Conditions:
                     kept.remove(fact)
         return [*self.ties, *kept]
 
-    def only_against_one(self) -> list[Any]:
+    def against_one(self) -> dict[Axis, list[Any]]:
         """The branches that would go the other way at a size of 1, and at no other."""
-        return [
-            fact
-            for fact in self.branches
-            if len(fact.free_symbols) == 1
-            and (broken := ~self._holds(fact, otherwise=True)).any()
-            and (self.samples(*fact.free_symbols)[broken] == 1).all()
-        ]
+        found: dict[Axis, list[Any]] = {}
+        for fact in (fact for fact in self.branches if len(fact.free_symbols) == 1):
+            (symbol,), broken = fact.free_symbols, ~self._holds(fact, otherwise=True)
+            if broken.any() and (self.samples(symbol)[broken] == 1).all():
+                found.setdefault(self.tied_to(self.symbols[symbol])[0], []).append(fact)
+        return found
+
+    def tied_to(self, axis: Axis) -> list[Axis]:
+        own = self.sizes[axis].node.expr
+        return [other for other, size in self.sizes.items() if size.node.expr == own]
+
+    def take_one(self, axis: Axis) -> bool:
+        """Drop what a size of 1 makes true. Returns whether it makes nothing false."""
+        one = {self.sizes[axis].node.expr: sympy.S.One}
+        lists = (self.branches, self.validations, self.shaping)
+        if any(f.xreplace(one) is sympy.false for facts in lists for f in facts):
+            return False
+        for facts in lists:
+            facts[:] = [fact for fact in facts if fact.xreplace(one) is not sympy.true]
+        return self.sizes[axis].node.expr.is_Symbol
 
     def against(self, sizes: dict[Axis, int]) -> set[Axis]:
         """The axes whose conditions reject these sizes."""
@@ -145,9 +160,24 @@ class Conditions:
             symbol: f"L['flat_args'][{leaves[tensor]}].size()[{axis}]"
             for symbol, (tensor, axis) in self.symbols.items()
         }
+        tied = {
+            s: self.sizes[self.tied_to(a)[0]].node._expr
+            for s, a in self.symbols.items()
+        }
+        kept = (fact.xreplace(tied) for fact in self.needed[len(self.ties) :])
         printer = PythonPrinter()
         printer._print_Symbol = lambda s: names.get(s, s.name)  # type: ignore
-        return [printer.doprint(fact) for fact in self.needed]
+        return sorted(
+            (_printed(printer, fact) for fact in (*self.ties, *kept)),
+            key=lambda text: (len(text), text),
+        )
+
+
+def _printed(printer: Any, fact: Any) -> str:
+    """In one order, so that each graph gives the same text."""
+    if not isinstance(fact, sympy.Eq) or fact.rhs.is_Number:
+        return str(printer.doprint(fact))
+    return " == ".join(sorted(map(printer.doprint, fact.args), reverse=True))
 
 
 def _is_trivial(fact: Any) -> bool:

@@ -9,12 +9,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import combinations
 from typing import Any
 from unittest import mock
 
 import sympy
 from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.utils._sympy.functions import Mod
 
 from x2gen.capture import statements
 from x2gen.ir.source import is_inside_torch
@@ -33,19 +35,22 @@ class Operation:
 class Decisions:
     """A fact is a sympy expression that was true of the example."""
 
-    def __init__(self, flipped: str = "") -> None:
-        self.flipped = flipped  # the fact for which Python code is told the opposite
+    def __init__(self) -> None:
         self.operations: list[Operation] = []
         self.branches: dict[Any, None] = {}  # the facts that Python code went by
         self.validations: dict[Any, None] = {}  # where the model's own code would raise
         self.assumed: dict[Any, None] = {}  # those that export was told, and may use
         self._inside: Operation | None = None
-        self._answers: dict[Any, bool] = {}
 
     @contextmanager
-    def watching(self, environment: Any) -> Iterator[None]:
-        self.environment, self._evaluate = environment, environment.evaluate_sym_node
-        self._call = proxy_tensor.proxy_call
+    def watching(self, sizes: list[Any], as_one: list[Any]) -> Iterator[None]:
+        """Python code is answered as if the sizes `as_one` were 1."""
+        self.sizes, self.as_one = sizes, as_one
+        self.environment = environment = sizes[0].node.shape_env
+        self._evaluate, self._call = (
+            environment.evaluate_sym_node,
+            proxy_tensor.proxy_call,
+        )
         with (
             mock.patch.object(environment, "evaluate_sym_node", self._decide),
             mock.patch.object(proxy_tensor, "proxy_call", self._operate),
@@ -69,31 +74,52 @@ class Decisions:
         is_open = expression.free_symbols and not free_unbacked_symbols(expression)
         if hint is None or not is_open:
             return self._evaluate(node, *args, **keywords)
+        answer = hint
         if node.pytype is not bool:
             fact = sympy.Eq(expression, hint, evaluate=False)
         else:
-            fact = expression if hint else sympy.Not(expression)
+            answer = hint if self._inside else self._pretended(expression, hint)
+            fact = expression if answer else sympy.Not(expression)
         if self._inside:
             self._inside.facts[fact] = None
-        elif not self._note(fact, statements.deciding_frame()):
+        elif statements.is_idle(frame := statements.deciding_frame()):
             return hint
-        elif node.pytype is bool and str(fact) == self.flipped:
-            return not hint
+        else:
+            self._note(fact, frame)
+        if answer != hint:
+            return answer
         # Equalities tie sizes together. One with 1 is nearly always about strides.
         is_tie = isinstance(fact, sympy.Eq) and 1 not in fact.args
         if is_tie or node.pytype is not bool:
+            self._tie_inputs(fact)
             self.assumed[fact] = None
             return self._evaluate(node, *args, **keywords)
         return hint
 
-    def _note(self, fact: Any, frame: Any) -> bool:
-        """Whether anything rests on the answer."""
-        if statements.is_idle(frame):
-            return False
+    def _pretended(self, test: Any, hint: bool) -> bool:
+        ones = {size.node.expr: sympy.S.One for size in self.as_one}
+        if test.free_symbols.isdisjoint(ones):
+            return hint
+        point = {s.node._expr: sympy.Integer(s.node.hint) for s in self.sizes}
+        return bool(test.xreplace(point | ones))
+
+    def _tie_inputs(self, fact: Any) -> None:
+        """After `mask.view(batch, -1)`, take the mask to have that batch."""
+        if not fact.has(Mod):
+            return
+        sizes = {s.node.expr: s for s in self.sizes if s.node.expr in fact.free_symbols}
+        pairs = [
+            (first, second)
+            for first, second in combinations(sizes, 2)
+            if sizes[first].node.hint == sizes[second].node.hint
+            and fact.xreplace({second: first}) is sympy.true
+        ]
+        if pairs:
+            self.environment.evaluate_expr(sympy.Eq(*pairs[0]))
+
+    def _note(self, fact: Any, frame: Any) -> None:
+        is_own = not is_inside_torch(frame.f_code.co_filename)
         if not statements.only_validates(frame):
             self.branches[fact] = None
-        elif isinstance(fact, sympy.Eq) or not is_inside_torch(
-            frame.f_code.co_filename
-        ):
+        elif is_own or isinstance(fact, sympy.Eq):
             self.validations[fact] = None
-        return True

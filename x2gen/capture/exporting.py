@@ -9,7 +9,7 @@ import re
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -39,6 +39,9 @@ class Export:
     program: Any
     result: Any  # with `COMPUTED` in place of each output of the graph
     conditions: Conditions
+    ones: dict[Axis, bool] = field(
+        default_factory=dict
+    )  # whether it is for a size of 1
 
     @property
     def code(self) -> list[str]:
@@ -63,19 +66,19 @@ def export(
     run: Runner,
     inputs: list[Any],
     free: Collection[Axis],
-    flipped: str = "",
+    as_one: Collection[Axis] = (),
 ) -> Export:
     """Raises whatever the module or export does."""
-    decisions, sizes, results = Decisions(flipped), {}, []
+    decisions, sizes, results = Decisions(), {}, []
 
     def watched(fakes: list[Any]) -> tuple[Any, ...]:
-        found = {(n, axis): fakes[n].shape[axis] for n, axis in free}
+        found = {(n, axis): fakes[n].shape[axis] for n, axis in sorted(free)}
         sizes.update({k: v for k, v in found.items() if isinstance(v, torch.SymInt)})
         made: list[Any] = []
         with tracing_backwards(), ExitStack() as stack:
             if sizes:
-                environment = next(iter(sizes.values())).node.shape_env
-                stack.enter_context(decisions.watching(environment))
+                ones = [sizes[axis] for axis in as_one]
+                stack.enter_context(decisions.watching(list(sizes.values()), ones))
                 stack.enter_context(free_numbers(module))
             with storing_buffers(module, made), Respelling(), _without_python_draws():
                 made.append(nests.plain(run(fakes)))

@@ -15,17 +15,24 @@ from x2gen.capture.exporting import Export, Runner, export
 from x2gen.capture.running import Behaviour
 from x2gen.capture.state import Uncapturable
 
-# Each costs one more export.
-_MOST_FLIPS = 2
+# Each may double the number of exports.
+_MOST_SPLITS = 2
 
 
 class Freeing:
     """`free` are the axes to try. It shrinks to those that worked, for the next mode."""
 
     def __init__(
-        self, module: Any, run: Runner, inputs: list[Any], free: set[Axis]
+        self,
+        module: Any,
+        run: Runner,
+        inputs: list[Any],
+        free: set[Axis],
+        optional: set[int],
     ) -> None:
+        """`optional` are the inputs that another graph of the method lacks."""
         self.module, self.run, self.inputs = module, run, inputs
+        self.optional = optional
         self.sizes = {(n, axis): inputs[n].shape[axis] for n, axis in free}
         ones = {axis for axis, size in self.sizes.items() if size == 1}
         self.free = {axis for axis, size in self.sizes.items() if size > 1}
@@ -60,17 +67,20 @@ class Freeing:
             inputs = self._grown(self.free)
             return running.behaviour(self.module, training, self.run, inputs)
 
-    def capture(self, training: bool, expected: Behaviour) -> Export:
-        """Raises the error of the attempt with the fewest free sizes."""
+    def capture(self, training: bool, expected: Behaviour) -> list[Export]:
+        """Several graphs if the code tells a size of 1 from others.
+
+        Raises the error of the attempt with the fewest free sizes.
+        """
         failure: Exception = Uncapturable()
         if expected.counters:
             raise Uncapturable(f"it counts its calls in `{expected.counters[0]}`")
         for free in self._attempts():
             try:
-                made = self._admitting_example(training, free)
-                running.check_export(self.module, made, expected)
+                graphs, own = self._admitting_example(training, free)
+                running.check_export(self.module, own, expected)
                 self.free = free
-                return made
+                return graphs
             except Exception as error:  # the module's own code, and export's
                 failure = error
                 if _is_final(error):
@@ -83,31 +93,67 @@ class Freeing:
         options = [self.free, larger | batch, larger, batch, set()]
         yield from map(set, dict.fromkeys(map(frozenset, options)))
 
-    def _admitting_example(self, training: bool, free: set[Axis]) -> Export:
+    def _admitting_example(
+        self, training: bool, free: set[Axis]
+    ) -> tuple[list[Export], Export]:
+        """Also gives the example's graph. Takes axes out of `free` that must stay 1."""
         while True:
-            made = self._exported(training, free)
-            self._drop_idle_branches(made, training, free)
+            graphs = self._split(self._exported(training, free, {}), training, free)
+            own = next(
+                graph
+                for graph in graphs
+                if all(
+                    (self.sizes[a] == 1) == is_one for a, is_one in graph.ones.items()
+                )
+            )
             ones = {axis for axis in free if self.sizes[axis] == 1}
-            stuck = ones and ones & made.conditions.against(self.sizes)
+            stuck = ones and ones & own.conditions.against(self.sizes)
             if not stuck:
-                return made
+                return graphs, own
             free -= stuck
 
-    def _exported(self, training: bool, free: set[Axis], flipped: str = "") -> Export:
+    def _exported(
+        self, training: bool, free: set[Axis], ones: dict[Axis, bool]
+    ) -> Export:
+        as_one = [axis for axis, is_one in ones.items() if is_one]
         with running.in_mode(self.module, training):
-            return export(self.module, self.run, self._grown(free), free, flipped)
+            made = export(self.module, self.run, self._grown(free), free, as_one)
+        made.ones = dict(ones)
+        return made
 
-    def _drop_idle_branches(
-        self, made: Export, training: bool, free: set[Axis]
-    ) -> None:
-        """A test for a size of 1 is no condition if both answers give one graph."""
-        conditions = made.conditions
-        for fact in conditions.only_against_one()[:_MOST_FLIPS]:
-            with suppress(Exception):  # the other answer need not suit these sizes
-                other = self._exported(training, free, str(fact))
-                facts = [set(map(str, e.conditions.needed)) for e in (other, made)]
-                if other.code == made.code and facts[0] <= facts[1]:
-                    conditions.branches.remove(fact)
+    def _split(self, made: Export, training: bool, free: set[Axis]) -> list[Export]:
+        """Follow the other way too, wherever the code asks whether a size is 1."""
+        graphs = [made]
+        for axis, facts in made.conditions.against_one().items():
+            if len(made.ones) >= _MOST_SPLITS or axis[0] in self.optional:
+                continue
+            with suppress(Exception):  # the other way need not suit these sizes
+                other = self._exported(training, free, made.ones | {axis: True})
+                ones = [axis for axis, is_one in other.ones.items() if is_one]
+                if not all(map(other.conditions.take_one, ones)):
+                    continue
+                more = self._split(other, training, free)
+                if len(more) > 1 or not _is_same(other, made, facts):
+                    for graph in more:
+                        self._check_at_one(graph, training, free)
+                    made.ones[axis] = False
+                    graphs += more
+                branches = made.conditions.branches
+                branches[:] = [fact for fact in branches if fact not in facts]
+        return graphs
+
+    def _check_at_one(self, graph: Export, training: bool, free: set[Axis]) -> None:
+        inputs = self._grown(free)
+        for axis in (axis for axis, is_one in graph.ones.items() if is_one):
+            for n, tied in graph.conditions.tied_to(axis):
+                inputs[n] = inputs[n].narrow(tied, 0, 1)
+        expected = running.behaviour(self.module, training, self.run, inputs)
+        running.check_export(self.module, graph, expected)
+
+
+def _is_same(other: Export, made: Export, facts: list[Any]) -> bool:
+    own = set(map(str, made.conditions.needed)) - set(map(str, facts))
+    return other.code == made.code and set(map(str, other.conditions.needed)) <= own
 
 
 def _is_final(error: Exception) -> bool:

@@ -20,7 +20,7 @@ from x2gen.ir.graph import TRAINING
 from x2gen.ir.program import Program
 from x2gen.parser.borrowing import Loan, keeping_random_state
 from x2gen.parser.exported.live import read_recorded
-from x2gen.parser.exported.recordings import CaseGraph, RecordedMethod
+from x2gen.parser.exported.recordings import Case, CaseGraph, RecordedMethod
 
 
 class ExportFailure(ConversionError):
@@ -107,7 +107,7 @@ class _Method:
         freeing = self._freeing(self.call, call)
         place = f"{type(self.module).__name__}.{self.name}"
         for training in (False, True):
-            case = {TRAINING: training, **absent}
+            case: Case = {TRAINING: training, **absent}
             if training and not self.example.trains:
                 method.failures.append((case, "it was captured for eval() alone"))
                 continue
@@ -120,30 +120,35 @@ class _Method:
                 method.failures.append((case, cause))
                 continue
             try:
-                method.recordings.append(self._recording(freeing, case, call, expected))
+                method.recordings += self._graphs(freeing, case, call, expected)
             except Exception as error:
                 cause = f"{place} cannot be captured: {describe(error)}"
                 if not method.recordings:
                     raise ExportFailure(cause) from error
                 method.failures.append((case, cause))
 
-    def _recording(
+    def _graphs(
         self,
         freeing: Freeing,
-        case: dict[str, bool],
+        case: Case,
         call: Arguments,
         expected: running.Behaviour,
-    ) -> CaseGraph:
-        made = freeing.capture(case.get(TRAINING, False), expected)
-        conditions = made.conditions.texts(self.leaves)
-        return CaseGraph(
-            case,
-            made.program,
-            nests.plain(call),
-            made.result,
-            conditions,
-            expected.calls,
-        )
+    ) -> list[CaseGraph]:
+        return [
+            CaseGraph(
+                case
+                | {
+                    (self.leaves[n], axis): is_one
+                    for (n, axis), is_one in made.ones.items()
+                },
+                made.program,
+                nests.plain(call),
+                made.result,
+                made.conditions.texts(self.leaves),
+                expected.calls,
+            )
+            for made in freeing.capture(case.get(TRAINING, False), expected)
+        ]
 
     def _filler(
         self,
@@ -163,7 +168,7 @@ class _Method:
                 lambda given: filler(**given), call, torch.nn.Module()
             )
             expected = freeing.behaviour(False)
-            found.append(self._recording(freeing, dict(key), call, expected))
+            found += self._graphs(freeing, dict(key), call, expected)
         return found
 
     def _freeing(
@@ -172,10 +177,12 @@ class _Method:
         """Every graph takes every tensor, so that a size has one symbol in all."""
         inputs: list[Any] = []
         free: set[Axis] = set()
-        starts = {}
+        starts, optional = {}, set()
         for name, fullest in self.fullest.items():
             starts[name], own = len(inputs), nests.tensors(call.get(name))
             inputs += own or nests.tensors(fullest)
+            if name in self.parameters.optional:
+                optional.update(range(starts[name], len(inputs)))
             if own:
                 for n, axes in enumerate(self._free_axes(name, call[name])):
                     free |= {(starts[name] + n, axis % own[n].dim()) for axis in axes}
@@ -188,7 +195,9 @@ class _Method:
                 }
             )
 
-        return Freeing(self.module if module is None else module, run, inputs, free)
+        return Freeing(
+            self.module if module is None else module, run, inputs, free, optional
+        )
 
     def _free_axes(self, name: str, value: Any) -> list[Any]:
         if name not in (self.example.shapes or {}):

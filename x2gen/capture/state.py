@@ -95,6 +95,8 @@ class Respelling(TorchFunctionMode):
     ) -> Any:
         if getattr(function, "__self__", None) is torch.Tensor.data:
             return _data(*args)
+        if function is torch.Tensor.contiguous:  # it would ask about strides first
+            return torch.ops.aten.contiguous.default(*args, **keywords or {})
         if function is torch.Tensor.__bool__ and _is_asserted():
             torch._assert_async(args[0])
             return True

@@ -29,7 +29,9 @@ class StateDict:
     problems: list[str] = field(default_factory=list)
 
 
-def to_torch(file: Path, entries: Entries, own: Tensors, like: Path | None) -> StateDict:
+def to_torch(
+    file: Path, entries: Entries, own: Tensors, like: Path | None
+) -> StateDict:
     """`own` is the package's weights file. `like` is a checkpoint that gives the keys."""
     _check_named(entries)
     returned = StateDict()

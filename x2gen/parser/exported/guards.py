@@ -15,6 +15,7 @@ from x2gen.ir import dtypes, edit, types
 from x2gen.ir.code import map_children
 from x2gen.ir.graph import Block, Const, Operand, const
 from x2gen.ir.schema import Argument, Schema, made_schema
+from x2gen.ir.source import Source
 from x2gen.parser.exported import examples
 from x2gen.parser.exported.builder import Builder, Unreadable
 from x2gen.parser.exported.structures import Part
@@ -129,6 +130,7 @@ def check_conditions(
         try:
             with builder.inside(Block()) as check:
                 tree = ast.parse(text, mode="eval").body
+                builder.source = Source(text)
                 _assert(builder, reader.read(tree), ast.unparse(reader.shown(tree)))
         except (Unreadable, LookupError, SyntaxError, ValueError):
             raise ConversionError(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -25,7 +26,9 @@ from x2gen.ir.graph import (
 )
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
+from x2gen.ir.source import Source
 from x2gen.parser.exported import examples, guards, structures
+from x2gen.parser.exported.builder import reads_size
 from x2gen.parser.exported.functions import cut_functions
 from x2gen.parser.exported.idioms import restore_idioms
 from x2gen.parser.exported.merging import Merger, any_of, describe_alike
@@ -33,7 +36,13 @@ from x2gen.parser.exported.modules import Stack, Tree
 from x2gen.parser.exported.nodes import Reader
 from x2gen.parser.exported.outlining import outline
 from x2gen.parser.exported.program import declare_facts, graph_inputs
-from x2gen.parser.exported.recordings import COMPUTED, Case, CaseGraph, RecordedMethod
+from x2gen.parser.exported.recordings import (
+    COMPUTED,
+    Case,
+    CaseGraph,
+    Flag,
+    RecordedMethod,
+)
 from x2gen.parser.exported.sizes import Sizes
 from x2gen.parser.exported.structures import Part
 from x2gen.parser.exported.unnamed_calls import name_calls
@@ -79,7 +88,7 @@ class _MethodReader:
     def __init__(self, reader: Reader, method: RecordedMethod) -> None:
         self.reader, self.method = reader, method
         cases = [r.case for r in method.recordings] + [c for c, _ in method.failures]
-        self.optional = [flag for flag in cases[0] if flag != TRAINING]
+        self.optional = [flag for flag in cases[0] if flag in method.arguments]
         self.parts = {k: self._part(k, value) for k, value in method.arguments.items()}
         self.params = {name: part.value for name, part in self.parts.items()}
         for name in (*self.optional, *method.fillers):
@@ -89,6 +98,7 @@ class _MethodReader:
                 value = self.params[name] = Value(value.type, name)
             value.type = any_of([value.type, kind])
         self.unpacking: dict[str, list[Layer]] = {}
+        self.hoisted: list[Layer] = []
 
     def _part(self, name: str, argument: Any) -> Part:
         leaves, spec = pytree.tree_flatten(argument)
@@ -155,12 +165,14 @@ class _MethodReader:
         reader.add(_IF, [test], blocks=blocks, form=Form.STATEMENT)
 
     def _test(
-        self, flag: str, stack: Stack, witness: Operand | None
+        self, flag: Flag, stack: Stack, witness: Operand | None
     ) -> tuple[list[Layer], Operand]:
         reader = self.reader
         if flag == TRAINING:
             path = stack[-1].module.path if stack else ()
             return [], Member((*path, TRAINING), types.BOOL, None)
+        if not isinstance(flag, str):
+            return self._test_size(*flag, stack)
         default = self.method.defaults.get(flag)
         kernel = "aten::__is__" if default is None else "aten::eq"
         with reader.inside(Block()) as block:
@@ -168,6 +180,18 @@ class _MethodReader:
                 kernel, [witness or self.params[flag], default], types.BOOL
             )
         return list(block.layers), test
+
+    def _test_size(
+        self, leaf: int, axis: int, stack: Stack
+    ) -> tuple[list[Layer], Operand]:
+        """In a child, it is left to outlining to read the size from an argument."""
+        reader = self.reader
+        with reader.inside(Block()) as block:
+            size = reader.size(tensor := self.leaves[leaf], axis)
+            reader.expressions[size] = str(reader.shapes[tensor][axis])
+            test = reader.plain("aten::eq", [size, 1], types.BOOL)
+        self.hoisted += block.layers if stack else ()
+        return [] if stack else list(block.layers), test
 
     def _fill(self, name: str, recordings: list[CaseGraph]) -> None:
         """`if name is None: name = ...`"""
@@ -194,7 +218,11 @@ class _MethodReader:
     ) -> tuple[Block, Block, list[Value]]:
         """The checks, the code, and the inputs that every case has."""
         reader = self.reader
-        self.unpacking = {}
+        self.unpacking, self.hoisted = {}, []
+        self.leaves = [
+            p.value for whole in parts.values() for p in whole.walk() if p.is_leaf
+        ]
+        recordings = _with_every_flag(recordings)
         inputs = [
             part.value
             for name, whole in parts.items()
@@ -219,7 +247,7 @@ class _MethodReader:
                 if part.is_leaf and part is not parts[name]:
                     items[part.value] = name
         head, body = Merger(reader, self._test, items).merge(checks, bodies)
-        body.layers[:0] = list(sizes.values())
+        body.layers[:0] = [*sizes.values(), *self.hoisted]
         return head, body, inputs
 
     def _graph_inputs(self, recording: CaseGraph, parts: dict[str, Part]) -> list[Any]:
@@ -249,6 +277,8 @@ class _MethodReader:
                 if recording.case.get(name) and name != TRAINING:
                     continue
                 for part in parts[name].walk():
+                    # Only checks of one text are lined up.
+                    reader.source = Source(part.text)
                     if is_checked:
                         guards.check_part(reader, part)
                     if part.text not in self.unpacking:
@@ -282,6 +312,13 @@ class _MethodReader:
     ) -> None:
         """Take the layers that compute sizes out of `body`, and keep one of each."""
         reader = self.reader
+        # Export reads a size that several inputs have from any of them.
+        axes: dict[object, list[Operand]] = {}
+        for tensor in inputs:
+            for axis, size in enumerate(reader.shapes[tensor]):
+                axes.setdefault(size, [tensor, const(axis)])
+        for layer in filter(reads_size, body.layers):
+            layer.args = axes.get(reader.expressions.get(layer.output), layer.args)
         same: edit.Substitution = {}
         for value, layer in Sizes(reader, body, inputs).layers.items():
             layer.args = [same.get(arg, arg) for arg in layer.args]
@@ -295,7 +332,18 @@ class _MethodReader:
             reader.shapes[copy] = reader.shapes[value]
 
 
-def _said(flag: str, side: bool) -> str:
+def _with_every_flag(graphs: list[CaseGraph]) -> list[CaseGraph]:
+    """A graph that does not ask whether a size is 1 stands for both answers."""
+    for flag in dict.fromkeys(flag for graph in graphs for flag in graph.case):
+        graphs = [
+            replace(graph, case=graph.case | {flag: side})
+            for graph in graphs
+            for side in ([graph.case[flag]] if flag in graph.case else [False, True])
+        ]
+    return graphs
+
+
+def _said(flag: Flag, side: bool) -> str:
     if flag == TRAINING:
         return "for training mode" if side else "for eval mode"
     return f"{'without' if side else 'with'} `{flag}`"

@@ -13,17 +13,31 @@ from functools import reduce
 from itertools import count
 
 from x2gen.ir import types
-from x2gen.ir.graph import IF, Block, Const, Form, Layer, Operand, Value, const, prim
+from x2gen.ir.graph import (
+    IF,
+    TRAINING,
+    Block,
+    Const,
+    Form,
+    Layer,
+    Operand,
+    Value,
+    const,
+    prim,
+)
 from x2gen.ir.types import Facts
 from x2gen.parser.exported.builder import Builder
 from x2gen.parser.exported.modules import Stack, common_stack
-from x2gen.parser.exported.recordings import CaseGraph
+from x2gen.parser.exported.recordings import CaseGraph, Flag
+
+_VARYING = (types.BOOL, types.FLOAT)
+_LONGEST_GAP = 12
 
 Step = dict[CaseGraph, Layer]  # one layer, as each case that runs it has it
 Choice = dict[CaseGraph, Operand]
 # Gives the layers that test a flag of the cases, and their result. Where the flag is
 # whether an argument is None, it may test the given stand-in for that argument.
-Tester = Callable[[str, Stack, Operand | None], tuple[list[Layer], Operand]]
+Tester = Callable[[Flag, Stack, Operand | None], tuple[list[Layer], Operand]]
 
 
 @dataclass(eq=False)
@@ -108,7 +122,7 @@ class Merger:
         ]
         kinds = [(v.type.kind, v.type.name, v.facts) for v in layer.outputs]
         blocks = [(len(b.params), len(b.results), b.exit) for b in layer.blocks]
-        place = self.builder.stacks[layer], layer.source
+        place = self.builder.stacks[layer], layer.source.raw
         return id(layer.schema), layer.settings, *place, *args, *kinds, *blocks
 
     def _emit(self, scope: _Region, steps: list[Step]) -> None:
@@ -135,10 +149,12 @@ class Merger:
                 self._place(scope, step)
             else:
                 flag, stack = _flag(scope.cases, step), level(step)
-                while end < len(steps) and _is_sided(steps[end], flag):
-                    if level(steps[end]) != stack:
+                # A few shared layers between two branches read better in both arms.
+                reach = 1 if flag == TRAINING else _LONGEST_GAP
+                for later in range(end, len(steps)):
+                    if later >= end + reach or level(steps[later]) != stack:
                         break
-                    end += 1
+                    end = later + 1 if _is_sided(steps[later], flag) else end
                 self._branch(scope, flag, stack, steps[start:end])
             start = end
 
@@ -167,7 +183,7 @@ class Merger:
             describe_alike(self.builder, first, choice.values())
 
     def _fork(
-        self, scope: _Region, flag: str, stack: Stack, witness: Operand | None = None
+        self, scope: _Region, flag: Flag, stack: Stack, witness: Operand | None = None
     ) -> tuple[list[Layer], _Fork]:
         layers, test = self.tester(flag, stack, witness)
         fork = _Fork(prim(IF, [test], blocks=[Block(), Block()]))
@@ -180,7 +196,7 @@ class Merger:
         return [*layers, fork.layer], fork
 
     def _branch(
-        self, scope: _Region, flag: str, stack: Stack, steps: list[Step]
+        self, scope: _Region, flag: Flag, stack: Stack, steps: list[Step]
     ) -> None:
         witness = self._witness(scope, flag, stack, steps) if stack else None
         layers, fork = self._fork(scope, flag, stack, witness)
@@ -192,7 +208,7 @@ class Merger:
         fork.end = next(self.clock)
 
     def _witness(
-        self, scope: _Region, flag: str, stack: Stack, steps: list[Step]
+        self, scope: _Region, flag: Flag, stack: Stack, steps: list[Step]
     ) -> Operand | None:
         """An item of the argument, so that a child need not be passed the whole."""
         layers = (layer for step in steps for layer in step.values())
@@ -280,9 +296,6 @@ class Merger:
         return self._join(fork, choice)
 
 
-_VARYING = (types.BOOL, types.FLOAT)
-
-
 def _differences(
     first: list[Hashable], second: list[Hashable]
 ) -> Iterable[tuple[str, int, int, int, int]]:
@@ -297,15 +310,15 @@ def _columns(
     return [dict(zip(rows, column)) for column in zip(*rows.values())]
 
 
-def _is_sided(cases: Collection[CaseGraph], flag: str) -> bool:
+def _is_sided(cases: Collection[CaseGraph], flag: Flag) -> bool:
     return len({case.case[flag] for case in cases}) == 1
 
 
-def _flag(cases: Collection[CaseGraph], some: Collection[CaseGraph]) -> str:
+def _flag(cases: Collection[CaseGraph], some: Collection[CaseGraph]) -> Flag:
     """The flag that best tells `some` from the other cases."""
     first = next(iter(some))
 
-    def misfit(flag: str) -> tuple[bool, int]:
+    def misfit(flag: Flag) -> tuple[bool, int]:
         alike = sum(case.case[flag] == first.case[flag] for case in cases)
         return not _is_sided(some, flag), alike
 

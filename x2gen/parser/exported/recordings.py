@@ -10,8 +10,10 @@ from typing import Any
 HOLDER = "captured"
 COMPUTED = Ellipsis
 
-# Whether the module trains, and for each optional argument whether it is left out.
-Case = dict[str, bool]
+# `training`; the name of an optional argument, for whether it is left out; or the number
+# of a leaf of the arguments and one of its axes, for whether that size is 1.
+Flag = str | tuple[int, int]
+Case = dict[Flag, bool]
 
 
 @dataclass(eq=False)
