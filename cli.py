@@ -18,7 +18,21 @@ PATH = click.Path(path_type=Path, readable=False)
 FILE = click.Path(path_type=Path, exists=True, dir_okay=False)
 TOLERANCE = click.FloatRange(min=0)
 
-model_argument = click.argument("model", type=PATH)
+MODELS = """\b
+MODEL is one of:
+  model.pt, model.pt2            a TorchScript or torch.export file
+  net.py:Net                     a module, class or function in a file of yours,
+  'package.module:make(size=4)'  or in a module. Give it --weights and --input
+  hf:NAME, or a saved folder     a transformers model
+"""
+
+model_argument = click.argument("model")
+weights_option = click.option(
+    "--weights",
+    type=PATH,
+    metavar="CHECKPOINT",
+    help="Load this, strictly, into the module that MODEL builds.",
+)
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON."
 )
@@ -29,21 +43,23 @@ plugin_option = click.option(
     multiple=True,
     help="A Python file that adds operators. Repeatable.",
 )
+input_option = click.option(
+    "--input",
+    "specs",
+    multiple=True,
+    metavar="SPEC",
+    help="[NAME=]SHAPE[:DTYPE[:LOW..HIGH]], as in 1x3x224x224 or "
+    "ids=2,?:int64:0..1000, or a literal as in sr=16000. Repeatable. "
+    "For a file, what is not given is inferred.",
+)
+inputs_option = click.option(
+    "--inputs",
+    type=FILE,
+    help="Real inputs: .npz, .npy, .safetensors, or a torch.save of tensors.",
+)
 CHECK_OPTIONS = [
-    click.option(
-        "--input",
-        "specs",
-        multiple=True,
-        metavar="SPEC",
-        help="[NAME=]SHAPE[:DTYPE[:LOW..HIGH]], as in 1x3x224x224 or "
-        "ids=2,?:int64:0..1000, or a literal as in sr=16000. Repeatable. "
-        "What is not given is inferred.",
-    ),
-    click.option(
-        "--inputs",
-        type=FILE,
-        help="Real inputs: .npz, .npy, .safetensors, or a torch.save of tensors.",
-    ),
+    input_option,
+    inputs_option,
     click.option("--python", metavar="PATH", help="The Python that runs Paddle."),
     click.option("--device", default="cpu", help="Where Paddle runs: cpu, gpu:0, ..."),
     click.option("--rtol", type=TOLERANCE, help="Allowed relative error."),
@@ -67,17 +83,18 @@ def check_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.group(context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="x2gen")
 def main() -> None:
-    """Turn a TorchScript model into readable, runnable PaddlePaddle source.
+    """Turn a PyTorch model into readable, runnable PaddlePaddle source.
 
     Exit status: 0 done, 1 refused or mismatched, 2 wrong usage.
     """
 
 
-@main.command()
+@main.command(epilog=MODELS)
 @model_argument
 @click.option(
     "-o", "--output", type=PATH, required=True, metavar="DIR", help="The package."
 )
+@weights_option
 @check_options
 @click.option("--no-verify", is_flag=True, help="Only convert.")
 @click.option(
@@ -99,8 +116,9 @@ def main() -> None:
 )
 @json_option
 def convert(
-    model: Path,
+    model: str,
     output: Path,
+    weights: Path | None,
     no_verify: bool,
     force: bool,
     dtype: str | None,
@@ -112,50 +130,67 @@ def convert(
     """Write MODEL as a Paddle package, and verify it."""
 
     def work(progress: Progress) -> Reply:
-        with nullcontext() if no_verify else paddle_ahead(Checks(**checks)) as wanted:
-            with importing(model, output):
+        given = Checks(**checks)
+        with nullcontext() if no_verify else paddle_ahead(given) as wanted:
+            with importing(Path(model), output):
                 from x2gen.commands.converting import convert_file
+                from x2gen.commands.models import opening
                 from x2gen.conversion import Options
 
             options = Options(plugins, allow_missing, dtype)
-            return convert_file(model, output, options, wanted, force, progress)
+            with opening(model, weights, given) as opened:
+                return convert_file(opened, output, options, wanted, force, progress)
 
     run(work, as_json)
 
 
-@main.command()
+@main.command(epilog=MODELS)
 @model_argument
 @click.argument("package", metavar="DIR", type=PATH)
+@weights_option
 @check_options
 @plugin_option
 @json_option
 def verify(
-    model: Path, package: Path, plugins: tuple[Path, ...], as_json: bool, **checks: Any
+    model: str,
+    package: Path,
+    weights: Path | None,
+    plugins: tuple[Path, ...],
+    as_json: bool,
+    **checks: Any,
 ) -> None:
     """Check that the package in DIR computes what MODEL computes."""
 
     def work(progress: Progress) -> Reply:
         with paddle_ahead(Checks(**checks)) as wanted:
-            with importing(model, package):
+            with importing(Path(model), package):
+                from x2gen.commands.models import opening
                 from x2gen.commands.verifying import verify_package
 
-            return verify_package(model, package, wanted, plugins, progress)
+            with opening(model, weights, wanted) as opened:
+                return verify_package(opened, package, wanted, plugins, progress)
 
     run(work, as_json)
 
 
-@main.command()
+@main.command(epilog=MODELS)
 @model_argument
+@input_option
+@inputs_option
 @click.option("--ir", is_flag=True, help="Also print the optimized IR.")
 @plugin_option
 @json_option
-def inspect(model: Path, ir: bool, plugins: tuple[Path, ...], as_json: bool) -> None:
+def inspect(
+    model: str, ir: bool, plugins: tuple[Path, ...], as_json: bool, **example: Any
+) -> None:
     """Show MODEL's modules, methods and operators, and what is missing."""
 
     def work(progress: Progress) -> Reply:
         from x2gen.commands.inspection import inspect_file
+        from x2gen.commands.models import opening
 
-        return inspect_file(model, ir, plugins, progress)
+        with opening(model, None, Checks(**example)) as opened:
+            return inspect_file(opened.source, ir, plugins, progress)
 
     run(work, as_json)
 

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from x2gen.capture.examples import Live, is_live, live
+from x2gen.capture.specs import note_inputs
 from x2gen.emitters.members import Members
 from x2gen.errors import ConversionError
 from x2gen.files.hashes import file_hash
@@ -50,12 +51,13 @@ def write(
     with (
         room_to_nest(),
         loaded(options.plugins),
-        _reading(model) as program,
+        read_source(model) as program,
         ThreadPoolExecutor(1) as hasher,
     ):
         source_hash = hasher.submit(_hash, model)
         program.as_float32 = options.dtype is not None
         program.allows_missing = options.allow_missing
+        note_inputs(program, model)
         progress("optimizing")
         optimize(program, checked)
         progress("writing")
@@ -65,7 +67,7 @@ def write(
     return program
 
 
-def _reading(model: Path | Live) -> AbstractContextManager[Program]:
+def read_source(model: Path | Live) -> AbstractContextManager[Program]:
     if isinstance(model, Path):
         return reading(model)
     # Imported late, because it takes seconds that TorchScript has no need of.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -41,29 +42,45 @@ def reading_live(source: Live) -> Iterator[Program]:
                     f"{failure}. Scripting fails too ({_cause(error)}). {_WAYS_OUT}"
                 ) from failure
         if program is None:
-            try:
+            with _asking_for_example():
                 program = _scripted(source, stack)
-            except Exception as error:
-                raise ConversionError(
-                    "pass example_inputs: without them the module must be scripted, "
-                    f"which fails ({_cause(error)})"
-                ) from error
         yield program
+
+
+@contextmanager
+def scripted_file(module: Any) -> Iterator[Path]:
+    with ExitStack() as stack:
+        with _asking_for_example():
+            path = _saved(module, stack)
+        yield path
+
+
+@contextmanager
+def _asking_for_example() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise ConversionError(
+            "pass example_inputs, or to a command --input, as in --input 1x3x224x224: "
+            f"without them the module must be scripted, which fails ({_cause(error)})"
+        ) from error
 
 
 def _cause(error: Exception) -> str:
     return next(filter(None, map(str.strip, str(error).splitlines())), "")[:200]
 
 
-def _scripted(source: Live, stack: ExitStack) -> Program:
-    if not CAN_SCRIPT:
-        raise ConversionError(f"torch {torch.__version__} cannot script")
-    module = source.module
-    for name, example in source.methods.items():
-        _check(module, name, example.args, example.keywords)
+def _saved(module: Any, stack: ExitStack) -> Path:
     with Loan() as loan:
         loan.borrow(module)
-        path = stack.enter_context(as_file(_script(module)))
+        return stack.enter_context(as_file(_script(module)))
+
+
+def _scripted(source: Live, stack: ExitStack) -> Program:
+    module = source.module
+    path = _saved(module, stack)
+    for name, example in source.methods.items():
+        _check(module, name, example.args, example.keywords)
     program = stack.enter_context(reading(path))
     apply_modes(module, program)
     _fix_modes(program)
@@ -81,6 +98,8 @@ def _name_checkpoint(module: Any, program: Program) -> None:
 
 
 def _script(module: Any) -> Any:
+    if not CAN_SCRIPT:
+        raise ConversionError(f"torch {torch.__version__} cannot script")
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return torch.jit.script(module)

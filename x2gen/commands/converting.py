@@ -9,6 +9,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from x2gen.capture.examples import Live
+from x2gen.commands.models import Opened
 from x2gen.commands.terminal import Progress, Reply, describe_failure
 from x2gen.conversion import Options, write
 from x2gen.errors import ConversionError, UsageError
@@ -22,7 +24,7 @@ from x2gen.writer.reports import check_page
 
 
 def convert_file(
-    path: Path,
+    model: Opened,
     target: Path,
     options: Options,
     checks: Checks | None,
@@ -30,19 +32,19 @@ def convert_file(
     progress: Progress,
 ) -> Reply:
     """Without `checks`, the package is not verified."""
-    inputs = [path, *map(Path, options.plugins), *(checks.files if checks else [])]
+    inputs = [*model.files, *map(Path, options.plugins)]
     if checks and checks.page:
         check_page(checks.page, target, inputs)
     with staging(target, force, inputs) as stage:
         page = stage.work / "report.html"  # its own place may be inside the target
-        program = write(path, stage.folder, options, progress)
+        program = write(model.source, stage.folder, options, progress)
         missing, unconverted = program.missing, program.unconverted
         if missing:
             left = f"model.py has functions to fill in, for {', '.join(missing)}"
             report = Report(NOT_VERIFIED, f"{left}. Then run x2gen verify")
         elif checks:
             staged = replace(checks, page=checks.page and page)
-            report = _verified(path, stage.folder, staged, progress, program)
+            report = _verified(model.source, stage.folder, staged, progress, program)
         else:
             report = Report(NOT_VERIFIED, "--no-verify was given")
         is_mismatched = report.verdict == MISMATCHED
@@ -56,7 +58,7 @@ def convert_file(
             with replacing_files(checks.page) as replacement:
                 shutil.copyfile(page, *replacement.new)
             kept += replacement.kept
-    report.notes += (f"{file}." for file in kept)
+    report.notes += [*model.notes, *(f"{file}." for file in kept)]
     hint = import_hint(written)
     head += ", for debugging only." if is_mismatched else f". {hint}"
     head = "\n".join([head, *unconverted.values()])
@@ -70,13 +72,17 @@ def convert_file(
 
 
 def _verified(
-    path: Path, folder: Path, checks: Checks, progress: Progress, program: Program
+    source: Path | Live,
+    folder: Path,
+    checks: Checks,
+    progress: Progress,
+    program: Program,
 ) -> Report:
     """A fault in the check itself does not cost the user the package."""
     from x2gen.verify.flow import verify_file
 
     try:
-        return verify_file(path, folder, checks, progress, program)
+        return verify_file(source, folder, checks, progress, program)
     except (UsageError, ConversionError):
         raise
     except Exception as error:

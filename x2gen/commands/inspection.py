@@ -1,4 +1,4 @@
-"""`x2gen inspect`: what a file holds, and whether it converts."""
+"""`x2gen inspect`: what a model holds, and whether it converts."""
 
 from __future__ import annotations
 
@@ -8,7 +8,9 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from x2gen.capture.examples import Live
 from x2gen.commands.terminal import Progress, Reply
+from x2gen.conversion import read_source
 from x2gen.emitters.members import Members
 from x2gen.errors import UnsupportedError
 from x2gen.ir.graph import IF, LOOP, Function
@@ -16,21 +18,21 @@ from x2gen.ir.printer import program_text
 from x2gen.ir.program import Module, Program, held_tensors
 from x2gen.optimizer.pipeline import optimize
 from x2gen.parser.limits import room_to_nest
-from x2gen.parser.reading import read
 from x2gen.plugins import loaded
 from x2gen.source.assembly import assemble
 
 
 def inspect_file(
-    path: Path, with_ir: bool, plugins: Sequence[Path], progress: Progress
+    source: Path | Live, with_ir: bool, plugins: Sequence[Path], progress: Progress
 ) -> Reply:
     with room_to_nest(), loaded(plugins):
-        return _inspected(path, with_ir, progress)
+        return _inspected(source, with_ir, progress)
 
 
-def _inspected(path: Path, with_ir: bool, progress: Progress) -> Reply:
+def _inspected(source: Path | Live, with_ir: bool, progress: Progress) -> Reply:
     progress("reading")
-    program = read(path)
+    with read_source(source) as program:
+        pass
     entries = [m for m in program.root.methods.values() if m.is_entry]
     data: dict[str, Any] = {
         "modules": [_module(module) for module in program.root.walk()],

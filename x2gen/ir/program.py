@@ -159,6 +159,9 @@ class Program:
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the package's README
     knows_torch_keys: bool = True  # TorchScript takes every buffer for persistent
+    # For each method, `--input` specs: what it is known to take, and a live example.
+    inputs: dict[str, list[str]] = field(default_factory=dict)
+    examples: dict[str, list[str]] = field(default_factory=dict)
     archive: Any = None  # the open TorchScript file, so that verifying need not load it
     is_live: bool = False  # so both of its modes are known
     as_float32: bool = False  # the user wants no half precision

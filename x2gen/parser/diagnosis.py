@@ -20,7 +20,10 @@ _SAVE = (
     if CAN_SCRIPT
     else "torch.export.save(torch.export.export(model.eval(), (example,)), 'model.pt2')"
 )
-_FROM_WEIGHTS = f"build the model in Python, load the weights into it, then run {_SAVE}"
+_FROM_WEIGHTS = (
+    "name the code that builds the model, and give it this file: x2gen convert "
+    "'net.py:Net(width=64)' --weights CHECKPOINT -o DIR --input 1x3x224x224"
+)
 _AGAIN = "download or save it again"
 _TORCH_PACKAGE = (
     "is a torch.package archive, which x2gen does not read: load the model with "
@@ -43,7 +46,10 @@ def wrong_file(path: Path) -> str | None:
     """The rest of a sentence that starts with the path. None for TorchScript."""
     try:
         if path.is_dir():
-            return f"is a folder: pass a TorchScript file, which {_SAVE} makes"
+            return (
+                "is a folder, and no TorchScript file or transformers model, which "
+                "would have a config.json"
+            )
         with path.open("rb") as file:
             head = file.read(256)
             file.seek(0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_named
 from x2gen.harness.spec import TensorSpec
 from x2gen.ir import dtypes
+from x2gen.ir.program import Program
 from x2gen.ir.source import Source
 from x2gen.parser.exported.loading import load_exported
 from x2gen.parser.exported.structures import as_plain, leaves_of
@@ -19,6 +21,10 @@ from x2gen.verify.reference import Outcome, Reference, Watcher
 
 
 class ExportedReference(Reference):
+    def __init__(self, path: Path, program: Program) -> None:
+        self.path = path
+        super().__init__(program)
+
     def reload(self, watcher: Watcher | None = None) -> None:
         self.exported = load_exported(self.path)
         self.module, self.watcher = self.exported.module(), watcher

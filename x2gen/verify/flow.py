@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -12,6 +13,7 @@ from typing import Any
 
 import torch
 
+from x2gen.capture.examples import Live
 from x2gen.files.hashes import file_hash
 from x2gen.harness.comparison import Finding, Tolerance, compare, has_nan
 from x2gen.harness.process import Ended
@@ -40,18 +42,19 @@ from x2gen.verify.report import (
 )
 from x2gen.verify.session import Session, failure_of
 from x2gen.verify.stored import differing_weights
-from x2gen.verify.synthesis import plan_calls, run_plan
+from x2gen.verify.synthesis import run_plan
 from x2gen.writer.manifest import WEIGHTS, edited_files
 from x2gen.writer.reports import write_page
 
 # A difference is put down to rounding if PyTorch's own is within this factor of it.
 _SENSITIVITY = 10
 _STILL_CLOSE = 1e-3
+_CHECK = re.compile(r"ValueError: .*the model was exported for")
 
 
 @room_to_nest()
 def verify_file(
-    path: Path,
+    source: Path | Live,
     package: Path,
     checks: Checks,
     progress: Callable[[str], None] = lambda stage: None,
@@ -60,29 +63,30 @@ def verify_file(
     """`converted` is given where the package has only just been written from it."""
     progress("finding inputs")
     with _silenced():
-        session = Session(path, package, checks, converted and converted.archive)
-        verification = _Verification(session, progress)
-    report = verification.report
-    edited = [] if converted else edited_files(package, session.manifest)
-    stored = session.manifest.get("source_sha256")
-    is_another = not converted and stored != file_hash(path)
-    if report.ok and (is_another or WEIGHTS in edited):
-        verification.check_weights(edited)
+        session = Session(source, package, checks, converted and converted.archive)
+    with session:
+        with _silenced():
+            verification = _Verification(session, progress)
+        if not converted:
+            verification.check_changes(source)
+        return _finished(verification)
+
+
+def _finished(verification: _Verification) -> Report:
+    session, report = verification.session, verification.report
     if found := report.divergence:
         found.code = session.package.code_at(found.line)
         found.built_code = session.package.code_at(found.built_line)
-    if is_another:
-        report.notes.append("the package was converted from another file than this.")
-    if edited:
-        report.notes.append(f"edited since the conversion: {', '.join(edited)}.")
-    report.record(package)
-    if checks.page:
-        progress("writing the report")
+    report.record(session.package.folder)
+    if session.checks.page:
+        verification.progress("writing the report")
         page = ""
         with _silenced(), report.aside("writing the report"):
-            page = render_page(path, report, session, verification.aligned())
+            page = render_page(report, session, verification.aligned())
         if page:
-            report.notes += (f"{kept}." for kept in write_page(checks.page, page))
+            report.notes += (
+                f"{kept}." for kept in write_page(session.checks.page, page)
+            )
     return report
 
 
@@ -102,6 +106,7 @@ class _Verification:
         self.outcomes: list[Outcome] = []
         self.alignment: Alignment | None = None
         self.is_recordable = False
+        self.refused: dict[str, str] = {}  # calls at sizes that the package rules out
         self.run_pytorch()
         if self.outcomes:
             progress("running Paddle")
@@ -111,8 +116,8 @@ class _Verification:
             check_gradients(session, self.outcomes, self.report)
 
     def run_paddle(self) -> None:
+        ended = self.replay_accepted()
         session, report = self.session, self.report
-        ended = session.replay(self.outcomes)
         first, note = self.findings(ended), ""
         if ended.said(Started) and (ended.failure or _differ(first)):
             with self.report.aside("finding what the results were computed in"):
@@ -131,6 +136,18 @@ class _Verification:
             self.measure(first)
             report.notes.append(note)
 
+    def replay_accepted(self) -> Ended:
+        """A package's free sizes may have conditions, which its module lacks."""
+        while True:
+            ended = self.session.replay(self.outcomes)
+            last = self.outcomes[len(ended.said(Returned)) :][:1]
+            if not (last and last[0].call.is_resized and _CHECK.match(ended.failure)):
+                return ended
+            self.refused[_described(last[0].call)] = ended.failure.partition(": ")[2]
+            self.session.reference.reload()
+            self.report, self.outcomes = Report(NOT_VERIFIED), []
+            self.run_pytorch()
+
     def findings(self, ended: Ended) -> list[list[Finding]]:
         """For each call that the package answered."""
         pairs = zip(ended.said(Returned), self.outcomes)
@@ -144,19 +161,24 @@ class _Verification:
     def run_pytorch(self) -> None:
         session, report = self.session, self.report
         failures = []
-        entries = session.entries()
-        for method in entries:
+        planners = session.planners()
+        for planner in planners:
             try:
-                plan = plan_calls(session.clues(method), session.reference)
+                plan = planner()
             except NoInputs as error:
                 failures.append(str(error))
             else:
+                plan.resized = [
+                    call
+                    for call in plan.resized
+                    if _described(call) not in self.refused
+                ]
                 outcomes, is_stateful = run_plan(
                     plan, session.reference, session.send_ahead
                 )
                 self.outcomes += outcomes
                 report.stateful |= is_stateful
-        if report.stateful and entries[1:]:  # each was planned from a fresh state
+        if report.stateful and planners[1:]:  # each was planned from a fresh state
             session.reference.reload()
             calls, self.outcomes = [o.call for o in self.outcomes], []
             try:
@@ -170,6 +192,10 @@ class _Verification:
         report.random = sorted({name for o in self.outcomes for name in o.random})
         sites = session.reference.sites
         report.unreached = unreached(session.program, sites, self.outcomes)
+        report.notes += (
+            f"the package does not take {call}: {cause}."
+            for call, cause in list(self.refused.items())[:1]
+        )
         if report.stateful:
             report.notes.append("the model keeps state, so the calls ran in sequence.")
 
@@ -201,6 +227,23 @@ class _Verification:
             if finding.is_of_type or not report.random:
                 return self.differs(index, finding)
         self.agrees(list(chain(*calls)))
+
+    def check_changes(self, source: Path | Live) -> None:
+        """Since the conversion. A live module has no hash to tell of its own."""
+        manifest, report = self.session.manifest, self.report
+        edited = edited_files(self.session.package.folder, manifest)
+        is_live = isinstance(source, Live)
+        is_another = isinstance(source, Path) and (
+            manifest.get("source_sha256") != file_hash(source)
+        )
+        if report.ok and (is_live or is_another or WEIGHTS in edited):
+            self.check_weights(edited)
+        if is_another:
+            report.notes.append(
+                "the package was converted from another file than this."
+            )
+        if edited:
+            report.notes.append(f"edited since the conversion: {', '.join(edited)}.")
 
     def check_weights(self, edited: list[str]) -> None:
         """Where the code was edited too, other weights may be meant."""

@@ -27,11 +27,16 @@ def given_arguments(
 ) -> dict[Slot, Any]:
     """Values and TensorSpecs. A spec wins over `inputs`."""
     types = arguments_of(method)
-    if isinstance(inputs, str | os.PathLike):
-        inputs = read_inputs(Path(inputs))
-    found = {} if inputs is None else _by_name(mapped(inputs, _as_torch), types)
+    found = {} if inputs is None else _by_name(read_tensors(inputs), types)
     values = {find_slot(name, types)[0]: value for name, value in found.items()}
     return with_specs(values, specs, types)
+
+
+def read_tensors(inputs: Any) -> Any:
+    """Given inputs, or those in the file that they name, with tensors for arrays."""
+    if isinstance(inputs, str | os.PathLike):
+        inputs = read_inputs(Path(inputs))
+    return mapped(inputs, _as_torch)
 
 
 def _by_name(inputs: Any, types: dict[str, Type]) -> dict[Any, Any]:

@@ -6,7 +6,6 @@ import ast
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
 from x2gen.verify.divergence import Alignment
 from x2gen.verify.report import Report
@@ -43,13 +42,11 @@ class Listing:
     lines: list[tuple[int, str]]
 
 
-def render_page(
-    path: Path, report: Report, session: Session, alignment: Alignment | None
-) -> str:
+def render_page(report: Report, session: Session, alignment: Alignment | None) -> str:
     found = report.divergence
     return render(
         "report.html",
-        name=path.name,
+        name=session.name,
         report=report,
         points=_points(alignment, report) if alignment else [],
         ticks=[(f"1e{p}", _height(10.0**p)) for p in range(_LOWEST + 1, _HIGHEST, 2)],
@@ -95,7 +92,7 @@ def _rows(session: Session, alignment: Alignment | None) -> Iterator[Row]:
 def _listings(
     session: Session, alignment: Alignment | None, report: Report
 ) -> Iterator[Listing]:
-    """Each class and function, beside the TorchScript of one that it stands for."""
+    """Each class and function, beside the original code of one that it stands for."""
     reference, numbered = session.reference, list(enumerate(session.package.code, 1))
     try:
         definitions = ast.parse("\n".join(session.package.code)).body

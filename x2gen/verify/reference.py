@@ -1,4 +1,4 @@
-"""The PyTorch side: run the file, and note what each call does."""
+"""The PyTorch side: run the model, and note what each call does."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -49,26 +48,30 @@ class Reference:
     module: Any
     watcher: Watcher | None
 
-    def __init__(self, path: Path, program: Program) -> None:
-        self.path, self.program = path, program
+    def __init__(self, program: Program) -> None:
+        self.program = program
         self.sites: list[Site] = []
         self.engine: str | None = None  # for quantised operators, from the next reload
         self.precisions: Precisions | None = None  # if they are to be followed
         self.reload()
 
     def reload(self, watcher: Watcher | None = None) -> None:
-        """Start again from the state in the file."""
+        """Start again from the state that it was given in."""
         raise NotImplementedError
 
     def examples(self, method: str) -> list[Any]:
         """The arguments that the file remembers, with a TensorSpec for each tensor."""
-        raise NotImplementedError
+        return []
+
+    def calls(self) -> Iterator[ModelCall]:
+        """Those that a live module came with, as the package takes them."""
+        return iter(())
 
     def invoke(self, call: ModelCall, outcome: Outcome) -> Any:
         raise NotImplementedError
 
     def script_code(self, path: str) -> str:
-        """What the file holds as the code of the module at `path`."""
+        """The original code of the module at `path`."""
         raise NotImplementedError
 
     def function_code(self, name: str) -> str:

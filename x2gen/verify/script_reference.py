@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from x2gen.capture.traces import traced_inputs
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.ir.graph import Layer
@@ -15,7 +16,6 @@ from x2gen.ir.program import Program
 from x2gen.ir.source import Source
 from x2gen.optimizer.quantisation.weighted import takes_floats
 from x2gen.parser.archive import Archive, open_archive
-from x2gen.verify.input_files import traced_inputs
 from x2gen.verify.messages import FILLER, ModelCall
 from x2gen.verify.probes import Probes, Site, SiteKind, module_paths
 from x2gen.verify.reference import (
@@ -34,7 +34,8 @@ _MAX_ITERATIONS = 200_000
 class ScriptReference(Reference):
     def __init__(self, path: Path, program: Program, opened: Archive | None) -> None:
         self.opened = opened  # it serves until the first reload
-        super().__init__(path, program)
+        self.path = path
+        super().__init__(program)
 
     def reload(self, watcher: Watcher | None = None) -> None:
         self.module = None  # so that the weights are never in memory twice

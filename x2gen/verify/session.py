@@ -1,13 +1,17 @@
-"""One file and one package side by side: what is known of each, and how each is run."""
+"""A model and its package side by side: what is known of each, and how each is run."""
 
 from __future__ import annotations
 
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from x2gen.capture.examples import Live
+from x2gen.capture.specs import drawn_example
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.harness.comparison import Tolerance
@@ -30,7 +34,9 @@ from x2gen.verify.given import given_arguments
 from x2gen.verify.messages import ModelCall, Recording, Replay, Rounded
 from x2gen.verify.precision import Precisions, coarsest
 from x2gen.verify.reference import Outcome, Reference, Rejected, as_arrays
+from x2gen.verify.resizing import first_outcome, plan_example
 from x2gen.verify.script_reference import ScriptReference
+from x2gen.verify.synthesis import Plan, plan_calls
 from x2gen.writer.manifest import read_manifest
 
 # Paddle gets this long to start, and then this many times what PyTorch took.
@@ -38,11 +44,18 @@ _START_SECONDS, _SLOWDOWN = 120, 100
 Layers = dict[str, str] | None
 
 
-class Session:
+class Session(ExitStack):
+    """Leaving it gives a live module back."""
+
     def __init__(
-        self, path: Path, package: Path, checks: Checks, archive: Archive | None = None
+        self,
+        source: Path | Live,
+        package: Path,
+        checks: Checks,
+        archive: Archive | None,
     ) -> None:
         """`archive` is the file, if it is open and has been checked."""
+        super().__init__()
         self.package = Package(package, find_python(checks.python))
         self.checks = checks
         self.manifest = read_manifest(package)
@@ -50,8 +63,15 @@ class Session:
         self.early, self.sent = checks.worker, list[ModelCall]()
         if self.early:  # it loads the package while PyTorch runs
             self.early.send(self.job([]), _START_SECONDS)
-        self.program = read_program(archive) if archive else read(path)
-        self.reference = _open_reference(path, self.program, archive)
+        self.reference: Reference
+        self.finder: Reference | None = None  # inputs are searched for in its code
+        if isinstance(source, Path):
+            self.name = source.name
+            self.reference = self.finder = _open_file(source, archive)
+        else:
+            self.name = type(source.module).__name__
+            self.reference = self.open_module(source)
+        self.program = (self.finder or self.reference).program
         floats = [w for w in _weights(self.program) if w.dtype in dtypes.FLOATS]
         largest = max(floats, key=lambda weight: weight.data.size, default=None)
         self.dtype = largest.dtype if largest else "float32"
@@ -59,6 +79,36 @@ class Session:
         floor = "bfloat16" if is_widened else "float32"
         self.tolerance = Tolerance(floor, checks.rtol, checks.atol, is_widened)
         self.precision = coarsest([floor, *(w.dtype for w in floats)])  # known so far
+
+    def open_module(self, source: Live) -> Reference:
+        # Imported late, since torch.export is slow to load.
+        from x2gen.capture.scripting import scripted_file
+        from x2gen.verify.live_reference import LiveReference
+
+        module, stored = source.module, self.manifest.get("examples", {})
+        methods = source.methods or {
+            name: drawn_example(module, name, specs) for name, specs in stored.items()
+        }
+        if not methods:
+            self.finder = _open_file(self.enter_context(scripted_file(module)), None)
+        return self.enter_context(closing(LiveReference(Live(module, methods))))
+
+    def planners(self) -> list[Callable[[], Plan]]:
+        """One for each call to begin with. They raise NoInputs."""
+        if self.finder:
+            return [partial(self.search, m, self.finder) for m in self.entries()]
+        # A trace's sizes are those of its example, whether or not it needs them.
+        specs = self.manifest["inputs"] if self.manifest.get("examples") else {}
+        return [
+            partial(plan_example, call, specs.get(call.method, []), self.reference)
+            for call in self.reference.calls()
+        ]
+
+    def search(self, method: Function, finder: Reference) -> Plan:
+        plan = plan_calls(self.clues(method, finder), finder)
+        if finder is not self.reference:
+            plan.first = first_outcome(plan.first.call, self.reference)
+        return plan
 
     def entries(self) -> list[Function]:
         """`forward`, or every converted public method of a model that has none."""
@@ -71,11 +121,11 @@ class Session:
         has_inputs = self.checks.specs or self.checks.inputs is not None
         return public[:1] if has_inputs else public
 
-    def clues(self, method: Function) -> Clues:
+    def clues(self, method: Function, finder: Reference) -> Clues:
         return Clues(
             method,
             given_arguments(method, self.checks.specs, self.checks.inputs),
-            self.reference.examples(method.name),
+            finder.examples(method.name),
             find_demands(method),
             self.dtype,
             any(map(_differentiates, self.program.functions())),
@@ -148,7 +198,8 @@ def _patience(outcomes: list[Outcome]) -> float:
     return _START_SECONDS + _SLOWDOWN * sum(outcome.seconds for outcome in outcomes)
 
 
-def _open_reference(path: Path, program: Program, opened: Archive | None) -> Reference:
+def _open_file(path: Path, opened: Archive | None) -> Reference:
+    program = read_program(opened) if opened else read(path)
     with zipfile.ZipFile(path) as archive:
         names = {name.partition("/")[2] for name in archive.namelist()}
     if "constants.pkl" in names:

@@ -44,6 +44,8 @@ def write_manifest(
         "files": dict(sorted(hashes.items())),
         "weights": {key: _entry(place) for key, place in layout.placements.items()},
         "exact_checkpoint": program.knows_torch_keys,
+        "inputs": program.inputs,
+        "examples": program.examples,
         "unconverted": program.unconverted,
         "renamed_layers": {
             ".".join(module.path): prefix[:-1]

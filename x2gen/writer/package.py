@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import hashlib
 import re
+import shlex
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
@@ -55,6 +56,7 @@ def _files(program: Program, members: Members, source: ModelSource) -> dict[str,
         "README.md",
         root=source.root,
         entries=source.entries,
+        specs=list(map(shlex.quote, _input_specs(program))),
         notes=program.notes,
         warnings=[" ".join(text.split()) for text in program.unconverted.values()],
         training=bool(program.root.training),
@@ -64,6 +66,24 @@ def _files(program: Program, members: Members, source: ModelSource) -> dict[str,
         has_extra=bool(program.extra_files),
     )
     return {file: text.encode() for file, text in texts.items()} | _extra_files(program)
+
+
+def _input_specs(program: Program) -> list[str]:
+    """For `forward`, with a word in capitals for what the source does not tell."""
+    forward = program.root.methods.get("forward")
+    specs = list(program.inputs.get("forward", ()))
+    known = {re.split("[.=]", spec)[0] for spec in specs}
+    for index, param in enumerate(forward.params if forward else ()):
+        if (
+            forward
+            and index
+            and index not in forward.defaults
+            and param.name not in known
+        ):
+            specs.append(
+                f"{param.name}={'SHAPE' if param.type.holds_tensors else 'VALUE'}"
+            )
+    return [" ".join(spec.replace("`", "'").split()) for spec in specs]
 
 
 def _code(source: ModelSource) -> dict[str, str]:

@@ -12,7 +12,7 @@ from difflib import SequenceMatcher
 from functools import reduce
 from itertools import count
 
-from x2gen.ir import types
+from x2gen.ir import edit, types
 from x2gen.ir.graph import (
     IF,
     TRAINING,
@@ -123,7 +123,8 @@ class Merger:
         kinds = [(v.type.kind, v.type.name, v.facts) for v in layer.outputs]
         blocks = [(len(b.params), len(b.results), b.exit) for b in layer.blocks]
         place = self.builder.stacks[layer], layer.source.raw
-        return id(layer.schema), layer.settings, *place, *args, *kinds, *blocks
+        code = [(f.name, _frozen(edit.body_structure(f.body))) for f in layer.callees]
+        return id(layer.schema), layer.settings, *place, *args, *kinds, *blocks, *code
 
     def _emit(self, scope: _Region, steps: list[Step]) -> None:
         calls: dict[Stack, set[CaseGraph]] = {}
@@ -294,6 +295,10 @@ class Merger:
         fork.end = next(self.clock) + 1
         next(self.clock)
         return self._join(fork, choice)
+
+
+def _frozen(key: object) -> Hashable:
+    return tuple(map(_frozen, key)) if isinstance(key, list) else key
 
 
 def _differences(

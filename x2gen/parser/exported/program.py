@@ -11,7 +11,6 @@ from x2gen.ir.graph import Block, Exit, Function, Value
 from x2gen.ir.program import Module, Program
 from x2gen.ir.types import TENSOR
 from x2gen.parser.exported import examples, guards, structures
-from x2gen.parser.exported.functions import cut_functions
 from x2gen.parser.exported.idioms import restore_idioms
 from x2gen.parser.exported.loading import extra_files, load_exported
 from x2gen.parser.exported.modules import Tree
@@ -70,7 +69,6 @@ def _forward(exported: Any, reader: Reader) -> Function:
         is_traced=True,
     )
     restore_idioms(reader, body)
-    cut_functions(reader, body)
     name_calls(reader, body)
     outline(reader, body, values)
     body.layers[:0] = checks.layers
