@@ -6,12 +6,13 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from x2gen.capture.examples import Live, is_live, live
+from x2gen.capture.examples import Live, is_live
+from x2gen.capture.sources import as_live
 from x2gen.capture.specs import note_inputs
 from x2gen.emitters.members import Members
 from x2gen.errors import ConversionError
@@ -72,7 +73,10 @@ def read_source(model: Path | Live) -> AbstractContextManager[Program]:
         return reading(model)
     # Imported late, because it takes seconds that TorchScript has no need of.
     from x2gen.capture.scripting import reading_live
+    from x2gen.capture.transformers.models import LiveTransformer
 
+    if isinstance(model, LiveTransformer):
+        return nullcontext(model.capture())
     return reading_live(model)
 
 
@@ -104,7 +108,7 @@ def convert(
         model: Path | Live
         inputs = list(map(Path, plugins))
         if is_live(source):
-            model = live(source, example_inputs, methods)
+            model = as_live(source, example_inputs, methods)
         elif methods:
             raise ConversionError("only a torch.nn.Module takes `methods`")
         else:

@@ -28,6 +28,8 @@ class Example:
     trains: bool = True
     # For an argument, its structure with the free axes in place of each tensor.
     shapes: dict[str, Any] | None = None
+    # Calls by keyword at other sizes, for which the captures must hold as well.
+    probes: tuple[dict[str, Any], ...] = ()
 
     def bound_to(self, module: Any, name: str) -> Callable[..., Any]:
         """What to call. For `forward` that is the module, so that its hooks run."""
@@ -40,6 +42,15 @@ class Example:
         return inspect.signature(
             module.forward if is_plain else self.bound_to(module, name)
         )
+
+
+def filled(call: dict[str, Any], fillers: dict[str, Any]) -> dict[str, Any]:
+    """With what each None stands for."""
+    call = dict(call)
+    for name, filler in fillers.items():
+        if name in call and call[name] is None:
+            call[name] = filler(*map(call.get, inspect.signature(filler).parameters))
+    return call
 
 
 @dataclass(frozen=True)

@@ -87,6 +87,21 @@ class Freeing:
                     break
         raise failure
 
+    def check_at(self, graphs: list[Export], inputs: list[Any]) -> None:
+        """Raises unless the capture of `eval()` holds for these inputs too."""
+        sizes = {
+            (n, a): size for n, x in enumerate(inputs) for a, size in enumerate(x.shape)
+        }
+        made = _graph_for(graphs, sizes)
+        fixed = self.sizes.keys() - made.conditions.sizes.keys()
+        if any(sizes[a] != self.sizes[a] for a in fixed) or made.conditions.against(
+            sizes
+        ):
+            shapes = [list(x.shape) for x in inputs[:3]]
+            raise Uncapturable(f"its code takes another path for the sizes {shapes}")
+        expected = running.behaviour(self.module, False, self.run, inputs)
+        running.check_export(self.module, made, expected)
+
     def _attempts(self) -> Iterator[set[Axis]]:
         larger = {axis for axis in self.free if self.sizes[axis] > 1}
         batch = {axis for axis in self.free if axis[1] == 0}
@@ -99,13 +114,7 @@ class Freeing:
         """Also gives the example's graph. Takes axes out of `free` that must stay 1."""
         while True:
             graphs = self._split(self._exported(training, free, {}), training, free)
-            own = next(
-                graph
-                for graph in graphs
-                if all(
-                    (self.sizes[a] == 1) == is_one for a, is_one in graph.ones.items()
-                )
-            )
+            own = _graph_for(graphs, self.sizes)
             ones = {axis for axis in free if self.sizes[axis] == 1}
             stuck = ones and ones & own.conditions.against(self.sizes)
             if not stuck:
@@ -149,6 +158,14 @@ class Freeing:
                 inputs[n] = inputs[n].narrow(tied, 0, 1)
         expected = running.behaviour(self.module, training, self.run, inputs)
         running.check_export(self.module, graph, expected)
+
+
+def _graph_for(graphs: list[Export], sizes: dict[Axis, int]) -> Export:
+    return next(
+        graph
+        for graph in graphs
+        if all((sizes[axis] == 1) == is_one for axis, is_one in graph.ones.items())
+    )
 
 
 def _is_same(other: Export, made: Export, facts: list[Any]) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
@@ -11,7 +11,7 @@ from torch.utils import _pytree as pytree
 
 from x2gen.capture import nests, running
 from x2gen.capture.conditions import Axis
-from x2gen.capture.examples import Example, Live
+from x2gen.capture.examples import Example, Live, filled
 from x2gen.capture.failures import describe
 from x2gen.capture.freeing import Freeing
 from x2gen.capture.signatures import Arguments, Parameters
@@ -120,12 +120,24 @@ class _Method:
                 method.failures.append((case, cause))
                 continue
             try:
-                method.recordings += self._graphs(freeing, case, call, expected)
+                probes = () if training else self._probes(absent)
+                method.recordings += self._graphs(freeing, case, call, expected, probes)
             except Exception as error:
                 cause = f"{place} cannot be captured: {describe(error)}"
                 if not method.recordings:
                     raise ExportFailure(cause) from error
                 method.failures.append((case, cause))
+
+    def _probes(self, absent: dict[str, bool]) -> Iterator[list[Any]]:
+        """The graph's inputs for each probe that leaves out the same arguments."""
+        for probe in self.example.probes:
+            call = filled(probe, self.example.fillers)
+            if all((call[name] is None) == flag for name, flag in absent.items()):
+                yield [
+                    tensor
+                    for name, fullest in self.fullest.items()
+                    for tensor in nests.tensors(call[name]) or nests.tensors(fullest)
+                ]
 
     def _graphs(
         self,
@@ -133,7 +145,11 @@ class _Method:
         case: Case,
         call: Arguments,
         expected: running.Behaviour,
+        probes: Iterable[list[Any]] = (),
     ) -> list[CaseGraph]:
+        graphs = freeing.capture(case.get(TRAINING, False), expected)
+        for inputs in probes:
+            freeing.check_at(graphs, inputs)
         return [
             CaseGraph(
                 case
@@ -147,7 +163,7 @@ class _Method:
                 made.conditions.texts(self.leaves),
                 expected.calls,
             )
-            for made in freeing.capture(case.get(TRAINING, False), expected)
+            for made in graphs
         ]
 
     def _filler(

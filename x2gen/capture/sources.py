@@ -20,7 +20,8 @@ from unittest import mock
 import numpy as np
 import torch
 
-from x2gen.capture.transformers.loading import load_pretrained
+from x2gen.capture.examples import Live, live
+from x2gen.capture.transformers.loading import is_transformers_model, load_pretrained
 from x2gen.errors import ConversionError, UsageError
 from x2gen.ir.source import is_inside_torch
 from x2gen.parser.borrowing import keeping_random_state
@@ -89,6 +90,15 @@ class Recipe:
             kind = type(found).__name__
             raise UsageError(f"{self.name} gives a {kind}, and no torch.nn.Module")
         return found
+
+
+def as_live(module: Any, example_inputs: Any = None, methods: Any = None) -> Live:
+    """A transformers model needs no example."""
+    if not is_transformers_model(module):
+        return live(module, example_inputs, methods)
+    from x2gen.capture.transformers.models import live_transformer
+
+    return live_transformer(module, example_inputs, methods)
 
 
 def source_named(model: str) -> Path | Pretrained | Recipe:

@@ -10,8 +10,8 @@ from typing import Any
 
 import torch
 
-from x2gen.capture.examples import Example, Live, is_live, live
-from x2gen.capture.sources import Recipe, seeded, source_named
+from x2gen.capture.examples import Example, Live, is_live
+from x2gen.capture.sources import Recipe, as_live, seeded, source_named
 from x2gen.capture.specs import drawn_example
 from x2gen.checkpoints.loading import load_checkpoint
 from x2gen.errors import UsageError
@@ -58,13 +58,13 @@ def opening(model: str, weights: Path | None, checks: Checks) -> Iterator[Opened
 
 def _with_example(module: Any, checks: Checks) -> Live:
     if not checks.specs and checks.inputs is None:
-        return live(module)
+        return as_live(module)
     example = drawn_example(
         module, "forward", checks.specs, read_tensors(checks.inputs)
     )
     if any(map(torch.nn.parameter.is_lazy, module.parameters())):
         _initialise(module, example)
-    return live(module, example)
+    return as_live(module, example)
 
 
 def _initialise(module: Any, example: Example) -> None:

@@ -33,6 +33,7 @@ IMPORTS = {
     "Tensor": "from paddle import Tensor",
     "nn": "from paddle import nn",
     "ops": "from . import _ops as ops",
+    "GeneratingLayer": "from .generation import GeneratingLayer",
 }
 BUILTINS = frozenset(dir(builtins))
 # A child or weight with one of these names would be hidden by Layer's own attribute.

@@ -149,6 +149,25 @@ class LayerClass:
     settings: list[str] = field(default_factory=list)  # attributes that were literals
 
 
+@dataclass(frozen=True)
+class Generation:
+    """How the root generates text: what `generation.py` is written from."""
+
+    settings: list[tuple[str, str, Any]]  # each with its annotation and its default
+    unsupported: dict[str, Any]
+    most_positions: int | None
+    source: str  # the name of the first argument
+    masks: bool  # it takes an attention mask
+    caches: bool
+    positions: bool = False  # it takes position ids
+    single_tokens: bool = False  # `step` takes one token, and `forward` loops over it
+    restarts_at: int | None = None  # the length at which the cache is built anew
+    encodes: bool = False  # it has `encode` and `decode`, which `forward` joins
+    shifts: bool = False  # `shift_labels` makes the decoder's tokens from labels
+    prepends: bool = False  # a decoder's prompt gets the start token that it lacks
+    needs_prompt: bool = False  # the start token alone will not do
+
+
 @dataclass(eq=False)
 class Program:
     root: Module
@@ -164,6 +183,7 @@ class Program:
     examples: dict[str, list[str]] = field(default_factory=dict)
     archive: Any = None  # the open TorchScript file, so that verifying need not load it
     is_live: bool = False  # so both of its modes are known
+    generation: Generation | None = None
     as_float32: bool = False  # the user wants no half precision
     allows_missing: bool = False  # the user will write what cannot be converted
     missing: list[str] = field(default_factory=list)  # the operators left to the user

@@ -6,6 +6,24 @@ from typing import Any
 import paddle
 
 
+class ModelOutput(dict):
+    """Results by name, as transformers has them: `out.logits`, `out["logits"]`, `out[0]`."""
+
+    def __init__(self, items: Any = (), **named: Any) -> None:
+        for name, value in dict(items, **named).items():
+            (vars(self) if value is None else self)[name] = value
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+    def __getitem__(self, key: Any) -> Any:
+        return (
+            super().__getitem__(key) if isinstance(key, str) else (*self.values(),)[key]
+        )
+
+
 def required(value: Any) -> Any:
     if value is None:
         raise ValueError("expected a value, not None")

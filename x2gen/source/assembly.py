@@ -112,6 +112,8 @@ class _Assembly:
             read.attr = self.constructors.settings[read.attr]
         methods = map(self.function, drafts)
         base = dotted(self.members.container(module) or "nn.Layer")
+        if self.program.generation and not module.path:
+            base = name("GeneratingLayer")
         is_inherited = len(body) == 1 and ast.unparse(body[0]) == "super().__init__()"
         own = [*methods] if is_inherited else [initialiser, *methods]
         return ClassSource(class_name, base.node, [], own, doc=module.doc)

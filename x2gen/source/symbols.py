@@ -97,6 +97,8 @@ class Symbols:
             return _BUILT_IN_TYPES[type_.kind]
         if type_.kind == "exception":
             return self.exception(type_.name)
+        if type_.name and type_.kind == "dict":
+            return getattr(ops, type_.name)
         if type_.name:
             return self.user_type(type_)
         inner = tuple(map(self.annotation, type_.args))

@@ -33,7 +33,8 @@ def verify(
     import numpy as np
     from torch.utils._pytree import tree_map_only
 
-    from x2gen.capture.examples import is_live, live
+    from x2gen.capture.examples import is_live
+    from x2gen.capture.sources import as_live
     from x2gen.errors import ConversionError
     from x2gen.parser.borrowing import keeping_random_state
     from x2gen.parser.saving import as_file
@@ -46,7 +47,7 @@ def verify(
     if is_live(source):
         given = tree_map_only(np.ndarray, read_tensors, (inputs, methods))
         with keeping_random_state():
-            return verify_file(live(source, *given), Path(out_dir), checks)
+            return verify_file(as_live(source, *given), Path(out_dir), checks)
     if methods:
         raise ConversionError("only a torch.nn.Module takes `methods`")
     with as_file(source) as path:

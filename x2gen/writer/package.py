@@ -52,6 +52,9 @@ def _files(program: Program, members: Members, source: ModelSource) -> dict[str,
     texts = _code(source)
     texts["__init__.py"] = _loader(source, members)
     texts["_weights.py"] = (resource("templates") / "_weights.py").read_text("utf-8")
+    if program.generation:
+        text = render("generation.py", **vars(program.generation))
+        texts["generation.py"] = formatted(text)
     texts["README.md"] = render(
         "README.md",
         root=source.root,
@@ -63,7 +66,8 @@ def _files(program: Program, members: Members, source: ModelSource) -> dict[str,
         oldest_paddle=OLDEST_PADDLE,
         deleted_passes=DELETED_PASSES,
         has_helpers="_ops.py" in texts,
-        has_extra=bool(program.extra_files),
+        extra=program.extra_files,
+        generation=program.generation,
     )
     return {file: text.encode() for file, text in texts.items()} | _extra_files(program)
 

@@ -186,6 +186,11 @@ pure.helper("inner", result=_CONTRACTED, tags=Tag.AUTOCAST_INSIDE)
 pure.helper("kron", result=BROADCAST_FLOATS)
 pure.helper("tensordot", result=_CONTRACTED, tags=Tag.AUTOCAST_INSIDE)
 pure.helper("_grouped_mm", result=Result(dtype.either_operand, rank.at_least(2)))
+pure.emit(
+    "transformers::grouped_mm_fallback",
+    lambda x, weight, offs: ops.grouped_mm(x, weight, offs),
+    result=Result(dtype.same, rank.exactly(2)),
+)
 pure.helper("_trilinear", ignores="unroll_dim", result=_CONTRACTED)
 
 

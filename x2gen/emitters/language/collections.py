@@ -24,7 +24,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import pure
-from x2gen.ir.graph import Layer
+from x2gen.ir.graph import Const, Layer
 
 _list = name("list")
 _METHODS = "append extend insert clear reverse update remove"
@@ -83,6 +83,9 @@ def _identity(op: type[ast.cmpop], a: Arg, b: Arg) -> Expr:
 def _dict(layer: Layer, args: list[Arg]) -> Expr:
     if layer.output.type.args[0].kind == "tensor":
         raise Unsupported("Paddle's tensors compare by value, so they cannot be keys")
+    if layer.name:  # a class of dict, whose keys are names
+        keys = (key.value for key in layer.args[::2] if isinstance(key, Const))
+        return getattr(ops, layer.name)(**dict(zip(keys, args[1::2], strict=True)))
     return Expr(ast.Dict([*map(node, args[::2])], [*map(node, args[1::2])]))
 
 
