@@ -33,6 +33,9 @@ def common_dtype(a: paddle.dtype, b: paddle.dtype) -> paddle.dtype:
 
 def result_dtype(*operands: Any) -> paddle.dtype:
     """Tensors with axes outrank 0-dim ones, which outrank numbers, within a category."""
+    others = [x for x in operands if not isinstance(x, int | float)]
+    if others and all(getattr(x, "dtype", None) == paddle.float32 for x in others):
+        return paddle.float32
     numbers = {bool: paddle.bool, int: paddle.int64, float: paddle.float32}
     tiers: list[list[paddle.dtype]] = [[], [], []]
     for operand in operands:

@@ -11,13 +11,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
 from x2gen.emitters.expression import name
-from x2gen.emitters.helpers import with_dependencies
 from x2gen.emitters.members import Members
-from x2gen.emitters.registry import current
 from x2gen.ir.program import Module, Program
 from x2gen.predictor_passes import DELETED_PASSES
 from x2gen.resources import resource
 from x2gen.source.definitions import ClassSource, ModelSource
+from x2gen.trimming.selection import helpers_for
 from x2gen.writer.formatting import formatted
 from x2gen.writer.manifest import WEIGHTS, write_manifest
 from x2gen.writer.rendering import python_module, render
@@ -49,7 +48,7 @@ def write_package(
 
 
 def _files(program: Program, members: Members, source: ModelSource) -> dict[str, bytes]:
-    texts = _code(source)
+    texts = _code(program, members, source)
     texts["__init__.py"] = _loader(source, members)
     texts["_weights.py"] = (resource("templates") / "_weights.py").read_text("utf-8")
     if program.generation:
@@ -90,18 +89,16 @@ def _input_specs(program: Program) -> list[str]:
     return [" ".join(spec.replace("`", "'").split()) for spec in specs]
 
 
-def _code(source: ModelSource) -> dict[str, str]:
+def _code(program: Program, members: Members, source: ModelSource) -> dict[str, str]:
     body = render("model.py", source=source)
     has_classes = any(
         isinstance(d, ClassSource) and not d.base for d in source.definitions
     )
     title = f"{source.root}, converted from PyTorch by x2gen."
     texts = {"model.py": formatted(python_module(title, body, has_classes))}
-    known = current().helpers
-    module = f"(?:ops|{source.aliases.get('ops', 'ops')})"
-    mentioned = set(re.findall(rf"(?<![\w.]){module}\.(\w+)", body)) & known.keys()
-    if helpers := with_dependencies(mentioned, known):
-        title = "Helpers for the operators where Paddle and PyTorch differ."
+    aliases = "ops", source.aliases.get("ops", "ops")
+    if helpers := helpers_for(body, aliases, program, members):
+        title = "Helpers where Paddle and PyTorch differ, cut to the cases that this model has."
         texts["_ops.py"] = _spaced(
             python_module(title, "\n\n\n".join(h.text for h in helpers))
         )

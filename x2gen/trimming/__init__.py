@@ -1,0 +1,1 @@
+"""Cut the runtime helpers down to the cases that one model reaches."""
