@@ -16,7 +16,8 @@ def main() -> None:
         runpy.run_path(str(resource("cli.py")))["main"](prog_name="x2gen")
     finally:
         gc.collect()  # frees the weights, before torch's own exit takes more memory
-        gc.freeze()
+        # Triton, which torch.export may import, lists at exit all that was not freed.
+        gc.unfreeze() if "triton" in sys.modules else gc.freeze()
         if sys.platform == "linux" and hasattr(
             libc := ctypes.CDLL(None), "malloc_trim"
         ):

@@ -8,6 +8,7 @@ from support.conversions import assert_same, import_package, new_folder, to_padd
 from torch import nn
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
+from torch.utils.checkpoint import checkpoint
 
 import x2gen
 
@@ -106,6 +107,9 @@ BODIES = {
     "written_after": lambda self, x: rounded(x * 2).add_(rounded(x)).relu_(),
     "several": _several,
     "in_place": _in_place,
+    "checkpointed": lambda self, x: checkpoint(
+        lambda x: rounded(self.second(x)), x, use_reentrant=True
+    ),
     "reaching": lambda self, x: Reaching.apply(x, self.second),
 }
 
@@ -139,7 +143,32 @@ def test_values_and_gradients_agree_at_another_size(name):
     assert_same(model.first.weight.grad, module.first.weight.grad.T)
     with paddle.no_grad():
         assert_same(model(ours), want)
-    assert (folder / "model.py").read_text().count("(paddle.autograd.PyLayer)") == 1
+    count = (folder / "model.py").read_text().count("(paddle.autograd.PyLayer)")
+    assert count == 1
+
+
+class ByMode(Function):
+    @staticmethod
+    def forward(ctx, x, training):
+        ctx.save_for_backward(x)
+        ctx.training = training
+        return x * 2
+
+    @staticmethod
+    def backward(ctx, gradient):
+        if ctx.saved_tensors[0].requires_grad:
+            return gradient.sin() if ctx.training else gradient.cos(), None
+        return None, None
+
+
+def test_each_mode_has_its_own_backward():
+    module, model, _ = converted(lambda self, x: ByMode.apply(x, self.training))
+    x = torch.randn(5, 3)
+    for mode in ("train", "eval"):
+        for side, given in ((module, x), (model, to_paddle(x))):
+            getattr(side, mode)()
+            side(given).sum().backward()
+        assert_same(model.first.bias.grad, module.first.bias.grad)
 
 
 def _with_backward(backward):
@@ -181,8 +210,12 @@ def test_what_paddle_cannot_differentiate_raises(reversing):
     loss.backward(retain_graph=True)
     with pytest.raises(Exception, match="only once"):
         loss.backward()
-    with pytest.raises(Exception, match="would lose this backward"):
-        paddle.jit.to_static(import_package(reversing[2]).load(), full_graph=True)(x)
+    static = paddle.jit.to_static(
+        import_package(reversing[2]).load().train(), full_graph=True
+    )
+    assert_same(result := static(x), reversing[0](torch.ones(2, 3)))
+    with pytest.raises(Exception, match="Assert"):
+        result.sum().backward()
 
 
 def test_the_package_exports_for_serving(reversing, tmp_path):

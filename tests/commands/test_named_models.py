@@ -135,3 +135,12 @@ def test_specs_give_parts_lists_and_literals():
     shapes = [list(t.shape) for t in (x, first, second, *images)]
     assert shapes == [[5], [1, 2], [2, 2], [3], [4]] and steps == 5
     assert example.keywords["mask"].dtype == torch.bool
+
+
+def test_a_saved_transformers_model_needs_no_example():
+    transformers = pytest.importorskip("transformers")
+    sizes = {"dim": 8, "hidden_dim": 8, "n_heads": 2, "n_layers": 1, "vocab_size": 40}
+    config = transformers.DistilBertConfig(**sizes)
+    transformers.DistilBertForSequenceClassification(config).save_pretrained("saved")
+    output = x2gen("convert", "saved", "-o", "out", "--gradients").stdout
+    assert "Verified" in output and "random" not in output

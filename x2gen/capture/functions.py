@@ -17,6 +17,7 @@ from unittest import mock
 
 import torch
 from torch.autograd.function import BackwardCFunction, FunctionCtx, FunctionMeta
+from torch.utils.checkpoint import CheckpointFunction
 
 _library = torch.library.Library("x2gen", "FRAGMENT")
 
@@ -45,6 +46,8 @@ def tracing_backwards() -> Iterator[None]:
     active = [True]
 
     def forward(function: Any) -> Any:
+        if function is CheckpointFunction:
+            return _without_checkpoint
         own = _own(function, "forward")
         return partial(intercept, function, own) if is_traced(function) else own
 
@@ -64,9 +67,19 @@ def tracing_backwards() -> Iterator[None]:
         finally:
             active[0] = True
 
-    hooks = {"forward": property(forward), "setup_context": property(setup_context)}
+    hooks: Any = {
+        "forward": property(forward),
+        "setup_context": property(setup_context),
+    }
     with mock.patch.multiple(FunctionMeta, create=True, **hooks):
         yield
+
+
+def _without_checkpoint(context: Any, run: Any, keeps_draws: bool, *args: Any) -> Any:
+    """Its backward only runs the code again, with gradients. `apply` restores the mode."""
+    with torch._C.DisableTorchFunction():
+        torch._C._set_grad_enabled(True)
+    return run(*args)
 
 
 def _own(function: Any, name: str) -> Any:

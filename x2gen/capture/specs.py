@@ -59,7 +59,7 @@ def parts_of(value: Any, slot: str = "") -> Iterator[tuple[str, Any]]:
     """Each leaf, with the name that a spec gives it."""
     if isinstance(value, dict | list | tuple):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from parts_of(item, f"{slot}.{key}" if slot else key)
+            yield from parts_of(item, f"{slot}.{key}" if slot else str(key))
     else:
         yield slot, value
 

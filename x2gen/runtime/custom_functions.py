@@ -25,22 +25,21 @@ class AutogradFunction:
 
         def backward(ctx: Any, *incoming: paddle.Tensor) -> Any:
             pairs = zip(tupled(layer.backward(ctx, *incoming)), ctx.inputs, strict=True)
-            return tuple(fitted_gradient(g, *like, incoming) for g, like in pairs)
+            return tuple(fitted_gradient(g, incoming, *like) for g, like in pairs)
 
         methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
         self.layer: Any = type(layer.__name__, (layer,), methods)
         self.forward = layer.forward
 
     def apply(self, *args: Any) -> Any:
-        needs_gradient = [not x.stop_gradient for x in args if paddle.is_tensor(x)]
-        if not (any(needs_gradient) and paddle.is_grad_enabled()):
-            return self.forward(UnusedContext(), *args)
-        if not paddle.in_dynamic_mode():
-            raise NotImplementedError(
-                "a static graph would lose this backward: set stop_gradient on the "
-                "weights and inputs, or train in dygraph"
-            )
-        return for_one_backward_pass(self.layer.apply(*args))
+        sources = [x for x in args if paddle.is_tensor(x) and not x.stop_gradient]
+        if sources and paddle.in_dynamic_mode():
+            return for_one_backward_pass(self.layer.apply(*args))
+        results = tupled(self.forward(UnusedContext(), *args))
+        if sources:
+            cause = "a static graph lacks this PyLayer's backward: train in dygraph"
+            results = tuple([without_gradient(y, cause, sources) for y in results])
+        return results if results[1:] else results[0]
 
 
 class UnusedContext:
@@ -54,11 +53,11 @@ def tupled(results: Any) -> tuple[Any, ...]:
 
 def fitted_gradient(
     gradient: paddle.Tensor | None,
+    incoming: tuple[paddle.Tensor, ...],
     shape: list[int],
     dtype: Any,
     is_stopped: bool,
     is_leaf: bool,
-    incoming: tuple[paddle.Tensor, ...],
 ) -> paddle.Tensor | None:
     """Paddle wants None for an input that stops gradients, and else only for a leaf."""
     if is_stopped or gradient is None:

@@ -63,7 +63,8 @@ def verify_file(
     """`converted` is given where the package has only just been written from it."""
     progress("finding inputs")
     with _silenced():
-        session = Session(source, package, checks, converted and converted.archive)
+        archive = converted.archive if converted else None
+        session = Session(source, package, checks, archive)
     with session:
         with _silenced():
             verification = _Verification(session, progress)

@@ -158,8 +158,8 @@ class _Cut:
         local: dict[Operand, Operand] = {}
         for operand in dict.fromkeys(edit.operands(body)):
             if operand not in own and not isinstance(operand, Const):
-                name = getattr(operand, "name", None)
-                value = Value(operand.type, operand.path[-1] if name is None else name)
+                name = operand.name if isinstance(operand, Value) else operand.path[-1]
+                value = Value(operand.type, name)
                 local[operand] = value
                 if axis := axes.get(self.builder.expressions.get(operand, "")):
                     body.layers.insert(0, size_layer(*axis, value))
