@@ -111,10 +111,9 @@ def calling(child):
 def test_a_child_that_one_instance_lacks_is_skipped():
     full = calling(block("%y = aten::cos(%x)"))
     assert classes(shared(block("%y = aten::sin(%x)"), full)) == ["b.inner", "b a"]
-    (call,) = (
-        full.methods["forward"].body.layers[0].code.filled(lambda _: ast.Name("x"))
-    )
-    assert ast.unparse(call.value) == "x if self.inner is None else self.inner(x)"
+    branch, _ = full.methods["forward"].body.layers
+    assert ast.unparse(branch.code.trees[0]) == "self.inner is None"
+    assert [len(block.layers) for block in branch.blocks] == [0, 1]
 
 
 def test_a_call_has_the_strongest_effect_of_any_instance():

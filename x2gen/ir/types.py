@@ -26,6 +26,12 @@ class Type:
         """Whether a write can change what a value of this type holds."""
         return self.kind in _MUTABLE or any(arg.is_mutable for arg in self.args)
 
+    @property
+    def present(self) -> Type:
+        """What an optional is where it is not None."""
+        is_optional = self.kind == "union" and self.args[1:] == (NONE,)
+        return self.args[0] if is_optional else self
+
     @cached_property
     def holds_tensors(self) -> bool:
         return any(part.kind in ("tensor", "object", "any") for part in self.walk())

@@ -54,7 +54,8 @@ class _Lowering:
 
     def define(self, value: Value) -> Local:
         local = self.locals[value] = Local(f"%{len(self.locals)}")
-        local.value, local.kind, local.role = value, value.type.kind, role_of(value)
+        local.value, local.role = value, role_of(value)
+        local.kind = value.type.present.kind
         # Tracing names each tensor for the argument of the layer that it went into.
         is_noise = self.function.is_traced and value.name in ("input", "tensor")
         is_public = self.function.is_entry and value in self.function.params

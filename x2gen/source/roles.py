@@ -64,7 +64,7 @@ def forms(value: Value) -> Iterator[Value]:
 
 def role_of(value: Value) -> str:
     """What it is. Empty for a tensor of which nothing special can be said."""
-    layer, kind = value.producer, value.type.kind
+    layer, kind = value.producer, value.type.present.kind
     if layer is None:
         return _BY_KIND.get(kind, "value")
     record = record_of(layer)

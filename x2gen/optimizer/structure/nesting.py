@@ -11,6 +11,17 @@ from x2gen.ir.types import Facts, Type
 from x2gen.optimizer.structure.sequences import CONSTRUCTS, UNPACKS
 
 
+def mark_traced_callers(program: Program) -> None:
+    """A method that only calls its children has no operator to show that it was traced."""
+    for function in program.functions():
+        layers = function.body.layers
+        callees = [callee for layer in layers for callee in layer.callees]
+        if all(l.callees or l.kernel in (*UNPACKS, *CONSTRUCTS) for l in layers):
+            is_plain = isinstance(function.owner, Module) and not function.defaults
+            if callees and is_plain and all(callee.is_traced for callee in callees):
+                function.is_traced = True
+
+
 def pass_sequences_whole(program: Program) -> None:
     members, sites = Members(program), program.call_sites()
     # The calls whose callee can change with them.

@@ -12,7 +12,7 @@ from x2gen.optimizer.structure.containers import recover_containers
 from x2gen.optimizer.structure.iteration import ITERATES, restore_iteration
 from x2gen.optimizer.structure.loops.frozen import gather_frozen_blocks
 from x2gen.optimizer.structure.loops.rolling import roll_loops
-from x2gen.optimizer.structure.nesting import pass_sequences_whole
+from x2gen.optimizer.structure.nesting import mark_traced_callers, pass_sequences_whole
 from x2gen.optimizer.structure.sharing import share_classes
 from x2gen.optimizer.structure.spelling import spell_layers
 from x2gen.optimizer.structure.tensor_constants import (
@@ -30,6 +30,7 @@ STRUCTURE = Phase(
         Pass(drop_unused_attributes),
         Pass(recover_containers, needs=(STORED,)),
         Pass(restore_iteration, ensures=(ITERATES,)),
+        Pass(mark_traced_callers),
         Pass(pass_sequences_whole),
         Pass(gather_frozen_blocks, needs=(STORED,)),
         Pass(roll_loops, needs=(ITERATES,)),

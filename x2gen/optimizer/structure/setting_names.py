@@ -18,7 +18,7 @@ def setting_name(parts: Sequence[Layer | Block], slots: Sequence[Slot]) -> str:
     first, is_list = parts[0], isinstance(slots[0].content, list)
     if isinstance(first, Block):
         return ""
-    arguments = [_arguments(part) for part in parts if isinstance(part, Layer)]
+    arguments = [named_arguments(part) for part in parts if isinstance(part, Layer)]
     for name in arguments[0]:
         pairs = zip(slots, (named.get(name) for named in arguments))
         if name not in _VAGUE and all(_items(s.content) <= _items(a) for s, a in pairs):
@@ -37,7 +37,7 @@ def setting_name(parts: Sequence[Layer | Block], slots: Sequence[Slot]) -> str:
     return "" if first.schema.plain else f"{first.kernel.split('::')[1]}_operand"
 
 
-def _arguments(layer: Layer) -> dict[str, Any]:
+def named_arguments(layer: Layer) -> dict[str, Any]:
     params = layer.callees[0].params if layer.callees else []
     return {param.name: arg for param, arg in zip(params, layer.args)} or layer.named
 

@@ -1,57 +1,81 @@
-"""Give one class to the instances whose code differs only in literals, or in children
-that some lack."""
+"""Give one class to the instances whose code differs only in literals, or in a few
+statements."""
 
 from __future__ import annotations
 
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cache
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from x2gen.emitters.expression import choose, is_none
 from x2gen.emitters.members import Members
-from x2gen.emitters.namespace import LAYER_NAMES, Namespace
-from x2gen.ir.code import Code, Slot
-from x2gen.ir.graph import ENTER, EXIT, Block, Function, Layer, Member, Value
+from x2gen.ir.code import Code
+from x2gen.ir.graph import ENTER, EXIT, Block, Function, Layer, Value
 from x2gen.ir.program import LayerClass, Module, Program, Record, held_tensors
-from x2gen.ir.types import Type, type_of
+from x2gen.ir.types import Type
 from x2gen.ir.weights import Weight
-from x2gen.optimizer.structure.setting_names import setting_name
+from x2gen.optimizer.structure.literals import Place, read_from_attributes
+from x2gen.optimizer.structure.variants.choosing import Variants, covers
+from x2gen.optimizer.structure.variants.trees import Unlike
 
-_NONE: frozenset[str] = frozenset()
 _NAMED = Value | Function | Type | Layer  # any other content of a slot is a literal
 
 
 def share_classes(program: Program) -> None:
     members = Members(program)
-    shape_of = cache(lambda module, absent: _Shape(module, members, absent))
-
-    def serves(first: Module, other: Module) -> bool:
-        names, fewer = members.names(first), members.names(other)
-        absent = frozenset(names.values()).difference(fewer.values())
-        return fewer.items() <= names.items() and (
-            shape_of(first, absent).key == shape_of(other, _NONE).key
-        )
-
     modules = [m for m in _children_first(program.root) if members.has_class(m)]
-    alike: dict[object, list[LayerClass]] = defaultdict(list)
-    for module in sorted(modules, key=lambda module: -len(module.children)):
-        known = alike[_outline(module, members)]
-        if shared := next((c for c in known if serves(c.instances[0], module)), None):
-            shared.instances.append(module)
-        else:
-            known.append(LayerClass([module]))
+    merger = Variants(program, members, _nesting_types(modules))
+    alike: dict[object, list[Module]] = defaultdict(list)
+    for module in sorted(modules, key=lambda module: -len(members.names(module))):
+        alike[_outline(module, members)].append(module)
+    classes: list[LayerClass] = []
+    places: dict[Module, list[Place]] = {}  # by the instance whose code is written
+    for kin in sorted(alike.values(), key=lambda kin: max(map(_height, kin))):
+        shapes = {module: _Shape(module, members) for module in kin}
+        for group in merger.grouped(_variants(shapes, members)):
+            instances = [module for variant in group for module in variant]
+            with suppress(Unlike):
+                if group[1:]:
+                    places[instances[0]], group = merger.merge(instances), [instances]
+            classes += map(LayerClass, group)
+    merger.finish()
     position = {module: index for index, module in enumerate(modules)}
-    classes = [shared for known in alike.values() for shared in known]
     classes.sort(key=lambda shared: min(map(position.__getitem__, shared.instances)))
     program.classes = _in_order(classes)
     for shared in program.classes:
-        if len(shared.instances) > 1:
-            shapes = [shape_of(module, _NONE) for module in shared.instances]
-            _read_literals_from_attributes(shared, shapes, members)
-            _allow_for_other_children(shapes)
+        first, *others = shared.instances
+        for module in others:
+            module.attributes = dict.fromkeys(first.attributes) | module.attributes
+        found = places[first] if first in places else _places(shared, members)
+        read_from_attributes(shared, found, members)
+
+
+def _variants(shapes: dict[Module, _Shape], members: Members) -> list[list[Module]]:
+    """The first of each has all the children and attributes that any has."""
+    variants: list[list[Module]] = []
+    for module, shape in shapes.items():
+        for variant in variants:
+            first = variant[0]
+            if shapes[first].key == shape.key and covers(first, module, members):
+                variant.append(module)
+                break
+        else:
+            variants.append([module])
+    return variants
+
+
+def _nesting_types(modules: list[Module]) -> set[str]:
+    """Those whose one class might have to build itself."""
+    inside: dict[str, set[str]] = {module.type.name: set() for module in modules}
+    for module in modules:
+        held = (inner.type.name for inner in list(module.walk())[1:])
+        inside[module.type.name].update(inside.keys() & held)
+    for through, further in inside.items():
+        for reached in inside.values():
+            reached |= further if through in reached else set()
+    return {name for name, reached in inside.items() if name in reached}
 
 
 def _children_first(module: Module) -> Iterator[Module]:
@@ -66,8 +90,9 @@ def _outline(module: Module, members: Members) -> object:
     # Constructors refer to held tensors by name, so these cannot be passed in.
     keys_of = {weight: key for key, weight in reversed(module.weights.items())}
     holders = [
-        (key, _spelled(value, keys_of)) if any(held_tensors(value)) else key
+        (key, _spelled(value, keys_of))
         for key, value in module.attributes.items()
+        if any(held_tensors(value))
     ]
     container = members.container(module)
     keys = list(module.children) if container and not module.is_numbered else None
@@ -90,20 +115,17 @@ def _spelled(value: Any, keys: dict[Weight, str]) -> object:
 
 
 class _Shape:
-    """An instance's code without its literals, as if the `absent` children were idle."""
+    """An instance's code without its literals."""
 
-    def __init__(
-        self, module: Module, members: Members, absent: frozenset[str]
-    ) -> None:
-        self.absent = absent
+    def __init__(self, module: Module, members: Members) -> None:
         self.key: list[object] = []
         self.parts: list[Layer | Block] = []  # these line up where the keys are equal
-        self.applied: dict[str, list[Code]] = defaultdict(list)  # each `self.child(x)`
         self.numbers: dict[Value, int] = {}
         for method in module.methods.values():
             if not members.is_ready_made(method):
                 params = method.params[1:]
-                names = [] if method.is_traced else [param.name for param in params]
+                takes_keywords = method.defaults or method.keyword_only
+                names = [param.name for param in params] if takes_keywords else []
                 types = [param.type for param in params]
                 self.key += [method.name, names, types, repr(method.defaults)]
                 self.block(method.body)
@@ -111,16 +133,9 @@ class _Shape:
     def block(self, block: Block) -> None:
         self.add_all(block.params)
         for layer in block.layers:
-            child = _applied_child(layer.code)
-            if child:
-                self.applied[child].append(layer.code)
-            elif layer.code.trees:
+            if layer.code.trees:
                 self.parts.append(layer)
-            if child in self.absent:
-                result, given = (slot.content for slot in layer.code.slots)
-                self.numbers[result] = self.numbers[given]
-            else:
-                self.add(layer.code)
+            self.add(layer.code)
             if layer.blocks or layer.kernel in (ENTER, EXIT):
                 self.key.append(layer.kernel)
                 self.add_all(layer.outputs)
@@ -144,54 +159,16 @@ class _Shape:
                 self.key.append(item if isinstance(item, _NAMED) else None)
 
 
-def _applied_child(code: Code) -> str:
-    """The child's name in `y = self.child(x)`."""
-    match code.trees:
-        case [ast.Assign([Slot()], ast.Call(callee, [Slot(content=Value())], []))]:
-            if (
-                isinstance(callee, ast.Attribute)
-                and getattr(callee.value, "id", "") == "self"
-            ):
-                return callee.attr
-    return ""
-
-
-def _read_literals_from_attributes(
-    shared: LayerClass, shapes: list[_Shape], members: Members
-) -> None:
-    """Places whose literals differ in the same way read the same attribute."""
-    places = defaultdict(list)
-    for parts in zip(*(shape.parts for shape in shapes)):
+def _places(shared: LayerClass, members: Members) -> list[Place]:
+    """A call may be harmless in one instance and write in another, so it gets the worst."""
+    places = []
+    for parts in zip(*(_Shape(module, members).parts for module in shared.instances)):
         parts[0].code.effect = max(part.code.effect for part in parts)
         for slots in zip(*(part.code.slots for part in parts)):
             if not isinstance(slots[0].content, _NAMED):
-                column = tuple(repr(slot.content) for slot in slots)
-                if len(set(column)) > 1:
-                    places[column].append((parts, slots))
-    first = shared.instances[0]
-    names, methods = members.names(first), map(members.method, first.methods.values())
-    namespace = Namespace([*LAYER_NAMES, *names, *names.values(), *methods])
-    for found in places.values():
-        wanted = filter(None, (setting_name(*place) for place in found))
-        name = namespace.take(next(wanted, "constant"))
-        shared.settings.append(name)
-        for module, slot in zip(shared.instances, found[0][1]):
-            module.attributes[name] = slot.content
-        for _, (slot, *_) in found:
-            slot.content = Member((name,), type_of(slot.content), slot.content)
-
-
-def _allow_for_other_children(shapes: list[_Shape]) -> None:
-    """A child may be harmless in one instance, write in another, and lack in a third."""
-    for child, codes in shapes[0].applied.items():
-        calls = [shape.applied[child] for shape in shapes]
-        effect = max(code.effect for found in calls for code in found)
-        for code in codes:
-            code.effect, call = effect, code.trees[0].value
-            if not all(calls):
-                code.trees[0].value = choose(
-                    is_none(call.func), call.args[0], call
-                ).node
+                values = {m: slot.content for m, slot in zip(shared.instances, slots)}
+                places.append(Place(slots[0], values, list(parts)))
+    return places
 
 
 def _in_order(groups: list[LayerClass]) -> list[LayerClass]:

@@ -45,7 +45,7 @@ _READ_ITEMS = kernels("prim::min prim::max")
 def spell_layers(program: Program) -> None:
     members = Members(program)
     for function in program.functions(skip=members.is_ready_made):
-        _Speller(program, Scope(function, members)).block(function.body)
+        spell(program, function, members)
         for default in function.defaults.values():
             if not isinstance(default, Weight) and any(held_tensors(default)):
                 reason = "it holds several tensors"
@@ -54,6 +54,10 @@ def spell_layers(program: Program) -> None:
 
 def spell_function(program: Program, function: Function) -> None:
     _Speller(program, Scope(function, Members(program))).block(function.body)
+
+
+def spell(program: Program, function: Function, members: Members) -> None:
+    _Speller(program, Scope(function, members)).block(function.body)
 
 
 class _Speller:

@@ -1,0 +1,158 @@
+"""Variants of a class become one class, and each instance computes what it did."""
+
+import itertools
+import random
+import re
+
+import pytest
+import torch
+from support.conversions import scripted, traced
+from support.torch_export import exported
+from torch import nn
+
+X, MEMORY = torch.randn(2, 3, 4), torch.randn(2, 4, 5).mT
+
+
+def classes(converted):
+    return re.findall(r"^class (\w+)", converted.code, re.MULTILINE)
+
+
+class Block(nn.Module):
+    def __init__(self, skips, gated=False):
+        super().__init__()
+        self.skips, self.linear = skips, nn.Linear(4, 4)
+        self.gate = nn.Linear(4, 4) if gated else None
+
+    def forward(self, x):
+        y = self.linear(x).tanh()
+        if self.gate is not None:
+            y = y * self.gate(y).sigmoid()
+        if self.skips:
+            y = y + x
+        return y
+
+
+@pytest.mark.parametrize("convert", [traced, exported])
+def test_a_step_that_some_take_gets_a_flag_or_tests_its_child(convert):
+    kinds = itertools.product([False, True], repeat=2)
+    converted = convert(nn.Sequential(*(Block(*kind) for kind in kinds)), (X,))
+    assert classes(converted) == ["Block", "Sequential"]
+    assert "self.use_residual" in converted.code
+    assert "if self.gate is not None:" in converted.code
+
+
+def test_a_script_keeps_its_own_flag():
+    converted = scripted(nn.Sequential(Block(True), Block(False, True)), (X,))
+    assert classes(converted) == ["Block", "Sequential"]
+    assert "use_" not in converted.code
+
+
+class Attention(nn.Module):
+    def __init__(self, has_bias=False):
+        super().__init__()
+        self.query, self.key, self.value = (nn.Linear(4, 4) for _ in range(3))
+        self.bias = nn.Linear(4, 1) if has_bias else None
+
+    def forward(self, x, memory=None, bias=None):
+        source = x if memory is None else memory
+        scores = self.query(x) @ self.key(source).mT
+        if self.bias is not None:
+            bias = self.bias(x).cos()
+        if bias is not None:
+            scores = scores * bias
+        return scores.softmax(-1) @ self.value(source), bias
+
+
+class Transformer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.cross = Attention(True), Attention(), Attention()
+
+    def forward(self, x, memory):
+        x, bias = self.first(x)
+        x = self.second(x, bias=bias)[0]
+        return self.cross(x, memory)[0]
+
+
+@pytest.mark.parametrize("convert", [traced, exported])
+def test_what_only_some_take_or_give_is_optional(convert):
+    converted = convert(Transformer(), (X, MEMORY))
+    assert classes(converted) == ["Attention", "Transformer"]
+    assert converted.code.count("paddle.Tensor | None = None") == 2
+    assert "use_" not in converted.code
+
+
+class Padded(nn.Conv1d):
+    def forward(self, x):
+        return super().forward(nn.functional.pad(x, (1, 2)))
+
+
+@pytest.mark.parametrize("convert", [traced, exported])
+def test_a_keyword_at_its_default_in_some(convert):
+    model = nn.Sequential(Padded(3, 4, 2), Padded(4, 4, 2, stride=2, groups=2))
+    assert classes(convert(model, (X,))) == ["Padded", "Sequential"]
+
+
+class Either(nn.Module):
+    def __init__(self, is_wave):
+        super().__init__()
+        self.is_wave = is_wave
+
+    def forward(self, x):
+        return x.sin().cumsum(1).cos() if self.is_wave else x.exp().flip(0).tanh()
+
+
+def test_classes_with_little_in_common_stay_apart():
+    assert len(classes(traced(nn.Sequential(Either(True), Either(False)), (X,)))) == 3
+
+
+STEPS = (
+    lambda a, b: a + b,
+    lambda a, b: a * b.sigmoid(),
+    lambda a, b: a.tanh(),
+    lambda a, b: (a - b).roll(1, 1),
+    lambda a, b: b.softmax(1),
+)
+
+
+class Drawn(nn.Module):
+    """Each step has the options under which it runs, and the variables that it uses."""
+
+    def __init__(self, plan, options):
+        super().__init__()
+        self.plan, self.options, self.linear = plan, options, nn.Linear(4, 4)
+
+    def forward(self, x, other):
+        held = [x, self.linear(x), other if self.options[0] else x]
+        for step, (option, wanted), target, a, b in self.plan:
+            if option is None or self.options[option] == wanted:
+                held[target] = STEPS[step](held[a], held[b]) * (1.5 + self.options[1])
+        return held[0] + held[1] * held[2]
+
+
+class Instances(nn.Module):
+    def __init__(self, seeds):
+        super().__init__()
+        self.kinds = nn.ModuleDict()
+        for seed in seeds:
+            draw = random.Random(seed)
+            plan = [
+                (
+                    draw.randrange(len(STEPS)),
+                    (draw.choice([None, None, None, 0, 1, 2]), draw.random() < 0.6),
+                    *draw.choices(range(3), k=3),
+                )
+                for _ in range(6)
+            ]
+            kind = type(f"Drawn_{seed}_", (Drawn,), {})
+            every = list(itertools.product([False, True], repeat=3))
+            for number, options in enumerate(draw.sample(every, 4)):
+                self.kinds[f"kind_{seed}_{number}"] = kind(plan, options)
+
+    def forward(self, x, other):
+        return tuple(layer(x, other) for layer in self.kinds.values())
+
+
+def test_drawn_variants_keep_their_values():
+    converted = traced(Instances(range(25)), (X, X.flip(0)))
+    assert len(classes(converted)) < 50

@@ -1,0 +1,1 @@
+"""Write one method for instances whose code differs in a few statements."""
