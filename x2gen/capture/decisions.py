@@ -6,6 +6,7 @@ operators, to choose strides or a kernel, and the graph holds without them.
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -88,8 +89,9 @@ class Decisions:
             self._note(fact, frame)
         if answer != hint:
             return answer
-        # Equalities tie sizes together. One with 1 is nearly always about strides.
-        is_tie = isinstance(fact, sympy.Eq) and 1 not in fact.args
+        # Equalities tie sizes together. Those that an operator only asks are of strides.
+        is_asked = self._inside and sys._getframe(3).f_code.co_name != "expect_true"
+        is_tie = isinstance(fact, sympy.Eq) and not (is_asked or 1 in fact.args)
         if is_tie or node.pytype is not bool:
             self._tie_inputs(fact)
             self.assumed[fact] = None

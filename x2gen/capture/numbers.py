@@ -5,14 +5,13 @@ from __future__ import annotations
 import builtins
 import inspect
 import math
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from types import SimpleNamespace
+from types import MethodType, SimpleNamespace
 from typing import Any
 
 import torch
-
-from x2gen.ir.source import is_inside_torch
 
 _SYMBOLS = (torch.SymInt, torch.SymFloat)
 
@@ -57,15 +56,20 @@ _STAND_INS: dict[str, tuple[Any, Any]] = {
 
 @contextmanager
 def free_numbers(root: torch.nn.Module) -> Iterator[None]:
-    """Shadow those names in the files that define the model's classes."""
-    classes = {kind for module in root.modules() for kind in type(module).__mro__}
-    methods = (inspect.unwrap(f) for kind in classes for f in _functions(kind))
-    scopes = {
-        id(method.__globals__): method.__globals__
-        for method in methods
-        if inspect.isfunction(method)
-        and not is_inside_torch(method.__code__.co_filename)
-    }
+    """Shadow those names in the files that hold the model's code."""
+    holders = {x for part in root.modules() for x in (part, *type(part).__mro__)}
+    scopes: dict[int, dict[str, Any]] = {}
+    pending = [value for holder in holders for value in vars(holder).values()]
+    seen = set()
+    while pending:
+        function = pending.pop()
+        function = function.__func__ if _is_method(function) else function
+        if inspect.isfunction(function) and function not in seen and _is_own(function):
+            seen.add(function)
+            scope = scopes.setdefault(id(function.__globals__), function.__globals__)
+            pending += map(scope.get, function.__code__.co_names)
+        if inspect.isfunction(function):
+            pending.append(vars(function).get("__wrapped__"))
     with ExitStack() as stack:
         for scope in scopes.values():
             for name, (real, stand_in) in _STAND_INS.items():
@@ -74,8 +78,13 @@ def free_numbers(root: torch.nn.Module) -> Iterator[None]:
         yield
 
 
-def _functions(kind: type) -> list[Any]:
-    return list(filter(inspect.isfunction, vars(kind).values()))
+def _is_method(value: object) -> bool:
+    return isinstance(value, MethodType | staticmethod | classmethod)
+
+
+def _is_own(function: Any) -> bool:
+    package = function.__globals__.get("__name__", "").partition(".")[0]
+    return package not in ("torch", "numpy", "x2gen", *sys.stdlib_module_names)
 
 
 @contextmanager

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils import _pytree as pytree
@@ -68,9 +70,31 @@ def behaviour(module: Any, training: bool, run: Runner, inputs: list[Any]) -> Be
         counters = [
             name
             for name in state.changed(after, again)
-            if type(again[name]) is int and name in kept
+            if type(again[name]) in (int, float)
+            and type(before.get(name)) in (int, float)
+            if _is_read(module, name, partial(_result, run, inputs))
         ]
         return Behaviour([inputs, others], [first, second], kept, counts, counters)
+
+
+class _Unread:
+    """A number that may be added to and shown, and fails in any other use."""
+
+    def __add__(self, other: object) -> _Unread:
+        return self
+
+    __radd__ = __sub__ = __add__
+    __bool__ = __eq__ = None  # type: ignore[assignment]
+
+
+def _is_read(module: Any, name: str, call: Callable[[], Any]) -> bool:
+    holder, _, own = name.rpartition(".")
+    try:
+        with mock.patch.object(module.get_submodule(holder), own, _Unread()):
+            call()
+    except Exception:  # the module's own code
+        return True
+    return False
 
 
 def _counter(calls: Counter[str], name: str) -> Callable[..., None]:

@@ -16,8 +16,9 @@ def _checked(layer: Layer) -> list[tuple[Operand, Facts]]:
 
 
 helper("x2gen::check_input", demands=_checked, effects=ACTS)
-helper(
-    "x2gen::require x2gen::require_dygraph x2gen::require_axes_in_order", effects=ACTS
+helper("x2gen::require_dygraph x2gen::require_axes_in_order", effects=ACTS)
+emit(
+    "x2gen::require", lambda condition, text: ops.require(condition, text), effects=ACTS
 )
 emit(
     "_assert_scalar",

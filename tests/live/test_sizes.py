@@ -1,0 +1,113 @@
+"""A live module's sizes stay free, and the package checks those that cannot."""
+
+import math
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support.conversions import to_paddle
+from support.live import live
+from support.torch_export import Model
+from torch import nn
+
+SHAPES = [(1, 1, 4), (2, 6, 4), (3, 1, 4), (1, 9, 4), (5, 40, 4)]
+
+
+def one_row_apart(m, x):
+    return x * 2 if x.shape[0] == 1 else x - x.mean(0)
+
+
+def one_step_apart(m, x):
+    if x.shape[1] > 1:
+        x = x.cumsum(1)
+    return x + 1 if len(x) == 1 else x
+
+
+FREE = {
+    "reshape": lambda m, x: x.reshape(x.shape[0] * x.shape[1], 4) / x.shape[1] ** 0.5,
+    "python numbers": lambda m, x: x[:, : int(x.shape[1] * 0.6) + 1] / len(x[0]),
+    "root": lambda m, x: x / math.sqrt(x.size(1)) * float(x.size(0)),
+    "isinstance": lambda m, x: x * 2 if isinstance(x.shape[1], int) else x,
+    "clamped slice": lambda m, x: x[:, :5].reshape(-1) * x[:, :5].shape[1],
+    "contiguous": lambda m, x: x.transpose(0, 1).contiguous().view(-1),
+    "last squeeze": lambda m, x: x.sum(2).squeeze(),
+    "one row": one_row_apart,
+    "one step": one_step_apart,
+}
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("name", FREE)
+def test_every_size_works(name, first):
+    calls = [(torch.randn(shape),) for shape in SHAPES[first:] + SHAPES[:first]]
+    assert "ops.require" not in live(Model(FREE[name]), *calls).code
+
+
+def test_an_image_of_any_size():
+    def forward(m, x):
+        small = m.down(x)
+        return x + F.interpolate(small, x.shape[2:]) / small.shape[3]
+
+    down = nn.Sequential(nn.Conv2d(1, 4, 3, 2, 1), nn.MaxPool2d(2), nn.Conv2d(4, 1, 1))
+    shapes = [(1, 1, 4, 4), (2, 1, 17, 9), (1, 1, 64, 33)]
+    converted = live(Model(forward, down=down), *[(torch.randn(s),) for s in shapes])
+    assert "ops.require" not in converted.code
+
+
+def padded_to_even(m, x):
+    return F.pad(x, (0, 1)) if x.shape[1] % 2 else x
+
+
+def limited(m, x):
+    for limit in (100, 8, 50):
+        assert x.shape[1] <= limit
+    return x
+
+
+@pytest.mark.parametrize(
+    ("function", "good", "bad", "message"),
+    [
+        (padded_to_even, (3, 6), (2, 5), r"inputs_0.shape\[1\] % 2 == 0"),
+        (limited, (1, 8), (2, 9), r"inputs_0.shape\[1\] <= 8"),
+        (lambda m, x: sum(x.unbind(1)), (7, 4), (2, 3), r"inputs_0 is .*None, 4"),
+        (
+            lambda m, x: x.squeeze(0).sum(-1) * x.squeeze(0).dim(),
+            (3, 1),
+            (1, 4),
+            "!= 1",
+        ),
+    ],
+)
+def test_a_condition_is_named_once(function, good, bad, message):
+    converted = live(Model(function), (torch.randn(2, 4),), (torch.randn(good),))
+    assert converted.code.count("ops.require") <= 1
+    with pytest.raises(ValueError, match=message):
+        converted.model(to_paddle(torch.randn(bad)))
+
+
+def test_sizes_that_must_agree():
+    calls = [(torch.randn(n, 4), torch.randn(n * 4)) for n in (2, 1, 5)]
+    converted = live(Model(lambda m, x, y: x + y.view(x.shape)), *calls)
+    with pytest.raises(ValueError, match="inputs_1"):
+        converted.model(*to_paddle((calls[0][0], calls[1][1])))
+
+
+def test_an_axis_that_is_broadcast():
+    calls = [(torch.randn(n, 5, 4), torch.randn(n, 1, 4)) for n in (1, 3)]
+    live(Model(lambda m, x, y: (x * y).flatten(1) * (x * y).shape[1]), *calls)
+
+
+def test_an_empty_batch_and_another_dtype():
+    converted = live(nn.Linear(4, 2), (torch.randn(2, 4),), (torch.randn(0, 4),))
+    with pytest.raises(ValueError, match="input is float64"):
+        converted.model(to_paddle(torch.randn(2, 4).double()))
+
+
+def test_sizes_that_depend_on_values():
+    def forward(m, x):
+        assert (x < 100).all()
+        return x[x > 0] * int(x.argmax())
+
+    converted = live(Model(forward), (torch.randn(2, 4),), (torch.randn(3, 5),))
+    with pytest.raises(ValueError, match="was exported for"):
+        converted.model(to_paddle(torch.full((2, 2), 200.0)))

@@ -1,0 +1,98 @@
+"""What export would lose in silence is converted, scripted or refused."""
+
+import numpy as np
+import pytest
+import torch
+from support.live import convert_live, live
+from support.torch_export import Model
+from torch import nn
+
+import x2gen
+from x2gen.capture import scripting
+
+CALLS = [(torch.randn(2, 3),), (torch.randn(4, 3),), (torch.randn(2, 3),)]
+TABLE = torch.arange(3.0)
+
+
+def rebound_buffer(m, x):
+    before = m.total
+    m.total = m.total + x.sum(0)
+    return before, x * m.total
+
+
+def through_data(m, x):
+    m.linear.weight.data = m.linear.weight.data * 0.5
+    m.linear.bias.data.clamp_(min=0)
+    return m.linear(x)
+
+
+def cached(m, x):
+    if not hasattr(m, "table"):
+        m.table = torch.arange(3) * 2
+    m.last, m.calls = x, m.calls + 1
+    return x * m.table
+
+
+def outside(m, x):
+    return x * TABLE + m.items[1] + torch.from_numpy(np.ones(3, "float32"))
+
+
+@pytest.mark.parametrize("function", [rebound_buffer, through_data, cached, outside])
+def test_state_and_constants(function):
+    model = Model(function, total=torch.zeros(3), linear=nn.Linear(3, 3), calls=0)
+    model.items = [torch.ones(3), torch.randn(3)]
+    live(model, *CALLS)
+
+
+class Deciding(nn.Linear):
+    def forward(self, x):
+        if x.sum() > 0:
+            return x @ self.weight
+        return -x
+
+
+class Warming(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.steps = 0
+
+    def forward(self, x):
+        self.steps += 1
+        return x * 2 if self.steps > 2 else x
+
+
+class Remembering(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.last = torch.zeros(3)
+
+    def forward(self, x):
+        self.last = self.last + x.sum(0)
+        return x + self.last
+
+
+KINDS = {
+    "a tensor's values, at test_state.py:.* `if x.sum": lambda: Deciding(3, 3),
+    "counts its calls in `steps`": Warming,
+    "keeps state in `last`": Remembering,
+}
+
+
+@pytest.mark.parametrize("cause", KINDS)
+def test_what_no_graph_holds_is_scripted_or_refused(cause, monkeypatch):
+    live(KINDS[cause](), *CALLS, (-CALLS[0][0],))
+    monkeypatch.setattr(scripting, "CAN_SCRIPT", False)
+    with pytest.raises(x2gen.ConversionError, match=f"{cause}.*torch.jit.trace"):
+        convert_live(KINDS[cause](), CALLS[0])
+
+
+def test_code_that_can_tell_that_it_is_captured():
+    model = Model(lambda m, x: x * 2 if torch.compiler.is_exporting() else x)
+    with pytest.raises(x2gen.ConversionError, match="another result than the module"):
+        convert_live(model, CALLS[0])
+
+
+def test_a_torch_that_cannot_script_asks_for_an_example(monkeypatch):
+    monkeypatch.setattr(scripting, "CAN_SCRIPT", False)
+    with pytest.raises(x2gen.ConversionError, match="pass example_inputs"):
+        convert_live(nn.ReLU())
