@@ -161,3 +161,35 @@ def test_the_first_paragraph_of_a_docstring_stays_text(text):
     kind = type("Told", (Shortcut,), {"__doc__": f"\n  {text}\n\n  Second paragraph."})
     converted = live(kind(), (torch.randn(2, 3),))
     assert converted.model.__doc__.split() == text.replace("\0", "").split()
+
+
+class Wrapper(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.model = Rotary()
+
+    def forward(self, *inputs):
+        return self.model(*inputs)
+
+
+def test_the_items_of_star_inputs_have_the_names_that_a_child_gives_them():
+    converted = live(Wrapper(), tokens(2, 3))
+    assert signatures(converted)["Wrapper"] == ["ids", "positions"]
+
+
+class Stage(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.down = nn.Conv2d(2, 2, 3, 2)
+
+    def forward(self, x):
+        x = self.down(x)
+        B, C, H, W = x.shape
+        return x.flatten(2).softmax(-1).reshape(B, C, H, W)
+
+
+def test_a_size_is_read_from_the_tensor_that_has_it():
+    calls = [(torch.randn(2, 2, 17, 21),), (torch.randn(3, 2, 12, 15),)]
+    converted = live(nn.Sequential(Stage(), Stage()), *calls)
+    assert signatures(converted)["Stage"] == ["x"]
+    assert "H, W = x.shape[2:4]" in converted.code

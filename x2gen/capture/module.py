@@ -93,6 +93,7 @@ class _Method:
             nests.plain(self.fullest),
             parameters.defaults,
             len(parameters.keywords),
+            parameters.spread,
         )
         variants = [(k, nests.copied(call)) for k, call in parameters.variants()]
         for absent, call in variants:

@@ -64,6 +64,7 @@ class _Run:
     inlined: Inlined | None  # None for the module's own method
     bindings: dict[Any, Binding] = field(default_factory=dict)
     sizes: dict[str, torch.SymInt] = field(default_factory=dict)
+    held: dict[str, int] = field(default_factory=dict)  # the identity in each variable
     is_new: bool = True
 
 
@@ -207,8 +208,11 @@ def _read(tracer: Any, run: _Run) -> None:
             given = Binding("", place, True) if run.is_new else Binding()
             run.bindings.setdefault(seen, given)
     for seen, names in holders.items():
+        # An idle dropout gives its input itself, which the older variable holds too.
+        names.sort(key=lambda name: run.held.get(name) == id(variables.get(name)))
         if names and run.bindings[seen].name not in names:
             run.bindings[seen] = run.bindings[seen].then(names[0])
+    run.held = {name: id(value) for name, value in variables.items()}
     run.is_new = False
 
 

@@ -152,7 +152,7 @@ def _varying(copies: list[_Copy]) -> dict[str, list[int]]:
 
 def _is_worth(copies: list[_Copy], instances: int) -> bool:
     first, varying = copies[0], _varying(copies)
-    steps = sum(name.kind == "tensor" for name in first.own)
+    steps = sum(name.kind == "tensor" for name in first.own) - len(first.results) + 1
     if len(varying) > 2 or len(first.given) + len(varying) > _MOST_PARAMS:
         return False
     if len(copies) > 1:

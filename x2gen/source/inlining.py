@@ -195,8 +195,9 @@ class _Inliner:
             value, width = definition.value, _width(definition.value)
             is_small = read.name.kind != "tensor" and width <= _SMALL
             is_small |= read.name.kind == "iterable"
-            before = 7 if read.name in listed else used
-            fits = before + width - 3 <= room and _depth(value) < _MAX_NESTED_LAYERS
+            before = 4 + _width(ast.Name(read.name)) if read.name in listed else used
+            growth = width - _width(ast.Name(read.name))
+            fits = before + growth <= room and _depth(value) < _MAX_NESTED_LAYERS
             if not (
                 is_small or fits or room >= _LONG_LINE >= width or _is_copy(statement)
             ):
@@ -210,7 +211,7 @@ class _Inliner:
             if read.name in quoted and not _fits_f_string(value):
                 continue
             del done[position]
-            values[read.name], used = value, used + width - 3
+            values[read.name], used = value, used + growth
             standing_for(statement, [statement, definition])
             if target and not target.hint and _is_copy(statement):
                 target.hint = read.name.hint

@@ -5,11 +5,15 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import torch
+from torch.utils._pytree import tree_leaves
+
 from x2gen.ir.graph import Operand, Value
 from x2gen.ir.source import Binding, Inlined
 from x2gen.parser.exported.builder import Builder
 from x2gen.parser.exported.modules import Call, Stack, Tree
-from x2gen.parser.exported.variables import Naming
+from x2gen.parser.exported.recordings import RecordedMethod
+from x2gen.parser.exported.variables import NAMING, Naming
 
 
 class Host(NamedTuple):
@@ -51,3 +55,20 @@ def note_names(
     if isinstance(operand, Value) and operand.producer in builder.stacks:
         made_in = (None, *builder.stacks[operand.producer])[-1]
         operand.name = builder.binding(operand, made_in).name or operand.name
+
+
+def name_spread(method: RecordedMethod) -> dict[str, str]:
+    """For the items of `*inputs`, the names by which the method or a child takes them."""
+    exported = method.recordings[0].exported
+    given = exported.graph_signature.user_inputs
+    nodes = (n for n in exported.graph.find_nodes(op="placeholder") if n.name in given)
+    titles: dict[str, str] = {}
+    for name, argument in method.arguments.items():
+        own = [next(nodes) for leaf in tree_leaves(argument) if torch.is_tensor(leaf)]
+        if name in method.spread and torch.is_tensor(argument):
+            known = own[0].meta.get(NAMING, Naming()).bindings.values()
+            taken = {"", "self", *method.arguments, *titles.values()}
+            titles[name] = next(
+                (str(b.name) for b in known if b.name not in taken), name
+            )
+    return titles

@@ -28,6 +28,7 @@ from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
 from x2gen.ir.source import Source
 from x2gen.parser.exported import examples, guards, structures
+from x2gen.parser.exported.bindings import name_spread
 from x2gen.parser.exported.builder import reads_size
 from x2gen.parser.exported.functions import cut_functions
 from x2gen.parser.exported.idioms import restore_idioms
@@ -89,6 +90,7 @@ class _MethodReader:
         self.reader, self.method = reader, method
         cases = [r.case for r in method.recordings] + [c for c, _ in method.failures]
         self.optional = [flag for flag in cases[0] if flag in method.arguments]
+        self.titles = name_spread(method)
         self.parts = {k: self._part(k, value) for k, value in method.arguments.items()}
         self.params = {name: part.value for name, part in self.parts.items()}
         for name in (*self.optional, *method.fillers):
@@ -103,8 +105,9 @@ class _MethodReader:
     def _part(self, name: str, argument: Any) -> Part:
         leaves, spec = pytree.tree_flatten(argument)
         values = [(Value(examples.type_of(leaf)), leaf) for leaf in leaves]
-        part = structures.argument(spec, name, iter(values))
-        part.value.name = name
+        title = self.titles.get(name, name)
+        part = structures.argument(spec, title, iter(values))
+        part.value.name = title
         return part
 
     def function(self) -> Function:

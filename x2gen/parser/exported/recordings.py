@@ -34,6 +34,7 @@ class RecordedMethod:
     arguments: dict[str, Any]  # an example of each, where it is not left out
     defaults: dict[str, Any]
     keyword_only: int
+    spread: list[str]  # the arguments that are items of `*inputs`
     recordings: list[CaseGraph] = field(default_factory=list)
     failures: list[tuple[Case, str]] = field(default_factory=list)
     # The graphs that give an argument where it is None.
