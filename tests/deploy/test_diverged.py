@@ -39,6 +39,7 @@ class Edges(nn.Module):
             x.clamp(-1, 0.5),
             x.clamp(min=0),
             x.exp(),
+            x.rsqrt(),
             masked.exp(),
             masked.clamp(min=-2),
         ]

@@ -47,15 +47,19 @@ def _scale(
 
 
 @paddle.jit.not_to_static
-def _full(shape: Any, fill_value: Any, dtype: Any = None, **named: Any) -> Any:
+def _full(
+    shape: Any, fill_value: Any, dtype: Any = None, *more: Any, **named: Any
+) -> Any:
     if _is_rounded(fill_value, dtype) and any(map(paddle.is_tensor, leaves(shape))):
         return _OWN["full"](shape, 0, dtype, **named) + _exactly(fill_value, dtype)
-    return _OWN["full"](shape, fill_value, dtype, **named)
+    return _OWN["full"](shape, fill_value, dtype, *more, **named)
 
 
 @paddle.jit.not_to_static
-def _full_like(x: Any, fill_value: Any, dtype: Any = None, **named: Any) -> Any:
+def _full_like(
+    x: Any, fill_value: Any, dtype: Any = None, *more: Any, **named: Any
+) -> Any:
     if _is_rounded(fill_value, dtype or x.dtype):
         zeros = _OWN["full_like"](x, 0, dtype, **named)
         return zeros + _exactly(fill_value, zeros.dtype)
-    return _OWN["full_like"](x, fill_value, dtype, **named)
+    return _OWN["full_like"](x, fill_value, dtype, *more, **named)

@@ -187,7 +187,8 @@ class _Bounds:
                 return size if is_planar else size.max()
         return None
 
-    def constant(self, x: Any) -> np.ndarray | None:
+    def constant(self, x: Any) -> Any:
+        """An array, or None."""
         if weight := _made_by(x, "parameter"):
             name = weight.attrs()["parameter_name"]
             return np.array(self.scope.find_var(name).get_tensor())
