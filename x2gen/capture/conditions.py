@@ -128,6 +128,9 @@ class Conditions:
                 found.setdefault(self.tied_to(self.symbols[symbol])[0], []).append(fact)
         return found
 
+    def forget(self, facts: list[Any]) -> None:
+        self.branches = [fact for fact in self.branches if fact not in facts]
+
     def tied_to(self, axis: Axis) -> list[Axis]:
         own = self.sizes[axis].node.expr
         return [other for other, size in self.sizes.items() if size.node.expr == own]

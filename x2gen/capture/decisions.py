@@ -89,9 +89,10 @@ class Decisions:
             self._note(fact, frame)
         if answer != hint:
             return answer
-        # Equalities tie sizes together. Those that an operator only asks are of strides.
-        is_asked = self._inside and sys._getframe(3).f_code.co_name != "expect_true"
-        is_tie = isinstance(fact, sympy.Eq) and not (is_asked or 1 in fact.args)
+        is_tie = isinstance(fact, sympy.Eq) and 1 not in fact.args
+        if is_tie and self._inside:  # most of an operator's equalities are of strides
+            is_demanded = sys._getframe(3).f_code.co_name == "expect_true"
+            is_tie = is_demanded and _defines_size(fact)
         if is_tie or node.pytype is not bool:
             self._tie_inputs(fact)
             self.assumed[fact] = None
@@ -125,3 +126,9 @@ class Decisions:
             self.branches[fact] = None
         elif is_own or isinstance(fact, sympy.Eq):
             self.validations[fact] = None
+
+
+def _defines_size(equality: Any) -> bool:
+    first, second = equality.args
+    is_apart = first.free_symbols.isdisjoint(second.free_symbols)
+    return equality.has(Mod) or (is_apart and (first.is_Symbol or second.is_Symbol))

@@ -39,9 +39,8 @@ class Export:
     program: Any
     result: Any  # with `COMPUTED` in place of each output of the graph
     conditions: Conditions
-    ones: dict[Axis, bool] = field(
-        default_factory=dict
-    )  # whether it is for a size of 1
+    # Where the code asks whether a size is 1, the answer that this graph is for.
+    ones: dict[Axis, bool] = field(default_factory=dict)
 
     @property
     def code(self) -> list[str]:

@@ -134,7 +134,13 @@ class Freeing:
         """Follow the other way too, wherever the code asks whether a size is 1."""
         graphs = [made]
         for axis, facts in made.conditions.against_one().items():
-            if len(made.ones) >= _MOST_SPLITS or axis[0] in self.optional:
+            if axis in made.ones:
+                made.conditions.forget(facts)
+            if (
+                axis in made.ones
+                or len(made.ones) >= _MOST_SPLITS
+                or axis[0] in self.optional
+            ):
                 continue
             with suppress(Exception):  # the other way need not suit these sizes
                 other = self._exported(training, free, made.ones | {axis: True})
@@ -147,8 +153,7 @@ class Freeing:
                         self._check_at_one(graph, training, free)
                     made.ones[axis] = False
                     graphs += more
-                branches = made.conditions.branches
-                branches[:] = [fact for fact in branches if fact not in facts]
+                made.conditions.forget(facts)
         return graphs
 
     def _check_at_one(self, graph: Export, training: bool, free: set[Axis]) -> None:

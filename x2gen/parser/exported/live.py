@@ -93,12 +93,8 @@ class _MethodReader:
         self.titles = name_spread(method)
         self.parts = {k: self._part(k, value) for k, value in method.arguments.items()}
         self.params = {name: part.value for name, part in self.parts.items()}
-        for name in (*self.optional, *method.fillers):
-            value = self.params[name]
-            kind = types.type_of(method.defaults.get(name))
-            if name in method.fillers:
-                value = self.params[name] = Value(value.type, name)
-            value.type = any_of([value.type, kind])
+        for name in method.fillers:
+            self.params[name] = Value(self.params[name].type, name)
         self.unpacking: dict[str, list[Layer]] = {}
         self.hoisted: list[Layer] = []
 
@@ -118,6 +114,9 @@ class _MethodReader:
             for name, recordings in method.fillers.items():
                 self._fill(name, recordings)
         checks, body, inputs = self._merged(method.recordings, self.parts)
+        for name in (*self.optional, *method.fillers):
+            kinds = self.params[name].type, types.type_of(method.defaults.get(name))
+            self.params[name].type = any_of(kinds)
         body.exit = Exit.RETURN
         names = list(self.params)
         function = Function(
