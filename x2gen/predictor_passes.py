@@ -1,8 +1,7 @@
 """The default passes of Paddle's predictor that must be deleted."""
 
-DELETED_PASSES = (
+UNSOUND_PASSES = (
     "inplace_pass",  # overwrites tensors that are still needed
     "operator_scale_onednn_fuse_pass",  # loses a factor of integers, such as sizes
     "operator_reshape_onednn_fuse_pass",  # breaks a graph that joins the result
-    "fc_onednn_enable_pass",  # slows linear layers down
 )

@@ -13,7 +13,7 @@ from pathlib import Path
 from x2gen.emitters.expression import name
 from x2gen.emitters.members import Members
 from x2gen.ir.program import Module, Program
-from x2gen.predictor_passes import DELETED_PASSES
+from x2gen.predictor_passes import UNSOUND_PASSES
 from x2gen.resources import resource
 from x2gen.source.definitions import ClassSource, ModelSource
 from x2gen.trimming.selection import helpers_for
@@ -63,7 +63,7 @@ def _files(program: Program, members: Members, source: ModelSource) -> dict[str,
         warnings=[" ".join(text.split()) for text in program.unconverted.values()],
         training=bool(program.root.training),
         oldest_paddle=OLDEST_PADDLE,
-        deleted_passes=DELETED_PASSES,
+        unsound_passes=UNSOUND_PASSES,
         has_helpers="_ops.py" in texts,
         extra=program.extra_files,
         generation=program.generation,

@@ -9,7 +9,7 @@ import paddle
 from x2gen.deploy.messages import Predict, Ran
 from x2gen.harness.wire import Say
 from x2gen.harness.worker import packages
-from x2gen.predictor_passes import DELETED_PASSES
+from x2gen.predictor_passes import UNSOUND_PASSES
 
 
 def create_predictor(
@@ -19,7 +19,7 @@ def create_predictor(
     config = paddle.inference.Config(f"{prefix}.json", f"{prefix}.pdiparams")
     config.disable_glog_info()
     config.set_cpu_math_library_num_threads(threads)
-    for name in DELETED_PASSES:
+    for name in UNSOUND_PASSES:
         config.delete_pass(name)
     if onednn == "fused":
         config.delete_pass("onednn_placement_pass")
