@@ -3,8 +3,9 @@
 import pytest
 import torch
 from support.conversions import convert_file, save, scripted, to_paddle, traced
+from support.deployment import export, predicts_as_torch
 from support.ir import assert_becomes
-from support.torch_export import exported
+from support.torch_export import FREE, exported
 from torch import nn
 
 from x2gen.optimizer.structure.loops.rolling import roll_loops
@@ -149,10 +150,10 @@ class Attention(nn.Module):
         super().__init__()
         self.key, self.value = linears(2)
 
-    def forward(self, x, past):
+    def forward(self, x, past, bias):
         key = torch.cat([past[0], self.key(x)], 1)
         value = torch.cat([past[1], self.value(x)], 1)
-        return (x @ key.mT).softmax(-1) @ value, (key, value)
+        return (x @ key.mT + bias).softmax(-1) @ value, (key, value)
 
 
 class Stack(nn.Module):
@@ -161,9 +162,10 @@ class Stack(nn.Module):
         self.layers = nn.ModuleList(Attention() for _ in range(3))
 
     def forward(self, x, past_key_values):
-        x, present = x + past_key_values[0][0].shape[1], []
+        bias = torch.arange(past_key_values[0][0].shape[1] + x.shape[1]) / 4
+        present = []
         for layer, past in zip(self.layers, past_key_values):
-            x, kept = layer(x, past)
+            x, kept = layer(x, past, bias)
             present.append(kept)
         return x, present
 
@@ -189,6 +191,21 @@ def test_a_cache_with_an_item_for_each_layer():
     for layers in (2, 4):
         with pytest.raises(ValueError):
             converted.model(*to_paddle((X, cache(5, layers))))
+
+
+def test_the_cache_is_checked_in_one_line():
+    free = {1: FREE}
+    calls = (X, cache(5)), (X, cache(2))
+    converted = exported(Decoder(), *calls, free=(None, [(free, free)] * 3))
+    assert converted.code.count('"past_key_values') == 1
+    wrong = cache(5)
+    for item in (torch.randn(2, 6, 4), torch.randn(2, 5, 3), wrong[1][1].double()):
+        wrong[1] = wrong[1][0], item
+        with pytest.raises(ValueError, match=r"past_key_values\[1\]\[1\]"):
+            converted.model(*to_paddle((X, wrong)))
+    specs = [f"past_key_values.{n}.{k}=2x?x4" for n in range(3) for k in range(2)]
+    export(converted, "x=2x3x4", *specs)
+    predicts_as_torch(converted, *calls)
 
 
 class Residual(nn.Module):

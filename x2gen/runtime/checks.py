@@ -24,6 +24,33 @@ def require(condition: Any, text: str = "other values") -> None:
     assert condition  # a static graph keeps this as an operator
 
 
+class InputCheck:
+    """`check_input` for the arguments of one call, and for lists and tuples of tensors.
+
+    Sizes with the same name must be equal. A tuple of shapes has one for each place
+    of the innermost tuples.
+    """
+
+    def __init__(self) -> None:
+        self.sizes: dict[str, tuple[Any, str]] = {}
+
+    def __call__(self, x: Any, name: str, shape: Any, dtype: str) -> None:
+        if isinstance(x, list | tuple):
+            for index, item in enumerate(x):
+                is_own = isinstance(shape, tuple) and not isinstance(item, list | tuple)
+                self(item, f"{name}[{index}]", shape[index] if is_own else shape, dtype)
+            return
+        check_input(x, name, [None if isinstance(n, str) else n for n in shape], dtype)
+        for axis, label in enumerate(shape):
+            if isinstance(label, str):
+                place = f"{name}.shape[{axis}]"
+                if label in self.sizes:
+                    size, first = self.sizes[label]
+                    require(x.shape[axis] == size, f"{place} == {first}")
+                else:
+                    self.sizes[label] = x.shape[axis], place
+
+
 def require_dygraph() -> None:
     """The next write must show in a view or its base, as it does only in dygraph."""
     if not paddle.in_dynamic_mode():

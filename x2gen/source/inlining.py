@@ -181,7 +181,9 @@ class _Inliner:
         used = (
             _width(*evaluated(statement)) + 3 + len((target and target.hint) or "out")
         )
-        if isinstance(statement, ast.If | ast.Assert | ast.Raise | ast.For):
+        called = getattr(getattr(statement, "value", None), "func", None)
+        is_check = getattr(called, "attr", "") == "require"
+        if is_check or isinstance(statement, ast.If | ast.Assert | ast.Raise | ast.For):
             room = _LONG_LINE
         nodes = walk(*evaluated(statement))
         quoted = {local_of(n.value) for n in nodes if isinstance(n, ast.FormattedValue)}

@@ -16,6 +16,8 @@ def _checked(layer: Layer) -> list[tuple[Operand, Facts]]:
 
 
 helper("x2gen::check_input", demands=_checked, effects=ACTS)
+emit("x2gen::input_check", lambda: ops.InputCheck(), plain=True, effects=ACTS)
+emit("x2gen::check", lambda args: args[0](*args[1:]), plain=True, effects=ACTS)
 helper("x2gen::require_dygraph x2gen::require_axes_in_order", effects=ACTS)
 emit(
     "x2gen::require", lambda condition, text: ops.require(condition, text), effects=ACTS

@@ -36,6 +36,8 @@ def pass_sequences_whole(program: Program) -> None:
     wholes: set[Operand] = set()
     for function in reversed(sites):
         if function.is_traced:
+            if function.is_entry:
+                _name_results(function)
             for layer in list(function.body.walk()):
                 if layer.kernel in UNPACKS and _is_given(function, layer, wholes):
                     wholes.update([layer.args[0], *layer.outputs])
@@ -45,6 +47,26 @@ def pass_sequences_whole(program: Program) -> None:
                     _build_in_callee(layer, sole)
             for block in function.body.blocks():
                 _build_items_early(block)
+
+
+def _name_results(function: Function) -> None:
+    """A list that is returned under a key. What comes in as `past` goes out as `present`."""
+    for result in function.body.results:
+        built = producer(result, "prim::DictConstruct", "prim::TupleConstruct")
+        if not built:
+            continue
+        named = list(zip(result.type.fields, built.args))
+        if result.type.kind == "dict":
+            keys = (getattr(key, "value", "") for key in built.args[::2])
+            named = list(zip(keys, built.args[1::2]))
+        taken = {param.name for param in function.params}
+        for key, value in named:
+            if (items := producer(value, *CONSTRUCTS)) and isinstance(key, str):
+                is_cache = key in taken and key.startswith("past")
+                items.output.name = "present" if is_cache else f"all_{key}"
+                for item in items.args if is_cache else ():
+                    if pair := producer(item, *CONSTRUCTS):
+                        pair.output.name = "kept"
 
 
 def _is_given(function: Function, unpack: Layer, wholes: set[Operand]) -> bool:
@@ -73,12 +95,24 @@ def _pass_whole(call: Layer, wholes: set[Operand]) -> None:
                 param.name = "past" if param.name.startswith("past") else ""
             parts = [params[value] for value in unpack.outputs]
             opening.append(prim(unpack.kernel, [param], *parts))
+            if param.name == "past":
+                _name_past(parts)
             packed |= dict.fromkeys(parts, (items, param))
             wholes.add(param)
         pairs = [packed.get(p, (arg, p)) for arg, p in zip(call.args, body.params)]
         args = {param: arg for arg, param in pairs}
         call.args, body.params = list(args.values()), list(args)
         body.layers[:0] = opening
+
+
+def _name_past(parts: list[Value]) -> None:
+    """`past_key`, for what is joined to a new `key`."""
+    for part in parts:
+        lists = (user for user in part.uses if getattr(user, "is_fixed", False))
+        readers = (r for items in lists for r in items.output.uses)  # type: ignore[union-attr]
+        names = (v.name for reader in readers for v in getattr(reader, "outputs", ()))
+        name = next(filter(None, names), "").removesuffix("_states")
+        part.name = f"past_{name}" if name else ""
 
 
 def _fully_passed(call: Layer, wholes: set[Operand]) -> list[Layer]:
@@ -136,13 +170,18 @@ def _bare(operand: Operand) -> Facts:
     return operand.facts.renamed(lambda _: None)
 
 
+def _holds_tuples(user: Layer | Block) -> bool:
+    is_built = isinstance(user, Layer) and user.kernel in CONSTRUCTS
+    return is_built and all(item.type.kind == "tuple" for item in user.args)  # type: ignore[union-attr]
+
+
 def _build_items_early(block: Block) -> None:
     """A pair that goes into a list belongs to the round that made its tensors."""
     place = {layer: index for index, layer in enumerate(block.layers)}
     moved: dict[Layer, list[Layer]] = defaultdict(list)
     for layer in block.layers:
         users = layer.output.uses if layer.kernel == "prim::TupleConstruct" else []
-        if len(users) == 1 and getattr(users[0], "kernel", "") in CONSTRUCTS:
+        if len(users) == 1 and _holds_tuples(users[0]):
             makers = [
                 m for a in layer.args if (m := getattr(a, "producer", 0)) in place
             ]

@@ -9,7 +9,9 @@ from x2gen.optimizer.structure.backward import (
     set_aside_refused_backwards,
 )
 from x2gen.optimizer.structure.containers import recover_containers
+from x2gen.optimizer.structure.input_checks import shorten_input_checks
 from x2gen.optimizer.structure.iteration import ITERATES, restore_iteration
+from x2gen.optimizer.structure.loops.filling import repeat_equal_items
 from x2gen.optimizer.structure.loops.frozen import gather_frozen_blocks
 from x2gen.optimizer.structure.loops.rolling import roll_loops
 from x2gen.optimizer.structure.nesting import mark_traced_callers, pass_sequences_whole
@@ -30,10 +32,12 @@ STRUCTURE = Phase(
         Pass(drop_unused_attributes),
         Pass(recover_containers, needs=(STORED,)),
         Pass(restore_iteration, ensures=(ITERATES,)),
+        Pass(shorten_input_checks),
         Pass(mark_traced_callers),
         Pass(pass_sequences_whole),
         Pass(gather_frozen_blocks, needs=(STORED,)),
         Pass(roll_loops, needs=(ITERATES,)),
+        Pass(repeat_equal_items),
         Pass(store_held_tensors),
         Pass(part_backwards),
         Pass(spell_layers),

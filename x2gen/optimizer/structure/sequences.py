@@ -11,6 +11,7 @@ from x2gen.emitters.registry import record_of
 from x2gen.ir import edit, types
 from x2gen.ir.graph import (
     Block,
+    Const,
     Function,
     Layer,
     Member,
@@ -29,8 +30,8 @@ UNPACKS = ("prim::ListUnpack", "prim::TupleUnpack")
 CONSTRUCTS = ("prim::ListConstruct", "prim::TupleConstruct")
 _APPEND = made_schema("aten::append", "self!", "item&", plain=True)
 _ITEM = made_schema("aten::__getitem__", "self&", "key", plain=True)
-_LENGTH = made_schema("aten::len", "self", plain=True)
-_REQUIRE = made_schema("aten::_assert_scalar", "self", plain=True)
+LENGTH = made_schema("aten::len", "self", plain=True)
+REQUIRE = made_schema("x2gen::require", "condition", "text")
 _WALK = "x2gen::items_from"
 
 
@@ -127,10 +128,13 @@ def _is_handed_on(items: Operand) -> bool:
 def length_check(items: Operand, wanted: Operand) -> list[Layer]:
     """`wanted` is a number, or a list of layers."""
     lists = [items, wanted] if isinstance(wanted, Member) else [items]
-    lengths = [Layer(_LENGTH, [one], [Value(types.INT)]) for one in lists]
+    lengths = [Layer(LENGTH, [one], [Value(types.INT)]) for one in lists]
     sides = [*(length.output for length in lengths), wanted][:2]
     test = prim("aten::eq", sides, Value(types.BOOL))
-    return [*lengths, test, Layer(_REQUIRE, [test.output])]
+    text = (
+        f"{wanted.value} items" if type(wanted) is Const else "an item for each layer"
+    )
+    return [*lengths, test, Layer(REQUIRE, [test.output, const(text)])]
 
 
 def index_what_is_left(function: Function) -> None:
@@ -144,7 +148,16 @@ def index_what_is_left(function: Function) -> None:
     for block in function.body.blocks() if taken else ():
         for place, layer in reversed(list(enumerate(block.layers))):
             if layer.kernel in UNPACKS and layer.args[0] in taken:
-                block.layers[place : place + 1] = _indexed(layer)
+                block.layers[place : place + 1] = lookups = _indexed(layer)
+                for lookup in lookups if lookups != [layer] else ():
+                    _move_to_reader(lookup)
+
+
+def _move_to_reader(lookup: Layer) -> None:
+    reader, *others = lookup.output.uses
+    if not others and isinstance(reader, Layer) and is_unchanged(lookup.args[0]):
+        edit.splice([lookup], [])
+        edit.splice([reader], [lookup, reader])
 
 
 def _indexed(unpack: Layer) -> list[Layer]:
