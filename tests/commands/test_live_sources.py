@@ -13,7 +13,7 @@ from support.conversions import assert_same, import_package, to_paddle
 from torch import nn
 
 import x2gen
-from x2gen.parser import archive, saving
+from x2gen.parser import archive
 
 
 class Counting(nn.Module):
@@ -45,7 +45,7 @@ class Untidy(nn.Module):
 
     def forward(self, x):
         with self.log["lock"]:
-            self.log["seen"].append((random.random(), np.random.rand()))
+            self.log["seen"].append(x.shape)
         self.total = self.total + x.sum(0)
         self.options.calls += 1
         self.last = torch.rand(1)
@@ -78,7 +78,7 @@ def everything(*values):
 
 
 SOURCES = {
-    "traced": Counting,
+    "module": Counting,
     "untidy": Untidy,
     "scripted child": lambda: nn.Sequential(torch.jit.script(Counting())),
     "script module": lambda: torch.jit.script(Counting()),
@@ -114,7 +114,7 @@ def test_nor_when_the_module_raises(tmp_path):
 
 class Masked(nn.Linear):
     def forward(self, x):
-        self.weight.data *= torch.eye(3)  # no trace records this
+        self.weight.data *= torch.eye(3)  # export does not record this
         return super().forward(x)
 
 
@@ -123,7 +123,7 @@ class Recurrent(nn.LSTM):
         return super().forward(x)[0]
 
 
-@pytest.mark.parametrize("kind", ["traced", "scripted child", "masked", "recurrent"])
+@pytest.mark.parametrize("kind", ["module", "scripted child", "masked", "recurrent"])
 def test_the_package_goes_on_from_where_the_module_is(kind, tmp_path):
     others = {"masked": lambda: Masked(3, 3), "recurrent": lambda: Recurrent(3, 2)}
     model = (SOURCES | others)[kind]()
@@ -138,31 +138,11 @@ def test_the_package_goes_on_from_where_the_module_is(kind, tmp_path):
             )
 
 
-def test_the_module_sees_the_examples_strides_and_aliasing(tmp_path):
-    seen = []
-
-    class Looking(nn.Module):
-        def forward(self, x, y):
-            seen.append((x.stride(), y.stride(), y.data_ptr() - x.data_ptr()))
-            return x + y
-
-    x = torch.randn(3, 4).t()
-    Looking()(x, x[1])
-    x2gen.convert(Looking(), tmp_path, (x, x[1]))
-    assert seen[0] == seen[1]
-
-
 def test_a_conversion_in_inference_mode(tmp_path):
     with torch.inference_mode():
         model, x = Counting(), torch.randn(4, 3)
         x2gen.convert(model, tmp_path, x)
     assert not model.count.any() and not model.norm.running_mean.any()
-
-
-def test_a_torch_that_cannot_script(tmp_path, monkeypatch):
-    monkeypatch.setattr(saving, "CAN_SCRIPT", False)
-    with pytest.raises(x2gen.ConversionError, match="pass torch.export.export"):
-        x2gen.convert(nn.ReLU(), tmp_path, torch.ones(1))
 
 
 def test_a_temporary_folder_beyond_ascii_on_windows(tmp_path, monkeypatch):

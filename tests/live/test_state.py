@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from support.conversions import assert_same, to_paddle
 from support.live import convert_live, live
 from support.torch_export import Model
 from torch import nn
@@ -96,3 +97,13 @@ def test_a_torch_that_cannot_script_asks_for_an_example(monkeypatch):
     monkeypatch.setattr(scripting, "CAN_SCRIPT", False)
     with pytest.raises(x2gen.ConversionError, match="pass example_inputs"):
         convert_live(nn.ReLU())
+
+
+def test_a_weight_that_a_closure_or_a_list_holds_still_learns():
+    scale, shift = nn.Parameter(torch.ones(3)), nn.Parameter(torch.ones(3))
+    model = Model(lambda m, x: x * scale + m.items[0], scale=scale, shift=shift)
+    model.items = [shift]
+    ours = live(model, *CALLS).model
+    ours(to_paddle(CALLS[0][0])).sum().backward()
+    assert_same(ours.scale.grad, CALLS[0][0].sum(0))
+    assert ours.shift.grad.tolist() == [2, 2, 2]

@@ -75,6 +75,8 @@ class Decisions:
         is_open = expression.free_symbols and not free_unbacked_symbols(expression)
         if hint is None or not is_open:
             return self._evaluate(node, *args, **keywords)
+        if self.environment._suppress_guards_tls():
+            return hint
         answer = hint
         if node.pytype is not bool:
             fact = sympy.Eq(expression, hint, evaluate=False)

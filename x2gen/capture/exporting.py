@@ -24,7 +24,7 @@ from x2gen.capture.decisions import Decisions
 from x2gen.capture.functions import tracing_backwards
 from x2gen.capture.names import watching
 from x2gen.capture.numbers import free_numbers
-from x2gen.capture.state import Respelling, Uncapturable, storing_buffers
+from x2gen.capture.state import Respelling, Uncapturable, storing_buffers, weights
 from x2gen.parser.exported.examples import SYMBOLS, may_change_rank
 from x2gen.parser.exported.modules import graphs
 from x2gen.parser.exported.recordings import COMPUTED, HOLDER
@@ -69,17 +69,23 @@ def export(
 ) -> Export:
     """Raises whatever the module or export does."""
     decisions, sizes, results = Decisions(), {}, []
+    real = weights(module)
 
     def watched(fakes: list[Any]) -> tuple[Any, ...]:
         found = {(n, axis): fakes[n].shape[axis] for n, axis in sorted(free)}
         sizes.update({k: v for k, v in found.items() if isinstance(v, torch.SymInt)})
         made: list[Any] = []
+        stand_ins = {id(real[name]): fake for name, fake in weights(module).items()}
         with tracing_backwards(), ExitStack() as stack:
             if sizes:
                 ones = [sizes[axis] for axis in as_one]
                 stack.enter_context(decisions.watching(list(sizes.values()), ones))
                 stack.enter_context(free_numbers(module))
-            with storing_buffers(module, made), Respelling(), _without_python_draws():
+            with (
+                storing_buffers(module, made),
+                Respelling(stand_ins),
+                _without_python_draws(),
+            ):
                 made.append(nests.plain(run(fakes)))
         leaves, spec = pytree.tree_flatten(made[0])
         results.append(spec.unflatten([_marked(leaf) for leaf in leaves]))

@@ -114,8 +114,7 @@ def check_export(module: Any, export: Export, expected: Behaviour) -> None:
     program = export.program
     with Loan(shares_parameters=True) as loan:
         loan.borrow(module)
-        own = dict(module.named_parameters(HOLDER, remove_duplicate=False))
-        own |= module.named_buffers(HOLDER, remove_duplicate=False)
+        own = state.weights(module, HOLDER)
         stored = loan.copy({k: v for k, v in program.constants.items() if k not in own})
         stored |= own
         specs = program.graph_signature.input_specs

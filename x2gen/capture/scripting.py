@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -32,19 +32,28 @@ _WAYS_OUT = (
 @contextmanager
 def reading_live(source: Live) -> Iterator[Program]:
     with keeping_random_state(), ExitStack() as stack:
+        yield _read(source, stack)
+
+
+def _read(source: Live, stack: ExitStack) -> Program:
+    if not source.methods:
+        with _asking_for_example():
+            return _scripted(source, stack)
+    # Export would fix each size that a scripted child reads.
+    if any(
+        isinstance(part, torch.jit.ScriptModule) for part in source.module.modules()
+    ):
+        with suppress(Exception):
+            return _scripted(source, stack)
+    try:
+        return capture(source)
+    except ExportFailure as failure:
         try:
-            program = capture(source) if source.methods else None
-        except ExportFailure as failure:
-            try:
-                program = _scripted(source, stack)
-            except Exception as error:  # the module's own code, and the compiler
-                raise ConversionError(
-                    f"{failure}. Scripting fails too ({_cause(error)}). {_WAYS_OUT}"
-                ) from failure
-        if program is None:
-            with _asking_for_example():
-                program = _scripted(source, stack)
-        yield program
+            return _scripted(source, stack)
+        except Exception as error:  # the module's own code, and the compiler
+            raise ConversionError(
+                f"{failure}. Scripting fails too ({_cause(error)}). {_WAYS_OUT}"
+            ) from failure
 
 
 @contextmanager

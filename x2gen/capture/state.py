@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_flatten_with_path
+from torch.utils._pytree import tree_flatten_with_path, tree_leaves, tree_map
 
 from x2gen.capture import nests, statements
 
@@ -31,6 +31,11 @@ def attributes(root: torch.nn.Module) -> dict[str, Any]:
     return found
 
 
+def weights(root: torch.nn.Module, prefix: str = "") -> dict[str, Any]:
+    found = dict(root.named_parameters(prefix, remove_duplicate=False))
+    return found | dict(root.named_buffers(prefix, remove_duplicate=False))
+
+
 def changed(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
     def differs(old: Any, new: Any) -> bool:
         is_plain = type(old) is type(new) and isinstance(old, int | float | str)
@@ -45,6 +50,7 @@ def storing_buffers(root: torch.nn.Module, results: list[Any]) -> Iterator[None]
     tables = [
         (table, dict(table))
         for module in root.modules()
+        if not isinstance(module, torch.jit.ScriptModule)
         for table in (
             module._buffers,
             module._parameters,
@@ -86,13 +92,19 @@ def _fits(old: Any, new: Any) -> bool:
 class Respelling(TorchFunctionMode):
     """Spells for export what it would drop in silence, or fail on for no reason."""
 
-    def __init__(self) -> None:
+    def __init__(self, fakes: dict[int, Any]) -> None:
+        """`fakes` has export's stand-in for each weight, by the weight's `id`."""
         super().__init__()
+        self.fakes = fakes
         self.uniform: list[Any] = []
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), keywords: Any = None
     ) -> Any:
+        # A list or a closure holds the weight itself, which export takes for a constant.
+        if any(id(leaf) in self.fakes for leaf in tree_leaves((args, keywords))):
+            swap = lambda x: self.fakes.get(id(x), x)  # noqa: E731
+            args, keywords = tree_map(swap, (args, keywords))
         if getattr(function, "__self__", None) is torch.Tensor.data:
             return _data(*args)
         if function is torch.Tensor.contiguous:  # it would ask about strides first

@@ -19,8 +19,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from x2gen.emitters.registry import current
-
 
 @contextmanager
 def keeping_random_state() -> Iterator[None]:
@@ -39,8 +37,9 @@ class Loan(ExitStack):
         super().__init__()
         self.shared: dict[int, Any] | None = {} if shares_parameters else None
         self.memo: dict[Any, Any] = {}
-        self.tensors: list[tuple[Any, Any, int]] = []  # original, copy, its version
-        self.slots: list[tuple[Any, str, Any]] = []  # of scripted modules, with copies
+        self.alive: list[Any] = (
+            []
+        )  # the memo goes by addresses, which must not be reused
 
     def borrow(self, root: Any) -> None:
         modules = list(root.modules())
@@ -76,8 +75,7 @@ class Loan(ExitStack):
                 value, torch.Tensor | list | tuple | dict | str | int | float
             ):
                 self.callback(handle.setattr, name, value)
-                self.slots.append((handle, name, lent := self.copy(value)))
-                handle.setattr(name, lent)
+                handle.setattr(name, self.copy(value))
 
     def copy(self, value: Any) -> Any:
         """A deep copy, in which what cannot be copied, such as a lock, is shared."""
@@ -109,6 +107,7 @@ class Loan(ExitStack):
         if id(original) not in self.memo:
             with torch.inference_mode(False):
                 made = original.data
+                self.alive += (original, made)
                 if is_parameter and self.shared is not None and not made.is_inference():
                     self.shared[_memory(made)] = made
                 else:
@@ -119,7 +118,6 @@ class Loan(ExitStack):
                 made.requires_grad_(original.requires_grad and original.is_leaf)
             vars(made).update(vars(original))
             self.memo[id(original)] = self.memo[id(made)] = made
-            self.tensors.append((original, made, made._version))
         return self.memo[id(original)]
 
     def guarding(self) -> Any:
@@ -130,20 +128,6 @@ class Loan(ExitStack):
         if self.shared and self.shared.pop(_memory(tensor), None) is not None:
             storage = tensor.untyped_storage()
             self.callback(storage.copy_, storage.clone())
-
-    def rewind(self, traced: Any) -> None:
-        """Undo the writes that the trace recorded, since it will make them again.
-
-        One through `.data` is neither recorded nor counted in the version, so it stays.
-        Nor is the update of a norm's statistics counted, though it is recorded.
-        """
-        statistics = {id(tensor) for tensor in _statistics(traced)}
-        for original, made, version in self.tensors:
-            is_written = made._version != version or id(made) in statistics
-            if is_written and made.shape == original.shape:
-                made.data.copy_(original.data)
-        for handle, name, value in self.slots:
-            handle.setattr(name, value)
 
 
 def _memory(tensor: Any) -> int:
@@ -190,18 +174,3 @@ class _CopyingTensors(TorchFunctionMode):
         if function is torch.Tensor.__deepcopy__:
             return self.copier(args[0])
         return function(*args, **keywords or {})
-
-
-def _statistics(traced: Any) -> Iterator[Any]:
-    graph = traced.inlined_graph
-    for (kind, _), record in current().operators.items():
-        writes = record.effects and record.effects.also_writes
-        for node in graph.findAllNodes(kind) if writes else ():
-            yield from (_held(traced, node.inputsAt(index)) for index in (3, 4))
-
-
-def _held(root: Any, value: Any) -> Any:
-    node = value.node()
-    if node.kind() == "prim::GetAttr":
-        return getattr(_held(root, node.input()), node.s("name"), None)
-    return root if node.kind() == "prim::Param" else value.toIValue()

@@ -1,4 +1,4 @@
-"""Turn any accepted source into a file: the reference is what the file computes."""
+"""Turn a compiled model into a file: the reference is what the file computes."""
 
 from __future__ import annotations
 
@@ -14,13 +14,12 @@ import torch
 
 from x2gen.errors import ConversionError
 from x2gen.parser.archive import torch_can_open
-from x2gen.parser.borrowing import Loan, keeping_random_state
-from x2gen.parser.diagnosis import CAN_SCRIPT
+from x2gen.parser.borrowing import keeping_random_state
 
 
 @contextmanager
-def as_file(source: Any, example_inputs: Any = None) -> Iterator[Path]:
-    """Neither this nor the block changes the source, the example or a generator."""
+def as_file(source: Any) -> Iterator[Path]:
+    """Neither this nor the block changes the source or a generator."""
     with keeping_random_state():
         if isinstance(source, str | os.PathLike):
             yield Path(source)
@@ -34,7 +33,7 @@ def as_file(source: Any, example_inputs: Any = None) -> Iterator[Path]:
                 if is_exported:
                     _save_exported(source, path)
                 else:
-                    _save(source, example_inputs, path)
+                    _save(source, path)
             yield path
 
 
@@ -51,39 +50,18 @@ def _save_exported(source: Any, path: Path) -> None:
         ) from error
 
 
-def _save(source: Any, example_inputs: Any, path: Path) -> None:
-    is_compiled = hasattr(source, "save_to_buffer")
-    if not is_compiled and not isinstance(source, torch.nn.Module):
+def _save(source: Any, path: Path) -> None:
+    if not hasattr(source, "save_to_buffer"):
         raise ConversionError(
             f"cannot convert a {type(source).__name__}: pass a path, a TorchScript "
             "module or function, an ExportedProgram, or a torch.nn.Module"
         )
-    if not is_compiled and not CAN_SCRIPT:
-        raise ConversionError(
-            f"torch {torch.__version__} can neither script nor trace a module: pass "
-            "torch.export.export(module, example_inputs) instead, or install "
-            "'torch<2.16'"
-        )
     try:
-        with Loan() as loan:
-            compiled = (
-                source if is_compiled else _compiled(source, example_inputs, loan)
-            )
-            if torch_can_open(path):
-                compiled.save(str(path))
-            else:
-                path.write_bytes(compiled.save_to_buffer())
+        if torch_can_open(path):
+            source.save(str(path))
+        else:
+            path.write_bytes(source.save_to_buffer())
     except Exception as error:  # the user's own code runs here, and may raise anything
         raise ConversionError(
             f"PyTorch cannot save the model as TorchScript: {error}"
         ) from error
-
-
-def _compiled(module: Any, example_inputs: Any, loan: Loan) -> Any:
-    loan.borrow(module)
-    if example_inputs is None:
-        return torch.jit.script(module)
-    example = loan.copy(example_inputs)
-    traced = torch.jit.trace(module, example, strict=False, check_trace=False)
-    loan.rewind(traced)
-    return traced

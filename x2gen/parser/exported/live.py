@@ -61,8 +61,8 @@ def read_recorded(module: Any, methods: list[RecordedMethod]) -> Program:
     for method in methods:
         reader = _MethodReader(Reader(tree), method)
         tree.root.methods[method.name] = reader.function()
-        for _, message in reader.refusals():
-            program.note(message)
+        for case, message in reader.refusals():
+            program.unconverted[f"{method.name} {_when(case)}"] = message
     for part in tree.root.walk():
         declare_facts(part)
     for function in program.functions():
@@ -148,7 +148,7 @@ class _MethodReader:
                     case = rest
             if not any(earlier.items() <= whole.items() for earlier in told):
                 told.append(case)
-                when = " and ".join(_said(*pair) for pair in case.items())
+                when = _when(case)
                 yield case, f"{self.method.name}() was not converted {when}: {cause}"
 
     def _refuse(self, case: Case, message: str) -> None:
@@ -343,6 +343,10 @@ def _with_every_flag(graphs: list[CaseGraph]) -> list[CaseGraph]:
             for side in ([graph.case[flag]] if flag in graph.case else [False, True])
         ]
     return graphs
+
+
+def _when(case: Case) -> str:
+    return " and ".join(_said(*pair) for pair in case.items())
 
 
 def _said(flag: Flag, side: bool) -> str:

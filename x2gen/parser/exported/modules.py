@@ -65,7 +65,7 @@ class Tree:
             module = tree.module(name)
             module.training = part.training
             module.doc = "" if module.is_library else _summary(type(part))
-            for key, tensor in (part._parameters | part._buffers).items():
+            for key, tensor in (*part._parameters.items(), *part._buffers.items()):
                 if tensor is not None:
                     is_parameter = key in part._parameters
                     module.weights[key] = tree.table.read(tensor, is_parameter)
