@@ -45,12 +45,29 @@ def test_optional_arguments_work_given_and_left_out():
     assert signature.parameters["state"].kind is inspect.Parameter.KEYWORD_ONLY
 
 
+class Ranked(nn.Module):
+    def forward(self, x, count, scale=1.0, axis=0, with_places=False, mask=None):
+        values, places = (x * scale).topk(count)
+        values = values.sum(axis) if axis else values
+        return (values, places) if with_places else values
+
+
+def test_numbers_are_free_and_a_flag_has_both_values():
+    class Scaled(nn.Module):
+        def forward(self, x, count, scale=1.0, is_sorted=False):
+            x = x[:, :count] * scale
+            return x.sort().values if is_sorted else x
+
+    converted = convert_live(Scaled(), (X, 2))
+    same(converted, Y, 1), same(converted, Y, -1, 0.1), same(converted, Y, 9, 2.0, True)
+
+
 def test_an_argument_that_was_not_captured_raises_by_name():
-    converted = convert_live(Masked(3, 3).eval(), (X, None, 2.0))
-    same(converted, Y), same(converted, Y, None, 2.0)
-    for name, value in ("mask", to_paddle(X)), ("scale", 3.0):
+    converted = convert_live(Ranked(), (X, 2, 1.0, 1))
+    same(converted, Y, 2), same(converted, Y, 2, axis=1, with_places=True)
+    for name, value in ("mask", to_paddle(X)), ("axis", -1):
         with pytest.raises(ValueError, match=name):
-            converted.model(to_paddle(X), **{name: value})
+            converted.model(to_paddle(X), 2, **{name: value})
 
 
 def test_a_filler_stands_for_none():

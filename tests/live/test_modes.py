@@ -41,6 +41,10 @@ def kept_mean(m, x):
     return m.a(x - m.mean)
 
 
+def norm_held_back(m, x):
+    return m.norm.eval()(m.a(x))
+
+
 def dropped_layer(m, x):
     if m.training and torch.rand([]) < 0.0:
         return x
@@ -55,7 +59,15 @@ def attention(m, x):
 
 @pytest.mark.parametrize(
     "function",
-    [auxiliary_head, teacher, other_input, kept_mean, dropped_layer, attention],
+    [
+        auxiliary_head,
+        norm_held_back,
+        teacher,
+        other_input,
+        kept_mean,
+        dropped_layer,
+        attention,
+    ],
 )
 def test_code_that_goes_by_the_mode(function):
     in_both_modes(Model(function, mean=torch.zeros(3), **layers()), *CALLS)

@@ -31,6 +31,7 @@ def cached(m, x):
     if not hasattr(m, "table"):
         m.table = torch.arange(3) * 2
     m.last, m.calls = x, m.calls + 1
+    m.items.append(x)
     return x * m.table
 
 
@@ -74,7 +75,7 @@ class Remembering(nn.Module):
 
 KINDS = {
     "a tensor's values, at test_state.py:.* `if x.sum": lambda: Deciding(3, 3),
-    "counts its calls in `steps`": Warming,
+    "keeps state in `steps`": Warming,
     "keeps state in `last`": Remembering,
 }
 
@@ -107,3 +108,23 @@ def test_a_weight_that_a_closure_or_a_list_holds_still_learns():
     ours(to_paddle(CALLS[0][0])).sum().backward()
     assert_same(ours.scale.grad, CALLS[0][0].sum(0))
     assert ours.shift.grad.tolist() == [2, 2, 2]
+
+
+def delayed(m, x):
+    m.items.append(x)
+    return m.items[-4] if len(m.items) > 3 else x
+
+
+def hooked(m, x):
+    y = m.linear(x)
+    y.register_hook(torch.neg)
+    return y
+
+
+@pytest.mark.parametrize(
+    ("function", "cause"),
+    [(delayed, "state in `items`"), (hooked, "hook on a gradient")],
+)
+def test_what_two_calls_would_not_show(function, cause):
+    with pytest.raises(x2gen.ConversionError, match=cause):
+        convert_live(Model(function, items=[], linear=nn.Linear(3, 3)), CALLS[0])

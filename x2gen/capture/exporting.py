@@ -70,6 +70,9 @@ def export(
     """Raises whatever the module or export does."""
     decisions, sizes, results = Decisions(), {}, []
     real = weights(module)
+    for name, part in module.named_modules():
+        if part._backward_hooks or part._backward_pre_hooks:
+            raise Uncapturable(f"`{name or 'self'}` has a backward hook")
 
     def watched(fakes: list[Any]) -> tuple[Any, ...]:
         found = {(n, axis): fakes[n].shape[axis] for n, axis in sorted(free)}
@@ -80,6 +83,7 @@ def export(
             if sizes:
                 ones = [sizes[axis] for axis in as_one]
                 stack.enter_context(decisions.watching(list(sizes.values()), ones))
+            if sizes or not all(map(torch.Tensor.dim, fakes)):
                 stack.enter_context(free_numbers(module))
             with (
                 storing_buffers(module, made),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -29,10 +29,15 @@ class Freeing:
         inputs: list[Any],
         free: set[Axis],
         optional: set[int],
+        numbers: Sequence[str] = (),
     ) -> None:
-        """`optional` are the inputs that another graph of the method lacks."""
+        """`optional` are the inputs that another graph of the method lacks.
+
+        `numbers` are the arguments that the last inputs hold. With those, there is one
+        attempt: fixing the numbers comes before fixing sizes.
+        """
         self.module, self.run, self.inputs = module, run, inputs
-        self.optional = optional
+        self.optional, self.numbers = optional, numbers
         self.sizes = {(n, axis): inputs[n].shape[axis] for n, axis in free}
         ones = {axis for axis, size in self.sizes.items() if size == 1}
         self.free = {axis for axis, size in self.sizes.items() if size > 1}
@@ -73,8 +78,8 @@ class Freeing:
         Raises the error of the attempt with the fewest free sizes.
         """
         failure: Exception = Uncapturable()
-        if expected.counters:
-            raise Uncapturable(f"it counts its calls in `{expected.counters[0]}`")
+        if expected.carried:
+            raise running.kept_state(expected.carried)
         for free in self._attempts():
             try:
                 graphs, own = self._admitting_example(training, free)
@@ -83,7 +88,7 @@ class Freeing:
                 return graphs
             except Exception as error:  # the module's own code, and export's
                 failure = error
-                if _is_final(error):
+                if self.numbers or _is_final(error):
                     break
         raise failure
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -14,6 +14,7 @@ from x2gen.capture.conditions import Axis
 from x2gen.capture.examples import Example, Live, filled
 from x2gen.capture.failures import describe
 from x2gen.capture.freeing import Freeing
+from x2gen.capture.modes import freeze_as_trained
 from x2gen.capture.signatures import Arguments, Parameters
 from x2gen.errors import ConversionError
 from x2gen.ir.graph import TRAINING
@@ -35,7 +36,7 @@ def capture(source: Live) -> Program:
         if any(map(torch.nn.parameter.is_lazy, module.parameters())):
             _initialise(module, methods, loan)
         program = read_recorded(module, [method.record() for method in methods])
-        apply_modes(module, program)
+        freeze_as_trained(module, program)
     return program
 
 
@@ -49,23 +50,6 @@ def _initialise(module: Any, methods: list[_Method], loan: Loan) -> None:
             method.call(nests.copied(method.parameters.calls[0]))
     for part, training in modes:
         part.training = training
-
-
-def apply_modes(module: Any, program: Program) -> None:
-    """An overridden `train()` may leave layers as they are, or freeze weights."""
-    modes = []
-    for training in (False, True):
-        with running.in_mode(module, training):
-            parts = module.named_modules(remove_duplicate=False)
-            modes.append({name: part.training for name, part in parts})
-            weights = module.named_parameters(remove_duplicate=False)
-            frozen = {name for name, weight in weights if not weight.requires_grad}
-    for part in program.root.walk():
-        name = ".".join(part.path)
-        if modes[0].get(name, False) == modes[1].get(name, True):
-            part.fixed_mode = modes[0][name]
-        for key, weight in part.weights.items():
-            weight.trainable &= ".".join((*part.path, key)) not in frozen
 
 
 class _Method:
@@ -105,29 +89,44 @@ class _Method:
     def _record_modes(
         self, method: RecordedMethod, absent: dict[str, bool], call: Arguments
     ) -> None:
-        freeing = self._freeing(self.call, call)
-        place = f"{type(self.module).__name__}.{self.name}"
+        # Numbers are free unless Python code goes by them.
+        numbers = [] if self.example.function else self.parameters.numbers
+        options = [self._freeing(self.call, call, numbers=numbers)] if numbers else []
+        options.append(self._freeing(self.call, call))
         for training in (False, True):
             case: Case = {TRAINING: training, **absent}
             if training and not self.example.trains:
                 method.failures.append((case, "it was captured for eval() alone"))
                 continue
+            if options[1:]:
+                try:
+                    method.recordings += self._recorded(options[0], case, call)
+                    continue
+                except ConversionError:
+                    del options[0]
             try:
-                expected = freeing.behaviour(training)
-            except Exception as error:  # the module's own code
-                cause = f"{place} fails on the example: {describe(error)}"
+                method.recordings += self._recorded(options[0], case, call)
+            except ConversionError as error:
                 if not method.recordings:
-                    raise ConversionError(cause) from error
-                method.failures.append((case, cause))
-                continue
-            try:
-                probes = () if training else self._probes(absent)
-                method.recordings += self._graphs(freeing, case, call, expected, probes)
-            except Exception as error:
-                cause = f"{place} cannot be captured: {describe(error)}"
-                if not method.recordings:
-                    raise ExportFailure(cause) from error
-                method.failures.append((case, cause))
+                    raise
+                method.failures.append((case, str(error)))
+
+    def _recorded(
+        self, freeing: Freeing, case: Case, call: Arguments
+    ) -> list[CaseGraph]:
+        place, training = f"{type(self.module).__name__}.{self.name}", case[TRAINING]
+        try:
+            expected = freeing.behaviour(training)
+        except Exception as error:  # the module's own code
+            cause = f"{place} fails on the example: {describe(error)}"
+            raise ConversionError(cause) from error
+        absent = {name: case[name] for name in self.parameters.optional}
+        try:
+            probes = () if training else self._probes(absent)
+            return self._graphs(freeing, case, call, expected, probes)
+        except Exception as error:
+            cause = f"{place} cannot be captured: {describe(error)}"
+            raise ExportFailure(cause) from error
 
     def _probes(self, absent: dict[str, bool]) -> Iterator[list[Any]]:
         """The graph's inputs for each probe that leaves out the same arguments."""
@@ -163,6 +162,7 @@ class _Method:
                 made.result,
                 made.conditions.texts(self.leaves),
                 expected.calls,
+                list(freeing.numbers),
             )
             for made in graphs
         ]
@@ -189,7 +189,11 @@ class _Method:
         return found
 
     def _freeing(
-        self, function: Callable[[Arguments], Any], call: Arguments, module: Any = None
+        self,
+        function: Callable[[Arguments], Any],
+        call: Arguments,
+        module: Any = None,
+        numbers: Sequence[str] = (),
     ) -> Freeing:
         """Every graph takes every tensor, so that a size has one symbol in all."""
         inputs: list[Any] = []
@@ -204,17 +208,19 @@ class _Method:
                 for n, axes in enumerate(self._free_axes(name, call[name])):
                     free |= {(starts[name] + n, axis % own[n].dim()) for axis in axes}
 
-        def run(tensors: list[Any]) -> Any:
-            return function(
-                {
-                    k: nests.with_tensors(v, tensors[starts[k] :])
-                    for k, v in call.items()
-                }
-            )
+        for name in numbers:
+            dtype = torch.float64 if isinstance(call[name], float) else torch.int64
+            inputs.append(torch.tensor(call[name], dtype=dtype))
 
-        return Freeing(
-            self.module if module is None else module, run, inputs, free, optional
-        )
+        def run(tensors: list[Any]) -> Any:
+            given = {
+                k: nests.with_tensors(v, tensors[starts[k] :]) for k, v in call.items()
+            }
+            boxes = tensors[len(tensors) - len(numbers) :]
+            return function(given | {k: box.item() for k, box in zip(numbers, boxes)})
+
+        module = self.module if module is None else module
+        return Freeing(module, run, inputs, free, optional, numbers)
 
     def _free_axes(self, name: str, value: Any) -> list[Any]:
         if name not in (self.example.shapes or {}):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -34,22 +34,25 @@ def in_mode(module: Any, training: bool) -> Iterator[Loan]:
 
 @dataclass
 class Behaviour:
-    """What the module gave for `inputs`, which are two calls if it keeps state."""
+    """What the module gave for two calls in a row."""
 
     inputs: list[list[Any]]
     results: list[Any]
-    kept: list[str]  # the attributes that a call assigns
     calls: Counter[str]  # of each module, by its name
-    counters: Sequence[str] = ()  # no number of calls shows what those decide
+    assigned: list[str]  # the attributes that the first call changes
+    carried: list[str]  # those that each call changes, and the next reads
 
     def check(self, capture: Runner) -> None:
-        for number, (inputs, wanted) in enumerate(zip(self.inputs, self.results)):
-            if not _agree(_result(capture, inputs), wanted):
-                raise Uncapturable(
-                    f"it keeps state in `{self.kept[0]}`: make that a buffer of one size"
-                    if number
-                    else "its graph gives another result than the module itself"
-                )
+        first, second = (_result(capture, inputs) for inputs in self.inputs)
+        if not _agree(first, self.results[0]):
+            raise Uncapturable("its graph gives another result than the module itself")
+        if not _agree(second, self.results[1]):
+            raise kept_state(self.assigned)
+
+
+def kept_state(names: list[str]) -> Uncapturable:
+    place = f" in `{names[0]}`" if names else ""
+    return Uncapturable(f"it keeps state{place}, which must be a buffer of one size")
 
 
 def behaviour(module: Any, training: bool, run: Runner, inputs: list[Any]) -> Behaviour:
@@ -59,38 +62,41 @@ def behaviour(module: Any, training: bool, run: Runner, inputs: list[Any]) -> Be
         for name, part in module.named_modules():
             if not isinstance(part, torch.jit.ScriptModule):
                 part.register_forward_pre_hook(_counter(calls, name))
-        before = state.attributes(module)
-        first = _result(run, inputs)
-        after, counts = state.attributes(module), Counter(calls)
-        if not (kept := state.changed(before, after)):
-            return Behaviour([inputs], [first], kept, counts)
-        others = [x * 0.5 if x.is_floating_point() else x for x in inputs]
-        second = _result(run, others)
-        again = state.attributes(module)
-        counters = [
+        states = [state.attributes(module)]
+        made = [inputs, [x * 0.5 if x.is_floating_point() else x for x in inputs]]
+        results = [_result(run, inputs)]
+        counts = Counter(calls)
+        states.append(state.attributes(module))
+        try:
+            results.append(_result(run, made[1]))
+        except Exception:  # the module may want just these values
+            made[1] = inputs
+            results.append(_result(run, inputs))
+        states.append(state.attributes(module))
+        assigned = state.changed(*states[:2])
+        carried = [
             name
-            for name in state.changed(after, again)
-            if type(again[name]) in (int, float)
-            and type(before.get(name)) in (int, float)
-            if _is_read(module, name, partial(_result, run, inputs))
+            for name in state.changed(*states[1:])
+            if name in assigned
+            and _is_read(module, name, partial(_result, run, inputs))
         ]
-        return Behaviour([inputs, others], [first, second], kept, counts, counters)
+        return Behaviour(made, results, counts, assigned, carried)
 
 
 class _Unread:
-    """A number that may be added to and shown, and fails in any other use."""
+    """Stands for a count or a log: it may be added to and shown, and nothing else."""
 
     def __add__(self, other: object) -> _Unread:
         return self
 
-    __radd__ = __sub__ = __add__
+    __radd__ = __sub__ = append = extend = __add__
     __bool__ = __eq__ = None  # type: ignore[assignment]
 
 
 def _is_read(module: Any, name: str, call: Callable[[], Any]) -> bool:
     holder, _, own = name.rpartition(".")
     try:
-        with mock.patch.object(module.get_submodule(holder), own, _Unread()):
+        with mock.patch.dict(vars(module.get_submodule(holder)), {own: _Unread()}):
             call()
     except Exception:  # the module's own code
         return True
@@ -103,7 +109,9 @@ def _counter(calls: Counter[str], name: str) -> Callable[..., None]:
 
 def _result(run: Runner, inputs: list[Any]) -> Any:
     """With the inputs as they are afterwards."""
-    torch.manual_seed(0)
+    torch.default_generator.manual_seed(0)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(0)
     inputs = nests.copied(inputs)
     with quietly(), torch.enable_grad():
         return nests.copied([nests.plain(run(list(inputs))), inputs])

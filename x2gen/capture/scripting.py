@@ -12,10 +12,9 @@ import torch
 
 from x2gen.capture import nests, running
 from x2gen.capture.examples import Live
-from x2gen.capture.module import ExportFailure, apply_modes, capture
+from x2gen.capture.modes import fix_kept_modes, freeze_as_trained
+from x2gen.capture.module import ExportFailure, capture
 from x2gen.errors import ConversionError
-from x2gen.ir import edit
-from x2gen.ir.graph import const, is_training_flag
 from x2gen.ir.program import Program
 from x2gen.parser.borrowing import Loan, keeping_random_state
 from x2gen.parser.diagnosis import CAN_SCRIPT
@@ -91,8 +90,8 @@ def _scripted(source: Live, stack: ExitStack) -> Program:
     for name, example in source.methods.items():
         _check(module, name, example.args, example.keywords)
     program = stack.enter_context(reading(path))
-    apply_modes(module, program)
-    _fix_modes(program)
+    freeze_as_trained(module, program)
+    fix_kept_modes(module, program)
     _name_checkpoint(module, program)
     return program
 
@@ -131,16 +130,3 @@ def _check(module: Any, name: str, args: Any, keywords: Any) -> None:
         scripted = _script(module)
         with loan.guarding(), torch.jit.optimized_execution(False):
             expected.check(runner(scripted))
-
-
-def _fix_modes(program: Program) -> None:
-    for module in program.root.walk():
-        for method in module.methods.values():
-
-            def fixed(operand: Any, owner: Any = module) -> Any:
-                if not is_training_flag(operand):
-                    return operand
-                mode = owner.descend(operand.path[:-1]).fixed_mode
-                return operand if mode is None else const(mode)
-
-            edit.map_operands(method.body, fixed)

@@ -73,17 +73,25 @@ class Parameters:
     @property
     def fullest(self) -> Arguments:
         """Each argument as the first call has it that does not leave it out."""
-        return {
-            name: next(
-                (c[name] for c in self.calls if not self.is_default(name, c[name])),
-                value,
-            )
-            for name, value in self.calls[0].items()
-        }
+        found = {}
+        for name, value in self.calls[0].items():
+            given = (c[name] for c in self.calls if not self.is_default(name, c[name]))
+            found[name] = next(given, value)
+        return found
+
+    @property
+    def numbers(self) -> list[str]:
+        kinds = {k: {type(call[k]) for call in self.calls} for k in self.calls[0]}
+        return [
+            name
+            for name, own in kinds.items()
+            if own in ({int}, {float})
+            if name not in self.optional or type(self.defaults[name]) in own
+        ]
 
     @property
     def optional(self) -> list[str]:
-        """The arguments that are captured both as given and at their default."""
+        """The arguments that are captured both at their default and otherwise."""
         varying, others = [], []
         for name, value in self.fullest.items():
             if self.is_default(name, value) or name in self.example.fillers:
@@ -92,6 +100,11 @@ class Parameters:
                 varying.append(name)
             elif name in self.defaults and _can_be_told(self.defaults[name], value):
                 others.append(name)
+        if not self.example.function:
+            flags = (k for k, v in self.calls[0].items() if type(v) is bool)
+            others += (
+                name for name in flags if self.is_default(name, self.calls[0][name])
+            )
         return varying + others[: max(0, _MOST_OPTIONAL - len(varying))]
 
     def variants(self) -> Iterator[tuple[dict[str, bool], Arguments]]:
@@ -107,7 +120,8 @@ class Parameters:
                 if absent[name]:
                     call[name] = self.defaults.get(name)
                 elif self.is_default(name, call[name]):
-                    call[name] = fullest[name]
+                    is_flag = type(call[name]) is bool
+                    call[name] = not call[name] if is_flag else fullest[name]
             yield absent, call
 
     def _distance(self, call: Arguments, absent: dict[str, bool]) -> int:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_flatten_with_path, tree_leaves, tree_map
+from torch.utils._pytree import tree_leaves, tree_map
 
 from x2gen.capture import nests, statements
 
-_BOOKKEEPING = frozenset(vars(torch.nn.Module())) - {"_buffers", "_parameters"}
+_BOOKKEEPING = frozenset(vars(torch.nn.Module()))
 
 
 class Uncapturable(Exception):
@@ -20,15 +21,15 @@ class Uncapturable(Exception):
 
 
 def attributes(root: torch.nn.Module) -> dict[str, Any]:
-    """Each leaf of each module's attributes, by its path."""
-    found = {}
-    for prefix, module in root.named_modules():
-        own = {k: v for k, v in vars(module).items() if k not in _BOOKKEEPING}
-        for path, leaf in tree_flatten_with_path(own)[0]:
-            keys = [str(getattr(p, "key", getattr(p, "idx", p))) for p in path]
-            keys = keys[keys[0] in ("_buffers", "_parameters") :]
-            found[".".join(filter(None, [prefix, *keys]))] = leaf
-    return found
+    """Each module's plain attributes, by their paths. A list stands for its length."""
+    return {
+        f"{prefix}.{name}".lstrip("."): (
+            len(value) if isinstance(value, list | deque) else value
+        )
+        for prefix, module in root.named_modules()
+        for name, value in vars(module).items()
+        if name not in _BOOKKEEPING
+    }
 
 
 def weights(root: torch.nn.Module, prefix: str = "") -> dict[str, Any]:
@@ -107,6 +108,8 @@ class Respelling(TorchFunctionMode):
             args, keywords = tree_map(swap, (args, keywords))
         if getattr(function, "__self__", None) is torch.Tensor.data:
             return _data(*args)
+        if function is torch.Tensor.register_hook:
+            raise Uncapturable("it puts a hook on a gradient")
         if function is torch.Tensor.contiguous:  # it would ask about strides first
             return torch.ops.aten.contiguous.default(*args, **keywords or {})
         if function is torch.Tensor.__bool__ and _is_asserted():

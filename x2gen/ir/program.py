@@ -69,9 +69,7 @@ class Module:
     type: Type
     path: tuple[str, ...]
     training: bool | None = None  # None where the file does not say
-    fixed_mode: bool | None = (
-        None  # that the root's `train()` and `eval()` both give it
-    )
+    has_both_modes: bool = False  # so a mode that its code does not read is fixed
     children: dict[str, Module] = field(default_factory=dict)
     weights: dict[str, Weight] = field(default_factory=dict)
     attributes: dict[str, Any] = field(default_factory=dict)

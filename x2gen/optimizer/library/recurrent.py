@@ -66,7 +66,7 @@ def _recover(module: Module, methods: list[Function]) -> None:
     modes = {operator.attrs.get("train") for operator in padded}
     if is_traced and (len(padded) < len(found) or len(modes) > 1):
         return
-    if is_traced and module.fixed_mode is not None:
+    if is_traced and module.has_both_modes and modes != {None}:
         return
     module.stock = stocks[0]
     if is_traced:

@@ -52,7 +52,7 @@ def _recover(usage: Usage) -> None:
     )
     is_fixed = bool(modes) and not usage.training
     # Only torch's own classes are known to follow a mode that the graph does not read.
-    if is_fixed and not (module.is_library and module.fixed_mode is None):
+    if is_fixed and (module.has_both_modes or not module.is_library):
         return
     stock = record.layer.recognise(usage)
     if stock and all(_keeps(stock, name) for name in usage.shared):

@@ -61,6 +61,9 @@ def read_recorded(module: Any, methods: list[RecordedMethod]) -> Program:
     for method in methods:
         reader = _MethodReader(Reader(tree), method)
         tree.root.methods[method.name] = reader.function()
+        for graph in method.recordings:
+            for name in graph.calls if graph.case[TRAINING] else ():
+                tree.modules[name].has_both_modes = True
         for case, message in reader.refusals():
             program.unconverted[f"{method.name} {_when(case)}"] = message
     for part in tree.root.walk():
@@ -97,6 +100,7 @@ class _MethodReader:
             self.params[name] = Value(self.params[name].type, name)
         self.unpacking: dict[str, list[Layer]] = {}
         self.hoisted: list[Layer] = []
+        self.boxes: dict[Any, Value] = {}  # the number that each such input holds
 
     def _part(self, name: str, argument: Any) -> Part:
         leaves, spec = pytree.tree_flatten(argument)
@@ -176,6 +180,8 @@ class _MethodReader:
         if not isinstance(flag, str):
             return self._test_size(*flag, stack)
         default = self.method.defaults.get(flag)
+        if default is True and self.params[flag].type == types.BOOL:
+            return [], self.params[flag]
         kernel = "aten::__is__" if default is None else "aten::eq"
         with reader.inside(Block()) as block:
             test = reader.plain(
@@ -264,8 +270,11 @@ class _MethodReader:
             )
         ]
         tensors = [part for part, leaf in pairs if torch.is_tensor(leaf)]
-        values = iter(part.value for part in tensors)
+        self.boxes = {Value(types.TENSOR): parts[k].value for k in recording.numbers}
+        values = iter([*(part.value for part in tensors), *self.boxes])
         given, nodes = graph_inputs(exported, reader, lambda _: next(values))
+        for name, value in recording.arguments.items():
+            parts[name].example = value if parts[name].is_leaf else None
         for part, node in zip(tensors, nodes):
             part.example = node.meta["val"]
         return list(given.values())
@@ -278,10 +287,11 @@ class _MethodReader:
             for name in recording.arguments:
                 if recording.case.get(name) and name != TRAINING:
                     continue
+                is_flag = name in self.optional and parts[name].value.type == types.BOOL
                 for part in parts[name].walk():
                     # Only checks of one text are lined up.
                     reader.source = Source(part.text)
-                    if is_checked:
+                    if is_checked and not (is_flag or name in recording.numbers):
                         guards.check_part(reader, part)
                     if part.text not in self.unpacking:
                         with reader.inside(Block()) as unpack:
@@ -298,6 +308,7 @@ class _MethodReader:
             leaves, spec = pytree.tree_flatten(recording.result)
             items = (next(outputs) if leaf is COMPUTED else leaf for leaf in leaves)
             body.results = [structures.result(reader, spec, items)]
+        edit.rewrite(body, lambda x: self.boxes.get(x.args[0]) if x.args else None)
         # Only in a function do values count their uses.
         Function("", body, types.ANY)
         restore_idioms(reader, body)

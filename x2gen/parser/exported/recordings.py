@@ -26,6 +26,7 @@ class CaseGraph:
     result: Any  # with `COMPUTED` in place of each output of the graph
     conditions: list[str]  # on the free sizes, as export writes them
     calls: Counter[str]  # of each module, by its name
+    numbers: list[str]  # the arguments that it takes last, each in a tensor
 
 
 @dataclass

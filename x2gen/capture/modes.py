@@ -1,0 +1,41 @@
+"""What an overridden `train()` does besides setting each layer's flag."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from x2gen.capture.running import in_mode
+from x2gen.ir import edit
+from x2gen.ir.graph import Operand, const, is_training_flag
+from x2gen.ir.program import Module, Program
+
+
+def freeze_as_trained(module: Any, program: Program) -> None:
+    with in_mode(module, True):
+        weights = module.named_parameters(remove_duplicate=False)
+        frozen = {name for name, weight in weights if not weight.requires_grad}
+    for part in program.root.walk():
+        for key, weight in part.weights.items():
+            weight.trainable &= ".".join((*part.path, key)) not in frozen
+
+
+def fix_kept_modes(module: Any, program: Program) -> None:
+    """For scripted code, which reads the flags even of layers that never change mode."""
+    modes = []
+    for training in (False, True):
+        with in_mode(module, training):
+            parts = module.named_modules(remove_duplicate=False)
+            modes.append({(name, part.training) for name, part in parts})
+    kept = dict(modes[0] & modes[1])
+
+    def fixed(owner: Module, operand: Any) -> Operand:
+        if not is_training_flag(operand):
+            return operand
+        mode = kept.get(".".join((*owner.path, *operand.path[:-1])))
+        return operand if mode is None else const(mode)
+
+    for part in program.root.walk():
+        part.has_both_modes = ".".join(part.path) in kept
+        for method in part.methods.values():
+            edit.map_operands(method.body, partial(fixed, part))
