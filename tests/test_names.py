@@ -6,22 +6,12 @@ import re
 import pytest
 import torch
 from support.conversions import (
-    Converted,
-    import_package,
-    new_folder,
     scripted,
     traced,
 )
+from support.live import live
 from support.torch_export import FREE, exported
 from torch import nn
-
-import x2gen
-
-
-def live(model, *calls):
-    folder = new_folder()
-    x2gen.convert(model, folder, example_inputs=calls[0])
-    return Converted(None, folder, model, import_package(folder).load()).check(*calls)
 
 
 def signatures(converted):
@@ -193,3 +183,23 @@ def test_a_size_is_read_from_the_tensor_that_has_it():
     converted = live(nn.Sequential(Stage(), Stage()), *calls)
     assert signatures(converted)["Stage"] == ["x"]
     assert "H, W = x.shape[2:4]" in converted.code
+
+
+class Nested(nn.Module):
+    def __init__(self):
+        super().__init__()
+        pairs = (nn.ModuleList([nn.Linear(3, 3), nn.Linear(3, 3)]) for _ in range(2))
+        self.layers = nn.ModuleList(pairs)
+
+    def forward(self, x):
+        for pair in self.layers:
+            h = x
+            for step in pair:
+                h = step(h)
+            x = x + h
+        return x
+
+
+def test_a_loop_does_not_hide_what_it_runs_over():
+    code = scripted(Nested(), (torch.randn(2, 3),)).code
+    assert code.count(" in ") >= 2 and not re.search(r"for (\w+) in \1:", code)

@@ -5,6 +5,7 @@ import pytest
 import torch
 from support.command_line import x2gen as command
 from support.conversions import assert_same, import_package, new_folder, to_paddle
+from support.live import live
 from torch import nn
 from torch.autograd import Function
 from torch.autograd.function import once_differentiable
@@ -221,3 +222,22 @@ def test_what_paddle_cannot_differentiate_raises(reversing):
 def test_the_package_exports_for_serving(reversing, tmp_path):
     output = command("export", reversing[2], "-o", tmp_path / "net", "--input", "?x3")
     assert "Matches dygraph" in output.stdout
+
+
+class Kernel:
+    def forward(self, x):
+        return x.tanh() * 2
+
+
+class Scaled(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(3, 3)
+
+    def forward(self, x):
+        run = Kernel().forward
+        return run(self.linear(x))
+
+
+def test_a_helper_named_forward_is_not_taken_for_an_autograd_function():
+    assert "custom_function" not in live(Scaled(), (torch.randn(2, 3),)).code

@@ -200,7 +200,9 @@ def _read(tracer: Any, run: _Run) -> None:
     if not issubclass(type(variables.get("self")), torch.nn.Module):  # such as a cache
         variables["self"] = getattr(variables.get("self"), "__dict__", None)
     for place, path, item in _items(variables):
-        name = path[-1] if isinstance(path[-1], str) else ""
+        # A key is a name only in `**keywords`, or among an object's attributes.
+        is_named = len(path) == 1 or run.is_new or path[0] == "self"
+        name = path[-1] if is_named and isinstance(path[-1], str) else ""
         if isinstance(item, torch.SymInt) and len(path) == 1:
             run.sizes.setdefault(name, item)
         elif seen := _seen(tracer, item):

@@ -111,7 +111,7 @@ class Operator:
     layer: StockLayer | None = None
     module: str = ""  # the class of torch.nn that holds its weights and only calls it
     mode: str = ""  # the argument that says whether it runs in training mode
-    role: str = ""  # a name for its result, where the source has none
+    role: str = ""  # a name for each result, where the source has none
     outcome: str = ""  # one that only says how it was made, for when `out` is taken
     # Short rewrites.
     rewrite: Callable[[Layer], Operand | None] | None = None  # what its result equals

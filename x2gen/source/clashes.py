@@ -93,6 +93,7 @@ class Lifetimes(dict[Local, Lifetime]):
             head |= entry
 
     def keep_apart(self, loop: ast.stmt, head: Live) -> None:
-        """A loop that does not run leaves its target as it was."""
+        """A loop that does not run leaves its target as it was, and `for x in x` is
+        hard to read."""
         for name in stores(loop):
-            self.add(name, head)
+            self.add(name, head | head.only(loads(loop)))

@@ -73,7 +73,9 @@ class _Setting:
 class _Copy:
     """The statements of one run of a function."""
 
-    def __init__(self, draft: Draft, run: Inlined, suite: Body, body: Body) -> None:
+    def __init__(
+        self, draft: Draft, run: Inlined, suite: Body, body: Body, reads: Counter[Local]
+    ) -> None:
         self.draft, self.run, self.suite, self.body = draft, run, suite, body
         self.is_movable = all(isinstance(s, ast.Assign | ast.Expr) for s in body)
         self.numbers: dict[object, int] = {}
@@ -81,7 +83,6 @@ class _Copy:
         self.literals: list[Any] = []
         self.own = [name for statement in body for name in stores(statement)]
         inside = Counter(name for statement in body for name in loads(statement))
-        reads = Counter(n for s in statements(draft.body) for n in loads(s))
         self.results = [name for name in self.own if reads[name] > inside[name]]
         # Each operand is a placeholder in these, and each number too.
         self.trees = [self.blank(statement) for statement in body]
@@ -123,12 +124,13 @@ def _copies(draft: Draft, key: tuple[str, str]) -> Iterator[_Copy]:
             for run in notes_of(statement).functions:
                 if (run.name, run.file) == key:
                     found[run].append((suite, place))
+    reads = Counter(name for s in statements(draft.body) for name in loads(s))
     taken: set[ast.stmt] = set()  # a function may call itself
     for run, places in found.items():
         (suite, first), (_, last) = places[0], places[-1]
         body = suite[first : last + 1]
         if all(own is suite for own, _ in places) and taken.isdisjoint(body):
-            copy = _Copy(draft, run, suite, body)
+            copy = _Copy(draft, run, suite, body, reads)
             if copy.is_movable and 0 < len(copy.results) <= _MOST_RESULTS:
                 taken.update(body)
                 yield copy

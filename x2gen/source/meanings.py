@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
 from x2gen.ir.graph import IF, LOOP, Block, Function, Layer, Operand, Value, producer
 from x2gen.ir.program import Module, Program
 from x2gen.source.roles import forms, rearranged, role_of
@@ -33,10 +35,13 @@ class Meanings:
                 for param, arg in zip(reversed(function.params), reversed(call.args)):
                     self.given.setdefault(param, []).append(arg)
         self.used_as = cache(self._used_as)
+        self.made_as = cache(self._made_as)
 
     def names(self, value: Value, by_origin: bool) -> Iterator[str]:
         """The best first. Some may be empty."""
         yield self.used_as(value, _REACH)
+        if value.type.kind == "list":
+            yield from _list_names(value)
         if by_origin:
             yield self.made_as(value, _REACH)
         yield from _argument_names(value)
@@ -48,7 +53,7 @@ class Meanings:
                 return name
         return ""
 
-    def made_as(self, value: Value, reach: int) -> str:
+    def _made_as(self, value: Value, reach: int) -> str:
         """The name that earlier code has for it, if all that can give it agree."""
         for form in forms(value):
             if form is not value and (name := _telling(form)):
@@ -109,6 +114,18 @@ def _returned(value: Value) -> list[Operand]:
         return [b.args[index] for b in built if b and b.args[index:]]
     bodies = [callee.body for callee in layer.callees[:1] if _is_written(callee)]
     return [result for body in bodies for result in body.results]
+
+
+def _list_names(items: Value) -> Iterator[str]:
+    """For what it is joined into, or for what is added to it."""
+    for user in items.readers:
+        if isinstance(user, Layer) and user.parent and user.args[0] is items:
+            if user.kernel == "aten::append" and isinstance(user.args[1], Value):
+                name = _telling(user.args[1])
+                yield name and (f"all_{name}" if name.endswith("s") else f"{name}s")
+            elif user.outputs and record_of(user).has(Tag.MOVES):
+                name = _telling(user.output)
+                yield name and f"{name}_list"
 
 
 def _argument_names(value: Value) -> Iterator[str]:

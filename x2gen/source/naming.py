@@ -250,7 +250,8 @@ class _Namer:
             return ["i", "j", "k"]
         lists = [self.names.get(self.find(n), "") for n in loads(loop)]
         lists += [n.attr for n in walk(*evaluated(loop)) if type(n) is ast.Attribute]
-        return [*map(singular, lists[:1]), "item"]
+        usual = ["layer", "sublayer"] if name.kind == "module" else ["item"]
+        return [*map(singular, lists[:1]), *usual]
 
     def neighbours(self, name: Local) -> Iterator[str]:
         """The names of what it replaces, and of what it is a first step towards."""

@@ -72,6 +72,8 @@ def role_of(value: Value) -> str:
         return _size_name(layer)
     if len(layer.outputs) > 1 and record.result and record.result.has_indices:
         return "indices" if layer.outputs.index(value) else "values"
+    if kind == "int" and _is_counter(value):
+        return "i"
     if layer.kernel == "prim::GetAttr":
         return layer.name.strip("_")
     if kind == "tensor" and (child := _child_name(layer).lower()):
@@ -80,17 +82,39 @@ def role_of(value: Value) -> str:
     if isinstance(held := rearranged(layer), Member):
         return held.path[-1].strip("_")
     if record.role and kind != "bool":
-        return record.role
+        return _own_role(value, layer)
     if kind == "list" and value.type.args[0].kind == "int":
         return "shape"
+    if kind == "list" and not layer.args:
+        return "outputs"
     return _BY_KIND.get(kind, "value")
+
+
+def _own_role(value: Value, layer: Layer) -> str:
+    """An operator with several results may have a word for each."""
+    roles = record_of(layer).role.split()
+    return "".join(roles[layer.outputs.index(value) :][:1])
+
+
+def _is_counter(value: Value) -> bool:
+    """Whether it is the first of what `enumerate` gives."""
+    unpack = producer(value, "prim::TupleUnpack")
+    block = unpack.parent if unpack and unpack.output is value else None
+    if not (unpack and block and isinstance(loop := block.parent, Layer)):
+        return False
+    is_item = unpack.args[0] in block.params[:1]
+    return is_item and bool(producer(loop.args[0], "x2gen::enumerate"))
 
 
 def _stock_role(call: Layer) -> str:
     """That of the one operator which a ready-made layer stands for."""
     bodies = [c.body for c in call.callees[:1] if getattr(c.owner, "stock", None)]
     steps = [layer for body in bodies for layer in body.layers]
-    return record_of(steps[0]).role if len(steps) == 1 else ""
+    return (
+        _own_role(steps[0].output, steps[0])
+        if len(steps) == len(steps[0].outputs) == 1
+        else ""
+    )
 
 
 def outcome_of(value: Value) -> str:
@@ -108,7 +132,7 @@ def outcome_of(value: Value) -> str:
     if layer.pattern:
         return "selected"
     operator = re.sub(r"\dd$", "", layer.kernel.partition("::")[2].strip("_"))
-    return record_of(layer).role or record_of(layer).outcome or f"{operator}_out"
+    return _own_role(first, layer) or record_of(layer).outcome or f"{operator}_out"
 
 
 def output_name(value: Value) -> str:
@@ -126,8 +150,9 @@ def name_as_item(value: Value) -> str:
     if unpack and split and record_of(split).undo:
         return f"part{unpack.outputs.index(value) + 1}"
     joins = [u for u in value.readers if isinstance(u, Layer) and u.kernel in _JOINS]
-    items = [item for join in joins[:1] for item in join.args if type(item) is Value]
-    if len(items) < 3 or len(items) > _MANY:
+    listed = joins[0].args[:_MANY] if joins else []
+    items = [item for item in listed if isinstance(item, Value)]
+    if len(items) < 3 or value not in items:
         return ""
     stems = [_stem(item) for item in items]
     stem = stems[items.index(value)]

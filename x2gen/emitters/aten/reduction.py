@@ -228,6 +228,8 @@ pure.emit(
 pure.emit("std", _spread("deviation"), result=_SPREAD)
 pure.emit("var_mean", _spread("variance", with_mean=True), result=_SPREAD.then(_MEAN))
 pure.emit("std_mean", _spread("deviation", with_mean=True), result=_SPREAD.then(_MEAN))
+declare("std std_mean", role="std mean")
+declare("var_mean", role="variance mean")
 pure.helper("cov", "covariance", result=Result(dtype.of_floats, rank.unknown))
 pure.helper(
     "corrcoef", "correlation", result=Result(dtype.floating(dtype.same), rank.unknown)

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import torch
 
 from x2gen.ir.source import is_inside_torch
+from x2gen.parser.exported.variables import NAMING
 
 _FRAME = re.compile(r'File "(.*)", line (\d+), in (.*)(?:\n {4}(.*))?')
 _APPLY = re.compile(r"\b_*[A-Z]\w*\.apply\(")
@@ -50,7 +51,8 @@ def function_results(
         elif isinstance(node.target, torch._ops.HigherOrderOperator):
             is_inside = _is_named_block(node)
         else:
-            depths = _function_depths(node, own, names)
+            # A capture has marked them, and other code may have a `forward` too.
+            depths = [] if NAMING in node.meta else _function_depths(node, own, names)
             is_inside = any(_call(own, depth) not in methods for depth in depths)
             is_inside |= _is_named(node) or _is_returned_input(node, own)
         if is_inside:

@@ -158,9 +158,8 @@ class _Method:
         role = self.sizes.roles.get(self.builder.expressions.get(operand), "")
         if role in self.roles and found:
             tensor = self.builder.binding(found.tensor, self.call).name
-            role = f"{(tensor or found.tensor.name).partition('_')[0]}_{role}".strip(
-                "_"
-            )
+            first, *rest = (tensor or found.tensor.name).split("_")
+            role = f"{'mask' if 'mask' in rest else first}_{role}".strip("_")
         self.roles.update([role] if role else [])
         return role
 

@@ -268,7 +268,8 @@ def _operands(node: ast.AST, is_sure: bool) -> Iterator[tuple[str, bool]]:
         if node.attr not in _MEASURES:
             yield from _operands(node.value, True)
     elif isinstance(node, ast.Subscript):
-        yield from _operands(node.value, False)
+        if not isinstance(node.slice, ast.Constant):  # else it may be a tuple's item
+            yield from _operands(node.value, False)
         yield from _operands(node.slice, False)
     elif isinstance(node, ast.Call):
         holder = ast.unparse(node.func).partition(".")[0]

@@ -182,4 +182,4 @@ def _like(value: Operand, column: Column) -> Value:
 
 
 def _plural(name: str) -> str:
-    return f"all_{name}" if name.endswith("s") else "outputs"
+    return f"all_{name}" if name.endswith("s") else ""
