@@ -142,8 +142,8 @@ class Watcher:
         for node, seen in nodes.items():
             example = node.meta.get("val")
             held = str(example) if isinstance(example, torch.SymInt) else seen
-            inside = (r for r in seen.runs if r.inlined and r.call in seen.calls[-1:])
-            functions = tuple(run.inlined for run in inside)
+            inside = (run for run in seen.runs if run.call in seen.calls[-1:])
+            functions = tuple(run.inlined for run in inside if run.inlined)
             node.meta.pop(_SEEN, None)
             node.meta[NAMING] = Naming(known.get(held, {}), functions)
 

@@ -173,7 +173,9 @@ class _Function:
         if len(calls) != 1:
             return
         inputs = _inputs(run)
-        given = [(None, arg) for arg in calls[0].args]
+        given: list[tuple[str | None, ast.expr]] = [
+            (None, arg) for arg in calls[0].args
+        ]
         given += [(keyword.arg, keyword.value) for keyword in calls[0].keywords]
         nodes = [self.holds.get(getattr(arg, "id", "")) for _, arg in given]
         rest = [node for node in inputs if node not in nodes]
