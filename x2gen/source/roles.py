@@ -93,7 +93,7 @@ def role_of(value: Value) -> str:
 def _own_role(value: Value, layer: Layer) -> str:
     """An operator with several results may have a word for each."""
     roles = record_of(layer).role.split()
-    return "".join(roles[layer.outputs.index(value) :][:1])
+    return dict(zip(layer.outputs, roles)).get(value, "")
 
 
 def _is_counter(value: Value) -> bool:
@@ -109,12 +109,8 @@ def _is_counter(value: Value) -> bool:
 def _stock_role(call: Layer) -> str:
     """That of the one operator which a ready-made layer stands for."""
     bodies = [c.body for c in call.callees[:1] if getattr(c.owner, "stock", None)]
-    steps = [layer for body in bodies for layer in body.layers]
-    return (
-        _own_role(steps[0].output, steps[0])
-        if len(steps) == len(steps[0].outputs) == 1
-        else ""
-    )
+    made = [(v, step) for body in bodies for step in body.layers for v in step.outputs]
+    return _own_role(*made[0]) if len(made) == 1 else ""
 
 
 def outcome_of(value: Value) -> str:
