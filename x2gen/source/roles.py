@@ -145,7 +145,7 @@ def name_as_item(value: Value) -> str:
     split = unpack and getattr(unpack.args[0], "producer", None)
     if unpack and split and record_of(split).undo:
         return f"part{unpack.outputs.index(value) + 1}"
-    joins = [u for u in value.readers if isinstance(u, Layer) and u.kernel in _JOINS]
+    joins = [u for u in value.uses if isinstance(u, Layer) and u.kernel in _JOINS]
     listed = joins[0].args[:_MANY] if joins else []
     items = [item for item in listed if isinstance(item, Value)]
     if len(items) < 3 or value not in items:
