@@ -26,7 +26,11 @@ _MAY_NAME_DTYPE = ("int", "dtype")
 
 
 def infer_facts(program: Program) -> None:
-    _Inference(program.functions()).annotate()
+    functions = program.functions()
+    inference = _Inference(functions, {})
+    inference.annotate()
+    if implied := inference.implied():
+        _Inference(functions, implied).annotate()
 
 
 def same_dtype(a: Operand, b: Operand) -> bool:
@@ -54,12 +58,13 @@ def output_facts(layer: Layer, trials: Trials | None = None) -> list[Facts] | No
 
 
 class _Inference(Contents):
-    def __init__(self, functions: list[Function]) -> None:
+    def __init__(self, functions: list[Function], given: dict[Operand, Facts]) -> None:
         super().__init__()
         self.functions, self.trials = functions[::-1], Trials()  # callers first
         layers = [layer for f in functions for layer in f.body.walk()]
         self.keeps_ranks = not any(map(_changes_rank, layers))
-        self.demanded: dict[Operand, Facts] = {}
+        self.demanded = dict(given)
+        self.narrowed: dict[Value, Variable] = {}  # what they were, but for a demand
         for function in functions:
             _find_demanded(function.body, self.demanded)
         self.once = _run_once(self.functions, layers)
@@ -88,6 +93,19 @@ class _Inference(Contents):
             for block in function.body.blocks():
                 outputs = (v for layer in block.layers for v in layer.outputs)
                 self.describe_containers([*block.params, *outputs])
+
+    def implied(self) -> dict[Operand, Facts]:
+        """An input is float32 if `conv(relu(x))` always runs: no other dtype would do."""
+        found: dict[Operand, Facts] = {}
+        for entry in (f for f in self.functions if f.body in self.once and f.is_entry):
+            for value in _always_made(entry, self.once):
+                variable = self.narrowed.get(value)
+                if variable and variable.origin in entry.params:
+                    wanted = self.demanded[value].dtype
+                    fitting = [a for a, b in zip(DTYPES, variable.table) if b == wanted]
+                    if len(fitting) == 1:
+                        found[variable.origin] = Facts(fitting[0])  # type: ignore[index]
+        return found
 
     def walk(self) -> None:
         self.results = {function: {} for function in self.functions}
@@ -151,6 +169,9 @@ class _Inference(Contents):
         """A dtype that is not known becomes a variable."""
         facts = facts or UNKNOWN
         if demand := self.demanded.get(tensor):
+            self.narrowed.pop(tensor, None)
+            if demand.dtype and facts.variable:
+                self.narrowed[tensor] = facts.variable
             facts = _both(facts, demand)
         if not self.keeps_ranks:
             facts = replace(facts, rank=None, min_rank=0)
@@ -203,6 +224,15 @@ def _run_once(callers_first: list[Function], layers: list[Layer]) -> set[Block]:
                 if layer.kernel != LOOP and layer.parent in once:
                     once.update(layer.blocks)
     return once
+
+
+def _always_made(function: Function, once: set[Block]) -> Iterator[Value]:
+    for layer in function.body.layers:
+        if layer.blocks and effects.can_leave(layer):
+            return
+        if len(layer.callees) == 1 and layer.callees[0].body in once:
+            yield from _always_made(layer.callees[0], once)
+        yield from layer.outputs
 
 
 def _both(known: Facts, demand: Facts) -> Facts:

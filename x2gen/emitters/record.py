@@ -38,9 +38,12 @@ class Tag(enum.Flag):
     DETACHES = enum.auto()  # a view whose gradient does not follow writes
     CASTS = enum.auto()  # its input, unless it is given another dtype
     PROMOTES = enum.auto()  # elementwise on two operands, of which one may be a number
+    REVERSED = enum.auto()  # its second operand comes first
     TAKES_NUMBER = enum.auto()  # TorchScript runs a 0-dim constant `other` as a number
     ROUNDS = enum.auto()  # to a whole number
     COMPARES = enum.auto()
+    CONJOINS = enum.auto()  # true where both of two masks are
+    ALL_ONES = enum.auto()
     UNBOXES = enum.auto()  # the number in a tensor of one element
     MEASURES = enum.auto()  # a size or a count, which is never negative
     CONVOLVES = enum.auto()  # over an input that a layer may pad first
@@ -115,7 +118,9 @@ class Operator:
     outcome: str = ""  # one that only says how it was made, for when `out` is taken
     # Short rewrites.
     rewrite: Callable[[Layer], Operand | None] | None = None  # what its result equals
+    copies: Callable[[Layer], Operand | None] | None = None  # equal, but in new memory
     is_idle: Callable[[Layer], bool] | None = None  # but a stock layer may turn it on
+    filler: str = ""  # the argument that takes the first one's dtype, whatever its own
     plainly: str = ""  # the operator that gives its first result from the same names
     subscript: Callable[[Layer], Part | None] | None = None  # what it does to `dim`
     on_integers: Callable[[Layer], str | None] | None = None  # the same, for numbers

@@ -57,6 +57,9 @@ def made_schema(name: str, *arguments: str, plain: bool = False) -> Schema:
 
 
 CLONE = made_schema("aten::clone", "self")
+# TorchScript passes the reduction of a loss as its position here.
+REDUCTIONS = ("none", "mean", "sum")
+REDUCTION_NUMBER = made_schema("x2gen::reduction_number", "reduction", plain=True)
 
 
 @cache

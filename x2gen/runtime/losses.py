@@ -17,6 +17,13 @@ from x2gen.runtime.windows import without_wrapping
 REDUCTIONS = ("none", "mean", "sum")
 
 
+def reduction_name(reduction: str) -> str:
+    """Raises on an unknown name, and knows PyTorch's old one for "mean"."""
+    if reduction not in (*REDUCTIONS, "elementwise_mean"):
+        raise ValueError(f"{reduction} is no reduction")
+    return reduction.removeprefix("elementwise_")
+
+
 def loss_operands(*tensors: Tensor) -> tuple[paddle.dtype, list[Tensor]]:
     """The dtype of the loss, and the tensors in one that Paddle can compute in."""
     dtype = result_dtype(*tensors)

@@ -17,6 +17,7 @@ from x2gen.ir.types import Facts, Type
 from x2gen.source.trees import walk
 from x2gen.trimming.cases import (
     ANYTHING,
+    FRACTION,
     SIZE,
     Cases,
     Closure,
@@ -36,7 +37,7 @@ from x2gen.trimming.syntax import counted, parameters
 # In a static graph, a number that follows from a free size is a tensor.
 _COMPUTED = {
     "int": SIZE,
-    "float": one(Some("float")) | tensors(["float32", "float64"], False),
+    "float": FRACTION,
     "bool": one(Some("bool")) | tensors(["bool"], False),
     "str": one(Some("str")),
     "none": exactly(None),
@@ -190,8 +191,14 @@ def _run_layers(
             for own, weight in module.weights.items()
             for key in members.keys(module, own)
         ]
+        # Paddle's layers keep a setting under its name, after an underscore.
+        numbers = [
+            (f"_{setting.name}", _literal(0) | _literal(0.0))
+            for setting in (module.stock.settings if module.stock else ())
+            if type(setting.value) is float and not init
+        ]
         for kept in settings:
-            layer = one(SomeLayer((*weights, *kept)))
+            layer = one(SomeLayer((*weights, *numbers, *kept)))
             machine.call(one(Closure(forward)), Passed((layer, either(given))))
 
 

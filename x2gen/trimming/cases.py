@@ -133,6 +133,7 @@ NOTHING: Cases = frozenset()
 ANYTHING, TRUTH = one(UNSURE), exactly(False, True)
 # In a static graph, a free size is a tensor.
 SIZE = one(Some("int")) | tensors(["int32", "int64"], False)
+FRACTION = one(Some("float")) | tensors(["float32", "float64"], False)
 
 
 def truths(value: Cases) -> set[bool]:
@@ -154,6 +155,17 @@ def item_of(value: Cases) -> Cases:
         for case in value
     )
     return either(item for items in parts for item in items)
+
+
+def as_display(value: Cases) -> Display | None:
+    """One for all the cases, if they are of one length and kind."""
+    cases = list(value)
+    if any(type(case) is not Display for case in cases):
+        return None
+    if len({(case.kind, len(case.items)) for case in cases}) != 1:
+        return None
+    columns = zip(*(case.items for case in cases))
+    return Display(tuple(map(either, columns)), cases[0].kind)
 
 
 def sole(value: Cases, kind: type) -> Any:

@@ -29,6 +29,7 @@ from x2gen.trimming.cases import (
     Passed,
     Series,
     Some,
+    as_display,
     closures_in,
     either,
     exactly,
@@ -258,7 +259,7 @@ class Frame:
             )
             self.bind(target.id, value, is_list or isinstance(source, _FRESH))
         elif isinstance(target, ast.Tuple | ast.List):
-            known = sole(value, Display)
+            known = as_display(value)
             is_starred = any(isinstance(part, ast.Starred) for part in target.elts)
             is_paired = (
                 known and len(known.items) == len(target.elts) and not is_starred
@@ -456,11 +457,10 @@ class Frame:
         for node in nodes:
             is_starred = isinstance(node, ast.Starred)
             value = self.value(node.value if is_starred else node)  # type: ignore[attr-defined]
-            if is_starred and not sole(value, Display):
-                further.append(item_of(value))
+            if known := as_display(value) if is_starred else Display((value,)):
+                (further or placed).extend(known.items)
             else:
-                items = sole(value, Display).items if is_starred else [value]
-                (further or placed).extend(items)
+                further.append(item_of(value))
         return placed, further
 
     def _tuple(self, node: ast.Tuple | ast.List) -> Cases:

@@ -17,6 +17,7 @@ from x2gen.ir import dtypes
 from x2gen.ir.types import DTYPES, Facts
 from x2gen.trimming.cases import (
     ANYTHING,
+    FRACTION,
     NOTHING,
     SIZE,
     TRUTH,
@@ -93,6 +94,8 @@ def attribute(case: Any, name: str) -> Cases | None:
     match case, name:
         case Imported("math"), "inf":
             return exactly(float("inf"))
+        case Imported("math"), "nan" | "pi":
+            return one(Some("float"))
         case Imported(module), _:
             return one(Imported(f"{module}.{name}"))
         case SomeTensor(), "dtype":
@@ -120,8 +123,9 @@ def subscript(case: Any, key: Any) -> Cases | None:
             return items[place]
         case Display() | Series(), Some("slice"):
             return one(Series(item_of(one(case)), case.kind))
-        case Display() | Series(), _ if key != UNSURE:
-            return item_of(one(case))
+        case Display() | Series(), _:
+            part = subscript(case, Some("slice")) if key == UNSURE else NOTHING
+            return item_of(one(case)) | (part or NOTHING)
         case Lookup(pairs), Imported() if key.dtype:
             return dict(pairs).get(key)
     return None
@@ -138,6 +142,8 @@ def arithmetic(op: type, a: Any, b: Any) -> Cases | None:
         return exactly(a.value | b.value)
     if op is ast.Mult and a.kind in _SEQUENCES:
         return one(Series(item_of(one(a)), a.kind))
+    if op is ast.Pow and type(b) is Exactly and (a in SIZE or a.kind == "int"):
+        return FRACTION if b.kind == "float" else SIZE if b.value >= 0 else None
     if op not in _COMPUTES:
         return None
     if not all(kinds):
@@ -159,7 +165,7 @@ def _promoted(op: type, *operands: Any) -> Cases | None:
     for chosen in product(*(case.dtypes for case in given)):
         dtype = dtypes.result_dtype(list(map(Facts, chosen, ranks)), numbers)
         is_whole = op is ast.Div and dtype not in dtypes.REAL
-        found.update(DTYPES if is_whole or not dtype else [dtype])
+        found.update(dtypes.REAL if is_whole else [dtype] if dtype else dtypes.WIDE)
     return tensors(found, True if 1 in ranks else None if None in ranks else False)
 
 
@@ -254,7 +260,7 @@ def called(name: str, passed: Passed) -> Cases | None:
     module, _, function = name.rpartition(".")
     if module in ("paddle", "F"):
         return _of_paddle(function, passed)
-    if not passed.is_whole or passed.keywords or not passed.args:
+    if not passed.is_whole or not passed.args or (passed.keywords and name != "sorted"):
         return None
     first, *rest = passed.args
     listed = sole(first, Display)
@@ -274,8 +280,16 @@ def called(name: str, passed: Passed) -> Cases | None:
             )
         case "len" if listed:
             return exactly(len(listed.items))
+        case "len":
+            return SIZE
+        case "float":
+            return FRACTION
+        case "abs" if first <= SIZE:
+            return SIZE
         case "bool":
             return exactly(*truths(first))
+        case "sorted":
+            return one(_as("list", first))
         case "list" | "tuple":
             return one(replace(listed, kind=name) if listed else _as(name, first))
         case "any" | "all":
@@ -306,6 +320,8 @@ def _as(kind: str, iterable: Cases) -> Series:
 
 
 def _of_paddle(function: str, passed: Passed) -> Cases | None:
+    if function == "in_dynamic_mode":
+        return TRUTH
     if function in _TESTS:
         return tensors(["bool"])
     if function in _DTYPE_PLACES:
@@ -322,7 +338,7 @@ def _of_paddle(function: str, passed: Passed) -> Cases | None:
         return exactly(*(dtype in _CATEGORIES[function] for dtype in found))
     if _changes_result(function, passed):
         return None
-    if function in _MOVE:
+    if function in _MOVE or (function == "where" and len(found) == 1):
         return operands if function in _KEEP_SHAPE else tensors(found)
     if function in _KEEP_FLOATS or function in _OPERANDS:
         return tensors(found if found.issubset(dtypes.REAL) else DTYPES)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from functools import partial
 
 from x2gen.emitters.aten.operands import (
+    is_among,
+    promote_alike,
     promoted,
     promoted_dtype,
     tensor_and_number,
@@ -28,7 +30,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, record_of
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules import dtype, neutral, rank
 from x2gen.emitters.rules.effects import nothing, operand
 from x2gen.emitters.rules.results import (
     BROADCAST_FLOATS,
@@ -62,8 +64,8 @@ def _is_kept(layer: Layer, x: Expr, scales: bool = False) -> bool:
     number = next((arg for arg in layer.args if arg.type.kind != "tensor"), None)
     if isinstance(number, Const) and _is_lost_in_a_graph(number.value, dtype):
         return False
-    if dtype in (*_FRACTIONAL, *dtypes.HALVES) or number is None:
-        return dtype in _FRACTIONAL
+    if is_among(x, _FRACTIONAL) or dtype in dtypes.HALVES or number is None:
+        return is_among(x, _FRACTIONAL)
     is_float = number.type.kind == "float"
     if isinstance(number, Value):
         is_size = number.producer and record_of(number.producer).has(Tag.MEASURES)
@@ -84,8 +86,9 @@ def _infix(layer: Layer, function: Callable[..., Expr], a: Arg, b: Arg) -> Arg:
         loses_sign = layer.signs_zero and function is operator.mul
         is_kept = _is_kept(layer, pair[0], scales) and not loses_sign
         return function(a, b) if is_kept else None
-    operands = promoted(a, b, among=_NUMERIC)
-    return function(*operands) if operands else None
+    if operands := promoted(a, b, among=_NUMERIC):
+        return function(*operands)
+    return function(a, b) if promote_alike(a, b, among=_NUMERIC) else None
 
 
 def _signed_terms(layer: Layer) -> list[Operand]:
@@ -191,6 +194,8 @@ def _remainder(layer: Layer, x: Arg, other: Arg) -> Expr:
 @_binary.emit("pow", shows_zero_sign=_inverted_base)
 def _pow(x: Arg, exponent: Arg) -> Expr:
     """Paddle's `**` is a hundred times slower than its square and its roots."""
+    if equals(exponent, 2) and is_among(x, dtypes.REAL):
+        return paddle.square(x)
     dtype = promoted_dtype(x, exponent)
     if is_constant(exponent) and dtype in dtypes.WIDE and dtype == dtype_of(x):
         if exponent == 3:
@@ -293,6 +298,29 @@ def _double_dtype(layer: Layer) -> str | None:
 
 
 pure.helper("float_power", result=Result(_double_dtype, rank.broadcast))
+
+
+def _unshifted(layer: Layer) -> Operand | None:
+    """Adding 0 makes -0 positive, and an infinite `alpha` makes NaN of it."""
+    is_plain = not layer.signs_zero and layer.attrs.get("alpha") == 1
+    return (
+        neutral.beside(0, either_side=layer.kernel == "aten::add")(layer)
+        if is_plain
+        else None
+    )
+
+
+def _undivided(layer: Layer) -> Operand | None:
+    mode = layer.named.get("rounding_mode")
+    return neutral.beside(1, whole=bool(mode and mode.type.kind != "none"))(layer)
+
+
+declare("add sub subtract", copies=_unshifted)
+declare("mul multiply", copies=neutral.beside(1, either_side=True))
+declare("div divide true_divide", copies=_undivided)
+declare("floor_divide", copies=neutral.beside(1, whole=True))
+declare("pow", copies=neutral.beside(1))
+declare("rsub", tags=Tag.REVERSED)
 declare("neg rsub", tags=Tag.FORGETS)
 declare("mul", tags=Tag.FORGETS_RESULT, outcome="product")
 declare("add", outcome="total")

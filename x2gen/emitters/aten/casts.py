@@ -116,6 +116,7 @@ pure.emit(
     lambda x, value: ops.filled_with(x, value),
     result=LIKE_INPUT,
     tags=Tag.STORES,
+    filler="value",
 )
 
 # As a value, a dtype is TorchScript's number for it.

@@ -25,12 +25,12 @@ from x2gen.emitters.expression import (
     starred,
 )
 from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import declare, pure
+from x2gen.emitters.registry import declare, pure, record_of
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import operand
 from x2gen.emitters.rules.results import LIKE_INPUT, PROMOTED, Result
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Layer
+from x2gen.ir.graph import Layer, Operand, Value, const
 from x2gen.ir.types import Facts
 
 _ORDERED = ("bool", *dtypes.WIDE)
@@ -152,4 +152,15 @@ def _masked_fill(x: Arg, mask: Arg, value: Arg) -> Expr:
     return choose(mask, cast(value, dtype_like(x)), x)
 
 
-declare("masked_fill", tags=Tag.FORGETS)
+def _beside_true(layer: Layer) -> Operand | None:
+    for mask, other in layer.args, layer.args[::-1]:
+        made = other.producer if isinstance(other, Value) else None
+        is_ones = made and record_of(made).has(Tag.ALL_ONES) and other.facts.rank == 0
+        is_true = other == const(True) or (is_ones and other.uses == [layer])  # type: ignore[union-attr]
+        if is_true and mask.facts.dtype == layer.output.facts.dtype == "bool":
+            return mask
+    return None
+
+
+declare("__and__ bitwise_and logical_and", tags=Tag.CONJOINS, copies=_beside_true)
+declare("masked_fill", tags=Tag.FORGETS, filler="value")

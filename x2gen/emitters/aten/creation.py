@@ -59,6 +59,7 @@ def _blank(kernel: str) -> None:
 
 for _kernel in ("zeros", "ones", "empty"):
     _blank(_kernel)
+declare("ones new_ones ones_like", tags=Tag.ALL_ONES)
 pure.emit("zero", lambda x: paddle.zeros_like(x), result=LIKE_INPUT, tags=Tag.STORES)
 pure.emit(
     "empty_strided empty_permuted",

@@ -17,7 +17,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised, Tag, Undo
 from x2gen.emitters.registry import declare, emit, helper, pure
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules import demands, dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir import dtypes
@@ -161,7 +161,11 @@ pure.emit(
     result=LIKE_INPUT,
 )
 
-declare("chunk split split_with_sizes unbind", undo=Undo.POSITIONS)
+declare(
+    "chunk split split_with_sizes unbind",
+    undo=Undo.POSITIONS,
+    demands=demands.has_axes("dim"),
+)
 declare(
     "unsafe_chunk unsafe_split unsafe_split_with_sizes",
     undo=Undo.POSITIONS,

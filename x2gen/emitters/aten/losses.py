@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from x2gen.emitters.emitter import HelperEmitter
-from x2gen.emitters.expression import Arg, is_constant, ops
+from x2gen.emitters.expression import Arg, is_constant, kind_of, ops
 from x2gen.emitters.registry import pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.results import Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
+from x2gen.ir.schema import REDUCTION_NUMBER, REDUCTIONS
 from x2gen.ir.types import UNKNOWN, Facts
-
-_REDUCTIONS = ("none", "mean", "sum")
 
 
 class _LossEmitter(HelperEmitter):
@@ -21,8 +20,18 @@ class _LossEmitter(HelperEmitter):
 
     def __call__(self, arguments: dict[str, Arg]) -> Any:
         code = arguments["reduction"]
-        names = _REDUCTIONS if is_constant(code) else ops.REDUCTIONS
-        return super().__call__(arguments | {"reduction": names[code]})
+        names = REDUCTIONS if is_constant(code) else ops.REDUCTIONS
+        name = code if kind_of(code) == "str" else names[code]
+        return super().__call__(arguments | {"reduction": name})
+
+
+pure.helper("x2gen::reduction_name", plain=True)
+pure.emit(
+    REDUCTION_NUMBER.name,
+    lambda reduction: ops.REDUCTIONS.index(ops.reduction_name(reduction)),
+    plain=True,
+    computes=lambda name: REDUCTIONS.index(name.removeprefix("elementwise_")),
+)
 
 
 def _loss(
@@ -36,7 +45,7 @@ def _loss(
         code = layer.attrs.get("reduction")
         if code is None:
             return UNKNOWN
-        return unreduced(layer) if _REDUCTIONS[code] == "none" else Facts(rank=0)
+        return unreduced(layer) if REDUCTIONS[code] == "none" else Facts(rank=0)
 
     result = Result(of_dtype, of_rank, others)
     pure.helper(operators, name, kind=_LossEmitter, result=result)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from itertools import product
 from typing import Any
 
 from x2gen.emitters.expression import (
@@ -17,6 +18,7 @@ from x2gen.emitters.expression import (
     paddle,
 )
 from x2gen.ir import dtypes
+from x2gen.ir.types import Facts
 
 WHOLE = ("bool", *dtypes.INTEGERS)
 
@@ -54,6 +56,26 @@ def promoted(*operands: Arg, among: tuple[str, ...] = dtypes.WIDE) -> list[Expr]
         return list(operands)
     dtype = promoted_dtype(*operands)
     return [as_tensor(o, dtype) for o in operands] if dtype in among else None
+
+
+def promote_alike(a: Arg, b: Arg, among: tuple[str, ...]) -> bool:
+    """Whether Paddle's operators promote two tensors as PyTorch does, to one of `among`.
+
+    They do for any two dtypes of floats, unless a 0-dim tensor has the wider one.
+    """
+    if not (is_tensor(a) and is_tensor(b)):
+        return False
+    sides = a.facts, b.facts
+    pairs: Iterable[Any] = product(*(facts.possible for facts in sides))
+    if a.facts.origin is not None and a.facts.origin == b.facts.origin:
+        pairs = filter(all, zip(*(facts.variable.table for facts in sides)))
+    for pair in pairs:
+        wider = dtypes.promote(*pair)
+        known = [Facts(d, f.rank, f.min_rank) for d, f in zip(pair, sides)]
+        is_mixed = pair[0] != pair[1] and not set(pair).isdisjoint(WHOLE)
+        if is_mixed or wider not in among or dtypes.result_dtype(known) != wider:
+            return False
+    return True
 
 
 def tensor_and_number(a: Arg, b: Arg) -> tuple[Any, Any] | None:

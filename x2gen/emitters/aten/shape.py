@@ -17,11 +17,19 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised, Tag, Undo
 from x2gen.emitters.registry import declare, emit, helper, pure, stock
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules import demands, dtype, rank
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, RESHAPED, Result
 from x2gen.emitters.rules.stock import Usage
-from x2gen.ir.graph import Const, Layer, const, item_facts
+from x2gen.ir.graph import (
+    Const,
+    Layer,
+    Operand,
+    const,
+    fixed_items,
+    item_facts,
+    producer,
+)
 from x2gen.ir.program import Setting, Stock
 from x2gen.ir.subscript import INDEX, NEW_AXIS, SLICE, Part
 from x2gen.ir.types import Facts
@@ -128,6 +136,7 @@ pure.emit(
     aliases=True,
     result=LIKE_INPUT,
     tags=Tag.SAME_OBJECT | Tag.MAY_BE_NO_STEP,
+    rewrite=lambda layer: None if layer.must_alias else layer.args[0],
 )
 pure.emit(
     "_shape_as_tensor",
@@ -300,6 +309,23 @@ declare(
     "view reshape view_as reshape_as flatten unflatten ravel squeeze unsqueeze alias contiguous",
     undo=Undo.RESHAPE,
 )
+
+
+def _in_own_shape(layer: Layer) -> Operand | None:
+    x, shape = layer.args[:2]
+    asked = producer(shape, "aten::size")
+    is_own = shape is x or bool(asked and asked.args == [x] and shape.uses == [layer])  # type: ignore[union-attr]
+    sizes = [producer(size, "aten::size") or size for size in fixed_items(shape) or ()]
+    if sizes and len(sizes) == x.facts.rank:
+        is_own = all(
+            size == const(-1) or getattr(size, "args", None) == [x, const(axis)]
+            for axis, size in enumerate(sizes)
+        )
+    return x if is_own and not layer.must_alias else None
+
+
+declare("view reshape view_as reshape_as expand expand_as", rewrite=_in_own_shape)
+declare("transpose", demands=demands.has_axes("dim0", "dim1"))
 declare("t numpy_T mT transpose swapaxes swapdims", undo=Undo.REPEAT)
 declare("permute", undo=Undo.INVERSE_ORDER)
 declare("movedim moveaxis narrow select slice diagonal", undo=Undo.POSITIONS)

@@ -24,6 +24,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, record_of
+from x2gen.emitters.rules import neutral
 from x2gen.ir.graph import Const, Layer, Operand, Value, producer
 
 _float, _complex, cmath = name("float"), name("complex"), name("cmath")
@@ -232,4 +233,7 @@ for _name, _computes in {
 }.items():
     declare(_name, plain=True, computes=_computes)
 declare("add sub", plain=True, neutral=0)
-declare("mul", plain=True, neutral=1)
+declare("mul", plain=True, neutral=1, copies=neutral.beside(1, either_side=True))
+declare("div", plain=True, copies=neutral.beside(1))
+declare("floordiv", plain=True, copies=neutral.beside(1, whole=True))
+declare("add", plain=True, copies=neutral.beside(0, either_side=True, whole=True))

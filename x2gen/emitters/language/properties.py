@@ -19,7 +19,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules import demands, dtype, rank
 from x2gen.emitters.rules.results import Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, Operand, const
@@ -36,6 +36,7 @@ def _settled(answer: Callable[[Any], Any]) -> Callable[[Layer], Operand | None]:
     return rewrite
 
 
+declare("size", demands=demands.has_axes("dim"))
 declare("sym_size", plainly="size.int")
 declare("sym_numel", plainly="numel")
 pure.emit(

@@ -10,6 +10,19 @@ from x2gen.ir.types import Facts
 Rule = Callable[[Layer], list[tuple[Operand, Facts]]]
 
 
+def has_axes(*names: str) -> Rule:
+    """The axes that these arguments name. A 0-dim tensor passes for having one."""
+
+    def demands(layer: Layer) -> list[tuple[Operand, Facts]]:
+        given = (layer.attrs.get(name) for name in names)
+        axes = [a for item in given for a in (item if type(item) is list else [item])]
+        needed = (max(axis + 1, -axis) for axis in axes if type(axis) is int)
+        least = max(needed, default=0)
+        return [(layer.args[0], Facts(min_rank=least))] if least > 1 else []
+
+    return demands
+
+
 def like_weight(has_batch: bool = False) -> Rule:
     """The dtype of the weight, and its axes, of which the first may be left out."""
 

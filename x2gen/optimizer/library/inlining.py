@@ -7,12 +7,13 @@ from dataclasses import replace
 from x2gen.ir import edit
 from x2gen.ir.graph import Block, Function, Layer, Member, Operand, Value, const
 from x2gen.ir.program import Module, Program
-from x2gen.ir.schema import made_schema
+from x2gen.ir.schema import REDUCTION_NUMBER, made_schema
 from x2gen.ir.source import NOWHERE
 from x2gen.optimizer.phase import Condition
 
 # One operator stands for each of these: their bodies branch on the input's rank.
 _INTRINSICS = {"torch.nn.functional.interpolate": "x2gen::interpolate"}
+_NUMBERS_REDUCTION = "torch.nn._reduction.get_enum"
 # torch's fused attention kernels compute the same as the plain path.
 _KNOWN_RESULTS = {"torch.backends.mha.get_fastpath_enabled": const(False)}
 # The user wrote these checks, so they are kept.
@@ -53,6 +54,9 @@ def _inline_calls(function: Function) -> None:
         qualified = f"{callee.scope}.{callee.name}"
         if qualified in _KNOWN_RESULTS:
             return _KNOWN_RESULTS[qualified]
+        if qualified == _NUMBERS_REDUCTION:
+            call.schema, call.callees = REDUCTION_NUMBER, []
+            return None
         if qualified in _INTRINSICS:
             names = (param.name for param in callee.params)
             call.schema, call.callees = made_schema(_INTRINSICS[qualified], *names), []

@@ -8,6 +8,7 @@ Each step keeps the program's meaning, so views that cannot be followed stay as 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from x2gen.analysis import effects
 from x2gen.analysis.observers import Observers
@@ -17,11 +18,13 @@ from x2gen.ir import edit
 from x2gen.ir.graph import LOOP, Block, Function, Layer, Operand, Value, const
 from x2gen.ir.program import Program
 from x2gen.ir.schema import CLONE, made_schema
-from x2gen.ir.subscript import SUBSCRIPT
-from x2gen.ir.types import TENSOR
+from x2gen.ir.subscript import SLICE, SUBSCRIPT
+from x2gen.ir.types import INT, TENSOR
 from x2gen.optimizer.memory.chains import Chains, Link
 from x2gen.optimizer.memory.layouts import guard_inputs
+from x2gen.optimizer.memory.subscripts import subscript_of
 
+_ADD = made_schema("aten::add", "a", "b", plain=True)
 _COPY = made_schema("aten::copy_", "self!", "src")
 _RESHAPE_AS = made_schema("aten::reshape_as", "self&", "other")
 _POSITIONS = made_schema("x2gen::positions", "self")
@@ -219,6 +222,7 @@ class _Rebaser:
         base = self.chains.base(view)
         while link := self.chains.link(view):
             parent = self.viewed(link.parent)
+            link = self.sliced(link) or link
             if link.layer.schema is SUBSCRIPT:
                 whole = (
                     base
@@ -233,6 +237,17 @@ class _Rebaser:
                 parent, values = self.undo(write, link, view, values)
             view = parent
         self.add(write, _COPY, base, values)
+
+    def sliced(self, link: Link) -> Link | None:
+        """A `narrow` as a slice. It has been taken once, and raised if it did not fit."""
+        attrs, named = link.layer.attrs, link.layer.named
+        if "length" not in named or "dim" not in attrs or attrs.get("start", -1) < 0:
+            return None
+        bounds = [named["start"], named["length"]]
+        end = Layer(_ADD, bounds, [Value(INT)], source=link.layer.source)
+        self.layers.append(end)
+        part = SLICE, [const(attrs["start"] or None), end.output, const(1)]
+        return replace(link, layer=subscript_of(link.parent, attrs["dim"], part))
 
     def undo(
         self, write: Layer, link: Link, view: Operand, values: Value

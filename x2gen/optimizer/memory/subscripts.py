@@ -5,7 +5,7 @@ from __future__ import annotations
 from x2gen.analysis import effects
 from x2gen.emitters.registry import record_named
 from x2gen.ir import edit
-from x2gen.ir.graph import Function, Layer, Operand, const, producer
+from x2gen.ir.graph import Function, Layer, Operand, Value, const
 from x2gen.ir.program import Program
 from x2gen.ir.subscript import INDEX, NEW_AXIS, REST, SLICE, SUBSCRIPT, Part, parts
 from x2gen.optimizer.dead_code import remove_dead_code
@@ -33,10 +33,10 @@ def _join(function: Function) -> None:
         if step is None:
             return None
         base, (axis, part) = layer.args[0], step
-        inner = producer(base, SUBSCRIPT.name) if may_join else None
+        inner = base.producer if may_join and isinstance(base, Value) else None
         joined = None
-        if inner and base not in shared and not inner.output.name:
-            joined = _extend(list(parts(inner.pattern, inner.args[1:])), axis, part)
+        if inner and base not in shared and not base.name:
+            joined = (earlier := _pattern(inner)) and _extend(earlier, axis, part)
         if inner and joined:
             base = inner.args[0]
         elif part[0] == NEW_AXIS:
@@ -63,6 +63,21 @@ def _step(layer: Layer) -> tuple[int, Part] | None:
     axis = rule and layer.attrs.get("dim")
     part = rule(layer) if rule and type(axis) is int else None
     return (layer.attrs["dim"], part) if part else None
+
+
+def subscript_of(base: Operand, axis: int, part: Part) -> Layer:
+    pattern = _extend([], axis, part) or []
+    args = [base, *(op for _, operands in pattern for op in operands)]
+    kinds = tuple(kind for kind, _ in pattern)
+    return Layer(SUBSCRIPT, args, [Value(base.type)], pattern=kinds)
+
+
+def _pattern(layer: Layer) -> list[Part] | None:
+    """Of a subscript, or of an `unsqueeze` that is not yet part of one."""
+    if layer.schema is SUBSCRIPT:
+        return list(parts(layer.pattern, layer.args[1:]))
+    step = _step(layer)
+    return step and _extend([], *step)
 
 
 def is_whole_slice(layer: Layer) -> bool:
@@ -94,6 +109,8 @@ def _place(pattern: list[Part], axis: int, part: Part) -> list[Part] | None:
     kept = [i for i, (kind, _) in enumerate(pattern) if kind != INDEX]
     if axis >= len(kept):
         return [*pattern, *[_WHOLE] * (axis - len(kept)), part]
+    if part == _WHOLE:
+        return pattern
     at = kept[axis]
     if part[0] == NEW_AXIS:
         return [*pattern[:at], part, *pattern[at:]]

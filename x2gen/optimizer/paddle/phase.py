@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from x2gen.optimizer.inference import TYPED
 from x2gen.optimizer.modules.idle import NOTHING_IDLE
+from x2gen.optimizer.paddle.copies import drop_copies
 from x2gen.optimizer.paddle.dtype_values import NAMED_DTYPES, type_dtype_values
 from x2gen.optimizer.paddle.half_precision import note_half_precision
+from x2gen.optimizer.paddle.reductions import name_reductions
 from x2gen.optimizer.paddle.signed_zeros import mark_signed_zeros
 from x2gen.optimizer.paddle.static_graphs import copy_shifted_results
 from x2gen.optimizer.phase import Pass, Phase
@@ -14,8 +16,10 @@ PADDLE = Phase(
     needs=(TYPED, NOTHING_IDLE),
     passes=(
         Pass(type_dtype_values, ensures=(NAMED_DTYPES,)),
-        Pass(copy_shifted_results),
+        Pass(name_reductions),
         Pass(mark_signed_zeros),
+        Pass(drop_copies),
+        Pass(copy_shifted_results),
         Pass(note_half_precision),
     ),
 )

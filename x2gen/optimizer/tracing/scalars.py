@@ -57,7 +57,7 @@ class _Unboxer:
             self.remember(layer, args[0])
         elif layer.weight and layer.weight.data.ndim == 0:
             if (
-                layer.weight.dtype in ("int64", "float64")
+                layer.weight.dtype in ("int64", "float32", "float64")
                 and not layer.weight.is_written
             ):
                 self.remember(layer, const(layer.weight.data.item()))
@@ -65,12 +65,14 @@ class _Unboxer:
             number = self.numbers[args[0]]
             if layer.output.type in (number.type, types.NUMBER):
                 return number
-        elif kernel == "aten::detach" and args[0] in self.numbers:
+        elif record.has(Tag.DETACHES) and len(args) == 1 and args[0] in self.numbers:
             return args[0]
         elif layer.schema is ASSIGN:
-            self.store(layer)
-        elif kernel == "aten::index_put" and args[0].facts.dtype != "bool":
-            self.store(layer)
+            self.store(layer, -1)
+        elif record.filler:
+            # With `accumulate`, a number would be added to booleans.
+            if "accumulate" not in layer.named or args[0].facts.dtype != "bool":
+                self.store(layer, list(layer.named).index(record.filler))
         elif not layer.schema.plain:
             if made := self.on_integers(layer):
                 return made
@@ -86,9 +88,8 @@ class _Unboxer:
             if isinstance(number, Value) and number.producer and not number.name:
                 number.name = layer.output.name
 
-    def store(self, layer: Layer) -> None:
+    def store(self, layer: Layer, place: int) -> None:
         """`x[i] = 0` is compiled to a store of `tensor(0, dtype=x.dtype)`."""
-        place = -1 if layer.schema is ASSIGN else 2
         stored = layer.args[place]
         made = producer(stored, "aten::tensor")
         if number := self.filler(stored):
@@ -106,7 +107,7 @@ class _Unboxer:
             return None
         if layer.named.get("alpha", const(1)) != const(1):
             return None
-        if layer.kernel == "aten::rsub":
+        if record_of(layer).has(Tag.REVERSED):
             operands.reverse()
         number = Value(types.INT, layer.output.name)
         if all(op in self.sizes or getattr(op, "value", -1) >= 0 for op in operands):
@@ -133,8 +134,6 @@ class _Unboxer:
                         layer, other.facts, layer.args[index].facts, number
                     ):
                         layer.args[index] = number
-        elif layer.kernel in ("aten::masked_fill", "aten::fill"):
-            layer.args[-1] = self.filler(layer.args[-1]) or layer.args[-1]
 
     def filler(self, operand: Operand) -> Operand | None:
         """The number for a value that takes its target's dtype, whatever its own."""
@@ -145,7 +144,9 @@ class _Unboxer:
 
 
 def _promotes_alike(layer: Layer, other: Facts, boxed: Facts, number: Operand) -> bool:
-    divides = layer.kernel == "aten::div" and not layer.attrs.get("rounding_mode")
+    # Whichever integers meet, it gives a float.
+    divides = layer.output.facts.possible.isdisjoint(dtypes.INTEGERS)
+    divides &= not record_of(layer).has(Tag.COMPARES)
     for facts in _CANDIDATES:
         if other.dtype not in (None, facts.dtype):
             continue

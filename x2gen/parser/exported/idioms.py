@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter
 
 from x2gen.analysis import effects
+from x2gen.emitters.record import Tag, Undo
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
 from x2gen.ir.graph import Block, Const, Layer, Member, Operand, Value, const, producer
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.weights import Weight
 from x2gen.parser.exported.builder import aten_schema
+from x2gen.parser.exported.masks import simplify_masks
 from x2gen.parser.exported.nodes import Reader
 
 _WHERE_ABSENT = {"training": const(False), "cudnn_enabled": const(False)}
@@ -18,6 +20,7 @@ _STATISTICS = ("running_mean", "running_var")
 
 
 def restore_idioms(reader: Reader, body: Block) -> None:
+    simplify_masks(reader, body)
     idioms = _Idioms(reader, body)
     edit.rewrite(body, idioms.rule)
     edit.substitute(body, idioms.renamed)
@@ -43,6 +46,8 @@ class _Idioms:
             _respell(layer, "native_batch_norm", 3)
         elif kernel in ("aten::addmm", "aten::mm"):
             _as_linear(layer)
+        elif self.keeps_shape(layer):
+            layer.schema, layer.args = aten_schema("alias"), layer.args[:1]
         elif kernel == "aten::view":
             return self.before_round_trip(layer) or self.unflattened_linear(layer)
         elif kernel == "aten::clone" and self.was_dropout(layer):
@@ -53,6 +58,16 @@ class _Idioms:
 
     def is_unused(self, values: list[Value]) -> bool:
         return not any(value.uses for value in values)
+
+    def keeps_shape(self, layer: Layer) -> bool:
+        """Whether it reshapes or expands a tensor to the shape that it has."""
+        record, shapes = record_of(layer), self.reader.shapes
+        is_view = record.undo is Undo.RESHAPE or record.has(Tag.EXPANDS)
+        if not is_view or not {"size", "shape"} & layer.named.keys():
+            return False
+        return layer.output in shapes and shapes[layer.output] == shapes.get(
+            layer.args[0]
+        )
 
     def was_dropout(self, copy: Layer) -> bool:
         """A copy is all that is left of dropout in `eval()`."""
