@@ -56,6 +56,10 @@ class Flow(Generic[State]):
         """The state of a call's result. By default, as if the callee stood here."""
         return self.run(callee, args)
 
+    def may_run(self, branch: Block, layer: Layer, args: list[State]) -> bool:
+        """A branch that cannot is walked too, but nothing comes out of it."""
+        return True
+
     def get(self, operand: Operand) -> State:
         return self.states.get(operand, self.nothing)
 
@@ -109,7 +113,10 @@ class Flow(Generic[State]):
             elif layer.blocks:
                 yielded: list[list[State]] = []
                 for branch in layer.blocks:
-                    self._block(branch, ends | {Exit.YIELD: yielded}, carried)
+                    own = ends | {Exit.YIELD: yielded}
+                    if not self.may_run(branch, layer, args):
+                        own = {exit_: [] for exit_ in Exit}
+                    self._block(branch, own, carried)
                 outputs = map(self.joined, zip(*yielded))
             elif layer.callees:
                 results = [self.enter(callee, layer, args) for callee in layer.callees]

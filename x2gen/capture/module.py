@@ -16,6 +16,7 @@ from x2gen.capture.failures import describe
 from x2gen.capture.freeing import Freeing
 from x2gen.capture.modes import freeze_as_trained
 from x2gen.capture.signatures import Arguments, Parameters
+from x2gen.capture.sizes import note_sizes
 from x2gen.errors import ConversionError
 from x2gen.ir.graph import TRAINING
 from x2gen.ir.program import Program
@@ -37,6 +38,7 @@ def capture(source: Live) -> Program:
             _initialise(module, methods, loan)
         program = read_recorded(module, [method.record() for method in methods])
         freeze_as_trained(module, program)
+        note_sizes(module, program)
     return program
 
 

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from x2gen.ir.sizes import Resizable
 from x2gen.ir.types import ANY, UNKNOWN, Facts, Type
 
 # What an emitter receives: a Python constant, an `Expr`, or a list of either.
@@ -168,6 +169,8 @@ def kind_of(value: Arg) -> str:
     """`"tensor"`, `"int"`, `"float"`, `"bool"`, `"number"`, `"list"` and so on."""
     if isinstance(value, Expr):
         return value.static_type.kind
+    if isinstance(value, Resizable):
+        return "int"
     return "none" if value is None else type(value).__name__
 
 

@@ -11,6 +11,7 @@ from x2gen.emitters.rules.effects import Effects, Operands
 from x2gen.emitters.rules.inputs import Takes
 from x2gen.emitters.rules.quantised import InFloats, WithWeights
 from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.sizing import SizeRule
 from x2gen.emitters.rules.stock import StockLayer
 from x2gen.ir.graph import Const, Layer, Operand
 from x2gen.ir.subscript import Part
@@ -99,6 +100,7 @@ class Operator:
     emitters: tuple[Emitter, ...] = ()
     effects: Effects | None = None  # None: unknown, and so unsafe
     result: Result | None = None
+    sizes: SizeRule | None = None  # None: none of its sizes can be an argument
     tags: Tag = Tag.NONE
     # What an argument must be, or PyTorch raises.
     demands: Callable[[Layer], Iterable[tuple[Operand, Facts]]] | None = None

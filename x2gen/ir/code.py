@@ -7,6 +7,8 @@ import enum
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from x2gen.ir.sizes import Resizable
+
 _Node = TypeVar("_Node", bound=ast.AST)
 
 
@@ -46,7 +48,7 @@ class Code:
             self.slots.append(node)
         elif is_literal and node.value not in (None, ...):
             self.slots.append(Slot(node.value))
-        elif is_list and all(type(item) is ast.Constant for item in node.elts):
+        elif is_list and all(map(_is_fixed, node.elts)):
             self.slots.append(Slot([item.value for item in node.elts]))
         else:
             return map_children(node, lambda child: self._with_slots(child, node))
@@ -59,6 +61,10 @@ class Code:
             )
 
         return [fill(tree) for tree in self.trees]
+
+
+def _is_fixed(item: ast.expr) -> bool:
+    return type(item) is ast.Constant and type(item.value) is not Resizable
 
 
 def map_children(node: _Node, change: Callable[[Any], Any]) -> _Node:

@@ -9,6 +9,7 @@ from typing import Any
 from x2gen.errors import Problem
 from x2gen.ir.graph import Function, Layer, Member
 from x2gen.ir.schema import REQUIRED
+from x2gen.ir.sizes import Resizable
 from x2gen.ir.types import TENSOR, Type
 from x2gen.ir.weights import Weight
 
@@ -46,6 +47,8 @@ class Setting:
     value: Any
     default: Any = REQUIRED
     keyword: bool = False
+    # The weight and the axis to which it is proportional.
+    follows: tuple[str, int] | None = field(default=None, repr=False)
 
 
 @dataclass
@@ -78,6 +81,10 @@ class Module:
     stock: Stock | None = None
     doc: str = ""  # what the source says of its class
     is_chain: bool = False  # forward passes one value through the children in order
+    # The whole numbers with which a live module was built, by their names.
+    arguments: dict[str, int | None] = field(default_factory=dict)  # None: not kept
+    configuration: dict[str, int] = field(default_factory=dict)
+    depth: Resizable | None = None  # the number of its children, if that may be any
     added: dict[str, int] = field(default_factory=dict)  # the last number of each name
 
     @property
@@ -172,6 +179,7 @@ class Program:
     enums: dict[str, dict[str, Any]] = field(default_factory=dict)
     implicit: list[Function] = field(default_factory=list)  # `__lt__`, called by `sort`
     classes: list[LayerClass] = field(default_factory=list)  # each after what it builds
+    quotients: list[Resizable] = field(default_factory=list)  # that must be whole
     extra_files: dict[str, bytes] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the package's README

@@ -6,6 +6,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
+from x2gen.ir.sizes import Resizable
+
 
 @dataclass(frozen=True)
 class Type:
@@ -73,7 +75,8 @@ def type_of(value: object) -> Type:
     if isinstance(value, list):
         return list_of(type_of(value[0]) if value else ANY)
     plain = {bool: BOOL, int: INT, float: FLOAT, complex: COMPLEX, str: STR}
-    return NONE if value is None else plain.get(type(value), ANY)
+    found = plain.get(type(value), INT if isinstance(value, Resizable) else ANY)
+    return NONE if value is None else found
 
 
 # In the order in which they promote.

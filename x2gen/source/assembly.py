@@ -41,7 +41,7 @@ def assemble(program: Program, members: Members) -> ModelSource:
 class _Assembly:
     def __init__(self, program: Program, members: Members) -> None:
         self.program, self.members, self.symbols = program, members, Symbols()
-        self.constructors = Constructors(members, self.symbols)
+        self.constructors = Constructors(members, self.symbols, program.quotients)
         self.meanings = Meanings(program)
         root = program.root
         is_function = root.class_name == "PlaceholderModule"
@@ -103,7 +103,7 @@ class _Assembly:
             for p in parameters
         ]
         if not module.path:
-            body += finish(self.members, self.constructors.has_stored)
+            body += finish(self.members, bool(self.constructors.with_stored))
         initialiser = FunctionSource(
             "__init__", [Formal("self"), *arguments], node(None), body
         )

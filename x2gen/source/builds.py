@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import groupby
+from math import inf
+from operator import mul
 from typing import Any
 
-from x2gen.emitters.expression import Arg, Expr, code, name, nn, node, starred
+from x2gen.emitters.expression import Arg, Expr, code, kind_of, name, nn, node, starred
 from x2gen.emitters.namespace import Namespace, identifier
 from x2gen.ir.program import Setting
 from x2gen.ir.schema import REQUIRED
+from x2gen.ir.sizes import Resizable, SizeArgument, varies
 from x2gen.source.symbols import union
 
 # Callees that are syntax. `CODE` holds finished text, such as `self.weight`.
@@ -33,6 +36,14 @@ def sequence(kind: str, role: str, items: Sequence[Any]) -> Build:
     return Build(kind, tuple(Setting(role, item) for item in items))
 
 
+def finished(expression: Expr) -> Build:
+    return Build(CODE, (Setting("text", ast.unparse(expression.node)),))
+
+
+def repeated(layer: Build, count: int) -> Build:
+    return Build(REPEAT, (Setting("layer", layer), Setting("depth", count)))
+
+
 def method(receiver: Build, called: str, *settings: Setting) -> Build:
     return Build(f".{called}", (Setting("x", receiver), *settings))
 
@@ -44,9 +55,7 @@ def with_runs(layers: list[Build]) -> list[Build]:
         run = list(group)
         is_stock = "." in run[0].callee
         if len(run) > 1 + is_stock:
-            found.append(
-                Build(REPEAT, (Setting("layer", run[0]), Setting("depth", len(run))))
-            )
+            found.append(repeated(run[0], len(run)))
         else:
             found += run
     return found
@@ -72,6 +81,7 @@ class Parameter:
     name: str
     values: list[Any]
     default: Any = REQUIRED
+    argument: SizeArgument | None = None  # of the root class, which it passes on
 
     @property
     def annotation(self) -> Expr:
@@ -81,7 +91,7 @@ class Parameter:
 
 def _annotation(value: Any) -> Expr:
     if not isinstance(value, Build):
-        return code(None) if value is None else name(type(value).__name__)
+        return code(None) if value is None else name(kind_of(value))
     containers = {LIST: "list", TUPLE: "tuple", DICT: "dict"}
     return nn.Layer if value.is_layer else name(containers.get(value.callee, "Any"))
 
@@ -112,19 +122,19 @@ def _is_uniform(values: list[Any]) -> bool:
     return all(repr(value) == first for value in values[1:])
 
 
-def _opens(values: list[Any], repeated: bool = False) -> bool:
+def _opens(values: list[Any], is_repeated: bool = False) -> bool:
     """Whether the class can make this call itself, given the parts that differ.
 
     A layer that is passed in cannot be repeated: every copy would be the same object.
     """
     if not _line_up(values):
         return False
-    repeated |= values[0].callee == REPEAT
+    is_repeated |= values[0].callee == REPEAT
     for column in _columns(values):
         is_run = any(isinstance(v, Build) and v.callee == REPEAT for v in column)
         if _is_uniform(column) or all(map(_is_immutable, column)):
             continue
-        if (repeated or is_run) and not _opens(column, repeated):
+        if (is_repeated or is_run) and not _opens(column, is_repeated):
             return False
     return True
 
@@ -134,12 +144,13 @@ class Signature:
     """Collects the parameters of one class."""
 
     namespace: Namespace
+    is_root: bool = False
     parameters: list[Parameter] = field(default_factory=list)
 
     def generalise(self, values: list[Any], setting: Setting, owner: str) -> Any:
         """One value that gives each of `values`, once its parameters are filled in."""
         if len(values) == 1 or _is_uniform(values):
-            return values[0]
+            return self.with_sizes(values[0])
         if not _opens(values):
             return self.parameter(values, setting, owner)
         first = values[0]
@@ -148,6 +159,37 @@ class Signature:
             for inner, column in zip(first.settings, _columns(values))
         )
         return replace(first, settings=tuple(settings))
+
+    def with_sizes(self, value: Any) -> Any:
+        """Each size that varies is computed from the arguments that it follows."""
+        if isinstance(value, Build):
+            settings = (
+                replace(s, value=self.with_sizes(s.value)) for s in value.settings
+            )
+            return replace(value, settings=tuple(settings))
+        if not varies(value):
+            return value
+        above, below = value.quotient
+        if not below and len(above) == 1:
+            return self.size_argument(above[0])
+        quotient = self.product(above)
+        return finished(quotient // self.product(below) if below else quotient)
+
+    def product(self, factors: list[int | SizeArgument]) -> Expr:
+        terms = (f if isinstance(f, int) else self.size_argument(f) for f in factors)
+        return reduce(mul, (code(as_code(term)) for term in terms))
+
+    def size_argument(self, argument: Any) -> Parameter:
+        known = next((p for p in self.parameters if p.argument == argument), None)
+        if not known:
+            default = argument.default if self.is_root else REQUIRED
+            called, values = self.namespace.take(argument.name), [
+                Resizable.of(argument)
+            ]
+            self.parameters.append(
+                known := Parameter(called, values, default, argument)
+            )
+        return known
 
     def parameter(self, values: list[Any], setting: Setting, owner: str) -> Parameter:
         if all(map(_is_immutable, values)):
@@ -165,15 +207,21 @@ class Signature:
 
     @property
     def ordered(self) -> list[Parameter]:
-        return sorted(self.parameters, key=lambda p: p.default is not REQUIRED)
+        def place(p: Parameter) -> tuple[bool, float]:
+            return p.default is not REQUIRED, p.argument.place if p.argument else inf
+
+        return sorted(self.parameters, key=place)
 
     def call(self, class_name: str, index: int) -> Build:
         """The call that builds one instance."""
-        required = [p for p in self.parameters if p.default is REQUIRED]
-        by_name = len(required) > _MAX_POSITIONAL
+        own = [p for p in self.parameters if p.default is REQUIRED and not p.argument]
+        by_name = len(own) > _MAX_POSITIONAL
         settings = []
         for p in self.ordered:
-            by_name |= not all(type(value) is int for value in p.values)
+            if p.argument:
+                settings.append(Setting(p.name, p.values[0]))
+                continue
+            by_name |= not all(kind_of(value) == "int" for value in p.values)
             settings.append(Setting(p.name, p.values[index], p.default, by_name))
         return Build(class_name, tuple(settings), is_layer=True)
 

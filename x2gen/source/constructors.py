@@ -17,6 +17,7 @@ from x2gen.emitters.namespace import (
 )
 from x2gen.errors import ConversionError
 from x2gen.ir.program import EnumMember, LayerClass, Module, Record, Setting
+from x2gen.ir.sizes import Resizable
 from x2gen.ir.weights import Weight
 from x2gen.source import builds
 from x2gen.source.builds import Build, Parameter, Signature, as_code, sequence
@@ -28,9 +29,11 @@ from x2gen.source.trees import Body
 class Constructors:
     """Classes are given children first, so the calls that a class makes are known."""
 
-    def __init__(self, members: Members, symbols: Symbols) -> None:
-        self.members, self.symbols = members, symbols
-        self.has_stored = False  # some buffer is read from the package
+    def __init__(
+        self, members: Members, symbols: Symbols, quotients: list[Resizable]
+    ) -> None:
+        self.members, self.symbols, self.quotients = members, symbols, quotients
+        self.with_stored: set[Module] = set()  # which read a buffer from the package
         self.calls: dict[Module, Build] = {}
         self.settings: dict[str, str] = {}  # the attribute of each, in the last class
 
@@ -40,7 +43,7 @@ class Constructors:
         modules = shared.instances
         first, names = modules[0], self.members.names(modules[0])
         reserved = [*BUILTINS, *IMPORTS, *self.symbols.namespace.taken, "self", "_"]
-        signature = Signature(Namespace(reserved))
+        signature = Signature(Namespace(reserved), is_root=not first.path)
 
         def common(role: str, values: list[Any]) -> Any:
             return signature.generalise(values, Setting(role, None), role)
@@ -52,7 +55,8 @@ class Constructors:
             body.append(_set(names[child], common(names[child], layers)))
         for key, weight in first.weights.items():
             made = common(names[key], starts(modules, key))
-            self.has_stored |= getattr(made, "callee", "") == STORED
+            if getattr(made, "callee", "") == STORED:
+                self.with_stored.update(modules)
             if weight.is_parameter:
                 body.append(_set(names[key], made))
             else:
@@ -68,11 +72,25 @@ class Constructors:
             role = "size" if key.startswith("size_") else key
             made = common(role, [module.attributes[key] for module in modules])
             # A size that builds a layer too is better called as that argument is.
-            self.settings[key] = free.take(made.name if role == "size" else key)
+            is_argument = role == "size" and isinstance(made, Parameter)
+            self.settings[key] = free.take(made.name if is_argument else key)
             body.append(_set(self.settings[key], made))
         for index, module in enumerate(modules):
             self.calls[module] = signature.call(class_name, index)
-        return signature.ordered, body
+        checks = [] if first.path else self.checks(signature)
+        return signature.ordered, [*body[:1], *checks, *body[1:]]
+
+    def checks(self, signature: Signature) -> Body:
+        """A size that is shared out must leave no remainder."""
+        found: dict[str, ast.expr] = {}
+        for size in self.quotients:
+            above, below = map(signature.product, size.quotient)
+            whole, part = ast.unparse(above.node), ast.unparse(below.node)
+            found[f"{whole} must be a multiple of {part}"] = (above % below).node
+        return [
+            ast.If(test, [ast.Raise(name("ValueError")(text).node, None)], [])
+            for text, test in found.items()
+        ]
 
     def base_call(self, modules: list[Module], signature: Signature) -> Body:
         initialise = Expr(ast.Attribute(name("super")().node, "__init__"))
@@ -104,7 +122,7 @@ class Constructors:
         layers = {key: self.layer(child) for key, child in module.children.items()}
         if module.is_numbered:
             items = sequence(
-                builds.LIST, "layer", builds.with_runs(list(layers.values()))
+                builds.LIST, "layer", self.runs(module, [*layers.values()])
             )
         elif kind == SEQUENTIAL:
             pairs = [
@@ -119,12 +137,19 @@ class Constructors:
         settings = items.settings if kind == SEQUENTIAL else (Setting("layers", items),)
         return Build(kind, settings, is_layer=True)
 
+    def runs(self, module: Module, layers: list[Build]) -> list[Build]:
+        """The package holds no constants for a block that it did not have."""
+        is_one_run = len(set(map(repr, layers))) == 1
+        if module.depth and is_one_run and self.with_stored.isdisjoint(module.walk()):
+            return [builds.repeated(layers[0], module.depth)]
+        return builds.with_runs(layers)
+
     def data(self, value: Any, module: Module, role: str) -> Any:
         if isinstance(value, Weight):
             key = next(key for key, weight in module.weights.items() if weight is value)
-            return _text(self.members.step(SELF, module, key))
+            return builds.finished(self.members.step(SELF, module, key))
         if isinstance(value, EnumMember):
-            return _text(constant(value, self.symbols.user_type))
+            return builds.finished(constant(value, self.symbols.user_type))
         if isinstance(value, Record):
             return self.record(value, module, role)
         if isinstance(value, dict):
@@ -153,11 +178,9 @@ class Constructors:
         ]
         if record.type.kind == "tuple":
             return Build(ast.unparse(class_name.node), tuple(fields))
-        return Build("ops.restore", (Setting("kind", _text(class_name)), *fields))
-
-
-def _text(finished: Expr) -> Build:
-    return Build(builds.CODE, (Setting("text", ast.unparse(finished.node)),))
+        return Build(
+            "ops.restore", (Setting("kind", builds.finished(class_name)), *fields)
+        )
 
 
 def _set(attribute: str, value: Any) -> ast.stmt:

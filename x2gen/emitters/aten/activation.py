@@ -13,7 +13,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Grid, OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, stock
-from x2gen.emitters.rules import dtype, inputs, rank
+from x2gen.emitters.rules import dtype, inputs, rank, sizes
 from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import in_paddle
@@ -156,7 +156,7 @@ def _prelu_layer(usage: Usage) -> Stock | None:
     weight = usage.weight("weight")
     if not weight or len(weight.shape) != 1:
         return None
-    count = Setting("num_parameters", weight.shape[0], 1)
+    count = Setting("num_parameters", weight.shape[0], 1, follows=("weight", 0))
     return Stock("nn.PReLU", [count], {"weight": ["_weight"]})
 
 
@@ -169,3 +169,10 @@ def _rrelu_layer(usage: Usage) -> Stock | None:
 
 
 declare("softmax", takes=inputs.MIXES)
+declare(
+    """relu hardsigmoid elu selu celu silu mish hardswish softplus log_sigmoid softshrink
+    hardshrink rrelu relu6 leaky_relu threshold hardtanh gelu""",
+    sizes=sizes.kept,
+)
+declare("softmax log_softmax _softmax _log_softmax _safe_softmax", sizes=sizes.along)
+declare("prelu", sizes=sizes.per_channel)

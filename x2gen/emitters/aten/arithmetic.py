@@ -30,7 +30,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, record_of
-from x2gen.emitters.rules import dtype, neutral, rank
+from x2gen.emitters.rules import dtype, neutral, rank, sizes
 from x2gen.emitters.rules.effects import nothing, operand
 from x2gen.emitters.rules.results import (
     BROADCAST_FLOATS,
@@ -326,3 +326,9 @@ declare("mul", tags=Tag.FORGETS_RESULT, outcome="product")
 declare("add", outcome="total")
 declare("sub rsub", outcome="difference")
 declare("div", outcome="ratio")
+declare(
+    """add sub subtract rsub mul multiply div divide true_divide floor_divide remainder
+    pow square neg negative reciprocal maximum minimum clamp clip clamp_min clamp_max
+    addcmul addcdiv lerp""",
+    sizes=sizes.elementwise,
+)

@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+import math
+
 from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import Arg, Expr, name, ops, optional
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure
-from x2gen.emitters.rules import dtype, inputs, rank
+from x2gen.emitters.rules import dtype, inputs, rank, sizes
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.sizing import (
+    HEAD_SIZE,
+    HEADS,
+    Dims,
+    Numeral,
+    Sizes,
+    Sizing,
+    Unseen,
+    Untraceable,
+)
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
 from x2gen.ir.types import Facts
@@ -115,3 +127,56 @@ declare(
     "_transformer_encoder_layer_fwd to_padded_tensor x2gen::padding_of",
     tags=Tag.TAKES_NESTED,
 )
+
+
+def _attended_sizes(call: Sizing) -> Sizes:
+    query, key, value = (call.dims(name, 2) for name in ("query", "key", "value"))
+    head_size = call.equal(query[-1], key[-1])
+    call.equal(key[-2], value[-2])
+    if call.setting("enable_gqa", False):  # the keys have fewer heads
+        call.split(sizes.measured(query[-3] // call.equal(key[-3], value[-3])))
+        key, value = (dims.spliced(-3, query[-3]) for dims in (key, value))
+    batch = call.broadcast(*(d.resized(*d.sizes[:-2]) for d in (query, key, value)))
+    call.mark(HEAD_SIZE, head_size)
+    if len(batch.sizes) > 1:
+        call.mark(HEADS, batch[-1])
+    # Paddle raises on a mask that does not fit, so one of unknown sizes pins nothing.
+    if call.has("attn_mask") and isinstance(mask := call.take("attn_mask"), Dims):
+        scores = (*batch.sizes, query[-2], key[-2])
+        for own, size in zip(mask.sizes[::-1], scores[::-1]):
+            if (own.value or 0) > 1:
+                call.equal(own, size)
+    if call.has("scale"):
+        scale, width = call.take("scale"), head_size.value
+        is_usual = bool(width) and isinstance(scale, Numeral)
+        is_usual = is_usual and math.isclose(
+            scale.value**2 * (width or 0), 1, rel_tol=1e-12
+        )
+        is_usual = is_usual and scale.value > 0 and call.is_in_method
+        call.found.defaults.append(
+            (call.layer, call.place("scale") or 0, is_usual, head_size)
+        )
+        if not is_usual:
+            call.operand(scale)
+    return batch.resized(*batch.sizes, query[-2], value[-1])
+
+
+def _multi_head_sizes(call: Sizing) -> Sizes:
+    if not call.has("in_proj_weight") or call.has("bias_k"):
+        raise Untraceable
+    given = [call.dims(name, 2) for name in ("query", "key", "value")]
+    packed = call.weight("in_proj_weight", "out_features", "in_features")
+    out = call.weight("out_proj_weight", "out_features", "in_features")
+    width = call.equal(packed[1], *out.sizes, *(dims[-1] for dims in given))
+    biases = (name for name in ("in_proj_bias", "out_proj_bias") if call.has(name))
+    call.tie(width, packed[0], *(call.weight(b, "out_features")[0] for b in biases))
+    call.take("embed_dim_to_check")
+    heads = call.size("num_heads")
+    call.split(heads, width // heads)
+    call.mark(HEAD_SIZE, width // heads)
+    call.pin(*(size for dims in given for size in dims.sizes[:-1]))
+    return given[0].spliced(-1, width), Unseen([heads])
+
+
+declare("scaled_dot_product_attention", sizes=_attended_sizes)
+declare("x2gen::multi_head_attention", sizes=_multi_head_sizes)

@@ -14,7 +14,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, emit, pure
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules import dtype, rank, sizes
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.ir.dtypes import BY_CODE
@@ -123,3 +123,8 @@ pure.emit(
 pure.emit("result_type", lambda args: ops.dtype_code(ops.result_dtype(*args)))
 pure.helper("promote_types can_cast", plain=True)
 declare("detach prim::data", tags=Tag.DETACHES)
+declare(
+    "to type_as _to_copy clone lift_fresh_copy detach prim::data cpu",
+    sizes=sizes.copied,
+)
+declare("copy", sizes=sizes.elementwise)

@@ -26,9 +26,14 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, record_of
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules import dtype, rank, sizes
 from x2gen.emitters.rules.effects import operand
 from x2gen.emitters.rules.results import LIKE_INPUT, PROMOTED, Result
+from x2gen.emitters.rules.sizing import (
+    Sizes,
+    Sizing,
+    Untraceable,
+)
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, Operand, Value, const
 from x2gen.ir.types import Facts
@@ -164,3 +169,17 @@ def _beside_true(layer: Layer) -> Operand | None:
 
 declare("__and__ bitwise_and logical_and", tags=Tag.CONJOINS, copies=_beside_true)
 declare("masked_fill", tags=Tag.FORGETS, filler="value")
+declare(
+    """lt le gt ge eq ne __and__ __or__ bitwise_and bitwise_or bitwise_not logical_not
+    logical_and logical_or isnan isinf isfinite masked_fill""",
+    sizes=sizes.elementwise,
+)
+
+
+def _chosen_sizes(call: Sizing) -> Sizes:
+    if not call.has(1):
+        raise Untraceable
+    return sizes.elementwise(call)
+
+
+declare("where", sizes=_chosen_sizes)

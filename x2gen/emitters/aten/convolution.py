@@ -18,9 +18,14 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, stock
-from x2gen.emitters.rules import dtype, inputs, rank
+from x2gen.emitters.rules import dtype, inputs, rank, sizes
 from x2gen.emitters.rules.demands import like_weight
+from x2gen.emitters.rules.proportions import Size
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.sizing import (
+    Sizes,
+    Sizing,
+)
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import is_real_batch, setting
 from x2gen.ir.program import Setting, Stock
@@ -143,14 +148,16 @@ def _convolution_layer(usage: Usage) -> Stock | None:
         padding = _padding(usage, kernel, dilation)
     if not padding:
         return None
+    whole, part = ("weight", 0), ("weight", 1 if groups == 1 else 0)
+    ends = (whole, part) if "Transpose" in name else (part, whole)
     settings = [
-        Setting("in_channels", channels[0]),
-        Setting("out_channels", channels[1]),
+        Setting("in_channels", channels[0], follows=ends[0]),
+        Setting("out_channels", channels[1], follows=ends[1]),
         Setting("kernel_size", compact(kernel)),
         Setting("stride", compact(stride), 1),
         *padding,
         Setting("dilation", compact(dilation), 1),
-        Setting("groups", groups, 1),
+        Setting("groups", groups, 1, follows=whole if groups > 1 else None),
         usage.presence("bias"),
     ]
     ranks = usage.facts.rank, usage.layer.args[0].facts.rank if usage.padding else None
@@ -183,4 +190,43 @@ declare("_convolution_mode", takes=inputs.convolved())
 declare(
     "conv_transpose1d conv_transpose2d conv_transpose3d",
     takes=inputs.convolved(is_transposed=True),
+)
+
+
+def _keeps_sides(call: Sizing, kernel: list[int]) -> bool:
+    stride, padding, dilation = (
+        call.setting(name) for name in ("stride", "padding", "dilation")
+    )
+    if isinstance(padding, str):
+        return padding == "same"
+    windows = zip(
+        kernel, *(spread(s, len(kernel)) for s in (stride, padding, dilation))
+    )
+    return all(step == 1 and 2 * pad == gap * (k - 1) for k, step, pad, gap in windows)
+
+
+def _convolved_sizes(call: Sizing) -> Sizes:
+    is_transposed = call.setting("transposed", "transpose" in call.layer.kernel)
+    ends = ("in_channels", "out_channels")[:: 1 if is_transposed else -1]
+    whole, part, *kernel = call.weight("weight", *ends, "kernel_size").sizes
+    call.pin(*kernel)
+    count = call.setting("groups")
+    groups = Size(count)
+    if count > 1 and part.value == 1:  # one for each channel
+        call.tie(whole, groups := call.size("groups"))
+    elif count > 1:
+        call.pin(whole, part)
+    taken, made = (whole, part * groups) if is_transposed else (part * groups, whole)
+    stays = not is_transposed and _keeps_sides(call, [k.value or 0 for k in kernel])
+    dims = sizes.spatial(call, len(kernel), [None] * len(kernel) if stays else None)
+    call.equal(dims[1], taken)
+    if call.has("bias"):
+        call.equal(made, call.weight("bias", "out_channels")[0])
+    return dims.spliced(1, made)
+
+
+declare(
+    """conv1d conv2d conv3d conv_transpose1d conv_transpose2d conv_transpose3d convolution
+    _convolution _convolution_mode""",
+    sizes=_convolved_sizes,
 )

@@ -22,7 +22,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure
-from x2gen.emitters.rules import dtype, inputs, rank
+from x2gen.emitters.rules import dtype, inputs, rank, sizes
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.ir import dtypes
@@ -222,3 +222,7 @@ pure.helper(
 
 
 declare("one_hot", takes=inputs.Takes(inputs.labels))
+declare(
+    "zeros ones empty full new_zeros new_ones new_empty new_full", sizes=sizes.created
+)
+declare("zeros_like ones_like empty_like full_like", sizes=sizes.elementwise)

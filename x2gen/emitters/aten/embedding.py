@@ -17,6 +17,11 @@ from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.sizing import (
+    VOCABULARY,
+    Sizes,
+    Sizing,
+)
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir.graph import Layer
 from x2gen.ir.program import Setting, Stock
@@ -75,8 +80,8 @@ def _embedding_layer(usage: Usage) -> Stock | None:
     if not weight or len(weight.shape) != 2:
         return None
     settings = [
-        Setting("num_embeddings", weight.shape[0]),
-        Setting("embedding_dim", weight.shape[1]),
+        Setting("num_embeddings", weight.shape[0], follows=("weight", 0)),
+        Setting("embedding_dim", weight.shape[1], follows=("weight", 1)),
         Setting("padding_idx", padding if padding >= 0 else None, None),
         Setting("scale_grad_by_freq", usage.attrs["scale_grad_by_freq"], False),
     ]
@@ -93,3 +98,17 @@ def _ids(asked: inputs.Asked) -> Iterator[inputs.Guess]:
 
 declare("embedding embedding_bag _embedding_bag", takes=inputs.Takes(_ids))
 declare("embedding_renorm", takes=inputs.Takes(_ids, keeps_sizes=True))
+
+
+def _looked_up_sizes(call: Sizing) -> Sizes:
+    """Where the code computes the indices, it may rely on the number of rows."""
+    table = call.weight("weight", "num_embeddings", "embedding_dim")
+    indices = call.dims("indices")
+    if indices.is_given and 2 * call.setting("padding_idx") < (table[0].value or 0):
+        call.mark(VOCABULARY, table[0])
+    else:
+        call.pin(table[0])
+    return indices.resized(*indices.sizes, *table.sizes[1:])
+
+
+declare("embedding", sizes=_looked_up_sizes)

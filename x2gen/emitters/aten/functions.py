@@ -15,7 +15,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Grid, Tag
 from x2gen.emitters.registry import declare, pure
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.rules import dtype, rank, sizes
 from x2gen.emitters.rules.effects import nothing, operand
 from x2gen.emitters.rules.results import (
     BROADCAST_FLOATS,
@@ -109,3 +109,8 @@ def _trunc(x: Arg) -> Expr:
 
 
 declare("floor ceil round special_round trunc fix", tags=Tag.ROUNDS)
+declare(
+    """log log2 log10 log1p sin cos tan tanh exp expm1 sqrt rsqrt sigmoid abs sign floor
+    ceil round nan_to_num""",
+    sizes=sizes.kept,
+)

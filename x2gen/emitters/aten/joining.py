@@ -17,7 +17,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised, Tag, Undo
 from x2gen.emitters.registry import declare, emit, helper, pure
-from x2gen.emitters.rules import demands, dtype, rank
+from x2gen.emitters.rules import demands, dtype, rank, regrouping
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir import dtypes
@@ -171,3 +171,8 @@ declare(
     undo=Undo.POSITIONS,
     tags=Tag.DETACHES,
 )
+declare("cat concat concatenate", sizes=regrouping.concatenated)
+declare("stack", sizes=regrouping.stacked)
+declare("unbind", sizes=regrouping.unbound)
+declare("chunk", sizes=regrouping.chunked)
+declare("split split_with_sizes", sizes=regrouping.split)

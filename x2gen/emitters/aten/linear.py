@@ -8,6 +8,11 @@ from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.demands import like_weight
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.sizing import (
+    Sizes,
+    Sizing,
+    Untraceable,
+)
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir.program import Setting, Stock
 
@@ -41,7 +46,10 @@ def _linear_layer(usage: Usage) -> Stock | None:
 
 
 def _sizes(shape: list[int]) -> list[Setting]:
-    return [Setting("in_features", shape[1]), Setting("out_features", shape[0])]
+    return [
+        Setting("in_features", shape[1], follows=("weight", 1)),
+        Setting("out_features", shape[0], follows=("weight", 0)),
+    ]
 
 
 def tied_layer(shape: list[int], has_bias: bool) -> Stock:
@@ -50,3 +58,15 @@ def tied_layer(shape: list[int], has_bias: bool) -> Stock:
 
 declare("linear", outcome="projected")
 declare("linear", takes=inputs.weighted(lambda _, sizes: inputs.rows(sizes[-1])))
+
+
+def _projected_sizes(call: Sizing) -> Sizes:
+    dims, weight = call.dims(0, 1), call.weight("weight", "out_features", "in_features")
+    if len(weight.sizes) != 2:
+        raise Untraceable
+    call.equal(dims[-1], weight[1])
+    bias = [call.weight("bias", "out_features")] if call.has("bias") else []
+    return call.broadcast(dims.spliced(-1, weight[0]), *bias)
+
+
+declare("linear", sizes=_projected_sizes)

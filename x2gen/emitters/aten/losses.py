@@ -6,9 +6,10 @@ from typing import Any
 
 from x2gen.emitters.emitter import HelperEmitter
 from x2gen.emitters.expression import Arg, is_constant, kind_of, ops
-from x2gen.emitters.registry import pure
+from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.sizing import Dims, Sizes, Sizing
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
 from x2gen.ir.schema import REDUCTION_NUMBER, REDUCTIONS
@@ -83,4 +84,30 @@ _loss(
     _PER_ROW,
     Result(dtype.same, rank.exactly(0)),
     name="nll_loss_with_total",
+)
+
+
+def _loss_sizes(call: Sizing) -> Sizes:
+    """Labels are indices, or have the sizes of the scores. A weight pins the classes."""
+    scores, labels = call.whole(0), call.dims("target")
+    if (
+        call.has("weight")
+        or call.has("pos_weight")
+        or call.setting("ignore_index", 0) > 0
+    ):
+        call.pin(scores, labels)
+    elif call.layer.named["target"].facts.dtype == "int64" and call.has("ignore_index"):
+        call.pin(labels)
+    else:
+        call.broadcast(scores, labels)
+    if call.setting("reduction"):
+        return Dims(())
+    call.pin(scores, labels)
+    return Dims((), is_open=True)
+
+
+declare(
+    """cross_entropy_loss nll_loss_nd mse_loss l1_loss smooth_l1_loss binary_cross_entropy
+    binary_cross_entropy_with_logits""",
+    sizes=_loss_sizes,
 )

@@ -14,9 +14,14 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, emit, helper, pure, stock
-from x2gen.emitters.rules import dtype, inputs, rank
+from x2gen.emitters.rules import dtype, inputs, rank, sizes
 from x2gen.emitters.rules.effects import Effects
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.sizing import (
+    Dims,
+    Sizes,
+    Sizing,
+)
 from x2gen.emitters.rules.stock import BATCH_COUNT, Usage
 from x2gen.emitters.spatial import is_real
 from x2gen.ir import dtypes
@@ -140,7 +145,7 @@ def _batch_norm_layer(usage: Usage) -> Stock | None:
     if not usage.shared.isdisjoint(("running_mean", "running_var")):
         return None
     renamed = {"running_mean": ["_mean"], "running_var": ["_variance"]}
-    features = Setting("num_features", mean.shape[0])
+    features = Setting("num_features", mean.shape[0], follows=("running_mean", 0))
     momentum = (usage.training or usage.layer).attrs.get("momentum")
     # In eval mode, `momentum=None` reaches the operator as 0.
     if momentum is None or (momentum == 0 and not usage.training):
@@ -160,9 +165,8 @@ def _layer_norm_layer(usage: Usage) -> Stock | None:
     shape = usage.attrs["normalized_shape"]
     if len(shape) != 1 or not _layer_fits(usage):
         return None
-    return Stock(
-        "ops.LayerNorm", [Setting("normalized_shape", shape[0]), *_common(usage)]
-    )
+    width = Setting("normalized_shape", shape[0], follows=("weight", 0))
+    return Stock("ops.LayerNorm", [width, *_common(usage)])
 
 
 @stock("GroupNorm", "group_norm")
@@ -172,7 +176,7 @@ def _group_norm_layer(usage: Usage) -> Stock | None:
     if not weight:
         return None
     groups = Setting("num_groups", usage.attrs["num_groups"])
-    channels = Setting("num_channels", weight.shape[0])
+    channels = Setting("num_channels", weight.shape[0], follows=("weight", 0))
     return Stock("ops.GroupNorm", [groups, channels, *_common(usage)])
 
 
@@ -182,7 +186,10 @@ def _instance_norm_layer(usage: Usage) -> Stock | None:
     weight = usage.weight("weight")
     if not (weight and usage.module.weights.keys() == {"weight", "bias"}):
         return None
-    settings = [Setting("num_features", weight.shape[0]), *_common(usage)]
+    settings = [
+        Setting("num_features", weight.shape[0], follows=("weight", 0)),
+        *_common(usage),
+    ]
     return Stock("ops.InstanceNorm", settings, {"weight": ["scale"]})
 
 
@@ -196,3 +203,23 @@ declare(
     "batch_norm group_norm instance_norm",
     takes=inputs.weighted(_channels, keeps_sizes=True),
 )
+
+
+def _normalised_sizes(call: Sizing) -> Sizes:
+    shape = Dims(tuple(call.sizes("normalized_shape")))
+    weights = [
+        call.weight(k, "num_features") for k in ("weight", "bias") if call.has(k)
+    ]
+    return call.broadcast(call.dims(0, len(shape.sizes)), shape, *weights)
+
+
+def _grouped_sizes(call: Sizing) -> Sizes:
+    """Nothing says whether the groups or their size would grow."""
+    if call.setting("num_groups") > 1:
+        call.pin(call.whole()[1])
+    return sizes.per_channel(call)
+
+
+declare("batch_norm instance_norm", sizes=sizes.per_channel)
+declare("group_norm", sizes=_grouped_sizes)
+declare("layer_norm rms_norm", sizes=_normalised_sizes)

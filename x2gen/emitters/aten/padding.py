@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from x2gen.emitters.expression import Arg, Expr, equals, ops, optional
 from x2gen.emitters.record import OnQuantised
-from x2gen.emitters.registry import pure, stock
+from x2gen.emitters.registry import declare, pure, stock
+from x2gen.emitters.rules import regrouping
 from x2gen.emitters.rules.results import LIKE_INPUT
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir.program import Setting, Stock
@@ -56,3 +57,6 @@ def _pad_layer(usage: Usage) -> Stock | None:
         Setting("value", value, 0.0),
     ]
     return Stock(f"nn.Pad{axes}D", settings)
+
+
+declare("pad constant_pad_nd", sizes=regrouping.padded)

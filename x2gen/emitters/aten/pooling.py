@@ -5,6 +5,7 @@ from __future__ import annotations
 from x2gen.emitters.expression import OMIT, Arg, Expr, F, is_constant, ops, optional
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, stock
+from x2gen.emitters.rules import sizes
 from x2gen.emitters.rules.results import LIKE_INPUT
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import each_axis, is_real_batch, setting
@@ -181,3 +182,7 @@ def _adaptive_pool_layer(usage: Usage) -> Stock | None:
     if kind == "AdaptiveAvg" and usage.is_batch(axes) and _is_piecewise(size):
         return Stock(f"nn.{kind}Pool{axes}D", [Setting("output_size", compact(size))])
     return Stock(f"ops.{kind}Pool", [Setting("output_size", tuple(size))])
+
+
+for _kind in ("max", "avg", "adaptive_max", "adaptive_avg"):
+    declare(" ".join(f"{_kind}_pool{n}d" for n in (1, 2, 3)), sizes=sizes.resampled)

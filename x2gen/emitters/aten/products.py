@@ -23,9 +23,13 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, emit, pure
-from x2gen.emitters.rules import dtype, inputs, rank
+from x2gen.emitters.rules import dtype, inputs, rank, sizes
 from x2gen.emitters.rules.effects import Effects, nothing
 from x2gen.emitters.rules.results import BROADCAST_FLOATS, Result
+from x2gen.emitters.rules.sizing import (
+    Sizes,
+    Sizing,
+)
 from x2gen.ir.dtypes import COMPLEXES, REAL
 from x2gen.ir.graph import Layer, Operand, producer
 
@@ -202,3 +206,14 @@ declare("matmul mm", takes=inputs.weighted(_either_side))
 declare("addmm", takes=inputs.weighted(_either_side, weight=-1))
 declare("bmm baddbmm", takes=inputs.MIXES)
 declare("matmul mm bmm", keeps_zero_sign=nothing, outcome="product")
+
+
+def _added_sizes(call: Sizing) -> Sizes:
+    for factor in ("beta", "alpha"):
+        call.operand(call.take(factor))
+    return call.broadcast(sizes.multiplied(call, 1), call.dims())
+
+
+declare("matmul mm bmm", sizes=sizes.multiplied)
+declare("addmm baddbmm", sizes=_added_sizes)
+declare("einsum", sizes=sizes.contracted)

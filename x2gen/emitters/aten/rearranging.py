@@ -13,8 +13,8 @@ from x2gen.emitters.expression import (
     rank_of,
 )
 from x2gen.emitters.record import OnQuantised, Tag
-from x2gen.emitters.registry import pure, stock
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, pure, stock
+from x2gen.emitters.rules import dtype, rank, regrouping, sizes
 from x2gen.emitters.rules.results import LIKE_INPUT, RESHAPED, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir import dtypes
@@ -107,3 +107,7 @@ _SHUFFLES = {
 def _shuffle_layer(usage: Usage) -> Stock | None:
     settings = [Setting(name, value) for name, value in usage.attrs.items()]
     return Stock(_SHUFFLES[usage.layer.kernel], settings) if usage.is_batch(2) else None
+
+
+declare("repeat tile", sizes=regrouping.tiled)
+declare("tril triu", sizes=sizes.elementwise)

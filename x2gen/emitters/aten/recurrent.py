@@ -6,7 +6,14 @@ from x2gen.emitters.expression import Arg, Expr, ops, optional
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import dtype, inputs, rank
+from x2gen.emitters.rules.proportions import Size
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.sizing import (
+    Dims,
+    Sizes,
+    Sizing,
+    Untraceable,
+)
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, const, fixed_items, item_facts
@@ -113,8 +120,12 @@ def _recurrent_layer(usage: Usage) -> Stock | None:
     ):
         return None
     settings = [
-        Setting("input_size", module.weights[names[0]].shape[1]),
-        Setting("hidden_size", (projection or module.weights[names[1]]).shape[1]),
+        Setting("input_size", module.weights[names[0]].shape[1], follows=(names[0], 1)),
+        Setting(
+            "hidden_size",
+            (projection or module.weights[names[1]]).shape[1],
+            follows=(names[1], 1),
+        ),
         Setting("num_layers", attrs.get("num_layers", 1), 1),
         Setting("bias", bias, True),
         Setting("batch_first", attrs.get("batch_first", False), False),
@@ -146,3 +157,37 @@ def _one_step(asked: inputs.Asked, sizes: list[int]) -> list[inputs.Sizes]:
 for _kind in _CLASSES:
     declare(_kind, takes=inputs.weighted(_steps))
     declare(f"{_kind}_cell", takes=inputs.weighted(_one_step))
+
+
+def _layer_sizes(call: Sizing) -> Sizes:
+    """Of a ready-made recurrent layer. Any other has only constant weights."""
+    stock, weights = call.module.stock, list(call.module.weights.values())
+    settings = {s.name: s.value for s in stock.settings} if stock else {}
+    own = [call.found.of_weight(weight) for weight in weights]
+    if "hidden_size" not in settings:
+        raise Untraceable
+    x, hidden = call.args[0], own[1][1]
+    if settings.get("proj_size") or not isinstance(x, Dims):
+        call.pin(*own)
+        raise Untraceable
+    for name, dims in zip(call.module.weights, own):
+        reads_input = name in ("weight_ih", "weight_ih_l0", "weight_ih_l0_reverse")
+        call.tie(hidden, dims[0])
+        call.tie(own[0][1] if reads_input else hidden, dims[-1])
+    call.found.axes |= {weights[0]: ("", "input_size"), weights[1]: ("", "hidden_size")}
+    x = call.dims(0, 1)
+    call.equal(x[-1], own[0][1])
+    given = call.take(1) if call.has(1) else None
+    for part in given if isinstance(given, tuple) else [given] if given else []:
+        call.equal(call.as_dims(part, 1)[-1], hidden)
+    sides = Size(1 + settings.get("bidirectional", False))
+    out = state = x.spliced(-1, hidden * sides)
+    if is_stack := "num_layers" in settings:
+        batch = [call.opaque() for _ in range(len(x.sizes) - 2)]
+        cells = Size(settings["num_layers"]) * sides
+        state = Dims((hidden,), True) if x.is_open else Dims((cells, *batch, hidden))
+    states = (state, state) if stock and "LSTM" in stock.name else state
+    return (out, states) if is_stack else states
+
+
+declare("x2gen::ready_made", sizes=_layer_sizes)

@@ -20,7 +20,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, helper, pure
-from x2gen.emitters.rules import demands, dtype, rank
+from x2gen.emitters.rules import demands, dtype, rank, sizes
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT, nothing
 from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, Result
 from x2gen.ir.dtypes import COMPLEXES, REAL, WIDE
@@ -281,3 +281,8 @@ pure.helper("gradient", "numerical_gradient", result=Result(dtype.of_floats, ran
 declare("sum mean var std", keeps_zero_sign=nothing)
 declare("sum mean", tags=Tag.FORGETS)
 declare("sum mean var std", demands=demands.has_axes("dim"))
+declare(
+    "sum mean var std amax amin max min argmax argmin logsumexp all any",
+    sizes=sizes.reduced,
+)
+declare("cumsum", sizes=sizes.along)

@@ -17,6 +17,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised
 from x2gen.emitters.registry import declare, pure, stock
+from x2gen.emitters.rules import sizes
 from x2gen.emitters.rules.results import LIKE_INPUT, RESHAPED
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import each_axis, setting
@@ -160,3 +161,6 @@ def _upsample_layer(usage: Usage) -> Stock | None:
     settings.append(Setting("recompute_scale_factor", recomputes, False))
     sizes = Setting("size", size and compact(spread(size, 1)), None)
     return Stock("ops.Upsample", [sizes, *settings])
+
+
+declare(" ".join(["x2gen::interpolate", *_RESIZES]), sizes=sizes.resampled)

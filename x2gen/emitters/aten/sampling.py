@@ -15,8 +15,8 @@ from x2gen.emitters.expression import (
     paddle,
 )
 from x2gen.emitters.record import OnQuantised, Tag
-from x2gen.emitters.registry import Kind, pure, stock
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import Kind, declare, pure, stock
+from x2gen.emitters.rules import dtype, rank, sizes
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.emitters.rules.stock import Usage
@@ -158,3 +158,8 @@ def _channel_dropout_layer(usage: Usage) -> Stock | None:
             return Stock(f"nn.Dropout{axes}D", [chance])
     layer = Stock("nn.Dropout", [chance, Setting("axis", (0, 1), None)])
     return layer if usage.takes_floats else None
+
+
+declare("dropout feature_dropout alpha_dropout rand_like randn_like", sizes=sizes.kept)
+declare("bernoulli", sizes=sizes.elementwise)
+declare("rand randn", sizes=sizes.created)

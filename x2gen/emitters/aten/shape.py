@@ -17,7 +17,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised, Tag, Undo
 from x2gen.emitters.registry import declare, emit, helper, pure, stock
-from x2gen.emitters.rules import demands, dtype, rank
+from x2gen.emitters.rules import demands, dtype, rank, regrouping, sizes
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, RESHAPED, Result
 from x2gen.emitters.rules.stock import Usage
@@ -329,3 +329,16 @@ declare("transpose", demands=demands.has_axes("dim0", "dim1"))
 declare("t numpy_T mT transpose swapaxes swapdims", undo=Undo.REPEAT)
 declare("permute", undo=Undo.INVERSE_ORDER)
 declare("movedim moveaxis narrow select slice diagonal", undo=Undo.POSITIONS)
+declare("view reshape _unsafe_view", sizes=regrouping.reshaped)
+declare("view_as reshape_as", sizes=regrouping.reshaped_as)
+declare("unflatten", sizes=regrouping.unflattened)
+declare("flatten", sizes=regrouping.flattened)
+declare("unsqueeze", sizes=regrouping.unsqueezed)
+declare("squeeze", sizes=regrouping.squeezed)
+declare("permute", sizes=regrouping.permuted)
+declare("transpose swapaxes swapdims mT", sizes=regrouping.swapped)
+declare("t numpy_T", sizes=regrouping.reversed_axes)
+declare("expand broadcast_to expand_as", sizes=regrouping.expanded)
+declare("select", sizes=regrouping.selected)
+declare("slice", sizes=regrouping.sliced)
+declare("alias contiguous", sizes=sizes.copied)

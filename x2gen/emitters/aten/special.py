@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from x2gen.emitters.aten.functions import of_floats
-from x2gen.emitters.registry import pure
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, pure
+from x2gen.emitters.rules import dtype, rank, sizes
 from x2gen.emitters.rules.results import FLOATING, PROMOTED_FLOATING, Result
 from x2gen.ir.graph import Layer
 
@@ -37,3 +37,4 @@ pure.helper(
     "polygamma",
     result=Result(dtype.floating(_polygamma_dtype), rank.like("self")),
 )
+declare("erf", sizes=sizes.kept)

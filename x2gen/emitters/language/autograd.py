@@ -7,7 +7,7 @@ import ast
 from x2gen.emitters.expression import Arg, Expr, assign, compare, ops, optional, paddle
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import Kind, pure
-from x2gen.emitters.rules import rank
+from x2gen.emitters.rules import rank, sizes
 from x2gen.emitters.rules.effects import ACTS
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir.graph import INCOMING, WITH_BACKWARD
@@ -56,7 +56,11 @@ def _backward(x: Arg, gradient: Arg, retain_graph: Arg) -> Expr:
 
 
 pure.helper(
-    "x2gen::custom_function_result", aliases=True, result=LIKE_INPUT, tags=Tag.MOVES
+    "x2gen::custom_function_result",
+    aliases=True,
+    result=LIKE_INPUT,
+    tags=Tag.MOVES,
+    sizes=sizes.marked,
 )
 
 pure.declare(INCOMING, result=LIKE_INPUT)

@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 from x2gen.emitters.expression import name, ops
-from x2gen.emitters.registry import emit, helper
+from x2gen.emitters.registry import declare, emit, helper
 from x2gen.emitters.rules.effects import ACTS
+from x2gen.emitters.rules.proportions import Size
+from x2gen.emitters.rules.sizing import (
+    INPUT,
+    Dims,
+    Sizing,
+)
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, Operand
 from x2gen.ir.types import Facts
@@ -35,3 +41,17 @@ emit(
     ignores="assert_msg",
     effects=ACTS,
 )
+
+
+def _checked_sizes(call: Sizing) -> None:
+    shape = call.take("shape")
+    wanted = [Size.new() if size is None else call.as_size(size) for size in shape]
+    given = call.take(0)
+    if isinstance(given, Dims):
+        wanted = list(map(call.equal, wanted, call.whole(0, len(wanted)).sizes))
+    for size in wanted:
+        call.mark(INPUT, size)
+    call.checked = Dims(tuple(wanted), is_given=True)
+
+
+declare("x2gen::check_input", sizes=_checked_sizes)

@@ -23,7 +23,8 @@ from x2gen.emitters.expression import (
     statement,
 )
 from x2gen.emitters.record import Tag
-from x2gen.emitters.registry import pure
+from x2gen.emitters.registry import declare, pure
+from x2gen.emitters.rules import plain_sizes, sizes
 from x2gen.ir.graph import Const, Layer
 
 _list = name("list")
@@ -149,3 +150,16 @@ def _range(args: list[Arg]) -> Expr:
     if len(args) == 3 and equals(args[2], 1):
         args = args[1:2] if equals(args[0], 0) else args[:2]
     return name("range")(*args)
+
+
+for _names, _rule in {
+    "prim::ListConstruct prim::TupleConstruct": plain_sizes.packed,
+    "prim::DictConstruct": plain_sizes.keyed,
+    "prim::ListUnpack prim::TupleUnpack": plain_sizes.unpacked,
+    "prim::unchecked_cast _unwrap_optional list": plain_sizes.first,
+    "__getitem__ prim::TupleIndex": plain_sizes.item,
+    "slice": plain_sizes.part,
+    "len": plain_sizes.length,
+    "__is__ __isnot__ prim::isinstance format prim::RaiseException": sizes.ignored,
+}.items():
+    declare(_names, plain=True, sizes=_rule)

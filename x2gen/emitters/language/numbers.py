@@ -24,7 +24,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, record_of
-from x2gen.emitters.rules import neutral
+from x2gen.emitters.rules import neutral, plain_sizes
 from x2gen.ir.graph import Const, Layer, Operand, Value, producer
 
 _float, _complex, cmath = name("float"), name("complex"), name("cmath")
@@ -237,3 +237,9 @@ declare("mul", plain=True, neutral=1, copies=neutral.beside(1, either_side=True)
 declare("div", plain=True, copies=neutral.beside(1))
 declare("floordiv", plain=True, copies=neutral.beside(1, whole=True))
 declare("add", plain=True, copies=neutral.beside(0, either_side=True, whole=True))
+declare("add", plain=True, sizes=plain_sizes.added)
+declare("mul", plain=True, sizes=plain_sizes.multiplied)
+declare("floordiv", plain=True, sizes=plain_sizes.divided)
+declare("sub div pow sqrt log Float", plain=True, sizes=plain_sizes.computed)
+declare("eq ne lt le gt ge", plain=True, sizes=plain_sizes.compared)
+declare("__not__", plain=True, sizes=plain_sizes.negated)

@@ -19,8 +19,12 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure
-from x2gen.emitters.rules import demands, dtype, rank
+from x2gen.emitters.rules import demands, dtype, rank, sizes
 from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.sizing import (
+    Sizes,
+    Sizing,
+)
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, Operand, const
 from x2gen.ir.types import DTYPE
@@ -118,3 +122,14 @@ def _constant(layer: Layer) -> Any:
     if not weight.data.size:
         return paddle.zeros(weight.shape, weight.dtype)
     return paddle.to_tensor(weight.values.tolist(), dtype=weight.dtype)
+
+
+def _measures(call: Sizing) -> Sizes:
+    if call.has("dim"):
+        return sizes.measured(call.dims(0, -call.setting("dim"))[call.setting("dim")])
+    return tuple(map(sizes.measured, call.whole().sizes))
+
+
+declare("size sym_size", sizes=_measures)
+declare("len", sizes=lambda call: sizes.measured(call.dims()[0]))
+declare("dim prim::dtype prim::device is_floating_point", sizes=sizes.ignored)

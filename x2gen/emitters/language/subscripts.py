@@ -18,8 +18,8 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.language.collections import python_slice
 from x2gen.emitters.record import OnQuantised, Tag, Undo
-from x2gen.emitters.registry import emit, pure, record_of
-from x2gen.emitters.rules import dtype, rank
+from x2gen.emitters.registry import declare, emit, pure, record_of
+from x2gen.emitters.rules import dtype, rank, regrouping
 from x2gen.emitters.rules.effects import ACTS, PURE
 from x2gen.emitters.rules.results import Result
 from x2gen.ir import dtypes
@@ -105,3 +105,7 @@ def _is_exact(number: Arg, dtype: str | None) -> bool:
     """Paddle passes a stored number through a float64."""
     is_small = is_constant(number) and abs(number) < _LARGEST_EXACT_FLOAT
     return is_small or dtype in dtypes.FLOATS or isinstance(number, float)
+
+
+declare("x2gen::subscript", sizes=regrouping.subscripted)
+declare("x2gen::assign", sizes=regrouping.assigned)

@@ -1,4 +1,4 @@
-"""A literal in which the instances of a class differ becomes an attribute."""
+"""A literal in which the instances of a class differ, or that is a size, becomes an attribute."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from x2gen.emitters.namespace import LAYER_NAMES, Namespace
 from x2gen.ir.code import Slot
 from x2gen.ir.graph import Block, Layer, Member
 from x2gen.ir.program import LayerClass, Module
+from x2gen.ir.sizes import varies
 from x2gen.ir.types import type_of
 from x2gen.optimizer.structure.setting_names import setting_name
 
@@ -36,7 +37,7 @@ def read_from_attributes(
     alike: dict[frozenset[tuple[Module, str]], list[Place]] = {}
     for place in sorted(places, key=lambda place: -len(place.values)):
         column = frozenset((m, repr(value)) for m, value in place.values.items())
-        if len({text for _, text in column}) > 1:
+        if len({text for _, text in column}) > 1 or varies(place.slot.content):
             if len(column) < len(shared.instances):
                 column = next((known for known in alike if column <= known), column)
             alike.setdefault(column, []).append(place)

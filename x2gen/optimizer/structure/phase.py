@@ -15,6 +15,8 @@ from x2gen.optimizer.structure.loops.filling import repeat_equal_items
 from x2gen.optimizer.structure.loops.frozen import gather_frozen_blocks
 from x2gen.optimizer.structure.loops.rolling import roll_loops
 from x2gen.optimizer.structure.nesting import mark_traced_callers, pass_sequences_whole
+from x2gen.optimizer.structure.resizing.arguments import make_size_arguments
+from x2gen.optimizer.structure.resizing.depths import confirm_depths
 from x2gen.optimizer.structure.sharing import share_classes
 from x2gen.optimizer.structure.spelling import spell_layers
 from x2gen.optimizer.structure.tensor_constants import (
@@ -29,6 +31,7 @@ STRUCTURE = Phase(
     needs=(NAMED_DTYPES,),
     passes=(
         Pass(store_tensor_constants, ensures=(STORED,)),
+        Pass(make_size_arguments, needs=(STORED,)),
         Pass(drop_unused_attributes),
         Pass(recover_containers, needs=(STORED,)),
         Pass(restore_iteration, ensures=(ITERATES,)),
@@ -38,6 +41,7 @@ STRUCTURE = Phase(
         Pass(gather_frozen_blocks, needs=(STORED,)),
         Pass(roll_loops, needs=(ITERATES,)),
         Pass(repeat_equal_items),
+        Pass(confirm_depths),
         Pass(store_held_tensors),
         Pass(part_backwards),
         Pass(spell_layers),

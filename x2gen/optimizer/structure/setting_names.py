@@ -8,6 +8,7 @@ from typing import Any
 
 from x2gen.ir.code import Slot
 from x2gen.ir.graph import Block, Const, Layer, fixed_items
+from x2gen.ir.sizes import varies
 
 _VAGUE = ("", "self", "input", "other", "a", "b")
 _OPERANDS = {ast.Mult: "scale", ast.Div: "divisor", ast.Add: "offset", ast.Pow: "power"}
@@ -16,6 +17,8 @@ _OPERANDS = {ast.Mult: "scale", ast.Div: "divisor", ast.Add: "offset", ast.Pow: 
 def setting_name(parts: Sequence[Layer | Block], slots: Sequence[Slot]) -> str:
     """From one place in each instance. Empty if that place says nothing."""
     first, is_list = parts[0], isinstance(slots[0].content, list)
+    if size := next((slot.content for slot in slots if varies(slot.content)), None):
+        return size.role or "size"
     if isinstance(first, Block):
         return ""
     arguments = [named_arguments(part) for part in parts if isinstance(part, Layer)]

@@ -1,0 +1,264 @@
+"""Sizes are arguments. At other values, the model is PyTorch's at those values."""
+
+import inspect
+import math
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+import torchvision
+import transformers
+from support.conversions import assert_same, import_package, new_folder, save, to_paddle
+from torch import nn
+
+import x2gen
+
+IMAGES, IDS = torch.randn(2, 3, 32, 32), torch.randint(0, 20, (2, 5))
+WAYS = ("scripted", "traced", "live")
+
+
+class Resized:
+    def __init__(self, way, make, x):
+        self.make, self.x, self.folder = make, x, new_folder() / "package"
+        original = make().eval()
+        if way in ("live", "whole"):
+            x2gen.convert(original, self.folder, (x,) if way == "live" else None)
+        else:
+            x2gen.convert(
+                save(original, (x,) if way == "traced" else None), self.folder
+            )
+        self.root = type(import_package(self.folder).load())
+
+    @property
+    def arguments(self):
+        own = vars(self.root).get("__init__", lambda self: None)
+        _, *given = inspect.signature(own).parameters.values()
+        return {parameter.name: parameter.default for parameter in given}
+
+    def check(self, theirs, ours=None, x=None):
+        """Build both sides at other sizes, and carry PyTorch's weights over."""
+        original, model = self.make(**theirs).eval(), self.root(**ours or theirs)
+        model.eval()
+        source = original.state_dict()
+        for key, place in model.state_dict().items():
+            name = key.replace("._mean", ".running_mean")
+            name = name.replace("._variance", ".running_var")
+            if name in source:  # or else a constant, which it must have by itself
+                holder = dict(model.named_sublayers()).get(key.rpartition(".")[0])
+                is_turned = type(holder).__name__ == "Linear" and place.ndim == 2
+                value = source[name].t() if is_turned else source[name]
+                place.set_value(to_paddle(value.contiguous()))
+            else:
+                assert place.stop_gradient
+        x = self.x if x is None else x
+        got, want = model(to_paddle(x)), original(x)
+        if not torch.is_tensor(want):
+            got, want = got["logits"], want.logits
+        assert_same(got, want)
+
+
+@pytest.mark.parametrize(
+    "way", [*WAYS[:2], pytest.param("live", marks=pytest.mark.sweep)]
+)
+def test_the_classes_of_a_resnet(way):
+    blocks = torchvision.models.resnet.BasicBlock
+    make = partial(torchvision.models.ResNet, blocks, [1, 1, 1, 1])
+    resized = Resized(way, make, IMAGES)
+    assert resized.arguments == {"in_channels": 3, "num_classes": 1000}
+    resized.check({"num_classes": 5})
+    with pytest.warns(UserWarning, match="fc.weight"):
+        tuned = import_package(resized.folder).load(strict=False, num_classes=5)
+    assert tuned(to_paddle(IMAGES)).shape == [2, 5]
+
+
+def test_distilbert_has_the_names_of_its_configuration():
+    sizes = dict(vocab_size=20, dim=16, hidden_dim=24, n_heads=2, n_layers=3)
+    sizes["num_labels"] = 7
+
+    def make(**changes):
+        config = transformers.DistilBertConfig(**sizes | changes, initializer_range=0.5)
+        return transformers.DistilBertForSequenceClassification(config)
+
+    resized = Resized("live", make, IDS)
+    assert resized.arguments == sizes
+    for changes in ({"n_layers": 5}, {"num_labels": 2}, {"dim": 24}, {"n_heads": 4}):
+        resized.check(changes)
+    with pytest.raises(ValueError, match="dim must be a multiple of n_heads"):
+        resized.root(dim=15)
+
+
+@pytest.mark.sweep
+def test_a_decoder_with_a_cache():
+    def make(**changes):
+        sizes = dict(vocab_size=20, n_embd=12, n_head=2, n_layer=3, n_positions=50)
+        sizes |= dict(bos_token_id=0, eos_token_id=0, initializer_range=0.3)
+        return transformers.GPT2LMHeadModel(transformers.GPT2Config(**sizes | changes))
+
+    resized = Resized("whole", make, IDS)
+    assert list(resized.arguments) == ["vocab_size", "n_embd", "n_head", "n_layer"]
+    resized.check({"vocab_size": 25, "n_embd": 20, "n_head": 5, "n_layer": 2})
+
+
+class Block(nn.Module):
+    def __init__(self, width, heads, inner):
+        super().__init__()
+        self.heads, self.norm = heads, nn.LayerNorm(width)
+        self.qkv, self.up = nn.Linear(width, 3 * width), nn.Linear(width, inner)
+        self.down = nn.Linear(inner, width)
+        self.gain = nn.Parameter(torch.rand(width))
+
+    def forward(self, x):
+        batch, length, width = x.shape
+        packed = self.qkv(self.norm(x))
+        packed = packed.view(batch, length, 3, self.heads, width // self.heads)
+        query, key, value = packed.permute(2, 0, 3, 1, 4).unbind(0)
+        mixed = F.scaled_dot_product_attention(query, key, value)
+        x = x + mixed.transpose(1, 2).reshape(batch, length, width) * self.gain
+        return x + self.down(self.up(x).relu())
+
+
+class Language(nn.Module):
+    def __init__(self, words=20, width=12, heads=2, inner=30, depth=3):
+        super().__init__()
+        self.embed = nn.Embedding(words, width)
+        self.blocks = nn.ModuleList(Block(width, heads, inner) for _ in range(depth))
+        self.out = nn.Linear(width, words)
+        self.out.weight = self.embed.weight
+
+    def forward(self, ids):
+        x = self.embed(ids)
+        for block in self.blocks:
+            x = block(x)
+        return self.out(x)
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_sizes_pass_down_to_blocks_and_reshapes(way):
+    resized = Resized(way, Language, IDS)
+    theirs = {"words": 31, "width": 20, "inner": 7, "heads": 4, "depth": 2}
+    if way == "traced":  # the number of heads is a divisor like any other
+        del theirs["heads"]
+    assert len(resized.arguments) == len(theirs)
+    resized.check(theirs, dict(zip(resized.arguments, theirs.values())))
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_equal_numbers_are_not_the_same_size(way):
+    def make(in_features=8, hidden_size=8, out_features=8):
+        first, last = nn.Linear(in_features, hidden_size), nn.Linear(
+            hidden_size, out_features
+        )
+        return nn.Sequential(first, nn.Tanh(), last)
+
+    sizes = {"in_features": 3, "hidden_size": 5, "out_features": 7}
+    Resized(way, make, torch.randn(8, 8)).check(sizes, x=torch.randn(2, 3))
+
+
+class Between(nn.Module):
+    def __init__(self, step, width=36):
+        super().__init__()
+        self.first, self.last = nn.Linear(5, width), nn.Linear(width, 7)
+        self.step, self.width = step, width
+        self.table = torch.arange(float(width)).sin()
+        self.register_buffer("unit", torch.tensor(width**-0.5))
+
+    def forward(self, x):
+        return self.last(self.step(self, self.first(x)))
+
+
+DEPENDING = {
+    "root": lambda m, x: x * math.sqrt(m.width),
+    "inverse": lambda m, x: x / m.width,
+    "one less": lambda m, x: x / (m.width - 1),
+    "logarithm": lambda m, x: x * math.log(m.width),
+    "boxed": lambda m, x: x * torch.tensor(m.width**-0.5),
+    "buffer": lambda m, x: x * m.unit,
+    "slice": lambda m, x: torch.cat([x[:, m.width // 2 :], x[:, : m.width // 2]], 1),
+    "shuffle": lambda m, x: x.view(-1, 3, m.width // 3).mT.flatten(1),
+    "table": lambda m, x: x + m.table,
+    "no rule": lambda m, x: x.roll(m.width // 4, 1),
+}
+FOLLOWING = {
+    "round number": lambda m, x: x * 0.3 + 1e-6,
+    "measured": lambda m, x: x / x.shape[-1],
+    "reshape": lambda m, x: x[None].reshape(-1, m.width),
+    "halves": lambda m, x: torch.cat(x.chunk(2, 1)[::-1], 1),
+    "zeros": lambda m, x: x + torch.zeros(x.shape[0], m.width),
+}
+
+
+@pytest.mark.parametrize("case", DEPENDING)
+def test_a_size_that_a_constant_may_depend_on_stays(case):
+    resized = Resized("traced", partial(Between, DEPENDING[case]), torch.randn(2, 5))
+    assert 36 not in resized.arguments.values()
+
+
+@pytest.mark.parametrize("case", FOLLOWING)
+def test_a_size_that_the_code_follows_is_an_argument(case):
+    resized = Resized("traced", partial(Between, FOLLOWING[case]), torch.randn(2, 5))
+    resized.check({"width": 10}, {"hidden_size": 10})
+
+
+class Stack(nn.Module):
+    def __init__(self, finish, depth=3):
+        super().__init__()
+        self.finish = finish
+        self.layers = nn.ModuleList(nn.Linear(5, 5) for _ in range(depth))
+
+    def forward(self, x):
+        states = []
+        for layer in self.layers:
+            states.append(x := layer(x).tanh())
+        return self.finish(self, states)
+
+
+@pytest.mark.parametrize(
+    "finish",
+    [
+        lambda m, states: states[-1] / len(states),
+        lambda m, states: states[-1] * (2 * len(states)) ** 0.25,
+        lambda m, states: states[-1] + states[1],
+        lambda m, states: m.layers[2](states[-1]),
+    ],
+)
+def test_a_depth_that_the_code_relies_on_stays(finish):
+    resized = Resized("traced", partial(Stack, finish), torch.randn(2, 5))
+    assert "num_layers" not in resized.arguments
+
+
+def test_the_depth_of_a_plain_stack():
+    make = partial(Stack, lambda m, states: states[-1])
+    Resized("traced", make, torch.randn(2, 5)).check({"depth": 5}, {"num_layers": 5})
+
+
+class Tagger(nn.Module):
+    def __init__(self, vocab_size=20, embedding_dim=6, hidden_dim=9, n_classes=4):
+        super().__init__()
+        self.embedding_dim, self.hidden_dim = embedding_dim, hidden_dim
+        self.embed = nn.Embedding(vocab_size, embedding_dim)
+        self.lstm = nn.LSTM(embedding_dim, hidden_dim, bidirectional=True)
+        self.tags = nn.Linear(2 * hidden_dim, n_classes)
+
+    def forward(self, ids):
+        return self.tags(self.lstm(self.embed(ids))[0])
+
+
+def test_a_live_module_has_the_names_of_its_constructor():
+    sizes = {"vocab_size": 30, "embedding_dim": 3, "hidden_dim": 5, "n_classes": 2}
+    Resized("live", Tagger, IDS).check(sizes)
+
+
+@pytest.mark.parametrize("way", WAYS[:2])
+def test_convolutions(way):
+    def make(in_channels=3, mid_channels=6, out_channels=4):
+        return nn.Sequential(
+            nn.Conv2d(in_channels, mid_channels, 3),
+            nn.Conv2d(mid_channels, mid_channels, 3, groups=mid_channels),
+            nn.BatchNorm2d(mid_channels),
+            nn.MaxPool2d(2),
+            nn.ConvTranspose2d(mid_channels, out_channels, 2),
+        )
+
+    sizes = {"in_channels": 1, "mid_channels": 5, "out_channels": 2}
+    Resized(way, make, IMAGES).check(sizes, x=IMAGES[:, :1].clone())

@@ -1,0 +1,329 @@
+"""Find how the sizes of weights, inputs and literals depend on each other.
+
+A size that is no longer followed is pinned, so whatever is unknown is also constant.
+Files seldom give the ranks of their inputs: the first that fit the code are taken.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice, product, takewhile
+from typing import Any
+
+from x2gen.analysis import effects
+from x2gen.analysis.flow import Flow
+from x2gen.emitters.registry import record_of
+from x2gen.emitters.rules.proportions import Size
+from x2gen.emitters.rules.sizing import (
+    INPUT,
+    OUTPUT,
+    Dims,
+    Mismatch,
+    Numeral,
+    SizeFacts,
+    Sizes,
+    Sizing,
+    Unseen,
+    Untraceable,
+)
+from x2gen.emitters.rules.stock import STATISTICS
+from x2gen.ir import edit
+from x2gen.ir.graph import (
+    IF,
+    Block,
+    Const,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    is_training_flag,
+    producer,
+)
+from x2gen.ir.program import Module, Program
+from x2gen.ir.weights import Weight
+
+_RANKS = (2, 4, 3, 5, 1)
+_MAX_TRIES = 12
+_MAX_STEPS = 200_000  # calls that nest can multiply without bound
+_NUMBERS = ("int", "float", "bool", "number", "str")
+_NO_SIZES = ("dim", "axis", "dtype", "layout", "memory_format")
+
+
+class _GivenUp(Exception):
+    """This walk cannot be the best one."""
+
+
+def find_sizes(program: Program) -> SizeFacts | None:
+    """None for a program that is too long to follow."""
+    found, walked = SizeFacts(), set[Function]()
+    methods = (m for module in program.root.walk() for m in module.methods.values())
+    for method in sorted(
+        methods, key=lambda m: (len(m.owner.path), m.name != "forward")
+    ):
+        if method in walked or method.owner.stock:
+            continue
+        best = None
+        for ranks in islice(_ranks(method), _MAX_TRIES):
+            walk = _SizeFlow(found.forked(), best.found.mismatches if best else None)
+            try:
+                walk.start(method, ranks)
+            except _GivenUp:
+                continue
+            best = walk
+            if walk.found.mismatches == found.mismatches:
+                break
+        if not best:
+            return None
+        found, walked = best.found, walked | best.walked
+    return found
+
+
+def _ranks(method: Function) -> Iterator[dict[Value, int]]:
+    """For the tensors that users pass. Equal ranks come first."""
+    is_public = method.is_entry and not method.owner.path
+    tensors = [p for p in method.params if is_public and p.type.kind == "tensor"]
+    known = {p: p.facts.rank for p in tensors if p.facts.rank is not None}
+    others = [p for p in tensors if p not in known]
+    choices = [[r for r in _RANKS if r >= p.facts.min_rank] for p in others]
+    equal = [(r,) * len(others) for r in _RANKS if all(r in c for c in choices)]
+    for ranks in dict.fromkeys([*equal, *islice(product(*choices), _MAX_TRIES)]) or [
+        ()
+    ]:
+        yield known | dict(zip(others, ranks))
+
+
+def sizes_in(state: Sizes) -> Iterator[Size | Numeral]:
+    waiting, seen = [state], set()
+    while waiting:
+        if id(state := waiting.pop()) in seen:
+            continue
+        seen.add(id(state))
+        if isinstance(state, Size | Numeral):
+            yield state
+        elif isinstance(state, Dims):
+            waiting += state.sizes[::-1]
+        elif isinstance(state, tuple | dict):
+            waiting += reversed(state.values() if isinstance(state, dict) else state)
+        elif isinstance(state, Unseen):
+            waiting += state.parts
+
+
+class _SizeFlow(Flow[Sizes]):
+    def __init__(self, found: SizeFacts, limit: int | None) -> None:
+        super().__init__(None)
+        self.found, self.limit, self.steps = found, limit, 0
+        self.walked: set[Function] = set()
+
+    def start(self, method: Function, ranks: dict[Value, int]) -> None:
+        self.module: Module = method.owner
+        # An optional tensor is taken to be like whatever stands in for it.
+        args: list[Sizes] = [
+            (
+                None
+                if param.type.kind == "union" and param.type.holds_tensors
+                else Unseen()
+            )
+            for param in method.params
+        ]
+        for place, param in enumerate(method.params):
+            if param in ranks:
+                sizes = tuple(Size.new() for _ in range(ranks[param]))
+                args[place] = Dims(sizes, is_given=True)
+                self.found.roles += [(INPUT, size) for size in sizes]
+        result = self.enter(method, None, args)
+        if method.is_entry and not method.owner.path:
+            given = (size for size in sizes_in(result) if isinstance(size, Size))
+            self.found.roles += [(OUTPUT, size) for size in given]
+
+    def enter(self, callee: Function, call: Layer | None, args: list[Sizes]) -> Sizes:
+        outer = self.module, getattr(self, "function", None)
+        self.walked.add(callee)
+        self.function = callee
+        self.module = callee.owner if isinstance(callee.owner, Module) else self.module
+        defaults = range(len(args), len(callee.params))
+        args = [*args, *(_constant(callee.defaults.get(n, ...)) for n in defaults)]
+        result = self.run(callee, args)
+        if isinstance(callee.owner, Module):
+            self.found.calls.append((callee.owner, args[1:], result))
+        self.module, self.function = outer[0], outer[1] or callee
+        return result
+
+    def may_run(self, branch: Block, layer: Layer, args: list[Sizes]) -> bool:
+        flag = args[0] if layer.kernel == IF else None
+        if isinstance(flag, Numeral) and flag.is_attribute:
+            return bool(flag.value) == (branch is layer.blocks[0])
+        return True
+
+    def get(self, operand: Operand) -> Sizes:
+        if type(operand) is Value:
+            return self.states.get(operand)
+        if isinstance(operand, Const):
+            return _constant(operand.value)
+        assert isinstance(operand, Member)
+        if isinstance(weight := operand.target, Weight):
+            is_state = weight.is_parameter or operand.path[-1] in STATISTICS
+            if weight.data.size == 1 and not is_state:
+                self.note(weight.values.item())
+            return self.found.of_weight(weight)
+        if type(operand.target) in (bool, str) and not is_training_flag(operand):
+            return Numeral(operand.target, is_attribute=True)
+        if type(operand.target) is int:
+            holder = self.function.owner.descend(operand.path[:-1])
+            if operand.path[-1] in holder.attributes and not holder.stock:
+                return Numeral(operand.target, (holder, operand.path[-1]), True)
+        return _constant(operand.target) if operand.target is not None else Unseen()
+
+    def define(self, value: Value, state: Sizes) -> None:
+        if value.type.kind == "tensor":
+            rank = value.facts.rank
+            if isinstance(state, Dims) and rank is not None and not state.is_open:
+                if len(state.sizes) != rank:
+                    self.mismatch()
+                    state = Unseen([state])
+            elif isinstance(state, Dims) and len(state.sizes) <= (rank or -1):
+                lack = range((rank or 0) - len(state.sizes))
+                sizes = (*(self.found.opaque() for _ in lack), *state.sizes)
+                state = replace(state, sizes=sizes, is_open=False)
+            if isinstance(state, Dims):
+                self.found.tensors.append((self.module, state))
+        elif state is None and value.type.kind in _NUMBERS:  # such as a loop's index
+            state = Unseen()
+        self.states[value] = state
+
+    def join(self, a: Sizes, b: Sizes) -> Sizes:
+        if a is None or b is None or a is b:
+            return b if a is None else a
+        if isinstance(a, Size) and isinstance(b, Size) and _may_be_equal(a, b):
+            self.found.equations.tie(a, b)
+            value = a.value if a.value == b.value else None
+            return Size(value, a.powers, a.is_measured and b.is_measured)
+        if isinstance(a, Dims) and isinstance(b, Dims):
+            return self.common_end(a, b)
+        if isinstance(a, tuple) and isinstance(b, tuple) and len(a) == len(b):
+            return tuple(map(self.join, a, b))
+        if isinstance(a, Numeral) and a == b:
+            return a
+        for state in (a, b):
+            self.note(state.value if isinstance(state, Numeral) else None)
+        return Unseen([a, b])
+
+    def common_end(self, a: Dims, b: Dims) -> Sizes:
+        pairs = list(zip(a.sizes[::-1], b.sizes[::-1]))
+        same_rank = len(a.sizes) == len(b.sizes)
+        count = len(list(takewhile(lambda pair: _may_be_equal(*pair), pairs)))
+        if count < len(pairs):
+            return Unseen([a, b])  # which pins nothing if it is only returned
+        count = count if same_rank else min(count, 1)
+        self.found.pinned += (*a.sizes[::-1][count:], *b.sizes[::-1][count:])
+        sizes = tuple(self.join(*pair) for pair in pairs[:count][::-1])
+        is_open = a.is_open or b.is_open or not same_rank
+        return Dims(sizes, is_open, a.is_given and b.is_given)
+
+    def note(self, constant: object) -> None:
+        if isinstance(constant, int | float):
+            self.found.constants.append((self.module, constant))
+
+    def mismatch(self) -> None:
+        self.found.mismatches += 1
+        if self.limit is not None and self.found.mismatches >= self.limit:
+            raise _GivenUp
+
+    def step(self, layer: Layer, args: list[Sizes]) -> Iterable[Sizes]:
+        self.steps += 1
+        if self.steps > _MAX_STEPS:
+            raise _GivenUp
+        call = Sizing(layer, self.with_sites(layer, args), self.module, self.found)
+        if self.grows_list(layer):
+            self.states[layer.args[0]] = (*args[0], args[1])
+            return []
+        changed = [v for v in effects.written(layer) if v.type.kind != "tensor"]
+        if effects.effects_of(layer).reshapes or any(
+            argument.is_out for argument in layer.schema.arguments
+        ):
+            changed = layer.args
+        try:
+            if changed or not (rule := record_of(layer).sizes):
+                raise Untraceable
+            result = rule(call)
+        except Untraceable as error:
+            if isinstance(error, Mismatch) and not _is_behind_flag(layer):
+                self.mismatch()
+            self.states.update(dict.fromkeys(changed, Unseen()))
+            return self.unknown(call)
+        call.pin(*(state for n, state in enumerate(call.args) if n not in call.asked))
+        if call.checked:
+            cast = producer(layer.args[0], "prim::unchecked_cast")
+            for value in (layer.args[0], *(cast.args if cast else ())):
+                self.states[value] = call.checked
+        return result if isinstance(result, list) else [result]
+
+    def grows_list(self, layer: Layer) -> bool:
+        """An `append` to a list that nothing else has seen since it was made."""
+        made = producer(layer.args[0], "prim::ListConstruct") if layer.args else None
+        if (
+            layer.kernel != "aten::append"
+            or not made
+            or made.parent is not layer.parent
+        ):
+            return False
+        assert layer.parent
+        layers = layer.parent.layers
+        between = layers[layers.index(made) : layers.index(layer)]
+        users = (user for user in between if made.output in edit.read_by(user))
+        is_followed = isinstance(self.get(made.output), tuple)
+        return is_followed and all(user.kernel == layer.kernel for user in users)
+
+    def with_sites(self, layer: Layer, args: list[Sizes]) -> list[Sizes]:
+        """Only a method can read a size from an attribute in place of a literal."""
+        owner = self.function.owner
+        if not isinstance(owner, Module) or (owner.stock and not owner.weights):
+            return args
+        for place, (operand, state) in enumerate(zip(layer.args, args)):
+            if isinstance(operand, Const) and type(operand.value) is int:
+                args[place] = Numeral(operand.value, (layer, place, None))
+            elif isinstance(operand, Const) and type(operand.value) is list:
+                args[place] = tuple(
+                    Numeral(v, (layer, place, n)) if type(v) is int else state[n]
+                    for n, v in enumerate(operand.value)
+                )
+        return args
+
+    def unknown(self, call: Sizing) -> list[Sizes]:
+        """The safe default: nothing that goes in or comes out varies."""
+        layer = call.layer
+        names = [argument.name for argument in layer.schema.arguments]
+        for place, state in enumerate(call.args):
+            call.pin(state)
+            if not (names[place:] and names[place].startswith(_NO_SIZES)):
+                call.operand(state)
+        holder = getattr(layer.args[0], "target", None) if layer.args else None
+        if isinstance(holder, Module) and layer.name in holder.weights:
+            call.pin(self.found.of_weight(holder.weights[layer.name]))
+        if layer.weight:
+            if layer.weight.data.size == 1:
+                self.note(layer.weight.values.item())
+            return [Dims(tuple(map(Size, layer.weight.shape)))]
+        return [
+            Dims((), is_open=True) if value.type.kind == "tensor" else Unseen()
+            for value in layer.outputs
+        ]
+
+
+def _may_be_equal(a: Size, b: Size) -> bool:
+    return a.value in (None, b.value) or b.value is None
+
+
+def _is_behind_flag(layer: Layer) -> bool:
+    """Whether it may never run, so that it says nothing of the ranks of the inputs."""
+    holder = layer.parent and layer.parent.parent
+    return isinstance(holder, Layer) and holder.kernel == IF
+
+
+def _constant(value: Any) -> Sizes:
+    if isinstance(value, list | tuple):
+        return tuple(map(_constant, value))
+    if isinstance(value, int | float | str):
+        return Numeral(value)
+    return None if value is None or value is ... else Unseen()

@@ -1,0 +1,116 @@
+"""Size rules for Python's numbers and containers."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from x2gen.emitters.rules.proportions import Size
+from x2gen.emitters.rules.sizing import Numeral, Sizes, Sizing, Untraceable
+
+_SMALL = 4  # halves and quarters of a size are no sizes themselves
+
+
+def packed(call: Sizing) -> Sizes:
+    return tuple(call.take(place) for place in range(len(call.args)))
+
+
+def keyed(call: Sizing) -> Sizes:
+    places = range(0, len(call.args), 2)
+    return {call.setting(place): call.take(place + 1) for place in places}
+
+
+def first(call: Sizing) -> Sizes:
+    return call.take(0)
+
+
+def _sequence(call: Sizing, place: int = 0) -> tuple[Sizes, ...]:
+    if not isinstance(given := call.take(place), tuple):
+        raise Untraceable
+    return given
+
+
+def unpacked(call: Sizing) -> Sizes:
+    call.equal(Size(len(items := _sequence(call))), Size(len(call.layer.outputs)))
+    return list(items)
+
+
+def item(call: Sizing) -> Sizes:
+    holder, key = call.take(0), call.setting(1)
+    if isinstance(holder, tuple):
+        call.equal(Size(True), Size(-len(holder) <= key < len(holder)))
+    elif not (isinstance(holder, dict) and key in holder):
+        raise Untraceable
+    return holder[key]
+
+
+def part(call: Sizing) -> Sizes:
+    return _sequence(call)[slice(*(call.setting(place) for place in (1, 2, 3)))]
+
+
+def length(call: Sizing) -> Sizes:
+    return Numeral(len(_sequence(call)))
+
+
+def added(call: Sizing) -> Sizes:
+    if call.layer.output.type.kind == "list":
+        return _sequence(call) + _sequence(call, 1)
+    if call.layer.output.type.kind != "int":
+        return computed(call)
+    raise Untraceable
+
+
+def computed(call: Sizing) -> None:
+    """A result that is no size. It follows the sizes that were measured."""
+    if call.layer.output.type.kind != "float":
+        raise Untraceable
+    for place in range(len(call.args)):
+        call.operand(call.take(place))
+
+
+def _factors(call: Sizing) -> tuple[Size, Size, bool]:
+    """A literal stays, since nothing says what it stands for. An attribute may vary."""
+    found, is_measured = [], True
+    for given in map(call.take, (0, 1)):
+        if isinstance(given, Numeral) and not given.is_attribute:
+            if given.value > _SMALL:
+                call.operand(given)
+            found.append(Size(given.value))
+        else:
+            found.append(call.as_size(given))
+            is_measured &= found[-1].is_measured
+    return found[0], found[1], is_measured
+
+
+def multiplied(call: Sizing) -> Sizes:
+    if call.layer.output.type.kind != "int":
+        return computed(call)
+    a, b, is_measured = _factors(call)
+    return replace(a * b, is_measured=is_measured)
+
+
+def divided(call: Sizing) -> Sizes:
+    if call.layer.output.type.kind != "int":
+        return computed(call)
+    a, b, is_measured = _factors(call)
+    if not (a.value and b.value) or a.value % b.value:
+        raise Untraceable
+    return replace(a // b, is_measured=is_measured)
+
+
+def negated(call: Sizing) -> Sizes:
+    flag = call.take(0)
+    return replace(flag, value=not flag.value) if isinstance(flag, Numeral) else None
+
+
+def compared(call: Sizing) -> Sizes:
+    """Two sizes stay in proportion, and so the answer stays."""
+    a, b = call.args
+    if isinstance(a, Numeral) and isinstance(b, Numeral) and type(a.value) is str:
+        if call.layer.kernel == "aten::eq":
+            return Numeral(a.value == b.value, None, a.is_attribute or b.is_attribute)
+    is_whole = all(operand.type.kind == "int" for operand in call.layer.args)
+    if is_whole and not any(
+        isinstance(n, Numeral) and not n.is_attribute for n in (a, b)
+    ):
+        call.tie(call.size(0), call.size(1))
+    return None
