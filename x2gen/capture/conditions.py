@@ -168,10 +168,13 @@ class Conditions:
             for s, a in self.symbols.items()
         }
         kept = (fact.xreplace(tied) for fact in self.needed[len(self.ties) :])
+        ties = (
+            sympy.Eq(t.lhs, t.rhs.xreplace(tied), evaluate=False) for t in self.ties
+        )
         printer = PythonPrinter()
         printer._print_Symbol = lambda s: names.get(s, s.name)  # type: ignore
         return sorted(
-            (_printed(printer, fact) for fact in (*self.ties, *kept)),
+            (_printed(printer, fact) for fact in (*ties, *kept)),
             key=lambda text: (len(text), text),
         )
 

@@ -57,6 +57,8 @@ def filled(call: dict[str, Any], fillers: dict[str, Any]) -> dict[str, Any]:
 class Live:
     module: torch.nn.Module
     methods: dict[str, Example]
+    # Methods that the package has without a capture. Verification calls them too.
+    written: dict[str, Example] = field(default_factory=dict)
 
 
 def is_live(source: Any) -> bool:

@@ -89,6 +89,7 @@ class Session(ExitStack):
         methods = source.methods or {
             name: drawn_example(module, name, specs) for name, specs in stored.items()
         }
+        methods = methods | source.written
         if not methods:
             self.finder = _open_file(self.enter_context(scripted_file(module)), None)
         return self.enter_context(closing(LiveReference(Live(module, methods))))

@@ -80,7 +80,7 @@ class Usage:
         if self.first_call:
             others.append(self.first_call)
             fillers.pop(CACHE, None)
-        function = _with_signature(self.function, {**first, **defaults}, defaults)
+        function = with_signature(self.function, {**first, **defaults}, defaults)
         unlabelled = (call | {LABELS: None} for call in self.probes if LABELS in call)
         example = Example((), first, function, fillers, tuple(others))
         return replace(example, shapes=self.shapes, probes=(*self.probes, *unlabelled))
@@ -89,7 +89,7 @@ class Usage:
         """In the fewest captures. Labels are required: see `results.py`."""
         labels = {} if self.labels is None else {LABELS: self.labels}
         arguments = self.arguments | labels
-        function = _with_signature(self.function, arguments, self.defaults)
+        function = with_signature(self.function, arguments, self.defaults)
         others = []
         if self.first_call and CACHE not in self.fillers:
             others.append(self.first_call | labels)
@@ -102,7 +102,7 @@ def _alike(first: Any, second: Any, dtype: Any) -> bool:
     return all(agree(*pair, dtype) for pair in pairs)
 
 
-def _with_signature(
+def with_signature(
     function: Callable[..., Any], names: Arguments, defaults: Arguments
 ) -> Callable[..., Any]:
     listed = [Parameter("model", Parameter.POSITIONAL_ONLY)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -117,7 +118,8 @@ def _seq2seq(model: Any) -> tuple[Usages, dict[str, Any]]:
         "encode": encoding.with_sound_fillers(model),
         "decode": decoding.with_sound_fillers(model),
     }
-    if hasattr(model, "prepare_decoder_input_ids_from_labels"):
+    with suppress(Exception):  # not every model can make the decoder's tokens
+        _shift_labels(model, arguments["decoder_input_ids"])
         usages["decode"] = usages["decode"].with_labels(model)
     if (labels := usages["decode"].labels) is not None:
         usages["shift_labels"] = Usage(_shift_labels, {"tokens": labels}, {})

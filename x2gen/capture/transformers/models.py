@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -14,10 +14,12 @@ from x2gen.capture.examples import Live, live
 from x2gen.capture.exporting import quietly
 from x2gen.capture.failures import describe
 from x2gen.capture.module import ExportFailure, capture
+from x2gen.capture.specs import note_inputs
 from x2gen.capture.transformers import plain, results
 from x2gen.capture.transformers.calls import LABELS, Arguments, Usage
 from x2gen.capture.transformers.generators import generator
 from x2gen.capture.transformers.loading import companion_files
+from x2gen.capture.transformers.references import written_methods
 from x2gen.errors import ConversionError
 from x2gen.ir.program import Generation, Program
 from x2gen.parser.borrowing import keeping_random_state
@@ -28,8 +30,8 @@ _FORWARD_ALONE = 'methods={"forward": example} converts its forward alone'
 
 @dataclass(frozen=True)
 class LiveTransformer(Live):
-    usages: dict[str, Usage]
-    generation: Generation | None
+    usages: dict[str, Usage] = field(default_factory=dict)
+    generation: Generation | None = None
 
     def capture(self) -> Program:
         with keeping_random_state():
@@ -38,7 +40,9 @@ class LiveTransformer(Live):
             except ExportFailure as failure:
                 way_out = f"; {_FORWARD_ALONE}" if self.generation else ""
                 raise ConversionError(f"{failure}{way_out}") from failure
+        note_inputs(program, self)  # from the checks, some of which go next
         for name in self.usages:
+            results.trust_cache(program.root.methods[name])
             results.name_outputs(program.root.methods[name])
         program.generation = self.generation
         program.extra_files = companion_files(self.module)
@@ -65,13 +69,14 @@ def live_transformer(
     arguments = _by_name(model, given["forward"]) if "forward" in given else None
     extras = (arguments or {}).keys() - {model.main_input_name, *_GENERATOR_INPUTS}
     generates = model.can_generate() and not methods and not extras
-    usages, generation = {}, None
+    usages, generation, compared = {}, None, {}
     with keeping_random_state(), running.in_mode(model, False) as loan:
         torch.manual_seed(0)
         try:
             with loan.guarding(), torch.no_grad(), quietly():
                 if generates:
                     usages, generation = generator(model)
+                    compared = written_methods(model, usages, generation)
                 elif arguments or not methods:
                     usages = {"forward": plain.usage(model, arguments)}
         except Exception as error:  # the model's own code
@@ -86,7 +91,8 @@ def live_transformer(
                 message = f"pass an example: {name} fails on the usual ones ({cause})"
             raise ConversionError(message) from error
     own = {name: usage.example() for name, usage in usages.items()}
-    return LiveTransformer(model, own if generates else given | own, usages, generation)
+    methods = own if generates else given | own
+    return LiveTransformer(model, methods, compared, usages, generation)
 
 
 def _by_name(model: Any, example: Any) -> Arguments:

@@ -26,16 +26,19 @@ class Generated:
     caches: list[Any]  # after each step
 
 
-def plain_generate(model: Any, **arguments: Any) -> Any:
-    """Greedy, with no stop. `model` is a borrowed one, since its settings go.
+def generating_class(model: Any) -> Any:
+    """An encoder-decoder's own `generate` builds a prompt, which the package is given."""
+    from transformers import GenerationMixin
 
-    An encoder-decoder's own `generate` builds a prompt, which the package is given.
-    """
-    from transformers import GenerationConfig, GenerationMixin
+    return GenerationMixin if model.config.is_encoder_decoder else type(model)
+
+
+def plain_generate(model: Any, **arguments: Any) -> Any:
+    """Greedy, with no stop. `model` is a borrowed one, since its settings go."""
+    from transformers import GenerationConfig
 
     model.generation_config = GenerationConfig(decoder_start_token_id=START)
-    owner = GenerationMixin if model.config.is_encoder_decoder else type(model)
-    return owner.generate(model, **arguments)
+    return generating_class(model).generate(model, **arguments)
 
 
 def generated(model: Any, prompt: dict[str, Any]) -> Generated:
