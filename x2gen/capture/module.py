@@ -95,8 +95,9 @@ class _Method:
         numbers = [] if self.example.function else self.parameters.numbers
         options = [self._freeing(self.call, call, numbers=numbers)] if numbers else []
         options.append(self._freeing(self.call, call))
-        for training in (False, True):
-            case: Case = {TRAINING: training, **absent}
+        for training in (False, True) if self.example.has_modes else (False,):
+            case: Case = {TRAINING: training} if self.example.has_modes else {}
+            case.update(absent.items())
             if training and not self.example.trains:
                 method.failures.append((case, "it was captured for eval() alone"))
                 continue

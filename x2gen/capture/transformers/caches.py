@@ -56,14 +56,6 @@ class CacheLayout:
         }
         return [tuple(zeros[h.shape, h.dtype] for h in own) for own in self.layers]
 
-    def fresh(self) -> Any:
-        """A cache object whose layers hold what they are first given."""
-        cache = copy.copy(self.template)
-        cache.layers = list(map(copy.copy, cache.layers))
-        for layer in cache.layers:
-            layer.update = partial(_hold, layer)
-        return cache
-
     def free_axes(self) -> list[tuple[tuple[int, ...], ...]]:
         return [
             tuple((0, h.shape.index(0) + 1) if h.grows else (0,) for h in layer)
@@ -92,10 +84,10 @@ class CacheLayout:
             for layer, own in zip(cache.layers, self.layers)
         ]
 
-    def cache(self, items: Items) -> Any:
+    def cache(self, items: Items, keeps_last: bool = True) -> Any:
         cache = copy.copy(self.template)
         cache.layers = [
-            _filled(*parts, self.length(items))
+            _filled(*parts, self.length(items), keeps_last)
             for parts in zip(self.template.layers, self.layers, items)
         ]
         return cache
@@ -122,7 +114,9 @@ def _held(earlier: Any, later: Any) -> list[Held]:
     return found
 
 
-def _filled(template: Any, own: list[Held], item: Sequence[Any], length: Any) -> Any:
+def _filled(
+    template: Any, own: list[Held], item: Sequence[Any], length: Any, keeps_last: bool
+) -> Any:
     layer = copy.copy(template)
     for name, value in vars(template).items():
         if isinstance(value, dict):
@@ -139,7 +133,7 @@ def _filled(template: Any, own: list[Held], item: Sequence[Any], length: Any) ->
             getattr(layer, name)[key] = tensor
     # A sliding window keeps all its keys too, and the model's mask hides the old ones.
     if own and own[0].place == _KEYS:
-        layer.update = partial(_append, layer)
+        layer.update = partial(_append, layer, keeps_last)
         layer.get_seq_length = lambda: layer.keys.shape[-2]
         layer.get_mask_sizes = lambda new: (layer.keys.shape[-2] + new, 0)
     elif own:
@@ -147,11 +141,11 @@ def _filled(template: Any, own: list[Held], item: Sequence[Any], length: Any) ->
     return layer
 
 
-def _append(layer: Any, keys: Any, values: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
+def _append(
+    layer: Any, keeps_last: bool, keys: Any, values: Any, *_: Any, **__: Any
+) -> tuple[Any, Any]:
     keys = torch.cat([layer.keys, keys], dim=2)
-    return _hold(layer, keys, torch.cat([layer.values, values], dim=2))
-
-
-def _hold(layer: Any, keys: Any, values: Any, *_: Any, **__: Any) -> tuple[Any, Any]:
-    layer.keys, layer.values = keys, values
+    values = torch.cat([layer.values, values], dim=2)
+    layer.keys = keys if keeps_last else keys[:, :, :-1]
+    layer.values = values if keeps_last else values[:, :, :-1]
     return keys, values

@@ -58,6 +58,8 @@ def _decoder(model: Any) -> tuple[Usages, dict[str, Any]]:
     defaults = dict.fromkeys(list(arguments)[1:])
     usage = Usage(step, arguments, defaults, step.fillers, shapes, first, probes)
     usage = usage.with_sound_fillers(model, trusted=[CACHE])
+    if "attention_mask" not in usage.fillers:  # such a model fails with a cache alone
+        defaults.pop("attention_mask", None)
     traits = {
         "source": "input_ids",
         "masks": "attention_mask" in arguments,
@@ -96,15 +98,18 @@ def _seq2seq(model: Any) -> tuple[Usages, dict[str, Any]]:
     arguments = call(source, start, 4)
     probes = [call(own, n, 1) for own in (row, *rows) for n in {0, min(start, 1)}]
     shapes: dict[str, Any] = {"encoder_hidden_states": (0, 1)}
-    if step.layouts:
+    if step.layouts:  # more than one position is left, as in a first step
+        arguments[CACHE] = [
+            (*x[:2], *(y[:, :, :2] for y in x[2:])) for x in arguments[CACHE]
+        ]
         shapes[CACHE] = [((0, 2),) * len(item) for item in arguments[CACHE]]
     decoding = Usage(
         step,
         arguments,
         dict.fromkeys(list(arguments)[2:]),
-        {"attention_mask": lambda encoder_hidden_states: _ones(encoder_hidden_states)},
+        step.fillers,
         shapes,
-        arguments | {CACHE: None} if step.layouts else None,
+        call(source, 0, 4) if step.layouts else None,
         tuple(probes),
     )
     encoding = Usage(
@@ -116,7 +121,7 @@ def _seq2seq(model: Any) -> tuple[Usages, dict[str, Any]]:
     )
     usages = {
         "encode": encoding.with_sound_fillers(model),
-        "decode": decoding.with_sound_fillers(model),
+        "decode": decoding.with_sound_fillers(model, trusted=[CACHE]),
     }
     with suppress(Exception):  # not every model can make the decoder's tokens
         _shift_labels(model, arguments["decoder_input_ids"])
@@ -132,10 +137,6 @@ def _seq2seq(model: Any) -> tuple[Usages, dict[str, Any]]:
         "prepends": _prepends_start(model, row),
         "needs_prompt": _overrides(model, "generate"),
     }
-
-
-def _ones(states: Any) -> Any:
-    return torch.ones(states.shape[:2], dtype=torch.long, device=states.device)
 
 
 def _shift_labels(model: Any, tokens: Any) -> Any:

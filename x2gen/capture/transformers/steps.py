@@ -100,7 +100,11 @@ def _masking_single_tokens(model: Any) -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Seq2SeqStep:
-    """An item of its cache has the layer's own keys and values, then the encoder's."""
+    """An item of its cache has the layer's own keys and values, then the encoder's.
+
+    The encoder's last position is left out of the cache. So each step projects the
+    positions that the cache lacks, and the first step is like any other.
+    """
 
     layouts: tuple[CacheLayout, CacheLayout] | None
     encoder_output: type
@@ -117,34 +121,53 @@ class Seq2SeqStep:
         torch._check(encoder_hidden_states.shape[0] == ids.shape[0])
         if mask is not None:
             torch._check(mask.shape[1] == encoder_hidden_states.shape[1])
-        encoded = self.encoder_output(last_hidden_state=encoder_hidden_states)
-        inputs |= {"encoder_outputs": encoded, "return_dict": True}
         if self.layouts is None:
-            return _named(model(**inputs, use_cache=False))
-        cache = self._cache(self.layouts, past_key_values, encoder_hidden_states)
-        output = model(**inputs, cache=cache, use_cache=True)
-        own = self.layouts[0].items(cache.self_attention_cache)
-        cross = self.layouts[1].items(cache.cross_attention_cache)
-        return _named(output, past_key_values=[(*a, *b) for a, b in zip(own, cross)])
-
-    @staticmethod
-    def _cache(layouts: Any, items: Items | None, encoded: Any) -> Any:
+            encoded = self.encoder_output(last_hidden_state=encoder_hidden_states)
+            return _named(
+                model(
+                    **inputs, encoder_outputs=encoded, use_cache=False, return_dict=True
+                )
+            )
         from transformers import DynamicCache, EncoderDecoderCache
 
-        own, cross = layouts
+        own, cross = self.layouts
+        items = past_key_values or self.empty(ids)
+        decoders, encoders = [x[:2] for x in items], [x[2:] for x in items]
+        own.tie(decoders, ids)
+        cross.tie(encoders, ids)
         cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
-        if items is None:
-            cache.self_attention_cache = own.cache(own.empty(encoded))
-            cache.cross_attention_cache = cross.fresh()
-        else:
-            decoders, encoders = [x[:2] for x in items], [x[2:] for x in items]
-            own.tie(decoders, encoded)
-            cross.tie(encoders, encoded)
-            torch._check(cross.length(encoders) == encoded.shape[1])
-            cache.self_attention_cache = own.cache(decoders)
-            cache.cross_attention_cache = cross.cache(encoders)
-        cache.is_updated = dict.fromkeys(range(len(cross.layers)), items is not None)
-        return cache
+        cache.self_attention_cache = own.cache(decoders)
+        cache.cross_attention_cache = cross.cache(encoders, keeps_last=False)
+        cache.is_updated = {}
+        cached = cross.length(encoders)
+        sizes = [cached, encoder_hidden_states.shape[1] - cached]
+        _, rest = encoder_hidden_states.split(sizes, 1)
+        encoded = self.encoder_output(last_hidden_state=rest)
+        output = model(
+            **inputs,
+            encoder_outputs=encoded,
+            cache=cache,
+            use_cache=True,
+            return_dict=True,
+        )
+        pairs = zip(
+            own.items(cache.self_attention_cache),
+            cross.items(cache.cross_attention_cache),
+        )
+        return _named(output, past_key_values=[(*a, *b) for a, b in pairs])
+
+    def empty(self, ids: Any) -> Items:
+        own, cross = (layout.empty(ids) for layout in self.layouts or ())
+        return [(*a, *b) for a, b in zip(own, cross)]
+
+    @property
+    def fillers(self) -> dict[str, Callable[..., Any]]:
+        return {
+            "past_key_values": lambda decoder_input_ids: self.empty(decoder_input_ids),
+            "attention_mask": lambda decoder_input_ids, encoder_hidden_states: decoder_input_ids.new_ones(
+                encoder_hidden_states.shape[:2]
+            ),
+        }
 
 
 def encode(model: Any, **inputs: Any) -> Any:

@@ -11,7 +11,7 @@ from x2gen.optimizer.structure.unused import drop_unused_attributes
 
 def set_aside_refused_methods(program: Program) -> None:
     """The problems stay if the root's `forward` meets one, or all its methods do."""
-    if not program.problems:
+    if not program.problems or program.generation:  # `generate` needs every method
         return
     causes: dict[Function, Problem] = {}
     functions = program.functions()
