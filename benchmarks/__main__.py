@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from benchmarks import converting, loading, running, scaling, training
+from benchmarks import converting, generating, loading, running, scaling, training
 from benchmarks.workspace import Workspace
 
 PARTS = {
@@ -16,6 +16,7 @@ PARTS = {
     "load": loading.rows,
     "run": running.rows,
     "train": training.rows,
+    "generate": generating.rows,
 }
 
 

@@ -117,7 +117,9 @@ class _Method:
     def _recorded(
         self, freeing: Freeing, case: Case, call: Arguments
     ) -> list[CaseGraph]:
-        place, training = f"{type(self.module).__name__}.{self.name}", case[TRAINING]
+        place, training = f"{type(self.module).__name__}.{self.name}", case.get(
+            TRAINING, False
+        )
         try:
             expected = freeing.behaviour(training)
         except Exception as error:  # the module's own code
