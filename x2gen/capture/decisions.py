@@ -105,6 +105,9 @@ class Decisions:
         ones = {size.node.expr: sympy.S.One for size in self.as_one}
         if test.free_symbols.isdisjoint(ones):
             return hint
+        is_check = statements.only_validates(statements.deciding_frame())
+        if is_check and len(test.free_symbols) > 1:  # the other sizes follow
+            return hint
         point = {s.node._expr: sympy.Integer(s.node.hint) for s in self.sizes}
         return bool(test.xreplace(point | ones))
 

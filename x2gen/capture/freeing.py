@@ -162,10 +162,11 @@ class Freeing:
         return graphs
 
     def _check_at_one(self, graph: Export, training: bool, free: set[Axis]) -> None:
-        inputs = self._grown(free)
-        for axis in (axis for axis, is_one in graph.ones.items() if is_one):
-            for n, tied in graph.conditions.tied_to(axis):
-                inputs[n] = inputs[n].narrow(tied, 0, 1)
+        inputs, sizes = self._grown(free), graph.conditions.sizes
+        ones = {sizes[a].node.expr: 1 for a, is_one in graph.ones.items() if is_one}
+        for (n, axis), size in sizes.items():
+            length = size.node.expr.subs(graph.conditions.example | ones)
+            inputs[n] = inputs[n].narrow(axis, 0, int(length))
         expected = running.behaviour(self.module, training, self.run, inputs)
         running.check_export(self.module, graph, expected)
 

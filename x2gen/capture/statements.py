@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import ast
 import linecache
+import re
 import sys
 from functools import lru_cache
 from types import FrameType
 
 from x2gen.ir.source import is_inside_torch
 
+_EXPORTING = re.compile(r"[\w.]*\bis_(torchdynamo_)?(compiling|exporting)\(\)")
 # The files through which a test reaches the shape environment.
 _PLUMBING = (
     "sym_node.py",
@@ -61,15 +63,23 @@ def is_idle(frame: FrameType) -> bool:
     test = getattr(statement, "test", getattr(statement, "value", None))
     if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)):
         return False
-    if any(isinstance(node, ast.Call | ast.NamedExpr) for node in ast.walk(test)):
+    acts = (n for n in ast.walk(test) if isinstance(n, ast.Call | ast.NamedExpr))
+    if not all(map(_asks_for_export, acts)):
         return False
     return any(_is_false(operand, frame.f_locals) for operand in test.values)
+
+
+def _asks_for_export(node: ast.expr) -> bool:
+    """A call such as `torch.compiler.is_compiling()`, which is true here."""
+    return bool(_EXPORTING.fullmatch(ast.unparse(node)))
 
 
 def _is_false(operand: ast.expr, known: dict[str, object]) -> bool:
     match operand:
         case ast.Name(name):
             return known.get(name) is False
+        case ast.UnaryOp(ast.Not(), call):
+            return _asks_for_export(call)
         case ast.Compare(ast.Name(name), [op], [ast.Constant(None)]) if name in known:
             return isinstance(op, ast.IsNot if known[name] is None else ast.Is)
     return False

@@ -62,7 +62,7 @@ def read_recorded(module: Any, methods: list[RecordedMethod]) -> Program:
         reader = _MethodReader(Reader(tree), method)
         tree.root.methods[method.name] = reader.function()
         for graph in method.recordings:
-            for name in graph.calls if graph.case.get(TRAINING) else ():
+            for name in graph.calls if graph.case.get(TRAINING, True) else ():
                 tree.modules[name].has_both_modes = True
         for case, message in reader.refusals():
             program.unconverted[f"{method.name} {_when(case)}"] = message
