@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import torch
@@ -30,6 +28,7 @@ from x2gen.ir.source import Source
 from x2gen.parser.exported import examples, guards, structures
 from x2gen.parser.exported.bindings import name_spread
 from x2gen.parser.exported.builder import reads_size
+from x2gen.parser.exported.cases import describe_case, refusals, with_every_flag
 from x2gen.parser.exported.functions import cut_functions
 from x2gen.parser.exported.idioms import restore_idioms
 from x2gen.parser.exported.merging import Merger, any_of, describe_alike
@@ -64,8 +63,8 @@ def read_recorded(module: Any, methods: list[RecordedMethod]) -> Program:
         for graph in method.recordings:
             for name in graph.calls if graph.case.get(TRAINING, True) else ():
                 tree.modules[name].has_both_modes = True
-        for case, message in reader.refusals():
-            program.unconverted[f"{method.name} {_when(case)}"] = message
+        for case, message in refusals(method):
+            program.unconverted[f"{method.name} {describe_case(case)}"] = message
     for part in tree.root.walk():
         declare_facts(part)
     for function in program.functions():
@@ -113,7 +112,7 @@ class _MethodReader:
     def function(self) -> Function:
         reader, method, root = self.reader, self.method, self.reader.tree.root
         with reader.inside(Block()) as head:
-            for case, message in self.refusals():
+            for case, message in refusals(method):
                 self._refuse(case, message)
             for name, recordings in method.fillers.items():
                 self._fill(name, recordings)
@@ -138,22 +137,6 @@ class _MethodReader:
         body.layers[:0] = [*head.layers, *checks.layers]
         body.params = [Value(root.type, "self"), *self.params.values()]
         return function
-
-    def refusals(self) -> Iterator[tuple[Case, str]]:
-        """The cases that were not captured, each by the fewest flags that tell it."""
-        told: list[Case] = []
-        for whole, cause in self.method.failures:
-            case = dict(whole)
-            for flag in whole:
-                rest = {key: side for key, side in case.items() if key != flag}
-                if not any(
-                    rest.items() <= r.case.items() for r in self.method.recordings
-                ):
-                    case = rest
-            if not any(earlier.items() <= whole.items() for earlier in told):
-                told.append(case)
-                when = _when(case)
-                yield case, f"{self.method.name}() was not converted {when}: {cause}"
 
     def _refuse(self, case: Case, message: str) -> None:
         reader = self.reader
@@ -230,7 +213,7 @@ class _MethodReader:
         self.leaves = [
             p.value for whole in parts.values() for p in whole.walk() if p.is_leaf
         ]
-        recordings = _with_every_flag(recordings)
+        recordings = with_every_flag(recordings)
         inputs = [
             part.value
             for name, whole in parts.items()
@@ -343,24 +326,3 @@ class _MethodReader:
         for value in inputs:
             seen.setdefault(value, []).append(copy := Value(value.type))
             reader.shapes[copy] = reader.shapes[value]
-
-
-def _with_every_flag(graphs: list[CaseGraph]) -> list[CaseGraph]:
-    """A graph that does not ask whether a size is 1 stands for both answers."""
-    for flag in dict.fromkeys(flag for graph in graphs for flag in graph.case):
-        graphs = [
-            replace(graph, case=graph.case | {flag: side})
-            for graph in graphs
-            for side in ([graph.case[flag]] if flag in graph.case else [False, True])
-        ]
-    return graphs
-
-
-def _when(case: Case) -> str:
-    return " and ".join(_said(*pair) for pair in case.items())
-
-
-def _said(flag: Flag, side: bool) -> str:
-    if flag == TRAINING:
-        return "for training mode" if side else "for eval mode"
-    return f"{'without' if side else 'with'} `{flag}`"
