@@ -12,13 +12,12 @@ _TRACED_IN_EVAL = (
     "The file was traced or exported in `eval()`, and holds only what ran. Dropout and "
     "BatchNorm layers follow `train()` again, but stochastic depth, attention dropout, "
     "calls of `F.dropout` and training-only branches are absent. "
-    "To fine-tune with them, script the model (`torch.jit.script`) and convert that."
+    "To fine-tune with them, convert the module itself."
 )
 _TRACED_IN_TRAINING = (
     "The file was traced or exported in `train()`. Dropout and BatchNorm layers follow "
     "`eval()`, but stochastic depth, attention dropout, calls of `F.dropout` and training-only "
-    "branches stay on. To switch them, script the model (`torch.jit.script`) and convert "
-    "that."
+    "branches stay on. To switch them, convert the module itself."
 )
 
 
