@@ -177,6 +177,8 @@ DEPENDING = {
     "slice": lambda m, x: torch.cat([x[:, m.width // 2 :], x[:, : m.width // 2]], 1),
     "shuffle": lambda m, x: x.view(-1, 3, m.width // 3).mT.flatten(1),
     "table": lambda m, x: x + m.table,
+    "power": lambda m, x: x.abs() ** (1 / m.width),
+    "bound": lambda m, x: F.hardtanh(x, 0.0, m.width**-0.5),
     "no rule": lambda m, x: x.roll(m.width // 4, 1),
 }
 FOLLOWING = {
@@ -197,6 +199,16 @@ def test_a_size_that_a_constant_may_depend_on_stays(case):
 @pytest.mark.parametrize("case", FOLLOWING)
 def test_a_size_that_the_code_follows_is_an_argument(case):
     resized = Resized("traced", partial(Between, FOLLOWING[case]), torch.randn(2, 5))
+    resized.check({"width": 10}, {"hidden_size": 10})
+
+
+@pytest.mark.parametrize(
+    "step",
+    [lambda m, x: x.mean(1), lambda m, x: x[:, 0], lambda m, x: x.transpose(0, 1)],
+)
+def test_the_rank_of_an_input_is_found_from_its_use(step):
+    resized = Resized("traced", partial(Between, step), torch.randn(2, 3, 5))
+    assert list(resized.arguments) == ["in_features", "hidden_size", "out_features"]
     resized.check({"width": 10}, {"hidden_size": 10})
 
 

@@ -1,7 +1,7 @@
 """Find how the sizes of weights, inputs and literals depend on each other.
 
 A size that is no longer followed is pinned, so whatever is unknown is also constant.
-Files seldom give the ranks of their inputs: the first that fit the code are taken.
+Files seldom give the ranks of their inputs: those that fit the code best are taken.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice, product, takewhile
+from math import inf
 from typing import Any
 
 from x2gen.analysis import effects
@@ -64,15 +65,16 @@ def find_sizes(program: Program) -> SizeFacts | None:
     ):
         if method in walked or method.owner.stock:
             continue
-        best = None
+        best, score = None, (inf, 0)
         for ranks in islice(_ranks(method), _MAX_TRIES):
-            walk = _SizeFlow(found.forked(), best.found.mismatches if best else None)
+            walk = _SizeFlow(found.forked(), score[0] + bool(score[1]))
             try:
-                walk.start(method, ranks)
+                own = walk.start(method, ranks)
             except _GivenUp:
                 continue
-            best = walk
-            if walk.found.mismatches == found.mismatches:
+            if own < score:
+                best, score = walk, own
+            if score == (found.mismatches, 0):
                 break
         if not best:
             return None
@@ -111,12 +113,14 @@ def sizes_in(state: Sizes) -> Iterator[Size | Numeral]:
 
 
 class _SizeFlow(Flow[Sizes]):
-    def __init__(self, found: SizeFacts, limit: int | None) -> None:
+    def __init__(self, found: SizeFacts, limit: float) -> None:
         super().__init__(None)
         self.found, self.limit, self.steps = found, limit, 0
         self.walked: set[Function] = set()
 
-    def start(self, method: Function, ranks: dict[Value, int]) -> None:
+    def start(self, method: Function, ranks: dict[Value, int]) -> tuple[float, int]:
+        """Returns how badly the ranks fit: the calls that would raise, and the axes past
+        one in each input that meet a weight, as a batch does if an axis is missing."""
         self.module: Module = method.owner
         # An optional tensor is taken to be like whatever stands in for it.
         args: list[Sizes] = [
@@ -136,6 +140,18 @@ class _SizeFlow(Flow[Sizes]):
         if method.is_entry and not method.owner.path:
             given = (size for size in sizes_in(result) if isinstance(size, Size))
             self.found.roles += [(OUTPUT, size) for size in given]
+        guessed = [
+            a
+            for a, p in zip(args, method.params)
+            if p in ranks and p.facts.rank is None
+        ]
+        return self.found.mismatches, sum(map(self.extra_widths, guessed))
+
+    def extra_widths(self, given: Dims) -> int:
+        powers = self.found.equations.powers
+        held = (size for dims in self.found.weights.values() for size in dims.sizes)
+        widths = {tuple(powers(size)) for size in held} - {()}
+        return max(sum(tuple(powers(size)) in widths for size in given.sizes) - 1, 0)
 
     def enter(self, callee: Function, call: Layer | None, args: list[Sizes]) -> Sizes:
         outer = self.module, getattr(self, "function", None)
@@ -227,7 +243,7 @@ class _SizeFlow(Flow[Sizes]):
 
     def mismatch(self) -> None:
         self.found.mismatches += 1
-        if self.limit is not None and self.found.mismatches >= self.limit:
+        if self.found.mismatches >= self.limit:
             raise _GivenUp
 
     def step(self, layer: Layer, args: list[Sizes]) -> Iterable[Sizes]:

@@ -17,7 +17,7 @@ from x2gen.emitters.namespace import (
 )
 from x2gen.errors import ConversionError
 from x2gen.ir.program import EnumMember, LayerClass, Module, Record, Setting
-from x2gen.ir.sizes import Resizable
+from x2gen.ir.sizes import Resizable, varies
 from x2gen.ir.weights import Weight
 from x2gen.source import builds
 from x2gen.source.builds import Build, Parameter, Signature, as_code, sequence
@@ -73,7 +73,8 @@ class Constructors:
             made = common(role, [module.attributes[key] for module in modules])
             # A size that builds a layer too is better called as that argument is.
             is_argument = role == "size" and isinstance(made, Parameter)
-            self.settings[key] = free.take(made.name if is_argument else key)
+            plain = "width" if role == "size" and varies(first.attributes[key]) else key
+            self.settings[key] = free.take(made.name if is_argument else plain)
             body.append(_set(self.settings[key], made))
         for index, module in enumerate(modules):
             self.calls[module] = signature.call(class_name, index)

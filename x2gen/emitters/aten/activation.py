@@ -171,8 +171,9 @@ def _rrelu_layer(usage: Usage) -> Stock | None:
 declare("softmax", takes=inputs.MIXES)
 declare(
     """relu hardsigmoid elu selu celu silu mish hardswish softplus log_sigmoid softshrink
-    hardshrink rrelu relu6 leaky_relu threshold hardtanh gelu""",
+    hardshrink rrelu relu6 leaky_relu gelu""",
     sizes=sizes.kept,
 )
 declare("softmax log_softmax _softmax _log_softmax _safe_softmax", sizes=sizes.along)
+declare("threshold hardtanh", sizes=sizes.elementwise)
 declare("prelu", sizes=sizes.per_channel)

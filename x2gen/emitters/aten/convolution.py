@@ -193,6 +193,12 @@ declare(
 )
 
 
+_KERNEL_AXES = {
+    2: ["kernel_size", "kernel_width"],
+    3: ["kernel_size", "kernel_height", "kernel_width"],
+}
+
+
 def _keeps_sides(call: Sizing, kernel: list[int]) -> bool:
     stride, padding, dilation = (
         call.setting(name) for name in ("stride", "padding", "dilation")
@@ -208,7 +214,8 @@ def _keeps_sides(call: Sizing, kernel: list[int]) -> bool:
 def _convolved_sizes(call: Sizing) -> Sizes:
     is_transposed = call.setting("transposed", "transpose" in call.layer.kernel)
     ends = ("in_channels", "out_channels")[:: 1 if is_transposed else -1]
-    whole, part, *kernel = call.weight("weight", *ends, "kernel_size").sizes
+    sides = _KERNEL_AXES.get(len(call.whole("weight").sizes) - 2, ["kernel_size"])
+    whole, part, *kernel = call.weight("weight", *ends, *sides).sizes
     call.pin(*kernel)
     count = call.setting("groups")
     groups = Size(count)

@@ -100,7 +100,7 @@ def _loss_sizes(call: Sizing) -> Sizes:
         call.pin(labels)
     else:
         call.broadcast(scores, labels)
-    if call.setting("reduction"):
+    if call.setting("reduction") not in (0, "none"):
         return Dims(())
     call.pin(scores, labels)
     return Dims((), is_open=True)

@@ -18,7 +18,8 @@ from x2gen.emitters.rules.sizing import (
 )
 from x2gen.ir.graph import Member
 
-_NO_OPERANDS = ("dtype", "layout", "memory_format", "exponent")
+_NO_OPERANDS = ("dtype", "layout", "memory_format")
+_PLAIN_POWERS = (2, 3, 0.5, -0.5, -2)
 
 
 def kept(call: Sizing) -> Sizes:
@@ -55,7 +56,9 @@ def elementwise(call: Sizing) -> Sizes:
             if isinstance(operand, Member) and tensors[-1].sizes[-2:] == (ONE, ONE):
                 call.weight(place, "channels")
         elif name not in _NO_OPERANDS:
-            call.operand(call.take(place))
+            power = call.layer.attrs.get(name) if name == "exponent" else None
+            if power not in _PLAIN_POWERS:
+                call.operand(call.take(place))
     if not tensors or call.layer.output.type.kind != "tensor":
         raise Untraceable
     return call.broadcast(*tensors)

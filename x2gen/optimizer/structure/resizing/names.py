@@ -74,6 +74,7 @@ def _suiting(entry: Candidate, module: Module, known: dict[str, Any]) -> list[st
     equal = [k for k, v in known.items() if type(v) is int and v == entry.size.value]
     # To the root, the `dim` of a child need not be what goes in or comes out.
     is_end = entry.role in (INPUT, OUTPUT) and not module.path
+    is_end &= known is not module.attributes
     for kind in (entry.role, WIDTH)[: 1 + is_end]:
         if names := [k for k in equal if _kind(k) == kind and identifier(k) == k]:
             return names
