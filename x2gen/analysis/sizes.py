@@ -48,6 +48,8 @@ from x2gen.ir.weights import Weight
 _RANKS = (2, 4, 3, 5, 1)
 _MAX_TRIES = 12
 _MAX_STEPS = 200_000  # calls that nest can multiply without bound
+# What a rule meets in a call that PyTorch refuses, such as a slice with the step 0.
+_INVALID_CALL = (ValueError, LookupError, ZeroDivisionError)
 _NUMBERS = ("int", "float", "bool", "number", "str")
 _NO_SIZES = ("dim", "axis", "dtype", "layout", "memory_format")
 
@@ -263,7 +265,7 @@ class _SizeFlow(Flow[Sizes]):
             if changed or not (rule := record_of(layer).sizes):
                 raise Untraceable
             result = rule(call)
-        except Untraceable as error:
+        except (Untraceable, *_INVALID_CALL) as error:
             if isinstance(error, Mismatch) and not _is_behind_flag(layer):
                 self.mismatch()
             self.states.update(dict.fromkeys(changed, Unseen()))
