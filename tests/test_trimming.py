@@ -19,7 +19,7 @@ from support.conversions import (
 )
 from torch import nn
 
-from x2gen.emitters.helpers import split, with_dependencies
+from x2gen.emitters.helpers import built_in_helpers, split, with_dependencies
 from x2gen.trimming.cases import ANYTHING, Passed, exactly
 from x2gen.trimming.running import Machine
 from x2gen.trimming.selection import trimmed
@@ -140,3 +140,12 @@ def test_a_branch_goes_only_if_no_call_takes_it():
     source = f"{CHOICE}def f(x):\n return g(x)\n"
     assert "high" not in after_trimming(source, (exactly(0),), (exactly(1),))
     assert "high" in after_trimming(source, (exactly(0),), (exactly(2),))
+
+
+def test_a_helper_that_may_get_anything_stays_whole():
+    helpers = built_in_helpers()
+    machine = Machine(helpers, ())
+    machine.forget(*map(machine.named, helpers))
+    texts = {name: helper.text for name, helper in helpers.items()}
+    kept = trimmed(machine, set(helpers))
+    assert {name: helper.text for name, helper in kept.items()} == texts

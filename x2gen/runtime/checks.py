@@ -9,9 +9,9 @@ def check_input(x: paddle.Tensor, name: str, shape: list, dtype: str) -> None:
     """Raise unless `x` is as the model was exported for. None is a free size."""
     # A static graph has a tensor for each free size.
     sizes = [size if isinstance(size, int) else None for size in x.shape]
-    free = [None if wanted is None else size for size, wanted in zip(sizes, shape)]
+    fits = all(wanted in (None, size) for size, wanted in zip(sizes, shape))
     own = str(x.dtype).removeprefix("paddle.")
-    if (len(sizes), free, own) != (len(shape), shape, dtype):
+    if not fits or (len(sizes), own) != (len(shape), dtype):
         raise ValueError(
             f"{name} is {own} {sizes}, but the model was exported for {dtype} {shape}"
         )

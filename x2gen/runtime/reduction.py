@@ -62,8 +62,9 @@ def sum_in_blocks(x: Tensor, axis: int, keepdim: bool) -> Tensor:
 def steady_sum(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
     """`x.sum`, as accurate as PyTorch's. Over all axes, Paddle's own is."""
     axes = reduced_axes(x, dim)
+    is_all = dim is None or len(axes) == x.ndim
     is_single = x.dtype in (paddle.float32, paddle.complex64)
-    if not is_single or len(axes) == x.ndim or is_short(reduced_count(x, dim)):
+    if is_all or not is_single or is_short(reduced_count(x, dim)):
         return x.sum(dim, keepdim=keepdim)
     for axis in sorted(axes, reverse=True):
         x = sum_in_blocks(x, axis, keepdim)

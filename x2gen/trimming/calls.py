@@ -21,6 +21,7 @@ from x2gen.trimming.cases import (
     SIZE,
     Cases,
     Closure,
+    Exactly,
     Lookup,
     Passed,
     Series,
@@ -54,9 +55,8 @@ def run_uses(
             for call in (n for n in walk(*layer.code.trees) if type(n) is ast.Call):
                 if (name := _helper_name(call.func)) in wanted:
                     spelled.add(_outline(name, call))
-                    _Caller(machine, _weights_read(function, layer, members)).value(
-                        call
-                    )
+                    read = _members_read(function, layer, members)
+                    _Caller(machine, read).value(call)
     layers: dict[str, list[ast.Call]] = {}
     for use, name in uses.items():
         tree = machine.helpers[name].tree
@@ -99,7 +99,7 @@ def _outline(name: str, call: ast.Call) -> object:
     return name, len(call.args), *(keyword.arg for keyword in call.keywords)
 
 
-def _weights_read(function: Function, layer: Layer, members: Members) -> dict[str, Any]:
+def _members_read(function: Function, layer: Layer, members: Members) -> dict[str, Any]:
     operands = [item for arg in layer.args for item in fixed_items(arg) or [arg]]
     return {
         _dotted(members.access(SELF, function.owner, operand.path).node): operand
@@ -175,7 +175,7 @@ def _run_layers(
 ) -> None:
     tree: Any = machine.helpers[name].tree
     methods = {getattr(part, "name", ""): part for part in tree.body}
-    forward = methods.get("forward")
+    forward: Any = methods.get("forward")
     inputs = [list(_inputs(module)) for module in modules]
     is_plain = forward and len(forward.args.args) == 2 and tree not in machine.opaque
     if not (is_plain and modules and all(inputs)):
@@ -219,7 +219,7 @@ def _kept(
     given = dict(zip(named, map(read, call.args)))
     given |= {str(keyword.arg): read(keyword.value) for keyword in call.keywords}
     if init.args.kwarg:
-        further = [(*exactly(k), value) for k, value in given.items() if k not in named]
+        further = [(Exactly(k, "str"), v) for k, v in given.items() if k not in named]
         given[init.args.kwarg.arg] = one(Lookup(tuple(further)))
     binds = counted([init])[1]
     stores = [

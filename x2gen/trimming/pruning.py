@@ -125,7 +125,7 @@ class Pruner:
         return self.node(test)
 
     def operands(self, node: ast.BoolOp, prune: Callable[[Any], Any]) -> ast.expr:
-        ends, kept = isinstance(node.op, ast.Or), []
+        ends, kept = isinstance(node.op, ast.Or), list[ast.expr]()
         for part in node.values:
             is_result = part is node.values[-1] and (prune != self.test or not kept)
             if is_result or self.outcome(part) is not (not ends):

@@ -10,7 +10,6 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cache
 from itertools import product
 from math import prod
 from typing import Any
@@ -24,6 +23,7 @@ from x2gen.trimming.cases import (
     Cases,
     Closure,
     Display,
+    Exactly,
     Imported,
     Lookup,
     Passed,
@@ -179,11 +179,6 @@ def _joined(results: list[_Result]) -> _Result:
     return value, places.pop() if len(places) == 1 else None
 
 
-@cache
-def _handler(kind: type) -> Callable[..., Cases] | None:
-    return getattr(Frame, f"_{kind.__name__.lower()}", None)
-
-
 class Frame:
     """One call of one function."""
 
@@ -227,14 +222,11 @@ class Frame:
             if is_placed:
                 self.places[formal.arg] = place
         further = Display(passed.args[len(places) :])
-        options = Lookup(
-            tuple((next(iter(exactly(k))), v) for k, v in keywords.items())
-        )
-        for formal, case in (formals.vararg, further), (formals.kwarg, options):
-            if formal:
+        options = Lookup(tuple((Exactly(k, "str"), v) for k, v in keywords.items()))
+        for rest, case in (formals.vararg, further), (formals.kwarg, options):
+            if rest:
                 value = one(case) if passed.is_whole else self.machine.forget(one(case))
-                self.found.held[formal] |= value
-                self.bind(formal.arg, value, is_fresh=True)
+                self.bind(rest.arg, value, is_fresh=True)
 
     def bind(self, name: str, value: Cases, is_fresh: bool = False) -> None:
         self.places.pop(name, None)
@@ -266,7 +258,11 @@ class Frame:
             )
             sources = source.elts if is_paired and type(source) is ast.Tuple else []
             for n, part in enumerate(target.elts):
-                item = known.items[n] if is_paired else item_of(value) or ANYTHING
+                item = (
+                    known.items[n]
+                    if known and is_paired
+                    else item_of(value) or ANYTHING
+                )
                 self.assign(part, item, sources[n] if sources[n:] else None)
         elif isinstance(target, ast.Starred):
             self.assign(target.value, one(Series(value)))
@@ -380,8 +376,8 @@ class Frame:
         return result | value, outcomes | own
 
     def value(self, node: ast.expr) -> Cases:
-        handler = _handler(type(node))
-        return (handler(self, node) if handler else self.unknown(node)) or ANYTHING
+        handler = getattr(self, f"_{type(node).__name__.lower()}", self.unknown)
+        return handler(node) or ANYTHING
 
     def unknown(self, node: ast.AST) -> Cases:
         parts = (n for n in ast.iter_child_nodes(node) if isinstance(n, ast.expr))
@@ -416,20 +412,21 @@ class Frame:
         return one(Some("slice"))
 
     def _binop(self, node: ast.BinOp) -> Cases:
-        op, operands = type(node.op), map(self.value, (node.left, node.right))
+        op, operands = type(node.op).__name__, map(self.value, (node.left, node.right))
         return self.each(lambda a, b: semantics.arithmetic(op, a, b), *operands)
 
     def _unaryop(self, node: ast.UnaryOp) -> Cases:
         if isinstance(node.op, ast.Not):
             return exactly(*(not outcome for outcome in self.test(node.operand)))
-        op, operand = type(node.op), self.value(node.operand)
+        op, operand = type(node.op).__name__, self.value(node.operand)
         return self.each(lambda case: semantics.signed(op, case), operand)
 
     def _compare(self, node: ast.Compare) -> Cases:
         operands = [self.value(part) for part in (node.left, *node.comparators)]
+        names = [type(op).__name__ for op in node.ops]
         links = [
-            either(semantics.compared(type(op), *pair) for pair in product(a, b))
-            for op, a, b in zip(node.ops, operands, operands[1:])
+            either(semantics.compared(op, *pair) for pair in product(a, b))
+            for op, a, b in zip(names, operands, operands[1:])
         ]
         is_false = any(link == exactly(False) for link in links)
         result = exactly(False) if is_false else either(links)

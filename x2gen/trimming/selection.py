@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from contextlib import suppress
 from functools import lru_cache
 
@@ -42,7 +42,7 @@ class _Trimming:
     def __init__(self, machine: Machine, wanted: set[str]) -> None:
         self.machine, self.wanted, self.known = machine, wanted, machine.helpers
         self.trees: dict[str, ast.stmt] = {}
-        self.needs: dict[ast.stmt, set[str]] = {}
+        self.needs: dict[ast.stmt, Set[str]] = {}
         while unrun := [name for name in self.pruned() if self.is_unrun(name)]:
             machine.forget(*map(machine.named, unrun))  # it is in code that never runs
         self.drop_defaults()
@@ -67,10 +67,10 @@ class _Trimming:
             if name not in self.trees:
                 tree = pruner.helper(self.known[name].tree)
                 self.trees[name] = tidied(tree, self.acts)
-            names += sorted(self.needed_by(name).difference(names))
+            names += sorted(self.needed_by(name) - set(names))
         return names
 
-    def needed_by(self, name: str) -> set[str]:
+    def needed_by(self, name: str) -> Set[str]:
         tree = self.trees[name]
         if tree not in self.needs:
             names = self.known[name].mentions & self.known.keys()

@@ -5,7 +5,6 @@ A wrong rule drops a branch that is needed. Each gives None for what it does not
 
 from __future__ import annotations
 
-import ast
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -44,19 +43,19 @@ from x2gen.trimming.cases import (
 
 _NUMBERS = {"bool": "bool", "int": "int", "count": "int", "float": "float"}
 _SEQUENCES = ("list", "tuple")
-_COMPUTES: dict[type, Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
+_COMPUTES: dict[str, Callable[[Any, Any], Any]] = {
+    "Add": operator.add,
+    "Sub": operator.sub,
+    "Mult": operator.mul,
+    "Div": operator.truediv,
+    "FloorDiv": operator.floordiv,
+    "Mod": operator.mod,
 }
-_ORDERS: dict[type, Callable[[Any, Any], bool]] = {
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+_ORDERS: dict[str, Callable[[Any, Any], bool]] = {
+    "Lt": operator.lt,
+    "LtE": operator.le,
+    "Gt": operator.gt,
+    "GtE": operator.ge,
 }
 # Paddle's functions and methods, by how the result's dtype follows from the first tensor.
 _KEEP_SHAPE = set("clone contiguous detach full_like ones_like zeros_like".split())
@@ -132,17 +131,17 @@ def subscript(case: Any, key: Any) -> Cases | None:
 
 
 @lru_cache(4096)
-def arithmetic(op: type, a: Any, b: Any) -> Cases | None:
+def arithmetic(op: str, a: Any, b: Any) -> Cases | None:
     kinds = [_NUMBERS.get(case.kind) for case in (a, b)]
-    if op is ast.BitOr and all(type(case) in (Imported, Display) for case in (a, b)):
+    if op == "BitOr" and all(type(case) in (Imported, Display) for case in (a, b)):
         return one(Display((one(a), one(b))))  # of types
-    if op in (ast.BitAnd, ast.BitOr) and a.kind == b.kind == "tensor":
+    if op in ("BitAnd", "BitOr") and a.kind == b.kind == "tensor":
         return tensors(["bool"]) if a.dtypes == b.dtypes == {"bool"} else None
-    if op is ast.BitOr and type(a) is type(b) is Exactly and a.kind == b.kind == "bool":
+    if op == "BitOr" and type(a) is type(b) is Exactly and a.kind == b.kind == "bool":
         return exactly(a.value | b.value)
-    if op is ast.Mult and a.kind in _SEQUENCES:
+    if op == "Mult" and a.kind in _SEQUENCES:
         return one(Series(item_of(one(a)), a.kind))
-    if op is ast.Pow and type(b) is Exactly and (a in SIZE or a.kind == "int"):
+    if op == "Pow" and type(b) is Exactly and (a in SIZE or a.kind == "int"):
         return FRACTION if b.kind == "float" else SIZE if b.value >= 0 else None
     if op not in _COMPUTES:
         return None
@@ -150,10 +149,10 @@ def arithmetic(op: type, a: Any, b: Any) -> Cases | None:
         return _promoted(op, a, b)
     if type(a) is type(b) is Exactly and b.value:
         return exactly(_COMPUTES[op](a.value, b.value))
-    return one(Some("float" if op is ast.Div or "float" in kinds else "int"))
+    return one(Some("float" if op == "Div" or "float" in kinds else "int"))
 
 
-def _promoted(op: type, *operands: Any) -> Cases | None:
+def _promoted(op: str, *operands: Any) -> Cases | None:
     given = [case for case in operands if case.kind == "tensor"]
     numbers = [_NUMBERS.get(case.kind, "") for case in operands if case not in given]
     if not all(numbers):
@@ -164,36 +163,36 @@ def _promoted(op: type, *operands: Any) -> Cases | None:
     found: set[str] = set()
     for chosen in product(*(case.dtypes for case in given)):
         dtype = dtypes.result_dtype(list(map(Facts, chosen, ranks)), numbers)
-        is_whole = op is ast.Div and dtype not in dtypes.REAL
+        is_whole = op == "Div" and dtype not in dtypes.REAL
         found.update(dtypes.REAL if is_whole else [dtype] if dtype else dtypes.WIDE)
     return tensors(found, True if 1 in ranks else None if None in ranks else False)
 
 
-def signed(op: type, case: Any) -> Cases | None:
-    if op is ast.USub and type(case) is Exactly:
+def signed(op: str, case: Any) -> Cases | None:
+    if op == "USub" and type(case) is Exactly:
         return exactly(-case.value) if case.kind in _NUMBERS else None
     if case.kind == "tensor":
-        is_kept = case.dtypes.issubset(dtypes.WIDE if op is ast.USub else ["bool"])
+        is_kept = case.dtypes.issubset(dtypes.WIDE if op == "USub" else ["bool"])
         return one(case if is_kept else SomeTensor())
     return one(Some("int")) if _NUMBERS.get(case.kind) == "int" else None
 
 
 @lru_cache(4096)
-def compared(op: type, a: Any, b: Any) -> Cases:
-    if op in (ast.Is, ast.IsNot):
+def compared(op: str, a: Any, b: Any) -> Cases:
+    if op in ("Is", "IsNot"):
         is_plain = b.kind == "NoneType" and a != UNSURE
-        return exactly((a == b) == (op is ast.Is)) if is_plain else TRUTH
-    if op in (ast.In, ast.NotIn):
+        return exactly((a == b) == (op == "Is")) if is_plain else TRUTH
+    if op in ("In", "NotIn"):
         if type(b) is not Display:
             return TRUTH
-        return _said(_any(_equal(one(a), item) for item in b.items), op is ast.In)
+        return _said(_any(_equal(one(a), item) for item in b.items), op == "In")
     if UNSURE in (a, b):
         return ANYTHING
     if "tensor" in (a.kind, b.kind):
         is_plain = {a.kind, b.kind} <= {"tensor", *_NUMBERS}
         return tensors(["bool"]) if is_plain else ANYTHING
     if op not in _ORDERS:
-        return _said(_are_equal(a, b), op is ast.Eq)
+        return _said(_are_equal(a, b), op == "Eq")
     if type(b) is Exactly and b.kind in _NUMBERS:
         if type(a) is Exactly and a.kind in _NUMBERS:
             return exactly(_ORDERS[op](a.value, b.value))
@@ -326,7 +325,7 @@ def _of_paddle(function: str, passed: Passed) -> Cases | None:
         return tensors(["bool"])
     if function in _DTYPE_PLACES:
         asked = passed.get(_DTYPE_PLACES[function], "dtype") or ANYTHING
-        names = [getattr(case, "dtype", getattr(case, "value", None)) for case in asked]
+        names = [str(getattr(c, "dtype", getattr(c, "value", ""))) for c in asked]
         return tensors(names if all(name in DTYPES for name in names) else DTYPES)
     places = _OPERANDS.get(function, (0,))
     operands = either(passed.get(place, "") or ANYTHING for place in places)

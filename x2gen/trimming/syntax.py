@@ -91,8 +91,10 @@ def counted(body: Iterable[ast.AST]) -> tuple[Counter[str], Counter[str]]:
     for node in (node for part in body for node in nodes_in(part)):
         if type(node) is ast.Name:
             (binds if isinstance(node.ctx, ast.Store) else reads)[node.id] += 1
-        elif type(node) in (ast.arg, ast.FunctionDef):
-            binds[getattr(node, "arg", None) or node.name] += 1
+        elif type(node) is ast.arg:
+            binds[node.arg] += 1
+        elif type(node) is ast.FunctionDef:
+            binds[node.name] += 1
         elif type(node) is ast.AugAssign:
             reads[getattr(node.target, "id", "")] += 1
     return reads, binds

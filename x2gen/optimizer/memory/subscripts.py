@@ -35,7 +35,7 @@ def _join(function: Function) -> None:
         base, (axis, part) = layer.args[0], step
         inner = base.producer if may_join and isinstance(base, Value) else None
         joined = None
-        if inner and base not in shared and not base.name:
+        if inner and base not in shared and not getattr(base, "name", ""):
             joined = (earlier := _pattern(inner)) and _extend(earlier, axis, part)
         if inner and joined:
             base = inner.args[0]

@@ -60,12 +60,13 @@ class _Masks:
         axes = [axis for index in indices for axis in self.long_axes(index)]
         if axes != sorted(set(axes)) or not _can_be_view(layer.output, x):
             return None
-        builder, sizes = self.builder, [const(1)] * len(self.shapes[layer.output])
+        builder = self.builder
+        sizes: list[Operand] = [const(1)] * len(self.shapes[layer.output])
         with builder.inside(Block()) as made:
             builder.stack, builder.source = builder.stacks[layer], layer.source
             for axis, (index, count) in enumerate(zip(indices, ranges)):
                 for place in self.long_axes(index):
-                    sizes[place] = count.named["end"]  # type: ignore[call-overload]
+                    sizes[place] = count.named["end"]
                 if self.shapes[layer.args[0]][axis] != self.shapes[count.output][0]:
                     x = builder.aten("slice.Tensor", x, axis, 0, count.named["end"])
             builder.aten("reshape", x, sizes)
