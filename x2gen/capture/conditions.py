@@ -62,7 +62,8 @@ class Conditions:
 
     def _shaping(self, call: Operation) -> list[Any]:
         """The facts without which the result has other sizes than the graph takes."""
-        found, verdicts = [], {}
+        found: list[Any] = []
+        verdicts = {}
         for fact in self._open(call.facts):
             broken = ~self._holds(fact)
             if not broken.any():

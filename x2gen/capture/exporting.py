@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import logging
+import pickle
 import random
 import re
 import warnings
@@ -157,12 +158,12 @@ def _listed(axes: Any) -> Any:
 
 @contextmanager
 def _without_python_draws() -> Iterator[None]:
-    def states() -> Any:
-        return random.getstate(), pytree.tree_map(str, np.random.get_state()[2:])
+    def states() -> bytes:
+        return pickle.dumps((random.getstate(), np.random.get_state()))
 
-    before, keys = states(), np.random.get_state()[1].copy()  # type: ignore[index]
+    before = states()
     yield
-    if states() != before or (keys != np.random.get_state()[1]).any():  # type: ignore[index]
+    if states() != before:
         raise Uncapturable(
             "it draws from Python's or NumPy's random numbers: draw from torch's"
         )

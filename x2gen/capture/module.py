@@ -179,7 +179,7 @@ class _Method:
         variants: list[tuple[dict[str, bool], Arguments]],
     ) -> list[CaseGraph]:
         names = list(inspect.signature(filler).parameters)
-        cases = {}
+        cases: dict[Any, Arguments] = {}
         for absent, call in variants:
             if any(absent.items() <= r.case.items() for r in method.recordings):
                 case = {name: absent[name] for name in names if name in absent}
@@ -203,7 +203,8 @@ class _Method:
         """Every graph takes every tensor, so that a size has one symbol in all."""
         inputs: list[Any] = []
         free: set[Axis] = set()
-        starts, optional = {}, set()
+        starts = {}
+        optional: set[int] = set()
         for name, fullest in self.fullest.items():
             starts[name], own = len(inputs), nests.tensors(call.get(name))
             inputs += own or nests.tensors(fullest)

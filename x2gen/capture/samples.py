@@ -46,7 +46,7 @@ class Samples:
 
     def __init__(self, example: dict[Any, int], *others: dict[Any, int]) -> None:
         symbols, base = list(example), np.array([*example.values()], float)
-        groups = [(n,) for n in range(len(symbols))]
+        groups: list[Any] = [(n,) for n in range(len(symbols))]
         groups += [tuple(np.flatnonzero(base == size)) for size in base]
         parts = [np.array([[p[s] for s in symbols] for p in (example, *others)], float)]
         self.ranges = []

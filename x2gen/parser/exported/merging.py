@@ -235,7 +235,8 @@ class Merger:
 
     def _hiding(self, operand: Operand, scope: _Region) -> _Fork | None:
         """The outermost branch that has the operand inside it, and `scope` outside."""
-        home, fork = self.homes.get(operand, (None,))[0], None
+        home: _Region | None = self.homes.get(operand, (None,))[0]
+        fork = None
         while home and not scope.sees(home):
             home, fork = home.outer, home.fork
         return fork
