@@ -3,6 +3,7 @@
 import json
 from importlib.util import find_spec
 
+import onnxruntime
 import paddle
 import pytest
 import torch
@@ -10,6 +11,8 @@ import torch
 from support.command_line import x2gen
 from support.conversions import assert_same, convert_file, save, to_paddle
 from x2gen.deploy.worker.predictor import create_predictor
+
+FORMATS = "inference", "onnx"
 
 
 def packaged(source, example=None):
@@ -42,3 +45,19 @@ def predicts_as_torch(converted, *calls, onednn="all"):
         with torch.no_grad():
             want = paddle.utils.flatten(converted.reference(*call))
         assert_same(predictor.run(paddle.utils.flatten(to_paddle(call))), want)
+
+
+def served(converted, *specs, format_="inference", flags=()):
+    """Export it. Returns a function of PyTorch's tensors, which gives Paddle's."""
+    report = export(converted, *specs, flags=("--format", format_, *flags))
+    if format_ == "inference":
+        predictor = create_predictor(prefix_of(converted), report["onednn"])
+        return lambda *inputs: predictor.run(list(to_paddle(inputs)))
+    session = onnxruntime.InferenceSession(f"{prefix_of(converted)}.onnx")
+
+    def run(*inputs):
+        arrays = (x.numpy() for x in inputs)
+        outputs = session.run(None, dict(zip(report["inputs"], arrays, strict=True)))
+        return list(map(paddle.to_tensor, outputs))
+
+    return run

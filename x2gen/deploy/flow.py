@@ -11,12 +11,13 @@ from pathlib import Path
 from x2gen.deploy import destination
 from x2gen.deploy.capturing import Graph, capture, require_tools
 from x2gen.deploy.formats import FORMATS, Made
-from x2gen.deploy.messages import Capture, CaptureForLite, RunLite
+from x2gen.deploy.messages import Capture, CaptureForLite, CaptureForOnnx, RunLite
 from x2gen.errors import ConversionError
 from x2gen.harness.comparison import Tolerance
 from x2gen.harness.package import Package
 from x2gen.harness.process import find_python
 
+_CAPTURES = {"inference": Capture, "onnx": CaptureForOnnx, "lite": CaptureForLite}
 _LITE_TOOLS = "--pre paddlelite 'numpy<2'  # on Python 3.10"
 
 
@@ -51,9 +52,8 @@ def export(
             ended = package.run(RunLite(package.path, "", []), python)
             require_tools(ended, python, _LITE_TOOLS)
         with tempfile.TemporaryDirectory(prefix="x2gen-") as scratch:
-            tools = ["paddle2onnx", "onnxruntime"] if format_ == "onnx" else []
-            kind = CaptureForLite if is_lite else Capture
-            job = kind(package.path, str(Path(scratch, "graph")), request.specs, tools)
+            kind = _CAPTURES[format_]
+            job = kind(package.path, str(Path(scratch, "graph")), request.specs)
             graph = capture(package, job, Tolerance("", request.rtol, request.atol))
             progress("running the result")
             made = FORMATS[format_](graph, python)

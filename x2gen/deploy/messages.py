@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from x2gen.deploy.inputs import Inputs
 from x2gen.harness.values import Array
@@ -17,15 +17,22 @@ Tensors = dict[str, Array]
 class Capture(Job):
     task = "x2gen.deploy.worker.capture"
     not_static = "the model cannot be made static"
+    tools: ClassVar[tuple[str, ...]] = ()  # that later steps will import
+    checks_shapes = True  # since the runtime does not
     prefix: str
     specs: Sequence[str]
-    tools: list[str]  # that later steps will import
+
+
+class CaptureForOnnx(Capture):
+    tools = "paddle2onnx", "onnxruntime"
+    checks_shapes = False
 
 
 class CaptureForLite(Capture):
     task = "x2gen.deploy.worker.lite_graph"
     not_static = f"{Capture.not_static} in the older format of Paddle Lite"
     environment = {"FLAGS_enable_pir_api": "0"}
+    checks_shapes = False
 
 
 @dataclass

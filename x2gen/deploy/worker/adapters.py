@@ -10,19 +10,30 @@ from typing import Any
 
 import numpy as np
 import paddle
+from paddle.jit.dy2static import Len
 
+from x2gen.deploy.worker import sizes
+from x2gen.deploy.worker.conditions import Guard
 from x2gen.harness.values import leaves
 
 _SEQUENCES = (list, tuple)
+guard = Guard(lambda: None)  # of the graph that is being built
+
+
+@paddle.jit.not_to_static
+def rejects(is_wrong: Any) -> bool:
+    return bool(is_wrong) if paddle.in_dynamic_mode() else guard.rejects(is_wrong)
 
 
 @paddle.jit.not_to_static
 def call(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    if function is len:
+        return sizes.as_number(Len(*args))
     if function in (min, max) and len(args) == 1:
         args = (list(args[0]),)
     if function not in _ON_TENSORS or options or not _has_tensor(args):
         return function(*args, **options)
-    return _ON_TENSORS[function](*_alike(list(leaves(args))))
+    return _ON_TENSORS[function](*leaves(args))
 
 
 @paddle.jit.not_to_static
@@ -68,40 +79,21 @@ def _as(number: Any, dtype: str = "bool") -> paddle.Tensor:
     return paddle.full([], number, dtype)
 
 
-def _alike(numbers: list[Any]) -> list[paddle.Tensor]:
-    """Integers stay integers; floats have Python's precision."""
-    is_float = (
-        n.is_floating_point() if paddle.is_tensor(n) else isinstance(n, float)
-        for n in numbers
-    )
-    dtype = "float64" if any(is_float) else "int64"
-    return [_as(number, dtype) for number in numbers]
+def _picking(choose: Callable[..., Any], *numbers: Any) -> paddle.Tensor:
+    return sizes.as_number(reduce(choose, sizes.alike(*numbers)))
 
 
-def _picking(choose: Callable[..., Any], *numbers: paddle.Tensor) -> paddle.Tensor:
-    picked = reduce(choose, numbers)
-    return _weak(picked) if picked.is_floating_point() else picked
-
-
-def _on_floats(function: Callable[..., Any], *numbers: paddle.Tensor) -> paddle.Tensor:
-    return _weak(function(*(number.astype("float64") for number in numbers)))
-
-
-def _weak(number: paddle.Tensor) -> paddle.Tensor:
-    """As `to_static` makes its own floats, which do not widen a float32 tensor."""
-    return number.astype("float32")
-
-
-def _rounding(function: Callable[..., Any], number: paddle.Tensor) -> paddle.Tensor:
-    return function(number.astype("float64")).astype("int64")
+def _on_floats(function: Callable[..., Any], *numbers: Any) -> paddle.Tensor:
+    return sizes.as_number(function(*sizes.alike(*numbers, dtype="float64")))
 
 
 _SAME_NAMES = "exp log log2 log10 log1p sqrt sin cos tanh".split()
 _OF_FLOATS: dict[Any, Callable[..., Any]] = {
     **{getattr(m, n): getattr(paddle, n) for m in (math, np) for n in _SAME_NAMES},
     math.copysign: paddle.copysign,
+    math.pow: paddle.pow,
     np.float_power: paddle.pow,
-    np.floor: paddle.floor,
+    np.floor: sizes.floor,
     np.rint: paddle.round,
 }
 _ON_TENSORS: dict[Any, Callable[..., Any]] = {
@@ -109,6 +101,8 @@ _ON_TENSORS: dict[Any, Callable[..., Any]] = {
     min: partial(_picking, paddle.minimum),
     max: partial(_picking, paddle.maximum),
     divmod: lambda a, b: (a // b, a % b),
-    math.ceil: partial(_rounding, paddle.ceil),
-    math.floor: partial(_rounding, paddle.floor),
+    round: lambda x: sizes.whole(x, paddle.round),
+    math.ceil: lambda x: -sizes.whole(-x, sizes.floor),
+    math.floor: lambda x: sizes.whole(x, sizes.floor),
+    math.trunc: sizes.whole,
 }

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import paddle
 
+from x2gen.deploy.worker.sizes import scalar
 from x2gen.harness.values import Array, mapped, placed_leaves
 
 _NUMBERS = {bool: "bool", int: "int64", float: "float64"}
@@ -21,7 +23,8 @@ class Flat(paddle.nn.Layer):
         self.eval()
 
     def forward(self, inputs: list[paddle.Tensor]) -> list[paddle.Tensor]:
-        return self.calling.outputs(self.model(**self.calling.filled(inputs)))
+        result = self.model(**self.calling.filled(inputs))
+        return self.calling.outputs(result, inputs)
 
 
 class Calling:
@@ -29,6 +32,7 @@ class Calling:
 
     def __init__(self, arguments: dict[str, Any]) -> None:
         self.arguments = arguments
+        self.guarded: Callable[..., Any] = lambda inputs, outputs: outputs
         self.places: list[str] = []  # where each output was in the last result
         self.twins: list[int] = []  # how many earlier outputs equalled each
         self.numbers: dict[str, str] = {}  # the dtype of those that were no tensors
@@ -39,7 +43,7 @@ class Calling:
         return mapped(self.arguments, lambda v: next(rest) if type(v) is Array else v)
 
     @paddle.jit.not_to_static
-    def outputs(self, result: Any) -> list[paddle.Tensor]:
+    def outputs(self, result: Any, inputs: list[Any]) -> list[paddle.Tensor]:
         found = {
             place: self._as_tensor(place, value)
             for place, value in placed_leaves(result, "result")
@@ -51,7 +55,8 @@ class Calling:
             self.twins = [data[:index].count(one) for index, one in enumerate(data)]
         elif list(found) != self.places:
             raise TypeError(f"the graph gives {list(found)}, and not {self.places}")
-        return list(map(_copied, found.values(), self.twins))
+        outputs = self.guarded(inputs, list(found.values()))
+        return list(map(_copied, outputs, self.twins))
 
     def _as_tensor(self, place: str, value: Any) -> paddle.Tensor:
         if not paddle.is_tensor(value):
@@ -59,7 +64,7 @@ class Calling:
                 [], value, self.numbers.setdefault(place, _NUMBERS[type(value)])
             )
         if place in self.numbers:  # a free size, or what follows from one
-            value = value.astype(self.numbers[place]).reshape([])
+            value = scalar(value.astype(self.numbers[place]))
         return value
 
 
@@ -67,4 +72,5 @@ def _copied(tensor: paddle.Tensor, twins: int) -> paddle.Tensor:
     """`jit.save` takes a last `x + 1` for `x`; the predictor loses one of two twins."""
     for _ in range(1 + twins):
         tensor = paddle.assign(tensor)
-    return tensor
+    is_scalar = isinstance(tensor, paddle.pir.Value) and not tensor.ndim
+    return scalar(tensor) if is_scalar else tensor

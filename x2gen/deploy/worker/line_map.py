@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -28,6 +30,12 @@ class LineMap:
             p: known[p].location.line_location if p in known else p for p in places
         }
         return {p: self.copied[at] for p, at in in_copy.items() if at in self.copied}
+
+    def current(self) -> int | None:
+        """The innermost line that is running."""
+        stack = traceback.walk_stack(sys._getframe())
+        lines = self.lines((frame.f_code.co_filename, line) for frame, line in stack)
+        return next(iter(lines.values()), None)
 
     def first_lines(self, stacks: Stacks) -> dict[str, int]:
         """Where each kind of operator first comes from."""

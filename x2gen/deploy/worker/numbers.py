@@ -11,6 +11,7 @@ from unittest import mock
 import paddle
 from paddle.base.data_feeder import convert_dtype
 
+from x2gen.deploy.worker.sizes import exact
 from x2gen.harness.values import leaves
 
 _OWN = {name: getattr(paddle, name) for name in ("scale", "full", "full_like")}
@@ -19,10 +20,10 @@ _OWN = {name: getattr(paddle, name) for name in ("scale", "full", "full_like")}
 @contextmanager
 def exact_numbers() -> Iterator[None]:
     """Paddle's operators on a tensor and a number look these functions up too."""
-    exact = dict(zip(_OWN, (_scale, _full, _full_like)))
+    patches = dict(zip(_OWN, (_scale, _full, _full_like)))
     # For `1 / x` at a free size, Paddle takes an operator that paddle2onnx lacks.
     filling = "paddle.pir.math_op_patch.create_tensor_with_batchsize"
-    with mock.patch(filling, _full_like), mock.patch.multiple(paddle, **exact):
+    with mock.patch(filling, _full_like), mock.patch.multiple(paddle, **patches):
         yield
 
 
@@ -50,6 +51,8 @@ def _scale(
 def _full(
     shape: Any, fill_value: Any, dtype: Any = None, *more: Any, **named: Any
 ) -> Any:
+    if dtype is not None and convert_dtype(dtype) == "float64":
+        fill_value = exact(fill_value)
     if _is_rounded(fill_value, dtype) and any(map(paddle.is_tensor, leaves(shape))):
         return _OWN["full"](shape, 0, dtype, **named) + _exactly(fill_value, dtype)
     return _OWN["full"](shape, fill_value, dtype, *more, **named)

@@ -12,7 +12,7 @@ from typing import Any, cast
 
 from x2gen.deploy.worker import adapters
 
-_ON_NUMBERS = ("min", "max", "divmod", "math", "np")
+_ON_NUMBERS = ("min", "max", "divmod", "len", "round", "math", "np")
 _METHODS = ("unbind", "masked_fill")
 _COMPARISONS = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 
@@ -20,9 +20,10 @@ _COMPARISONS = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 def rewrite(source: Path, target: Path, module: str) -> dict[int, int]:
     """Returns the line of `source` for each line of `target`."""
     tree = ast.parse(source.read_bytes())
+    is_model = source.stem == "model"
     # No helper has a comprehension over a free length.
-    loops = [_UseLoops()] if source.stem == "model" else []
-    for change in (_DropChecks(), _FindGlobals(module), *loops, _TakeTensors()):
+    loops = [_UseLoops()] if is_model else []
+    for change in (_KeepChecks(is_model), _FindGlobals(module), *loops, _TakeTensors()):
         tree = ast.fix_missing_locations(change.visit(tree))
     text = ast.unparse(tree)
     target.write_text(text, encoding="utf-8")
@@ -42,27 +43,55 @@ def _imported(module: str) -> str:
     return f"__import__('sys').modules[{module!r}]"
 
 
-class _DropChecks(ast.NodeTransformer):
-    """`jit.save` drops them anyway, and `to_static` would take every `raise`."""
+class _KeepChecks(ast.NodeTransformer):
+    """`to_static` would take every `raise`, and `jit.save` would drop every `assert`."""
 
-    def visit_Assert(self, node: ast.stmt) -> ast.stmt:
-        return ast.copy_location(ast.Pass(), node)
+    def __init__(self, is_model: bool) -> None:
+        self.is_model = is_model
+
+    def generic_visit(self, node: ast.AST) -> ast.AST:
+        for body in (getattr(node, part, None) for part in ("body", "orelse")):
+            for index in reversed(range(len(body))) if type(body) is list else ():
+                last, rest = body[index], body[index + 1 :]
+                if _may_return(last) and rest and self._raises(rest):
+                    last.orelse += rest
+                    del body[index + 1 :]
+        return super().generic_visit(node)
+
+    def visit_Assert(self, node: ast.Assert) -> ast.stmt:
+        error = ast.Call(ast.Name("AssertionError"), [node.msg] if node.msg else [], [])
+        raising = ast.copy_location(ast.Raise(error), node)
+        return self._check(ast.UnaryOp(ast.Not(), node.test), [raising], node)
 
     def visit_If(self, node: ast.If) -> ast.AST | list[ast.stmt]:
-        for raising, other in [(node.body, node.orelse), (node.orelse, node.body)]:
-            if _always_raises(raising):
-                kept = self.generic_visit(ast.Module(other, []))
-                return cast(ast.Module, kept).body or self.visit_Assert(node)
+        for test, raising, other in [
+            (node.test, node.body, node.orelse),
+            (ast.UnaryOp(ast.Not(), node.test), node.orelse, node.body),
+        ]:
+            if self._raises(raising):
+                kept = cast(ast.Module, self.generic_visit(ast.Module(other, [])))
+                return [self._check(test, raising, node), *kept.body]
         return self.generic_visit(node)
 
+    def _check(self, test: ast.expr, raising: list[ast.stmt], at: ast.stmt) -> ast.If:
+        asking = ast.Call(_expression("_adapters.rejects"), [test], [])
+        return ast.copy_location(ast.If(asking, raising, []), at)
 
-def _always_raises(body: list[ast.stmt]) -> bool:
-    """Other than a NotImplementedError, which marks what must not get into a graph."""
-    if not body or not isinstance(body[-1], ast.Raise):
-        return False
-    exits = (ast.Return, ast.Break, ast.Continue)
-    can_leave = any(isinstance(n, exits) for n in _statements(ast.Module(body, [])))
-    return not can_leave and "NotImplementedError" not in ast.unparse(body[-1])
+    def _raises(self, body: list[ast.stmt]) -> bool:
+        """A helper's NotImplementedError marks what must not get into a graph."""
+        exits = (ast.Return, ast.Break, ast.Continue)
+        inner = _statements(ast.Module(body, []))
+        if not body or any(isinstance(node, exits) for node in inner):
+            return False
+        if isinstance(last := body[-1], ast.If):
+            return self._raises(last.body) and self._raises(last.orelse)
+        is_rejection = self.is_model or "NotImplementedError" not in ast.unparse(last)
+        return isinstance(last, ast.Raise) and is_rejection
+
+
+def _may_return(node: ast.stmt) -> bool:
+    """Whether it is an `if` whose first arm returns."""
+    return isinstance(node, ast.If) and isinstance(node.body[-1], ast.Return)
 
 
 class _FindGlobals(ast.NodeTransformer):

@@ -88,7 +88,8 @@ def _add_shortcut(program: Any, scope: Any) -> Any:
 def _can_run_twice(op: Any) -> bool:
     """A write would last, and a loop might never end on values that are thrown away."""
     writes = op.name().endswith("_") and not op.attrs().get("use_global_stats")
-    return not (writes or op.num_regions())
+    is_constant = op.name() == "pd_op.assign_value_"  # it fills a new tensor
+    return is_constant or not (writes or op.num_regions())
 
 
 def _again(exact: Any, outer: Any) -> list[Any]:
@@ -221,6 +222,15 @@ def _pooled(x: Any, how: str) -> Any:
     """What `x` is a pool of, or None."""
     if cut := _made_by(x, "slice"):  # for `ceil_mode`
         x = cut.operand_source(0)
+    if uneven := _made_by(x, "divide"):  # as `pooling.py` spells that
+        x = _pooled(uneven.operand_source(0), how)
+        while longer := _made_by(x, "concat"):
+            x, *margins = longer.operand_source(0).get_defining_op().operands_source()
+            if not all(
+                _made_by(m, "full") or _made_by(m, "full_with_tensor") for m in margins
+            ):
+                return None
+        return x
     pool = _made_by(x, "pool2d") or _made_by(x, "pool3d")
     return (
         pool.operand_source(0) if pool and pool.attrs()["pooling_type"] == how else None

@@ -1,0 +1,95 @@
+"""Carry through a graph's branches and loops what `to_static` does not know of."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from unittest import mock
+
+import paddle
+from paddle.jit.dy2static import convert_operators
+
+from x2gen.deploy.worker import sizes
+from x2gen.deploy.worker.conditions import Guard
+
+_COND, _WHILE = convert_operators._run_paddle_cond, convert_operators._run_paddle_while
+Part = Callable[[], Any]
+
+
+class _Variables:
+    """Those of one branch or loop, and then the guard's zero."""
+
+    def __init__(self, guard: Guard, get: Part, put: Callable[[Any], None]) -> None:
+        self.guard, self.get_own, self.put_own = guard, get, put
+        self.are_numbers: dict[tuple[int, int], bool] = {}
+
+    def get(self) -> tuple[Any, ...]:
+        values = *(self.get_own() or ()), self.guard.zero
+        return tuple(self._mapped(values, self._leaving))
+
+    def put(self, values: Any) -> None:
+        *own, self.guard.zero = self._mapped(values, self._arriving)
+        if own:
+            self.put_own(own)
+
+    def _leaving(self, place: tuple[int, int], value: Any) -> Any:
+        if sizes.is_number(value) or paddle.is_tensor(value):
+            was_one = self.are_numbers.get(place, True)
+            self.are_numbers[place] = was_one and sizes.is_number(value)
+        return sizes.exact(value)
+
+    def _arriving(self, place: tuple[int, int], value: Any) -> Any:
+        return sizes.as_number(value) if self.are_numbers.get(place) else value
+
+    @staticmethod
+    def _mapped(values: Any, change: Callable[..., Any]) -> Iterator[Any]:
+        """A container in which nothing changes stays the same object."""
+        for index, value in enumerate(values):
+            old = paddle.utils.flatten(value)
+            new = [change((index, n), leaf) for n, leaf in enumerate(old)]
+            is_same = all(a is b for a, b in zip(old, new))
+            yield value if is_same else paddle.utils.pack_sequence_as(value, new)
+
+
+@contextmanager
+def carrying(guard: Guard) -> Iterator[None]:
+    def build(own: Any, parts: Any, get: Any, put: Any, names: Any, grown: Any) -> Any:
+        earlier, count = guard.zero, guard.count
+        guard.zero = guard.current()
+        variables = _Variables(guard, get, put)
+        # Paddle sorts the names, and this one comes last.
+        own(*parts, variables.get, variables.put, (*(names or ()), "\U0010ffff"), grown)
+        if guard.count == count:
+            guard.zero = earlier
+
+    def within(part: Part, decider: Part) -> Part:
+        def run() -> None:
+            guard.deciders.append(decider())
+            part()
+            guard.deciders.pop()
+
+        return run
+
+    def cond(test: Any, then: Part, otherwise: Part, *variables: Any) -> Any:
+        result: list[Any] = [None]
+        if variables[2:] == (None, None):  # an expression, so it gets a variable
+
+            def put(values: Any) -> None:
+                result[:] = values
+
+            def keeping(arm: Part) -> Part:
+                return lambda: put([arm()])
+
+            then, otherwise = keeping(then), keeping(otherwise)
+            variables = result.copy, put, ["value"], None
+        arms = (within(arm, lambda: test) for arm in (then, otherwise))
+        build(_COND, (test, *arms), *variables)
+        return result[0]
+
+    def loop(test: Part, body: Part, *variables: Any) -> None:
+        build(_WHILE, (test, within(body, guard.current)), *variables)
+
+    patches = {"_run_paddle_cond": cond, "_run_paddle_while": loop}
+    with mock.patch.multiple(convert_operators, **patches):
+        yield
