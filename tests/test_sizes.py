@@ -100,6 +100,20 @@ def test_a_decoder_with_a_cache():
     resized.check({"vocab_size": 25, "n_embd": 20, "n_head": 5, "n_layer": 2})
 
 
+@pytest.mark.sweep
+def test_heads_of_a_fixed_size_that_share_keys():
+    def make(**changes):
+        sizes = dict(vocab_size=20, hidden_size=30, intermediate_size=9, head_dim=24)
+        sizes |= dict(num_attention_heads=6, num_key_value_heads=3, num_hidden_layers=2)
+        config = transformers.LlamaConfig(**sizes | changes)
+        return transformers.LlamaForCausalLM(config)
+
+    resized = Resized("whole", make, IDS)
+    resized.check({"num_attention_heads": 10, "num_key_value_heads": 2})
+    with pytest.raises(ValueError, match="multiple of num_key_value_heads"):
+        resized.root(num_attention_heads=5)
+
+
 class Block(nn.Module):
     def __init__(self, width, heads, inner):
         super().__init__()

@@ -139,6 +139,13 @@ class _Rewriting:
         own = sorted((self.arguments[-1 - v], n) for v, n in powers if v < 0)
         return Resizable(value or size.value or 0, tuple(own))
 
+    def role(self, number: Resizable) -> str:
+        above, below = number.quotient
+        if isinstance(above[0], SizeArgument) and not (above[1:] or below):
+            return above[0].name
+        is_ratio = len(above) == len(below) == 1 and len(number.powers) == 2
+        return self.roles.get(repr(number), "repeats" if is_ratio else "")
+
     def apply(self, program: Program, depths: dict[Module, Size]) -> None:
         for weight, names_of_axes in self.found.axes.items():
             weight.axes = names_of_axes
@@ -153,6 +160,7 @@ class _Rewriting:
         self.numerals()
         factors = [size for split in self.found.splits for size in split if size.value]
         factors += (size for dims in self.found.weights.values() for size in dims.sizes)
+        factors += self.found.numerals.values()
         program.quotients = [
             n for n in map(self.number, factors) if n.powers and n.quotient[1]
         ]
@@ -174,7 +182,7 @@ class _Rewriting:
         places = defaultdict(list)
         for site, size in self.found.numerals.items():
             number = self.number(size)
-            number.role = self.roles.get(repr(number), "")
+            number.role = self.role(number)
             match site:
                 case (Module() as module, str(name)) if varies(number):
                     module.attributes[name] = number
