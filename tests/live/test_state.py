@@ -128,3 +128,15 @@ def hooked(m, x):
 def test_what_two_calls_would_not_show(function, cause):
     with pytest.raises(x2gen.ConversionError, match=cause):
         convert_live(Model(function, items=[], linear=nn.Linear(3, 3)), CALLS[0])
+
+
+def test_a_loop_for_export_alone_is_not_taken():
+    def forward(m, x):
+        if not torch.compiler.is_exporting():
+            x = x.cumsum(1)
+        else:
+            for index in range(1, 3):
+                x[:, index] += x[:, index - 1]
+        return x
+
+    assert "cumsum" in live(Model(forward), *CALLS).code

@@ -7,11 +7,13 @@ import logging
 import pickle
 import random
 import re
+import sys
 import warnings
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass, field
 from typing import Any
+from unittest import mock
 
 import numpy as np
 import sympy
@@ -19,13 +21,14 @@ import torch
 from torch.fx.experimental import _config
 from torch.utils import _pytree as pytree
 
-from x2gen.capture import nests
+from x2gen.capture import nests, statements
 from x2gen.capture.conditions import Axis, Conditions
 from x2gen.capture.decisions import Decisions
 from x2gen.capture.functions import tracing_backwards
 from x2gen.capture.names import watching
 from x2gen.capture.numbers import free_numbers
 from x2gen.capture.state import Respelling, Uncapturable, storing_buffers, weights
+from x2gen.ir.source import is_inside_torch
 from x2gen.parser.exported.examples import SYMBOLS, may_change_rank
 from x2gen.parser.exported.modules import graphs
 from x2gen.parser.exported.recordings import COMPUTED, HOLDER
@@ -81,6 +84,9 @@ def export(
         made: list[Any] = []
         stand_ins = {id(real[name]): fake for name, fake in weights(module).items()}
         with tracing_backwards(), ExitStack() as stack:
+            stack.enter_context(
+                mock.patch("torch.compiler.is_exporting", _is_exporting)
+            )
             if sizes:
                 ones = [sizes[axis] for axis in as_one]
                 stack.enter_context(decisions.watching(list(sizes.values()), ones))
@@ -154,6 +160,16 @@ def _keep_ranks(program: Any, decisions: Decisions) -> None:
 
 def _listed(axes: Any) -> Any:
     return axes if isinstance(axes, int) else list(axes)
+
+
+def _is_exporting() -> bool:
+    """Such a loop would be unrolled, for the sake of formats that lack an operator."""
+    caller = sys._getframe(1)
+    if is_inside_torch(caller.f_code.co_filename):
+        return True
+    return not any(
+        map(statements.loops_only_for_export, (caller, caller.f_back or caller))
+    )
 
 
 @contextmanager

@@ -57,6 +57,19 @@ def asserts_one_test(frame: FrameType) -> bool:
     )
 
 
+def loops_only_for_export(frame: FrameType) -> bool:
+    """As in `if not is_exporting(): solve() else: for ...`."""
+    match _statement(frame):
+        case ast.If(ast.UnaryOp(ast.Not(), ast.Call()), eager, exported):
+            pass
+        case ast.If(ast.Call(), exported, eager):
+            pass
+        case _:
+            return False
+    has_loop = [any(isinstance(s, ast.For) for s in arm) for arm in (eager, exported)]
+    return bool(eager) and has_loop == [False, True]
+
+
 def is_idle(frame: FrameType) -> bool:
     """As in `length > 1 and mask is None`, where there is a mask."""
     statement = _statement(frame)
