@@ -17,7 +17,7 @@ OPTIONS = [
     {"repetition_penalty": 1.4},
     {"no_repeat_ngram_size": 2},
     {"eos_token_id": list(range(3, 30)), "min_new_tokens": 3},
-    {"eos_token_id": list(range(3, 30)), "min_length": 9, "pad_token_id": 2},
+    {"eos_token_id": list(range(3, 30)), "min_length": 7, "pad_token_id": 2},
     {
         "forced_bos_token_id": 7,
         "forced_eos_token_id": 3,
@@ -106,6 +106,7 @@ def test_forward_takes_its_own_cache_and_gives_a_loss(decoder):
     assert len(first.past_key_values) == model.config.num_hidden_layers
     rest = package(to_paddle(ids[:, 3:]), past_key_values=first.past_key_values)
     assert_same(paddle.concat([first[0], rest["logits"]], 1), want.logits)
+    assert_same(package(to_paddle(ids), logits_to_keep=2).logits, want.logits[:, -2:])
     assert_same(package(to_paddle(ids), labels=to_paddle(ids)).loss, want.loss)
 
 

@@ -165,6 +165,7 @@ class Generation:
     masks: bool  # it takes an attention mask
     caches: bool
     positions: bool = False  # it takes position ids
+    trims_logits: bool = False  # it takes `logits_to_keep`
     single_tokens: bool = False  # `step` takes one token, and `forward` loops over it
     restarts_at: int | None = None  # the length at which the cache is built anew
     encodes: bool = False  # it has `encode` and `decode`, which `forward` joins

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -45,6 +45,9 @@ class LiveTransformer(Live):
             results.trust_cache(program.root.methods[name])
             results.name_outputs(program.root.methods[name])
         program.generation = self.generation
+        if self.generation and "forward" in self.usages:
+            trims = results.add_logits_to_keep(program.root.methods["forward"])
+            program.generation = replace(self.generation, trims_logits=trims)
         program.extra_files = companion_files(self.module)
         return program
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from x2gen.capture.transformers.calls import CACHE, LABELS
 from x2gen.ir import edit, types
 from x2gen.ir.graph import IF, Block, Form, Function, Layer, Operand, Value, const, prim
+from x2gen.parser.exported.builder import Builder
 
 _OUTPUT = "ModelOutput"
 # What a check says of one tensor of the cache: its name, or that it shares a size.
@@ -40,6 +41,36 @@ def name_outputs(method: Function) -> None:
 
 def _is_name(key: object) -> bool:
     return isinstance(key, str) and key.isidentifier() and not keyword.iskeyword(key)
+
+
+def add_logits_to_keep(method: Function) -> bool:
+    """Let the last positions alone reach the head, whose logits cost most in a prompt.
+
+    Export would fix the count. Returns whether a linear head makes the logits.
+    """
+    result = method.body.results[0].producer  # type: ignore[union-attr]
+    if not result or const("logits") not in result.args:
+        return False
+    head = getattr(
+        result.args[result.args.index(const("logits")) + 1], "producer", None
+    )
+    while head and not head.callees:  # past a scale, a cap or a bias
+        values = [arg for arg in head.args if isinstance(arg, Value)]
+        is_reshaped = any(arg.type.kind == "list" for arg in head.args)
+        head = None if values[1:] or is_reshaped or not values else values[0].producer
+    if not head or head.callees[0].owner.type.name != "torch.nn.modules.linear.Linear":
+        return False
+    count, states, builder = Value(types.INT, "logits_to_keep"), head.args[1], Builder()
+    with builder.inside(Block()) as made:
+        start = builder.plain("aten::neg", [count], types.INT)
+        head.args[1] = kept = builder.aten("slice.Tensor", states, 1, start)
+    kept.producer.declared = kept.facts = states.facts  # type: ignore[union-attr]
+    place = method.body.layers.index(head)
+    method.body.layers[place:place] = list(made.layers)
+    method.defaults[len(method.params)] = 0
+    method.params.append(count)
+    method.keyword_only += 1
+    return True
 
 
 def make_labels_optional(method: Function) -> bool:
