@@ -67,9 +67,9 @@ def limited(m, x):
 @pytest.mark.parametrize(
     ("function", "good", "bad", "message"),
     [
-        (padded_to_even, (3, 6), (2, 5), r"inputs_0.shape\[1\] % 2 == 0"),
-        (limited, (1, 8), (2, 9), r"inputs_0.shape\[1\] <= 8"),
-        (lambda m, x: sum(x.unbind(1)), (7, 4), (2, 3), r"inputs_0 is .*None, 4"),
+        (padded_to_even, (3, 6), (2, 5), r"x.shape\[1\] % 2 == 0"),
+        (limited, (1, 8), (2, 9), r"x.shape\[1\] <= 8"),
+        (lambda m, x: sum(x.unbind(1)), (7, 4), (2, 3), r"x is .*None, 4"),
         (
             lambda m, x: x.squeeze(0).sum(-1) * x.squeeze(0).dim(),
             (3, 1),
@@ -88,13 +88,19 @@ def test_a_condition_is_named_once(function, good, bad, message):
 def test_sizes_that_must_agree():
     calls = [(torch.randn(n, 4), torch.randn(n * 4)) for n in (2, 1, 5)]
     converted = live(Model(lambda m, x, y: x + y.view(x.shape)), *calls)
-    with pytest.raises(ValueError, match="inputs_1"):
+    with pytest.raises(ValueError, match="y.shape"):
         converted.model(*to_paddle((calls[0][0], calls[1][1])))
 
 
 def test_an_axis_that_is_broadcast():
     calls = [(torch.randn(n, 5, 4), torch.randn(n, 1, 4)) for n in (1, 3)]
     live(Model(lambda m, x, y: (x * y).flatten(1) * (x * y).shape[1]), *calls)
+
+
+def test_inputs_of_one_shape_may_still_be_broadcast():
+    shapes = [((2, 4), (2, 4)), ((3, 5), (1, 5)), ((3, 5), (3, 1))]
+    calls = [tuple(map(torch.randn, pair)) for pair in shapes]
+    live(Model(lambda m, x, y: (x - y, y.expand_as(x))), *calls)
 
 
 def test_an_empty_batch_and_another_dtype():

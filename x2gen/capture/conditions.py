@@ -42,6 +42,11 @@ class Conditions:
         self.shaping = [
             fact for call in decisions.operations for fact in self._shaping(call)
         ]
+        # Where nothing goes by the sizes, operators may broadcast them as they like.
+        is_read = decisions.saw_sizes or decisions.branches or decisions.validations
+        self.is_loose = bool(self.ties) and not (is_read or self.shaping)
+        if self.is_loose:
+            self.ties = []
 
     def _open(self, facts: Any) -> list[Any]:
         replaced = dict.fromkeys(map(self.replaced, facts))
@@ -149,7 +154,8 @@ class Conditions:
     def against(self, sizes: dict[Axis, int]) -> set[Axis]:
         """The axes whose conditions reject these sizes."""
         point = {s: sympy.Integer(sizes[axis]) for s, axis in self.symbols.items()}
-        fixed = (sympy.Eq(s, self.replaced(s)) for s in self.symbols)
+        fixed = [sympy.Eq(s, self.replaced(s)) for s in self.symbols]
+        fixed = [f for f in fixed if not self.is_loose or len(f.free_symbols) < 2]
         facts = [*self.needed, *fixed]
         return {
             self.symbols[symbol]

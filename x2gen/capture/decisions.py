@@ -41,6 +41,7 @@ class Decisions:
         self.branches: dict[Any, None] = {}  # the facts that Python code went by
         self.validations: dict[Any, None] = {}  # where the model's own code would raise
         self.assumed: dict[Any, None] = {}  # those that export was told, and may use
+        self.saw_sizes = False  # whether Python code or the graph reads a free one
         self._inside: Operation | None = None
 
     @contextmanager

@@ -94,10 +94,11 @@ def export(
                 stack.enter_context(free_numbers(module))
             with (
                 storing_buffers(module, made),
-                Respelling(stand_ins),
+                Respelling(stand_ins) as respelling,
                 _without_python_draws(),
             ):
                 made.append(nests.plain(run(fakes)))
+        decisions.saw_sizes = respelling.saw_sizes
         leaves, spec = pytree.tree_flatten(made[0])
         results.append(spec.unflatten([_marked(leaf) for leaf in leaves]))
         return tuple(leaf for leaf in leaves if _marked(leaf) is COMPUTED)
@@ -118,6 +119,11 @@ def export(
         names.annotate(program)
         _forget_holder(program)
         _keep_ranks(program, decisions)
+        decisions.saw_sizes |= any(
+            isinstance(node.meta.get("val"), SYMBOLS)
+            for graph in graphs(program)
+            for node in graph.nodes
+        )
         return Export(program, results[-1], Conditions(decisions, sizes))
 
 

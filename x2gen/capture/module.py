@@ -168,6 +168,7 @@ class _Method:
                 made.conditions.texts(self.leaves),
                 expected.calls,
                 list(freeing.numbers),
+                made.conditions.is_loose,
             )
             for made in graphs
         ]

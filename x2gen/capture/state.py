@@ -98,6 +98,7 @@ class Respelling(TorchFunctionMode):
         super().__init__()
         self.fakes = fakes
         self.uniform: list[Any] = []
+        self.saw_sizes = False  # whether the model's code got a free one
 
     def __torch_function__(
         self, function: Any, types: Any, args: Any = (), keywords: Any = None
@@ -120,6 +121,8 @@ class Respelling(TorchFunctionMode):
         ):
             return False
         result = function(*args, **keywords or {})
+        sizes = result if isinstance(result, tuple) else (result,)
+        self.saw_sizes |= any(isinstance(size, torch.SymInt) for size in sizes)
         if function is torch.rand and not result.dim():
             self.uniform.append(result)
         return result

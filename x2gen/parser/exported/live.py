@@ -291,6 +291,11 @@ class _MethodReader:
             leaves, spec = pytree.tree_flatten(recording.result)
             items = (next(outputs) if leaf is COMPUTED else leaf for leaf in leaves)
             body.results = [structures.result(reader, spec, items)]
+        made = (value for layer in body.walk() for value in layer.outputs)
+        for value in (*given, *made) if recording.is_loose else ():
+            if shape := reader.shapes.get(value):
+                own = (n if isinstance(n, int) else f"{id(value)}{n}" for n in shape)
+                reader.shapes[value] = tuple(own)
         edit.rewrite(body, lambda x: self.boxes.get(x.args[0]) if x.args else None)
         # Only in a function do values count their uses.
         Function("", body, types.ANY)

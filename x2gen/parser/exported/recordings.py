@@ -27,6 +27,7 @@ class CaseGraph:
     conditions: list[str]  # on the free sizes, as export writes them
     calls: Counter[str]  # of each module, by its name
     numbers: list[str]  # the arguments that it takes last, each in a tensor
+    is_loose: bool  # sizes that the graph takes to be equal may differ
 
 
 @dataclass
