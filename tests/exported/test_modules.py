@@ -29,14 +29,14 @@ def test_resnet18_is_short_source():
     code = exported(model, (randn(1, 3, 32, 32),)).code
     assert code.count("\nclass ") <= 3
     assert len(code.splitlines()) <= 110
-    assert "nn.Conv2D(3, 64, 7" in code
+    assert "in_channels, 64, 7" in code
 
 
 @pytest.mark.parametrize("how", [{}, {"strict": True}, {"decompose": True}], ids=str)
 def test_instances_share_a_class_that_reads_its_own_sizes(how):
     model = nn.Sequential(Block(), nn.Identity(), Block(), nn.Dropout()).eval()
     calls = [(randn(2, 3, 4),), (randn(5, 2, 4),), (randn(1, 1, 4),)]
-    code = exported(model, *calls, free=({0: FREE, 1: FREE},), **how).code
+    code = exported(model, *calls, free=({0: FREE, 1: FREE},), **how).literal_code
     assert code.count("\nclass ") == 2
     assert code.count("def forward(self, x: paddle.Tensor) -> paddle.Tensor") == 1
     for layer in (".LayerNorm(4)", "nn.Linear(4, 4)", "ops.ReLU()"):
@@ -102,7 +102,7 @@ def test_each_layer_has_the_mode_of_its_graph(decompose):
     first, second, _ = converted.model
     assert (first.training, second.training) == (False, True)
     assert_same(second._mean, converted.reference.state_dict()["1.running_mean"])
-    assert converted.code.count("ops.BatchNorm1D(3)") >= 1
+    assert converted.literal_code.count("ops.BatchNorm1D(3)") >= 1
 
 
 def test_dropout_that_was_on_stays_on():

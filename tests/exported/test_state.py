@@ -32,7 +32,9 @@ def test_buffers(decompose):
 
     model = Model(forward, cache=Cache(), fc=nn.Linear(2, 2), last=torch.zeros(2))
     calls = [(randn(2),) for _ in range(4)]
-    assert "nn.Linear(2, 2)" in exported(model, *calls, decompose=decompose).code
+    assert (
+        "nn.Linear(2, 2)" in exported(model, *calls, decompose=decompose).literal_code
+    )
 
 
 def test_a_module_writes_its_own_buffer(decompose):

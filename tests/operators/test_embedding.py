@@ -56,7 +56,7 @@ def test_gradients():
 def test_layers(convert, options, code):
     model = with_random_state(nn.Sequential(nn.Embedding(5, 3, **options)))
     converted = convert(model, (TOKENS[:3],), (TOKENS.view(3, 2).t(),))
-    assert code in converted.code
+    assert code in converted.literal_code
     same_backward(converted, TOKENS)
     same_weights(converted, converted.reference)
 

@@ -37,7 +37,7 @@ class Stacks(nn.Module):
 @both
 def test_stacks_become_layers(convert):
     calls = (torch.randn(4, 2, 3),), (torch.randn(3, 1, 6).permute(2, 1, 0),)
-    code = convert(Stacks().eval(), *calls).code
+    code = convert(Stacks().eval(), *calls).literal_code
     assert "ops.GRU(4, 3, num_layers=2, bias=False, batch_first=True)" in code
     assert "self.lstm(x)" in code
     assert code.count("class ") == 1

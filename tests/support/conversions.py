@@ -5,6 +5,7 @@ import copy
 import enum
 import importlib.util
 import itertools
+import re
 import sys
 import tempfile
 from dataclasses import dataclass
@@ -40,6 +41,16 @@ class Converted:
     @property
     def code(self):
         return (self.folder / "model.py").read_text(encoding="utf-8")
+
+    @property
+    def literal_code(self):
+        """With its default in place of each size that is an argument."""
+        code = self.code
+        for name, default in re.findall(r"(\w+): int = (\d+)", code):
+            code = re.sub(rf"(?<![.\w]){name}\b(?![=:])", default, code)
+        return re.sub(r"(?<=\()\n +|,?\n +(?=\))", "", code).replace(
+            ",\n" + " " * 12, ", "
+        )
 
     def check(self, *calls, tolerance=1e-4, may_raise=False):
         for call in calls:

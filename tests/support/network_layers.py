@@ -103,6 +103,6 @@ def check_layers(shape, expected):
         converted = convert_file(save(copy.deepcopy(model), example))
         converted.check(*zip(inputs), (torch.randn(1, *shape[1:]),))
         same_backward(converted, inputs[0])
-        code = "".join(converted.code.split()).replace(",)", ")")
+        code = "".join(converted.literal_code.split()).replace(",)", ")")
         for _, text in expected:
-            assert text is None or "".join(text.split()) in code, converted.code
+            assert text is None or "".join(text.split()) in code, converted.literal_code

@@ -92,7 +92,7 @@ def test_a_layer_without_parameters_is_named(original, tmp_path):
 
 
 def test_a_weight_that_does_not_train(original, tmp_path):
-    report, _ = planted(original, tmp_path, "nn.Linear(5, 3)", "Lazy(5, 3)")
+    report, _ = planted(original, tmp_path, "full_ = nn.Linear(", "full_ = Lazy(")
     assert "the gradient by full.weight" in report["reason"]
     assert report["divergence"]["module"] == "full"
 

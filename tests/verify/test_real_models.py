@@ -64,7 +64,7 @@ def test_minilm(tmp_path):
     assert found["module"] == "model.encoder.layer.3.intermediate.dense"
 
     package = copy_of(path, tmp_path / "constant")
-    edit(package / "model.py", "scale=0.176", "scale=0.186")
+    edit(package / "model.py", "attn_mask=attention_mask", "scale=0.186")
     found = divergence(path, package)
     assert found["module"] == "model.encoder.layer.0.attention.self"
     assert "attention" in found["code"] and found["kind"] == "jump"

@@ -219,7 +219,8 @@ def _convolved_sizes(call: Sizing) -> Sizes:
     call.pin(*kernel)
     count = call.setting("groups")
     groups = Size(count)
-    if count > 1 and part.value == 1:  # one for each channel
+    is_depthwise = part.value == 1 and (not is_transposed or whole.value == count)
+    if count > 1 and is_depthwise:
         call.tie(whole, groups := call.size("groups"))
     elif count > 1:
         call.pin(whole, part)
