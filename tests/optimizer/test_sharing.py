@@ -77,14 +77,18 @@ def test_literals_that_differ_alike_are_one_attribute():
     assert a.attributes == {"dim": 1}
 
 
-def test_equal_layers_that_are_spelled_otherwise_are_kept_apart():
+def test_equal_layers_are_spelled_from_what_holds_for_all():
     kinds = (
         "tensor<float32, rank 2>",
         "tensor<int64, rank 2>",
         "tensor<float32, rank 2>",
     )
     program = shared(*(block("%y = aten::sin(%x)", x=x) for x in kinds))
-    assert classes(program) == ["a c", "b"]
+    assert classes(program) == ["a b c"]
+    (sine,) = program.root.children["a"].methods["forward"].body.layers
+    assert "ops.sin(x)" == ast.unparse(
+        sine.code.filled(lambda _: ast.Name("x"))[0].value
+    )
 
 
 def test_other_facts_and_layers_that_give_the_same_code_share():

@@ -222,3 +222,43 @@ def test_the_blocks_of_a_frozen_file():
     frozen = torch.jit.freeze(torch.jit.trace(model, X))
     code = convert_file(save(frozen)).check((X,)).code
     assert "for block in self.blocks:" in code and code.count("linear(") == 3
+
+
+class DenseLayer(nn.Module):
+    def __init__(self, width):
+        super().__init__()
+        self.linear = nn.Linear(width, 2)
+
+    def forward(self, features: list[torch.Tensor]):
+        return self.linear(torch.cat(features, 2)).tanh()
+
+
+class DenseBlock(nn.ModuleDict):
+    def __init__(self, width, count):
+        super().__init__(
+            {f"layer{n + 1}": DenseLayer(width + 2 * n) for n in range(count)}
+        )
+
+    def forward(self, x):
+        features = [x]
+        for layer in self.values():
+            features.append(layer(features))
+        return torch.cat(features, 2)
+
+
+class Stage(nn.Module):
+    def __init__(self, count):
+        super().__init__()
+        self.layers = linears(count)
+
+    def forward(self, x):
+        for layer in self.layers:
+            x = layer(x)
+        return x.sin()
+
+
+@pytest.mark.parametrize("convert", [traced, scripted, exported])
+def test_stages_of_any_depth_are_one_class(convert):
+    model = nn.Sequential(Stage(1), Stage(3), DenseBlock(4, 3), DenseBlock(10, 4))
+    code = convert(model, (X,)).code
+    assert code.count("class ") == 4 and "for layer in self.values():" in code

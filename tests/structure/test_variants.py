@@ -156,3 +156,82 @@ class Instances(nn.Module):
 def test_drawn_variants_keep_their_values():
     converted = traced(Instances(range(25)), (X, X.flip(0)))
     assert len(classes(converted)) < 50
+
+
+class Window(nn.Module):
+    def __init__(self, has_mask=False, has_scale=False, has_norm=False):
+        super().__init__()
+        self.linear = nn.Linear(4, 4)
+        self.register_buffer("mask", torch.randn(3, 4) if has_mask else None)
+        self.scale = nn.Parameter(torch.randn(4)) if has_scale else None
+        self.norm = nn.LayerNorm(4) if has_norm else None
+
+    def forward(self, x):
+        x = x if self.mask is None else x + self.mask
+        x = self.linear(x).tanh()
+        x = x if self.scale is None else x * self.scale
+        return x if self.norm is None else self.norm(x)
+
+
+@pytest.mark.parametrize("convert", [traced, exported])
+def test_no_instance_need_have_every_weight_and_child(convert):
+    kinds = [Window(True), Window(has_scale=True), Window(has_norm=True), Window(True)]
+    converted = convert(nn.Sequential(*kinds), (X,))
+    assert classes(converted) == ["Window", "Sequential"]
+    assert "use_" not in converted.code
+
+
+class Mixer(nn.Module):
+    def __init__(self, mixes):
+        super().__init__()
+        self.linear, self.mix = nn.Linear(4, 4), nn.Linear(4, 4) if mixes else None
+
+    def forward(self, x, other):
+        return self.linear(x if self.mix is None else x + self.mix(other)).sin()
+
+
+class Outer(nn.Module):
+    def __init__(self, mixes):
+        super().__init__()
+        self.mixer = Mixer(mixes)
+
+    def forward(self, x, other):
+        return self.mixer(x, other) * other
+
+
+class Both(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.a, self.b = Outer(True), Outer(False)
+
+    def forward(self, x, other):
+        return self.b(self.a(x, other), other)
+
+
+def test_an_argument_that_a_child_ignores_makes_no_variant_of_its_parent():
+    assert classes(exported(Both(), (X, X.cos()))) == ["Mixer", "Outer", "Both"]
+
+
+class Heads(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(4, 4)
+
+    def forward(self, x, count, mask=None):
+        x = self.linear(x).unflatten(2, (count, -1))
+        return (x if mask is None else x * mask).softmax(-1).flatten(2)
+
+
+class Thrice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.heads = Heads()
+
+    def forward(self, x):
+        y = self.heads(self.heads(x, 2).sin(), 1)
+        return self.heads(y, 2, x.mean())
+
+
+@pytest.mark.parametrize("convert", [traced, exported])
+def test_calls_that_differ_a_little_share_a_method(convert):
+    assert "forward1" not in convert(Thrice(), (X,)).code

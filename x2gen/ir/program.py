@@ -85,6 +85,7 @@ class Module:
     arguments: dict[str, int | None] = field(default_factory=dict)  # None: not kept
     configuration: dict[str, int] = field(default_factory=dict)
     depth: Resizable | None = None  # the number of its children, if that may be any
+    is_series: bool = False  # a list of children, with names such as `b1` and `b2`
     added: dict[str, int] = field(default_factory=dict)  # the last number of each name
 
     @property
@@ -100,6 +101,10 @@ class Module:
         """Whether its children are named 0, 1, 2, as a list's are."""
         names = list(self.children)
         return bool(names) and names == [str(n) for n in range(len(names))]
+
+    @property
+    def is_list(self) -> bool:
+        return self.is_numbered or self.is_series
 
     @property
     def label(self) -> str:
@@ -148,7 +153,7 @@ class ScriptClass:
 
 @dataclass(eq=False)
 class LayerClass:
-    """Instances that share code. The first has every child, and its methods serve all."""
+    """Instances that share code. The methods of the first serve all."""
 
     instances: list[Module]
     settings: list[str] = field(default_factory=list)  # attributes that were literals

@@ -41,7 +41,8 @@ class Constructors:
         self, shared: LayerClass, class_name: str
     ) -> tuple[list[Parameter], Body]:
         modules = shared.instances
-        first, names = modules[0], self.members.names(modules[0])
+        first = modules[0]
+        names = {k: v for m in modules for k, v in self.members.names(m).items()}
         reserved = [*BUILTINS, *IMPORTS, *self.symbols.namespace.taken, "self", "_"]
         signature = Signature(Namespace(reserved), is_root=not first.path)
 
@@ -49,14 +50,17 @@ class Constructors:
             return signature.generalise(values, Setting(role, None), role)
 
         body: Body = self.base_call(modules, signature)
-        for child in [] if self.members.container(first) else first.children:
+        children = {child: None for module in modules for child in module.children}
+        for child in [] if self.members.container(first) else children:
             found = [m.children.get(child) for m in modules]
             layers = [module and self.layer(module) for module in found]
             body.append(_set(names[child], common(names[child], layers)))
-        for key, weight in first.weights.items():
-            made = common(names[key], starts(modules, key))
-            if getattr(made, "callee", "") == STORED:
-                self.with_stored.update(modules)
+        weights = {k: w for module in modules for k, w in module.weights.items()}
+        for key, weight in weights.items():
+            holders = [module for module in modules if key in module.weights]
+            started = dict(zip(holders, starts(holders, key)))
+            made = common(names[key], list(map(started.get, modules)))
+            self.with_stored.update(m for m in holders if started[m].callee == STORED)
             if weight.is_parameter:
                 body.append(_set(names[key], made))
             else:

@@ -21,7 +21,7 @@ from x2gen.emitters.expression import (
     ops,
     paddle,
 )
-from x2gen.emitters.members import Members
+from x2gen.emitters.members import LAYER_DICT, Members
 from x2gen.emitters.namespace import identifier
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules.effects import ACTS
@@ -192,6 +192,9 @@ def _pick_module(scope: Scope, layer: Layer, container: Arg, key: Arg) -> Expr:
 def _items_from(
     scope: Scope, layer: Layer, items: Arg, first: Arg, stop: Arg = None, step: int = 1
 ) -> Expr:
+    held = getattr(layer.args[0], "target", None)
+    if isinstance(held, Module) and scope.members.container(held) == LAYER_DICT:
+        items = items.values()
     if not first and (stop, step) == (None, 1):
         return items
     items = name("list")(items) if isinstance(layer.args[0], Member) else items

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
+
 from x2gen.ir import edit
 from x2gen.ir.graph import Member, Operand
 from x2gen.ir.program import Module, Program, Stock
 
 IDENTITY = "nn.Identity"
+_MANY = 6
 
 
 def recover_containers(program: Program) -> None:
@@ -30,7 +34,30 @@ def recover_containers(program: Program) -> None:
                 child.stock, child.methods, child.children = Stock(IDENTITY), {}, {}
             else:
                 del module.children[name]
+    _mark_series(program.root)
+    for module in program.root.walk():
         module.is_chain = _is_chain(module)
+
+
+def _mark_series(root: Module) -> None:
+    """Children `b1`, `b2` and so on, if they are many, or more in some instances."""
+    kin: dict[str, list[Module]] = defaultdict(list)
+    for module in list(root.walk())[1:]:
+        if not module.stock and _counts_children(module):
+            kin[module.type.name].append(module)
+    for modules in kin.values():
+        counts = {len(module.children) for module in modules}
+        if max(counts) >= (_MANY if len(counts) == 1 else 3):
+            for module in modules:
+                module.is_series = True
+
+
+def _counts_children(module: Module) -> bool:
+    names = list(module.children)
+    first = re.fullmatch(r"([a-zA-Z]\w*?)([01])", names[0]) if names else None
+    if not first or len({child.type.name for child in module.children.values()}) > 1:
+        return False
+    return names == [f"{first[1]}{int(first[2]) + n}" for n in range(len(names))]
 
 
 def _is_idle(module: Module, reached: set[Module]) -> bool:
@@ -47,10 +74,7 @@ def _is_chain(module: Module) -> bool:
     forward = module.methods.get("forward")
     if not forward or len(forward.params) != 2 or not module.children:
         return False
-    if (
-        not (module.is_numbered or module.class_name == "Sequential")
-        or forward.defaults
-    ):
+    if not (module.is_list or module.class_name == "Sequential") or forward.defaults:
         return False
     expected = [
         name

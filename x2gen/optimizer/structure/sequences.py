@@ -32,7 +32,7 @@ _APPEND = made_schema("aten::append", "self!", "item&", plain=True)
 _ITEM = made_schema("aten::__getitem__", "self&", "key", plain=True)
 LENGTH = made_schema("aten::len", "self", plain=True)
 REQUIRE = made_schema("x2gen::require", "condition", "text")
-_WALK = "x2gen::items_from"
+WALK = "x2gen::items_from"
 
 
 def list_of(
@@ -61,7 +61,7 @@ def holds(built: Layer | Block, values: Sequence[Operand]) -> bool:
     maker = getattr(values[-1], "producer", None)
     if not maker or maker.parent is not built.parent:
         return False
-    if built.is_fixed and not all(map(_joins, built.output.uses)):
+    if built.is_fixed and not all(map(joins, built.output.uses)):
         return False
     if built.kernel == "prim::TupleConstruct" and len({*built.output.type.args}) > 1:
         return False
@@ -69,7 +69,7 @@ def holds(built: Layer | Block, values: Sequence[Operand]) -> bool:
     return built.args[start : start + len(values)] == list(values)
 
 
-def _joins(user: Layer | Block) -> bool:
+def joins(user: Layer | Block) -> bool:
     return isinstance(user, Layer) and record_of(user).quantised is OnQuantised.JOINS
 
 
@@ -142,7 +142,7 @@ def index_what_is_left(function: Function) -> None:
     taken: set[Operand] = set()
     for layer in function.body.walk():
         if layer.kernel in UNPACKS and isinstance(items := layer.args[0], Value):
-            is_walked = any(getattr(u, "kernel", "") == _WALK for u in items.uses)
+            is_walked = any(getattr(u, "kernel", "") == WALK for u in items.uses)
             if is_walked or items in taken or _is_handed_on(items):
                 taken.update([items, *layer.outputs])
     for block in function.body.blocks() if taken else ():

@@ -18,6 +18,7 @@ from x2gen.ir.types import Type
 from x2gen.ir.weights import Weight
 from x2gen.optimizer.structure.literals import Place, read_from_attributes
 from x2gen.optimizer.structure.variants.choosing import Variants, covers
+from x2gen.optimizer.structure.variants.facts import spell_alike
 from x2gen.optimizer.structure.variants.trees import Unlike
 
 _NAMED = Value | Function | Type | Layer  # any other content of a slot is a literal
@@ -33,8 +34,15 @@ def share_classes(program: Program) -> None:
     classes: list[LayerClass] = []
     places: dict[Module, list[Place]] = {}  # by the instance whose code is written
     for kin in sorted(alike.values(), key=lambda kin: max(map(_height, kin))):
-        shapes = {module: _Shape(module, members) for module in kin}
-        for group in merger.grouped(_variants(shapes, members)):
+        for module in kin:
+            with suppress(Unlike):
+                merger.merge_calls(module)
+        variants = _variants(kin, members)
+        if variants[1:] and not (program.problems or program.allows_missing):
+            unmerged = [m for m in kin if merger.merged.isdisjoint(m.methods.values())]
+            spell_alike(program, members, unmerged, lambda m: _Shape(m, members).key)
+            variants = _variants(kin, members)
+        for group in merger.grouped(variants):
             instances = [module for variant in group for module in variant]
             with suppress(Unlike):
                 if group[1:]:
@@ -45,20 +53,24 @@ def share_classes(program: Program) -> None:
     classes.sort(key=lambda shared: min(map(position.__getitem__, shared.instances)))
     program.classes = _in_order(classes)
     for shared in program.classes:
-        first, *others = shared.instances
-        for module in others:
-            module.attributes = dict.fromkeys(first.attributes) | module.attributes
+        first = shared.instances[0]
+        absent = {key: None for module in shared.instances for key in module.attributes}
+        for module in shared.instances:
+            module.attributes = absent | module.attributes
         found = places[first] if first in places else _places(shared, members)
         read_from_attributes(shared, found, members)
 
 
-def _variants(shapes: dict[Module, _Shape], members: Members) -> list[list[Module]]:
+def _variants(kin: list[Module], members: Members) -> list[list[Module]]:
     """The first of each has all the children and attributes that any has."""
     variants: list[list[Module]] = []
-    for module, shape in shapes.items():
+    shapes = {module: _Shape(module, members) for module in kin} if kin[1:] else {}
+    for module in kin:
         for variant in variants:
             first = variant[0]
-            if shapes[first].key == shape.key and covers(first, module, members):
+            if shapes[first].key == shapes[module].key and covers(
+                first, module, members
+            ):
                 variant.append(module)
                 break
         else:
@@ -85,8 +97,7 @@ def _children_first(module: Module) -> Iterator[Module]:
 
 
 def _outline(module: Module, members: Members) -> object:
-    """What instances must have in common, their code and children aside."""
-    weights = [(name, w.is_parameter) for name, w in module.weights.items()]
+    """What instances must have in common, their code and members aside."""
     # Constructors refer to held tensors by name, so these cannot be passed in.
     keys_of = {weight: key for key, weight in reversed(module.weights.items())}
     holders = [
@@ -95,11 +106,9 @@ def _outline(module: Module, members: Members) -> object:
         if any(held_tensors(value))
     ]
     container = members.container(module)
-    keys = list(module.children) if container and not module.is_numbered else None
+    keys = list(module.children) if container and not module.is_list else None
     is_chain = members.inherits_forward(module)
-    return repr(
-        (module.type.name, not module.path, weights, holders, container, keys, is_chain)
-    )
+    return repr((module.type.name, not module.path, holders, container, keys, is_chain))
 
 
 def _spelled(value: Any, keys: dict[Weight, str]) -> object:

@@ -151,7 +151,7 @@ class Loop:
             self.before += sequences.length_check(items, wanted)  # type: ignore[arg-type]
         start, stop, step = walk.bounds
         bounds = [start or 0] if (stop, step) == (None, 1) else [start, stop, step]
-        return self.iterable("x2gen::items_from", [items, *map(const, bounds)])
+        return self.iterable(sequences.WALK, [items, *map(const, bounds)])
 
     def iterable(self, kernel: str, args: list[Operand]) -> Value:
         self.before.append(prim(kernel, args, Value(ITERABLE)))

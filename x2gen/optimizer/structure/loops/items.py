@@ -83,11 +83,12 @@ class Items:
         differing = [n for n, names in enumerate(zip(*paths)) if len(set(names)) > 1]
         depth, first = differing[0], column[0]
         container = self.owner.descend(first.path[:depth])
-        is_list = container.is_numbered and self.members.container(container)
+        is_list = container.is_list and self.members.container(container)
         is_held = all(path[depth] in container.children for path in paths)
         if differing[1:] or not (is_list and is_held):
             raise Irregular
-        places = _progression([int(path[depth]) for path in paths])
+        place_of = {name: place for place, name in enumerate(container.children)}
+        places = _progression([place_of[path[depth]] for path in paths])
         whole = Member(first.path[:depth], container.type, container)
         walk = Walk(whole, places, len(container.children))
         holders = [container.children[path[depth]] for path in paths]

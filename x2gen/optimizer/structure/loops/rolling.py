@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from x2gen.emitters.members import Members
 from x2gen.ir.graph import Block, Function, Member
 from x2gen.ir.program import Module, Program
 from x2gen.optimizer.structure.loops.building import Loop, collected
+from x2gen.optimizer.structure.loops.growing import restore_growing_lists
 from x2gen.optimizer.structure.loops.items import Items
 from x2gen.optimizer.structure.loops.repeats import Likeness, Run, repeats
 from x2gen.optimizer.structure.loops.rounds import (
@@ -16,6 +17,7 @@ from x2gen.optimizer.structure.loops.rounds import (
     follow,
     is_spelled_out,
 )
+from x2gen.optimizer.structure.loops.single import loop_over_single_items
 from x2gen.optimizer.structure.sequences import index_what_is_left
 
 # In layers that the loop saves.
@@ -24,11 +26,15 @@ _PLAIN_LOOP, _MOST_OF_LIST, _EXTRA_LIST, _FEW_COLLECTED = 8, 2, 3, 8
 
 def roll_loops(program: Program) -> None:
     members = Members(program)
-    for function in program.functions(skip=members.is_ready_made):
-        if isinstance(function.owner, Module):
-            for block in list(function.body.blocks()):
-                _roll_all(function, block, members)
-            index_what_is_left(function)
+    functions = program.functions(skip=members.is_ready_made)
+    methods = [f for f in functions if isinstance(f.owner, Module)]
+    for method in methods:
+        for block in list(method.body.blocks()):
+            if method.is_traced:
+                restore_growing_lists(method, block)
+            _roll_all(method, block, members)
+        index_what_is_left(method)
+    loop_over_single_items(methods)
 
 
 def _roll_all(function: Function, block: Block, members: Members) -> None:
@@ -43,14 +49,25 @@ def _likenesses(function: Function, block: Block) -> Iterator[Likeness]:
         yield lambda member: member
     layers = (inner for layer in block.layers for inner in layer.walk())
     paths = {op.path for l in layers for op in l.args if isinstance(op, Member)}
-    depth = max((sum(map(str.isdigit, path)) for path in paths), default=0)
-    for which in (-1, 0)[:depth]:
-        yield lambda member: _without_number(member.path, which)  # noqa: B023
+    numbers = {path: _numbers(function.owner, path) for path in paths}
+    for which in (-1, 0)[: max(map(len, numbers.values()), default=0)]:
+        alike = {
+            path: (path[: places[which]], path[places[which] + 1 :])
+            for path, places in numbers.items()
+            if places
+        }
+        yield lambda member: alike.get(member.path, member)  # noqa: B023
 
 
-def _without_number(path: tuple[str, ...], which: int) -> Hashable:
-    places = [place for place, name in enumerate(path) if name.isdigit()]
-    return (path[: places[which]], path[places[which] + 1 :]) if places else path
+def _numbers(owner: Module, path: tuple[str, ...]) -> list[int]:
+    """The places where it picks an item of a list."""
+    places = []
+    for place, name in enumerate(path):
+        if name in owner.children:
+            if owner.is_series or name.isdigit():
+                places.append(place)
+            owner = owner.children[name]
+    return places
 
 
 def _roll(

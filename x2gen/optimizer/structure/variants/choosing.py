@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from x2gen.emitters.members import Members
-from x2gen.ir.graph import Form, Function, Layer, const
+from x2gen.ir.graph import Form, Function, Layer, Value, const
 from x2gen.ir.program import Module, Program
+from x2gen.ir.types import type_of
+from x2gen.optimizer.structure import literals
 from x2gen.optimizer.structure.literals import Place
 from x2gen.optimizer.structure.spelling import spell
 from x2gen.optimizer.structure.variants import signatures
@@ -15,7 +19,8 @@ from x2gen.optimizer.structure.variants.trees import Unlike
 
 Variant = list[Module]  # instances whose code differs only in literals
 _MOST_VARIANTS, _MOST_FLAGS, _MOST_BRANCHES = 12, 3, 8
-_MOST_AWKWARD, _MOST_OPTIONAL = 3, 4
+_MOST_AWKWARD, _MOST_OPTIONAL, _MOST_ABSENT = 3, 4, 8
+_CALL = re.compile(r"forward\d*")
 _CLASSES_TRIED = 6
 _CLASS_LINES = 3
 
@@ -28,7 +33,8 @@ class Variants:
     members: Members
     apart: set[str]  # the types that are never merged
     settled: set[Module] = field(default_factory=set)  # their code is final
-    optional: dict[Function, list[int]] = field(default_factory=dict)  # parameters
+    merged: set[Function] = field(default_factory=set)
+    optional: set[Value] = field(default_factory=set)  # parameters
 
     def __post_init__(self) -> None:
         self.sites = self.program.call_sites()
@@ -48,13 +54,19 @@ class Variants:
         first, new = group[0][0], variant[0]
         if len(group) >= _MOST_VARIANTS or self.members.container(first):
             return False
-        if not covers(first, new, self.members):
+        modules = [*(own[0] for own in group), new]
+        if not all(_agree(module, new, self.members) for module in modules):
+            return False
+        held = [{*module.children, *module.weights} for module in modules]
+        if len(set.union(*held) - set.intersection(*held)) > _MOST_ABSENT * bool(
+            new.methods
+        ):
             return False
         if list(first.methods) != list(new.methods) or new.type.name in self.apart:
             return False
         try:
-            merges = self.merges([*(own[0] for own in group), new])
-            before = self.merges([own[0] for own in group]) if group[1:] else []
+            merges = self.merges(modules)
+            before = self.merges(modules[:-1]) if group[1:] else []
         except Unlike:
             return False
         steps = [step for merged in merges for step in merged.steps]
@@ -80,10 +92,14 @@ class Variants:
         changed = filter(merged.signature.changes, merged.methods)
         return {call: caller for m in changed for caller, call in self.sites[m]}
 
+    def is_open(self, caller: Function) -> bool:
+        """Whether it can be spelled again."""
+        is_final = caller.owner in self.settled or caller in self.merged
+        return not (is_final or self.members.is_ready_made(caller))
+
     def can_adapt(self, merged: Merged) -> bool:
         return all(
-            caller.owner not in self.settled
-            and not self.members.is_ready_made(caller)
+            self.is_open(caller)
             and signatures.can_adapt(call, merged.signature, merged.methods)
             for call, caller in self.calls(merged).items()
         )
@@ -92,44 +108,108 @@ class Variants:
         """The first module's methods then serve all. Raises Unlike, before any change."""
         merges = self.merges(modules)
         for merged in merges:
-            if any(
-                {*call.callees}.difference(merged.methods)
-                for call in self.calls(merged)
-            ):
+            if any({*call.callees} - {*merged.methods} for call in self.calls(merged)):
                 raise Unlike
         for merged in merges:
-            first, calls = merged.methods[0], self.calls(merged)
-            for call in calls:
-                signatures.adapt(call, merged.signature, merged.returns)
-            first.body, first.returns = merged.body, merged.returns
-            first.acts = any(method.acts for method in merged.methods)
-            for method in merged.methods:
-                for _, call in self.sites[method]:
-                    kept = (first if c in merged.methods else c for c in call.callees)
-                    call.callees = list(dict.fromkeys(kept))
-            for caller in dict.fromkeys(calls.values()):
-                spell(self.program, caller, self.members)
-            slots = enumerate(merged.signature.params)
-            self.optional[first] = [n for n, slot in slots if len(slot) < len(modules)]
-        return [place for merged in merges for place in merged.places]
+            callers = self.calls(merged).values()
+            self.apply(merged)
+            self.spell_again(callers)
+        places = [place for merged in merges for place in merged.places]
+        for place in places:
+            place.values = {method.owner: v for method, v in place.values.items()}
+        return places
+
+    def merge_calls(self, module: Module) -> None:
+        """A trace has a method for each call. A literal that differs becomes a parameter."""
+        methods = [m for m in module.methods.values() if _CALL.fullmatch(m.name)]
+        if len(methods) < 2 or not module.path or self.program.problems:
+            return
+        calls = {call: caller for m in methods for caller, call in self.sites[m]}
+        if not all(
+            len(call.callees) == 1
+            and caller.owner is not module
+            and self.is_open(caller)
+            for call, caller in calls.items()
+        ) or any(not m.is_traced or self.members.is_ready_made(m) for m in methods):
+            return
+        merged = Merged(methods, self.members)
+        columns = literals.differing(merged.places)
+        if merged.conditions.flags or len(columns) > _MOST_FLAGS:
+            return
+        if not (self.can_adapt(merged) and _is_readable(merged)):
+            return
+        called = {call: call.callees[0] for call in calls}
+        self.apply(merged)
+        params = merged.body.params
+        at = next((n for n, p in enumerate(params) if p in self.optional), len(params))
+        for places in reversed(columns):
+            values, spare = places[0].values, places[0].slot.content
+            params.insert(at, Value(type_of(spare), places[0].wanted))
+            for call, method in called.items():
+                call.args.insert(at, const(values.get(method, spare)))
+            for place in places:
+                place.slot.content = params[at]
+        for method in methods[1:]:
+            del module.methods[method.name]
+        self.spell_again(calls.values())
+
+    def apply(self, merged: Merged) -> None:
+        """Give the first method the merged body, and all the calls."""
+        first = merged.methods[0]
+        for call in self.calls(merged):
+            signatures.adapt(call, merged.signature, merged.returns, merged.relies_on)
+        first.body, first.returns = merged.body, merged.returns
+        self.merged.add(first)
+        first.acts = any(method.acts for method in merged.methods)
+        sites = {site: None for method in merged.methods for site in self.sites[method]}
+        self.sites |= {method: [] for method in merged.methods} | {first: list(sites)}
+        for _, call in sites:
+            kept = (first if c in merged.methods else c for c in call.callees)
+            call.callees, call.name = list(dict.fromkeys(kept)), first.name
+        for param, slot in zip(first.params, merged.signature.params):
+            if len(slot) < len(merged.methods) or self.optional >= {*slot.values()}:
+                self.optional.add(param)
+
+    def spell_again(self, callers: Iterable[Function]) -> None:
+        for caller in dict.fromkeys(callers):
+            spell(self.program, caller, self.members)
 
     def finish(self) -> None:
         """Until now calls spelled out each None, so that they could be lined up."""
-        for method, places in self.optional.items():
-            method.defaults = method.defaults | dict.fromkeys(places)
+        shortened = set()
         for function in self.program.functions() if self.optional else ():
             for call in function.body.walk():
-                if any(map(self.optional.get, call.callees)):
+                if shortened.intersection(call.callees):
                     signatures.leave_out_absent(call)
+            for place, param in reversed(list(enumerate(function.params))):
+                if param not in self.optional:
+                    break
+                function.defaults = function.defaults | {place: None}
+                shortened.add(function)
 
 
 def covers(first: Module, other: Module, members: Members) -> bool:
-    """Whether `first` has every child and attribute of `other`, under the same name."""
-    return (
-        members.names(other).items() <= members.names(first).items()
-        and other.attributes.keys() <= first.attributes.keys()
-        and first.attributes.keys().isdisjoint(other.children)
+    """Whether `first` has all that `other` has, and no further weight."""
+    is_within = members.names(other).keys() <= members.names(first).keys()
+    is_within &= first.weights.keys() == other.weights.keys()
+    return is_within and _agree(first, other, members)
+
+
+def _agree(first: Module, other: Module, members: Members) -> bool:
+    """No name means one thing here and another there."""
+    own, theirs = (_meanings(module, members) for module in (first, other))
+    keys = {name: key for key, name in members.names(first).items()}
+    return all(own.get(key, meant) == meant for key, meant in theirs.items()) and all(
+        keys.get(name, key) == key for key, name in members.names(other).items()
     )
+
+
+def _meanings(module: Module, members: Members) -> dict[str, object]:
+    weights = {key: weight.is_parameter for key, weight in module.weights.items()}
+    return {
+        key: (name, key in module.children, weights.get(key))
+        for key, name in members.names(module).items()
+    }
 
 
 def _cost(merges: list[Merged]) -> int:

@@ -46,7 +46,11 @@ class Distinctions:
             Member(x.path[:1], x.type, None) if type(x) is Member else x for x in near
         }
         fitting = [t for t in self.tests if t.holds & scope in (some, scope - some)]
-        return min(fitting, key=lambda t: t.subject not in heads, default=None)
+        return min(
+            fitting,
+            key=lambda t: (t.subject not in heads, type(t.subject) is Value),
+            default=None,
+        )
 
     def new_flag(self, arms: list[tuple[Cases, list[Layer]]]) -> Distinction:
         """Named for what the longer arm does."""

@@ -89,6 +89,7 @@ class Merged:
         self.homes: dict[Value, tuple[_Region, int]] = {}
         self.none_in: dict[Value, Cases] = {}
         self.joined: list[tuple[Choice, Value]] = []
+        self.relies_on: set[int] = set()  # the parameters that must be None if absent
         self.clock = count(1)
         self.read = {value for method in methods for value in read_values(method.body)}
         self.body = Block(exit=methods[0].body.exit)
@@ -210,7 +211,8 @@ class Merged:
                 if len({self.values.get(item) for item in column}) > 1:
                     raise Unlike
                 return Slot(self.values[column[0]])
-            tree = self.tree(dict(zip(parts, column)), scope, parts)
+            choice = _without_unread(dict(zip(parts, column)), parts)
+            tree = self.tree(choice, scope, parts)
             if type(column[0]) is Value:
                 operands[column[0]] = _as_operand(tree, UNDEFINED)
             return tree
@@ -230,8 +232,7 @@ class Merged:
         if all(item is None for item in choice.values()):
             return node(None)
         slot = Slot(next(iter(choice.values())))
-        literals = {method.owner: item for method, item in choice.items()}
-        self.places.append(Place(slot, literals, list(parts.values())))
+        self.places.append(Place(slot, choice, list(parts.values())))
         return slot
 
     def like(self, same: dict[Function, Value]) -> Value:
@@ -270,12 +271,14 @@ class Merged:
         subject, is_negated = test.subject, first != test.holds & scope.cases
         tree: ast.expr
         if isinstance(subject, str):
-            settings = {method.owner: method in test.holds for method in self.methods}
+            settings = {method: method in test.holds for method in self.methods}
             tree = Slot(self.methods[0] in test.holds)
             self.places.append(Place(tree, settings, [], subject))
             tree = ast.UnaryOp(ast.Not(), tree) if is_negated else tree
         else:
             given: Any = Slot(subject)
+            if isinstance(subject, Value):
+                self.relies_on.add(self.body.params.index(subject))
             if isinstance(subject, Member):
                 owner = next(m.owner for m in self.methods if m in test.holds)
                 given = self.members.access(SELF, owner, subject.path)
@@ -321,6 +324,8 @@ class Merged:
             if item is None:
                 same = (v for v in variables if method in self.none_in.get(v, ()))
                 choice[method] = next(same, None)
+                if choice[method]:
+                    self.relies_on.update(range(len(self.body.params)))
         if hiding := [fork for v in variables if (fork := self.hiding(v, scope))]:
             fork = max(hiding, key=lambda fork: fork.end)
             early = {
@@ -382,6 +387,21 @@ class Merged:
         self.homes[made], self.none_in[made] = (fork.scope, fork.end), absent
         self.joined.append((dict(choice), made))
         return made
+
+
+def _without_unread(choice: Choice, parts: dict[Function, Any]) -> Choice:
+    """Less the calls whose callee does not look at this argument."""
+    for method, item in choice.items():
+        call = parts[method]
+        if type(item) is Value and getattr(call, "callees", ()) and item in call.args:
+            places = [place for place, arg in enumerate(call.args) if arg is item]
+            return {
+                m: own
+                for m, own in choice.items()
+                if own is not None
+                or any(parts[m].args[n : n + 1] != [UNDEFINED] for n in places)
+            }
+    return choice
 
 
 def _includes(whole: Choice, part: Choice) -> bool:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from x2gen.ir import edit, types
 from x2gen.ir.graph import (
+    UNDEFINED,
     Exit,
     Function,
     Layer,
@@ -165,10 +166,22 @@ def can_adapt(call: Layer, signature: CommonSignature, methods: list[Function]) 
     return is_unpacked and all(other == first for other in others)
 
 
-def adapt(call: Layer, signature: CommonSignature, returns: Type) -> None:
-    """Pass None for what the callee did not take, and drop what it did not give."""
+def adapt(
+    call: Layer, signature: CommonSignature, returns: Type, relied_on: set[int]
+) -> None:
+    """Pass None for what the callee did not take, and drop what it did not give.
+
+    Any value will do in the places where the callee does not rely on None.
+    """
     params, results = signature.places(call.callees[0])
-    call.args = [const(None) if n is None else call.args[n] for n in params]
+    call.args = [
+        (
+            call.args[own]
+            if own is not None
+            else const(None) if n in relied_on else UNDEFINED
+        )
+        for n, own in enumerate(params)
+    ]
     if not results:
         return
     if result_tuple(call.callees[0]):

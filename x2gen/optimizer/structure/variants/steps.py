@@ -6,7 +6,9 @@ import ast
 from collections.abc import Hashable, Iterator
 from difflib import SequenceMatcher
 
+from x2gen.ir.code import Effect
 from x2gen.ir.graph import ENTER, EXIT, Block, Function, Layer, Member, Value
+from x2gen.ir.types import INT
 from x2gen.optimizer.structure.variants.trees import Unlike, outline, overlay
 
 Step = dict[Function, Layer]  # one statement, as each method that has it has it
@@ -36,17 +38,41 @@ def line_up(blocks: dict[Function, list[Layer]]) -> list[Step]:
 
 def statements(block: Block, read: set[Value]) -> list[Layer]:
     """The layers that are written. `read` has the values that any code reads."""
-    return [
+    written = [
         layer
         for layer in block.layers
         if layer.blocks or layer.kernel in (ENTER, EXIT) or layer.code.trees
         if not layer.is_fixed or layer.output in read
     ]
+    # A size is computed where it is first read, since instances may order them otherwise.
+    waiting = {layer.output: layer for layer in written if _is_arithmetic(layer)}
+    ordered: list[Layer] = []
+
+    def add(part: Layer | Block) -> None:
+        inner = part.blocks if isinstance(part, Layer) else []
+        for value in (*operands(part), *(v for b in inner for v in _read_in(b))):
+            if value in waiting:
+                add(waiting.pop(value))
+        ordered.extend([part] if isinstance(part, Layer) else [])
+
+    for part in (*(layer for layer in written if not _is_arithmetic(layer)), block):
+        add(part)  # type: ignore[arg-type]
+    return ordered
+
+
+def _is_arithmetic(layer: Layer) -> bool:
+    is_number = [value.type for value in layer.outputs] == [INT] and not layer.blocks
+    is_size = is_number and all(a.type.kind in ("int", "float") for a in layer.args)
+    return is_size and layer.code.effect is Effect.PURE and bool(layer.args)
 
 
 def read_values(body: Block) -> set[Value]:
-    parts = [*body.walk(), *body.blocks()]
-    return {value for part in parts for value in operands(part)}
+    return set(_read_in(body))
+
+
+def _read_in(body: Block) -> Iterator[Value]:
+    for part in (*body.walk(), *body.blocks()):
+        yield from operands(part)  # type: ignore[arg-type]
 
 
 def operands(part: Layer | Block) -> list[Value]:
