@@ -26,6 +26,7 @@ def one_step_apart(m, x):
 FREE = {
     "reshape": lambda m, x: x.reshape(x.shape[0] * x.shape[1], 4) / x.shape[1] ** 0.5,
     "python numbers": lambda m, x: x[:, : int(x.shape[1] * 0.6) + 1] / len(x[0]),
+    "round": lambda m, x: x[:, : round(x.shape[1] * 0.5) + 1],
     "root": lambda m, x: x / math.sqrt(x.size(1)) * float(x.size(0)),
     "isinstance": lambda m, x: x * 2 if isinstance(x.shape[1], int) else x,
     "clamped slice": lambda m, x: x[:, :5].reshape(-1) * x[:, :5].shape[1],
@@ -52,6 +53,30 @@ def test_an_image_of_any_size():
     shapes = [(1, 1, 4, 4), (2, 1, 17, 9), (1, 1, 64, 33)]
     converted = live(Model(forward, down=down), *[(torch.randn(s),) for s in shapes])
     assert "ops.require" not in converted.code
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        lambda: nn.LSTM(4, 3, 2, batch_first=True, bidirectional=True, proj_size=2),
+        lambda: nn.GRU(4, 3),
+        lambda: nn.TransformerEncoderLayer(4, 2, 4, batch_first=True),
+    ],
+)
+def test_a_sequence_of_any_length(layer):
+    live(nn.Sequential(layer()), *[(torch.randn(shape),) for shape in SHAPES])
+
+
+class Stepping(nn.Linear):
+    def forward(self, x):
+        state = x[:, 0]
+        for step in range(x.size(1)):
+            state = (state + x[:, step]) @ self.weight
+        return state
+
+
+def test_a_loop_over_a_size_is_scripted():
+    live(Stepping(4, 4), *[(torch.randn(shape),) for shape in SHAPES[:4]])
 
 
 def padded_to_even(m, x):

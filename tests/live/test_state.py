@@ -88,10 +88,17 @@ def test_what_no_graph_holds_is_scripted_or_refused(cause, monkeypatch):
         convert_live(KINDS[cause](), CALLS[0])
 
 
-def test_code_that_can_tell_that_it_is_captured():
-    model = Model(lambda m, x: x * 2 if torch.compiler.is_exporting() else x)
-    with pytest.raises(x2gen.ConversionError, match="another result than the module"):
-        convert_live(model, CALLS[0])
+@pytest.mark.parametrize(
+    ("test", "cause"),
+    [
+        (lambda x: torch.compiler.is_exporting(), "another result than the module"),
+        (lambda x: x.requires_grad, "another result than the module"),
+        (lambda x: torch.is_grad_enabled(), "whether gradients are on"),
+    ],
+)
+def test_code_that_can_tell_how_it_is_called(test, cause):
+    with pytest.raises(x2gen.ConversionError, match=cause):
+        convert_live(Model(lambda m, x: x * 2 if test(x) else x), CALLS[0])
 
 
 def test_a_torch_that_cannot_script_asks_for_an_example(monkeypatch):

@@ -15,11 +15,13 @@ from typing import Any
 from unittest import mock
 
 import sympy
+import torch
 from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._sympy.functions import Mod
 
 from x2gen.capture import statements
+from x2gen.capture.recurrence import without_steps
 from x2gen.ir.source import is_inside_torch
 
 
@@ -41,6 +43,7 @@ class Decisions:
         self.branches: dict[Any, None] = {}  # the facts that Python code went by
         self.validations: dict[Any, None] = {}  # where the model's own code would raise
         self.assumed: dict[Any, None] = {}  # those that export was told, and may use
+        self.unrolls = False  # whether a loop ran as often as a free size said
         self.saw_sizes = False  # whether Python code or the graph reads a free one
         self._inside: Operation | None = None
 
@@ -53,7 +56,15 @@ class Decisions:
             environment.evaluate_sym_node,
             proxy_tensor.proxy_call,
         )
+        usual = torch.Tensor.contiguous
+
+        def contiguous(*args: Any, **keywords: Any) -> Any:
+            """The method would ask about strides first, as if it were Python code."""
+            function = usual if self._inside else torch.ops.aten.contiguous.default
+            return function(*args, **keywords)
+
         with (
+            mock.patch.object(torch.Tensor, "contiguous", contiguous),
             mock.patch.object(environment, "evaluate_sym_node", self._decide),
             mock.patch.object(proxy_tensor, "proxy_call", self._operate),
         ):
@@ -64,7 +75,8 @@ class Decisions:
             return self._call(mode, operator, *rest)
         self._inside = operation = Operation(operator, rest[-2:])
         try:
-            operation.result = self._call(mode, operator, *rest)
+            with without_steps(operator):
+                operation.result = self._call(mode, operator, *rest)
         finally:
             self._inside = None
         if operation.facts:
@@ -128,6 +140,7 @@ class Decisions:
 
     def _note(self, fact: Any, frame: Any) -> None:
         is_own = not is_inside_torch(frame.f_code.co_filename)
+        self.unrolls |= is_own and statements.starts_loop(frame)
         if not statements.only_validates(frame):
             self.branches[fact] = None
         elif is_own or isinstance(fact, sympy.Eq):

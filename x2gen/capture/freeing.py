@@ -38,6 +38,7 @@ class Freeing:
         """
         self.module, self.run, self.inputs = module, run, inputs
         self.optional, self.numbers = optional, numbers
+        self.unrolls = False  # whether a loop has fixed a size
         self.sizes = {(n, axis): inputs[n].shape[axis] for n, axis in free}
         ones = {axis for axis, size in self.sizes.items() if size == 1}
         self.free = {axis for axis, size in self.sizes.items() if size > 1}
@@ -133,6 +134,7 @@ class Freeing:
         with running.in_mode(self.module, training):
             made = export(self.module, self.run, self._grown(free), free, as_one)
         made.ones = dict(ones)
+        self.unrolls |= made.conditions.unrolls
         return made
 
     def _split(self, made: Export, training: bool, free: set[Axis]) -> list[Export]:

@@ -29,11 +29,17 @@ class ExportFailure(ConversionError):
     """The module runs, but export cannot hold it."""
 
 
-def capture(source: Live) -> Program:
+class Unrolled(Exception):
+    """A loop went by a size, which a graph must then fix."""
+
+
+def capture(source: Live, may_unroll: bool = True) -> Program:
     module = source.module
     with keeping_random_state(), Loan(shares_parameters=True) as loan:
         loan.borrow(module)
-        methods = [_Method(module, *item) for item in source.methods.items()]
+        methods = [
+            _Method(module, *item, may_unroll) for item in source.methods.items()
+        ]
         if any(map(torch.nn.parameter.is_lazy, module.parameters())):
             _initialise(module, methods, loan)
         program = read_recorded(module, [method.record() for method in methods])
@@ -55,8 +61,11 @@ def _initialise(module: Any, methods: list[_Method], loan: Loan) -> None:
 
 
 class _Method:
-    def __init__(self, module: Any, name: str, example: Example) -> None:
+    def __init__(
+        self, module: Any, name: str, example: Example, may_unroll: bool
+    ) -> None:
         self.module, self.name, self.example = module, name, example
+        self.may_unroll = may_unroll
         self.parameters = Parameters(example.signature(module, name), example)
         self.fullest = nests.copied(self.parameters.fullest)
         leaves = pytree.tree_leaves(nests.plain(self.fullest))
@@ -129,6 +138,8 @@ class _Method:
         try:
             probes = () if training else self._probes(absent)
             return self._graphs(freeing, case, call, expected, probes)
+        except Unrolled:
+            raise
         except Exception as error:
             cause = f"{place} cannot be captured: {describe(error)}"
             raise ExportFailure(cause) from error
@@ -153,6 +164,8 @@ class _Method:
         probes: Iterable[list[Any]] = (),
     ) -> list[CaseGraph]:
         graphs = freeing.capture(case.get(TRAINING, False), expected)
+        if freeing.unrolls and not self.may_unroll:
+            raise Unrolled
         for inputs in probes:
             freeing.check_at(graphs, inputs)
         return [

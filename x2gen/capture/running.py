@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -33,17 +33,55 @@ def in_mode(module: Any, training: bool) -> Iterator[Loan]:
 
 
 @dataclass
+class TrialCall:
+    inputs: list[Any]
+    learns: bool = False  # the inputs need gradients
+    has_gradients: bool = True
+
+    def result(self, run: Runner) -> Any:
+        """With the inputs as they are afterwards."""
+        torch.default_generator.manual_seed(0)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed_all(0)
+        with (
+            quietly(),
+            torch.set_grad_enabled(self.has_gradients),
+            _without_fast_path(),
+        ):
+            inputs = [
+                (
+                    x.requires_grad_().clone()
+                    if self.learns and x.is_floating_point() and x.dim()
+                    else x
+                )
+                for x in nests.copied(self.inputs)
+            ]
+            return nests.copied([nests.plain(run(list(inputs))), inputs])
+
+
+@contextmanager
+def _without_fast_path() -> Iterator[None]:
+    """Without gradients, torch's encoder would give zeros where its input is padded."""
+    was_on = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(was_on)
+
+
+@dataclass
 class Behaviour:
     """What the module gave for two calls in a row."""
 
-    inputs: list[list[Any]]
+    trials: list[TrialCall]
     results: list[Any]
     calls: Counter[str]  # of each module, by its name
     assigned: list[str]  # the attributes that the first call changes
     carried: list[str]  # those that each call changes, and the next reads
 
     def check(self, capture: Runner) -> None:
-        first, second = (_result(capture, inputs) for inputs in self.inputs)
+        first, second = (trial.result(capture) for trial in self.trials)
         if not _agree(first, self.results[0]):
             raise Uncapturable("its graph gives another result than the module itself")
         if not _agree(second, self.results[1]):
@@ -51,36 +89,46 @@ class Behaviour:
 
 
 def kept_state(names: list[str]) -> Uncapturable:
-    place = f" in `{names[0]}`" if names else ""
-    return Uncapturable(f"it keeps state{place}, which must be a buffer of one size")
+    if not names:
+        return Uncapturable("it keeps state, or goes by whether gradients are on")
+    return Uncapturable(
+        f"it keeps state in `{names[0]}`, which must be a buffer of one size"
+    )
 
 
 def behaviour(module: Any, training: bool, run: Runner, inputs: list[Any]) -> Behaviour:
-    """Raises what the module does."""
+    """Raises what the module does.
+
+    If the module allows it, the calls differ from export's in all that a graph ignores.
+    """
+    halved = [x * 0.5 if x.is_floating_point() else x for x in inputs]
+    trials = [TrialCall(inputs, learns=True), TrialCall(halved, has_gradients=False)]
+    with suppress(Exception):
+        return _observed(module, training, run, trials)
+    return _observed(module, training, run, [TrialCall(inputs)] * 2)
+
+
+def _observed(
+    module: Any, training: bool, run: Runner, trials: list[TrialCall]
+) -> Behaviour:
     with in_mode(module, training) as loan, loan.guarding():
         calls: Counter[str] = Counter()
         for name, part in module.named_modules():
             if not isinstance(part, torch.jit.ScriptModule):
                 part.register_forward_pre_hook(_counter(calls, name))
-        states = [state.attributes(module)]
-        made = [inputs, [x * 0.5 if x.is_floating_point() else x for x in inputs]]
-        results = [_result(run, inputs)]
-        counts = Counter(calls)
-        states.append(state.attributes(module))
-        try:
-            results.append(_result(run, made[1]))
-        except Exception:  # the module may want just these values
-            made[1] = inputs
-            results.append(_result(run, inputs))
-        states.append(state.attributes(module))
-        assigned = state.changed(*states[:2])
+        states, results = [state.attributes(module)], []
+        for trial in trials:
+            calls.clear()
+            results.append(trial.result(run))
+            states.append(state.attributes(module))
+        counts, assigned = Counter(calls), state.changed(*states[:2])
         carried = [
             name
             for name in state.changed(*states[1:])
             if name in assigned
-            and _is_read(module, name, partial(_result, run, inputs))
+            and _is_read(module, name, partial(trials[1].result, run))
         ]
-        return Behaviour(made, results, counts, assigned, carried)
+        return Behaviour(trials, results, counts, assigned, carried)
 
 
 class _Unread:
@@ -105,16 +153,6 @@ def _is_read(module: Any, name: str, call: Callable[[], Any]) -> bool:
 
 def _counter(calls: Counter[str], name: str) -> Callable[..., None]:
     return lambda *_: calls.update([name])
-
-
-def _result(run: Runner, inputs: list[Any]) -> Any:
-    """With the inputs as they are afterwards."""
-    torch.default_generator.manual_seed(0)
-    if torch.cuda.is_initialized():
-        torch.cuda.manual_seed_all(0)
-    inputs = nests.copied(inputs)
-    with quietly(), torch.enable_grad():
-        return nests.copied([nests.plain(run(list(inputs))), inputs])
 
 
 def check_export(module: Any, export: Export, expected: Behaviour) -> None:

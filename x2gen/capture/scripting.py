@@ -13,7 +13,7 @@ import torch
 from x2gen.capture import nests, running
 from x2gen.capture.examples import Live
 from x2gen.capture.modes import fix_kept_modes, freeze_as_trained
-from x2gen.capture.module import ExportFailure, capture
+from x2gen.capture.module import ExportFailure, Unrolled, capture
 from x2gen.errors import ConversionError
 from x2gen.ir.program import Program
 from x2gen.parser.borrowing import Loan, keeping_random_state
@@ -45,6 +45,10 @@ def _read(source: Live, stack: ExitStack) -> Program:
         with suppress(Exception):
             return _scripted(source, stack)
     try:
+        with suppress(Unrolled):
+            return capture(source, may_unroll=not CAN_SCRIPT)
+        with suppress(Exception):
+            return _scripted(source, stack)
         return capture(source)
     except ExportFailure as failure:
         try:

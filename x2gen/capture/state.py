@@ -111,8 +111,6 @@ class Respelling(TorchFunctionMode):
             return _data(*args)
         if function is torch.Tensor.register_hook:
             raise Uncapturable("it puts a hook on a gradient")
-        if function is torch.Tensor.contiguous:  # it would ask about strides first
-            return torch.ops.aten.contiguous.default(*args, **keywords or {})
         if function is torch.Tensor.__bool__ and _is_asserted():
             torch._assert_async(args[0])
             return True

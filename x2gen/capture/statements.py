@@ -57,6 +57,13 @@ def asserts_one_test(frame: FrameType) -> bool:
     )
 
 
+def starts_loop(frame: FrameType) -> bool:
+    statement = _statement(frame)
+    if isinstance(statement, ast.Assign | ast.Return):
+        return any(isinstance(x, ast.comprehension) for x in ast.walk(statement))
+    return isinstance(statement, ast.For | ast.While)
+
+
 def loops_only_for_export(frame: FrameType) -> bool:
     """As in `if not is_exporting(): solve() else: for ...`."""
     match _statement(frame):

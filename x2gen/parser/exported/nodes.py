@@ -172,6 +172,10 @@ class Reader(GraphReader):
         if target is torch.sym_ite:
             blocks = [Block(results=[operand]) for operand in operands[1:]]
             return self.plain(IF, operands[:1], operands[1].type, blocks=blocks)
+        if target is round and args[1:] in ((), (None,)):
+            operands, target = [
+                self.plain("aten::round", operands[:1], types.FLOAT)
+            ], math.trunc
         if target not in ON_NUMBERS:
             raise Unreadable("it is no operator: call run_decompositions() first")
         value = self.plain(ON_NUMBERS[target], operands, examples.type_of(example))
