@@ -331,11 +331,13 @@ def test_the_example_in_the_manual(tmp_path, monkeypatch):
     pytorch_side, paddle_side = {}, {}
     converting, *tuning = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     exec(converting, pytorch_side)
-    for block in tuning:
-        exec(block, paddle_side)
+    with pytest.warns(UserWarning, match=r"initial values: \['5.weight', '5.bias'\]"):
+        for block in tuning:
+            exec(block, paddle_side)
     first, *_, last = paddle_side["history"]
     assert last < first / 2
     original, tuned = pytorch_side["model"], paddle_side["tuned"]
     assert_same(tuned[0].weight, original[0].weight)
     images = paddle_side["images"]
     assert paddle.allclose(tuned(images), paddle_side["model"](images))
+    assert tuned(images).shape == [16, 10]
