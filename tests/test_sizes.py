@@ -200,6 +200,7 @@ FOLLOWING = {
     "measured": lambda m, x: x / x.shape[-1],
     "reshape": lambda m, x: x[None].reshape(-1, m.width),
     "halves": lambda m, x: torch.cat(x.chunk(2, 1)[::-1], 1),
+    "pieces": lambda m, x: torch.cat(x.unflatten(1, (2, -1)).unbind(1)[::-1], 1),
     "zeros": lambda m, x: x + torch.zeros(x.shape[0], m.width),
 }
 
@@ -288,3 +289,22 @@ def test_convolutions(way):
 
     sizes = {"in_channels": 1, "mid_channels": 5, "out_channels": 2}
     Resized(way, make, IMAGES).check(sizes, x=IMAGES[:, :1].clone())
+
+
+class Attending(nn.Module):
+    def __init__(self, hidden_size=30, num_heads=5):
+        super().__init__()
+        self.embed = nn.Linear(7, hidden_size)
+        self.attention = nn.MultiheadAttention(hidden_size, num_heads)
+        self.head = nn.Linear(hidden_size, 3)
+
+    def forward(self, x):
+        x = self.embed(x)
+        return self.head(x + self.attention(x, x, x, need_weights=False)[0])
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_torchs_own_attention(way):
+    resized = Resized(way, Attending, torch.randn(4, 2, 7))
+    heads = {"num_heads": 2} if way == "scripted" else {}
+    resized.check({"hidden_size": 20, **heads})

@@ -124,6 +124,7 @@ class _SizeFlow(Flow[Sizes]):
         """Returns how badly the ranks fit: the calls that would raise, and the axes past
         one in each input that meet a weight, as a batch does if an axis is missing."""
         self.module: Module = method.owner
+        doubts = self.found.doubts
         # An optional tensor is taken to be like whatever stands in for it.
         args: list[Sizes] = [
             (
@@ -147,7 +148,8 @@ class _SizeFlow(Flow[Sizes]):
             for a, p in zip(args, method.params)
             if p in ranks and p.facts.rank is None
         ]
-        return self.found.mismatches, sum(map(self.extra_widths, guessed))
+        doubts = self.found.doubts - doubts + sum(map(self.extra_widths, guessed))
+        return self.found.mismatches, doubts
 
     def extra_widths(self, given: Dims) -> int:
         powers = self.found.equations.powers

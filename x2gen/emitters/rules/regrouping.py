@@ -39,6 +39,7 @@ def _regrouped(call: Sizing, source: list[Size], wanted: list[Size]) -> list[Siz
         new, wanted = ([filled if s is rest else s for s in x] for x in (new, wanted))
     if is_exact and product(old).value != product(new).value:
         raise Mismatch
+    call.found.doubts += bool(old) != bool(new) and bool(product(old + new).value)
     _pair(call, old, new)
     return wanted
 
@@ -203,7 +204,7 @@ def _subscripted(call: Sizing, operands: list[Sizes]) -> Dims:
         elif kind == NEW_AXIS:
             made.append(ONE)
         elif kind == INDEX:
-            call.pin(left.pop(0), *given)
+            call.pick(left.pop(0), *given)
         else:
             made.append(_sliced(call, left.pop(0), *given))
     return dims.resized(*made, *left)
@@ -232,15 +233,18 @@ def sliced(call: Sizing) -> Sizes:
 
 def selected(call: Sizing) -> Sizes:
     dims, axis = call.dims(), call.setting("dim")
-    call.pin(dims[axis])
+    call.pick(dims[axis], call.take("index"))
     return dims.spliced(axis)
 
 
 def unbound(call: Sizing) -> Sizes:
-    count = call.dims()[call.setting("dim")].value
+    dims, axis = call.dims(), call.setting("dim")
+    count = dims[axis].value
     if not count or count > _MAX_PIECES:
         raise Untraceable
-    return (selected(call),) * count
+    for index in range(count):
+        call.pick(dims[axis], Numeral(index))
+    return (dims.spliced(axis),) * count
 
 
 def chunked(call: Sizing) -> Sizes:

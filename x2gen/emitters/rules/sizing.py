@@ -85,6 +85,7 @@ class SizeFacts:
     sums: list[tuple[Size, list[Size]]] = field(default_factory=list)
     splits: list[list[Size]] = field(default_factory=list)  # the factors of one axis
     splitters: list[Module] = field(default_factory=list)  # where each is made
+    picks: list[tuple[Size, int]] = field(default_factory=list)  # constant indices
     roles: list[tuple[str, Size]] = field(default_factory=list)
     # Numbers that the source may have computed from a size, and where they are used.
     constants: list[tuple[Module, float]] = field(default_factory=list)
@@ -93,6 +94,7 @@ class SizeFacts:
     defaults: list[tuple[Layer, int, bool, Size]] = field(default_factory=list)
     calls: list[tuple[Module, list[Sizes], Sizes]] = field(default_factory=list)
     mismatches: int = 0
+    doubts: int = 0  # reshapes that fit only if a free size is a multiple of a width
 
     def forked(self) -> SizeFacts:
         fields = {name: copy(value) for name, value in vars(self).items()}
@@ -275,6 +277,12 @@ class Sizing:
         """One axis becomes these, so each must stay a whole number."""
         self.found.splits.append(list(factors))
         self.found.splitters.append(self.module)
+
+    def pick(self, size: Size, index: Sizes) -> None:
+        """One place of an axis."""
+        self.pin(size, index)
+        if isinstance(index, Numeral) and size.value:
+            self.found.picks.append((size, index.value % size.value))
 
     def mark(self, role: str, size: Size) -> None:
         self.found.roles.append((role, size))

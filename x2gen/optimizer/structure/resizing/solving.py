@@ -88,7 +88,14 @@ def _attention_splits(found: SizeFacts) -> list[tuple[Size, Size]]:
     heads, head_sizes = (
         _classes(equations, found.with_role(r)) for r in (HEADS, HEAD_SIZE)
     )
+    picked = defaultdict(set)
+    for size, index in found.picks:
+        picked[_class(equations, size)].add(index)
     for factors in found.splits:
+        # The code names each piece along such an axis, so it is not the one that grows.
+        left = [s for s in factors if len(picked[_class(equations, s)]) != s.value]
+        if len(left) == 1 < len(factors):
+            continue
         *_, before, last = Size(1), *factors
         is_attention = _class(equations, before) in heads
         is_attention |= _class(equations, last) in head_sizes and len(factors) > 1
