@@ -280,10 +280,15 @@ def weights(
     "--input",
     "specs",
     multiple=True,
-    required=True,
     metavar="SPEC",
-    help="[NAME=]SHAPE[:DTYPE[:LOW..HIGH]], where ? is a free dimension, as in "
-    "'?x3x224x224', or a literal as in sr=16000. Once for each argument.",
+    help="[NAME=]SHAPE[:DTYPE[:LOW..HIGH]], where ? or a name is a free size, as in "
+    "'?x3x224x224' or mask=B,P+T:int64, or a literal as in sr=16000. Once for each "
+    "argument that the package does not know.",
+)
+@inputs_option
+@click.option("--method", metavar="NAME", help="Export this method, not forward.")
+@click.option(
+    "--weights", type=FILE, help="Other weights, as the package's load takes."
 )
 @click.option(
     "--format",
@@ -294,14 +299,14 @@ def weights(
 @click.option("--rtol", type=TOLERANCE, help="Allowed relative error.")
 @click.option("--atol", type=TOLERANCE, help="Allowed absolute error.")
 @json_option
-def export(as_json: bool, **request: Any) -> None:
+def export(as_json: bool, inputs: Path | None, **request: Any) -> None:
     """Write the package in DIR as a static model, and check it against dygraph."""
 
     def work(progress: Progress) -> Reply:
         from x2gen.commands.exporting import export_package
         from x2gen.deploy.flow import Request
 
-        return export_package(Request(**request), progress)
+        return export_package(Request(**request), inputs, progress)
 
     run(work, as_json)
 

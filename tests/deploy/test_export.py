@@ -35,13 +35,14 @@ def test_free_dimensions_stay_free(cnn):
     assert [sizes.partition("=")[2] for sizes in report["ran_on"]] == [
         "2x3x64x64",
         "1x3x96x96",
+        "3x3x71x77",
     ]
     predicts_as_torch(cnn, (torch.randn(5, 3, 9, 14),), (torch.randn(1, 3, 20, 7),))
 
 
 def test_onnx(cnn):
     report = export(cnn, "?x3x?x?", flags=ONNX)
-    assert report["ran_in"] == "onnxruntime" and len(report["ran_on"]) == 2
+    assert report["ran_in"] == "onnxruntime" and len(report["ran_on"]) == 3
     (file,), (name,) = report["files"], report["inputs"]
     x = torch.randn(5, 3, 9, 14)
     (got,) = onnxruntime.InferenceSession(file).run(None, {name: x.numpy()})

@@ -47,17 +47,28 @@ def predicts_as_torch(converted, *calls, onednn="all"):
         assert_same(predictor.run(paddle.utils.flatten(to_paddle(call))), want)
 
 
+def by_names(prefix, report):
+    """A function from arrays by name to arrays by name."""
+    inputs, outputs = report["inputs"], report["outputs"]
+    if report["format"] == "onnx":
+        session = onnxruntime.InferenceSession(f"{prefix}.onnx")
+        return lambda **given: dict(zip(outputs, session.run(list(outputs), given)))
+    predictor = create_predictor(prefix, report["onednn"])
+
+    def run(**given):
+        results = predictor.run([paddle.to_tensor(given[name]) for name in inputs])
+        return dict(zip(predictor.get_output_names(), (x.numpy() for x in results)))
+
+    return run
+
+
 def served(converted, *specs, format_="inference", flags=()):
     """Export it. Returns a function of PyTorch's tensors, which gives Paddle's."""
     report = export(converted, *specs, flags=("--format", format_, *flags))
-    if format_ == "inference":
-        predictor = create_predictor(prefix_of(converted), report["onednn"])
-        return lambda *inputs: predictor.run(list(to_paddle(inputs)))
-    session = onnxruntime.InferenceSession(f"{prefix_of(converted)}.onnx")
+    run = by_names(prefix_of(converted), report)
 
-    def run(*inputs):
-        arrays = (x.numpy() for x in inputs)
-        outputs = session.run(None, dict(zip(report["inputs"], arrays, strict=True)))
-        return list(map(paddle.to_tensor, outputs))
+    def in_order(*inputs):
+        arrays = dict(zip(report["inputs"], (x.numpy() for x in inputs), strict=True))
+        return list(map(paddle.to_tensor, run(**arrays).values()))
 
-    return run
+    return in_order

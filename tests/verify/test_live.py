@@ -64,7 +64,7 @@ def test_keywords_methods_sizes_and_gradients(tagger):
     assert all(weight.grad is None for weight in tagger[0].parameters())
     assert x2gen.verify(*tagger).inputs == report.inputs
     readme = (tagger[1] / "README.md").read_text()
-    assert "--input 'ids=?x?:int64:0..10' --input 'mask=?x?:bool'\n" in readme
+    assert "x2gen export this_folder -o deployed/model\n" in readme
 
 
 def test_the_first_layer_that_differs_is_named(tagger):

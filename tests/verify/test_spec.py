@@ -3,7 +3,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from x2gen.errors import UsageError
-from x2gen.harness.spec import TensorSpec, parse_spec, parse_tensor, split_name
+from x2gen.harness.spec import (
+    TensorSpec,
+    numbered,
+    parse_spec,
+    parse_tensor,
+    split_name,
+)
 from x2gen.ir import dtypes
 from x2gen.ir.types import BOOL, FLOAT, INT, NONE, STR, TENSOR, Type, list_of, type_of
 
@@ -89,3 +95,12 @@ def test_the_declared_type_decides(text, type_, expected):
 def test_a_wrong_spec_shows_the_form(text):
     with pytest.raises(UsageError, match=r"\[NAME=\]SHAPE"):
         parse_tensor(text)
+
+
+@pytest.mark.parametrize("text", ["B,3,P+T", "Bx3xP+T", "[B, 3, P + T]"])
+def test_sizes_have_names_and_sums(text):
+    spec = parse_tensor(text)
+    assert spec == TensorSpec((None, 3, None), names=("B", "", "P+T"))
+    assert parse_tensor(str(spec)) == spec
+    assert numbered(spec, {"P": 5}) == TensorSpec((2, 3, 13))
+    assert parse_tensor("batch,max_length").names == ("batch", "max_length")

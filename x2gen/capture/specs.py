@@ -20,7 +20,7 @@ from x2gen.capture.signatures import Parameters
 from x2gen.capture.traces import traced_inputs
 from x2gen.errors import UsageError
 from x2gen.harness.drawing import draw
-from x2gen.harness.spec import TensorSpec, parse_tensor, split_name
+from x2gen.harness.spec import TensorSpec, numbered, parse_tensor, split_name
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Function
 from x2gen.ir.program import Program
@@ -111,11 +111,13 @@ def drawn_example(
     taken = {slot.split(".")[0] for slot in (*given, *(n for n, _ in parts if n))}
     unnamed = (name for name in names if name not in taken)
     repeated: dict[str, list[Any]] = {}
+    sizes: dict[str, int] = {}
     for name, text in parts:
         if not (slot := name or next(unnamed, None)):
             raise UsageError(f"too many inputs: {_expected(method, parameters)}")
         value = _parsed(text, parameters.get(slot))
         if isinstance(value, TensorSpec):
+            value = numbered(value, sizes)
             value = _drawn(replace(value, dtype=value.dtype or dtype), generator)
         repeated.setdefault(slot, []).append(value)
     given |= {slot: x if x[1:] else x[0] for slot, x in repeated.items()}

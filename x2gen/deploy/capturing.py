@@ -26,10 +26,14 @@ class Graph(Captured):
     package: Package
     prefix: Path
     tolerance: Tolerance
+    weights: list[str]
 
     def run(self, kind: type[RunGraph], python: str, *more: Any) -> Ended:
-        job = kind(self.package.path, str(self.prefix), self.calls, *more)
+        job = kind(self.package.path, str(self.prefix), self.calls, self.outputs, *more)
         return self.package.run(job, python)
+
+    def sizes(self, call: dict[str, Array]) -> str:
+        return sizes({name: call[name] for name in self.inputs.tensors})
 
     def findings(self, results: list[list[Array]]) -> Iterator[Finding]:
         for call, got, want in zip(self.calls, results, self.expected, strict=True):
@@ -40,13 +44,16 @@ class Graph(Captured):
                     continue
                 for found in compare(ours, theirs, self.tolerance, place):
                     text = found.problem.replace("PyTorch's", "dygraph's")
-                    yield replace(found, problem=text and f"at {sizes(call)}, {text}")
+                    yield replace(
+                        found, problem=text and f"at {self.sizes(call)}, {text}"
+                    )
         if self.is_random and are_identical(results[0], results[-1]):
             yield Finding("it repeats its result, where dygraph draws random numbers")
 
     def lost_write(self) -> int | None:
         """The line of model.py whose write the graph does not see, if there is one."""
-        job = FindLostWrite(self.package.path, self.inputs.arguments, self.calls[0])
+        call = {name: self.calls[0][name] for name in self.inputs.tensors}
+        job = FindLostWrite(self.package.path, self.inputs, call, self.weights)
         return next((said.line for said in self.package.run(job).said(LostWrite)), None)
 
 
@@ -59,8 +66,10 @@ def capture(package: Package, job: Capture, given: Tolerance) -> Graph:
     (captured,) = ended.said(Captured)
     is_half = captured.dtype in dtypes.HALVES
     tolerance = replace(given, precision=captured.dtype if is_half else "float32")
-    prefix = Path(job.prefix)
-    return Graph(**vars(captured), package=package, prefix=prefix, tolerance=tolerance)
+    more: Any = package, Path(job.prefix), tolerance, job.weights
+    graph = Graph(*vars(captured).values(), *more)
+    graph.initial |= job.signature.empty
+    return graph
 
 
 def require_tools(ended: Ended, python: str, requirements: str) -> None:

@@ -98,9 +98,8 @@ def as_lite(graph: Graph, python: str) -> Made:
     if ended.failure or not file.is_file():
         fault = graph.package.fault(ended) or "it wrote no file"
         raise ConversionError(f"Paddle Lite cannot convert the model: {fault}")
-    count = len(graph.expected[0])
-    made = Made([file], list(graph.inputs.tensors), list(map(str, range(count))))
-    ended = graph.run(RunLite, python, "x86", count, BLANK_SEAL)
+    made = Made([file], [*graph.inputs.tensors, *graph.state], graph.outputs)
+    ended = graph.run(RunLite, python, "x86", BLANK_SEAL)
     note = "The file is for ARM, so it was not run{}. Check it on the device"
     if ended.failure:
         more = f". Nor could Paddle Lite run the graph on x86: {ended.failure}"

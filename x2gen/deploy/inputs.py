@@ -1,60 +1,71 @@
-"""From `--input` specs to the model's arguments, and to the sizes that are tried."""
+"""From specs, real inputs and what the package knows, to the model's arguments."""
 
 from __future__ import annotations
 
-import itertools
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
+from x2gen.deploy.shapes import Shapes
 from x2gen.errors import UsageError
+from x2gen.harness.drawing import draw
 from x2gen.harness.slots import (
     Slot,
     as_declared,
+    by_name,
     expected,
+    find_slot,
     keys_given,
     required,
     spelled,
     with_specs,
 )
-from x2gen.harness.spec import TensorSpec
-from x2gen.harness.values import Array
+from x2gen.harness.spec import TensorSpec, split_name
+from x2gen.harness.values import Array, leaves
 from x2gen.ir.types import Type
 
-Shapes = list[list[int]]  # one for each input
-# For a free axis that is not the first. The small ones would not suit an image.
-_LENGTHS = (8, 16, 64, 512, 1024, 4096, 16000)
-_SIDES = (64, 96, 128, 160, 224, 256, 32, 512)
-_MAX_ELEMENTS = 2**24
+NEW = "new_"  # before the name of an output that would be an input's
+
+
+@dataclass(frozen=True)
+class Signature:
+    """What the user says of a method's inputs, and what the package knows of them."""
+
+    method: str = ""
+    specs: Sequence[str] = ()
+    values: Any = None  # real inputs, with Arrays
+    known: list[str] = field(default_factory=list)
+    example: list[str] = field(default_factory=list)
+    also: list[Shapes] = field(default_factory=list)  # further sizes to check
+    empty: dict[str, Array] = field(default_factory=dict)  # a generator's first cache
 
 
 @dataclass
 class Inputs:
     """`arguments` has an Array in the place of each of `tensors`, in their order."""
 
+    method: str
     arguments: dict[str, Any] = field(default_factory=dict)
     tensors: dict[str, TensorSpec] = field(default_factory=dict)
+    start: Shapes = field(default_factory=dict)  # those that the model is known to take
+    real: dict[str, Array] = field(default_factory=dict)
 
-    def is_resized(self, shapes: Shapes, taken: Shapes) -> bool:
-        """Whether every free axis has another size."""
-        axes = zip(self.tensors.values(), shapes, taken)
-        found = (size for spec, *both in axes for size in zip(spec.shape, *both))
-        return all(new != old for given, new, old in found if given is None)
-
-    def shapes(self, batches: Sequence[int]) -> list[Shapes]:
-        """To be tried in turn. Last come those where a first axis is no batch."""
-        specs = self.tensors.values()
-        usual = _SIDES if any(len(spec.shape) > 3 for spec in specs) else _LENGTHS
-        found: list[Shapes] = []
-        for first, other in [*itertools.product(batches, usual), *zip(usual, usual)]:
-            shapes = [list(_sized(spec, first, other)) for spec in specs]
-            is_small = max(map(math.prod, shapes)) <= _MAX_ELEMENTS or other < 100
-            if shapes not in found and is_small:
-                found.append(shapes)
+    def drawn(self, shapes: Shapes, seed: int) -> dict[str, Array]:
+        """Real inputs are cut or repeated to fit."""
+        generator, found = np.random.default_rng(seed), {}
+        for name, spec in self.tensors.items():
+            found[name] = draw(spec, list(shapes[name]), generator)
+            if name in self.real and (data := self.real[name].data).size:
+                for axis, size in enumerate(shapes[name]):
+                    data = data.take(range(size), axis, mode="wrap")
+                found[name].data = np.asarray(data, found[name].data.dtype)
         return found
+
+
+def unique(name: str, taken: Collection[str]) -> str:
+    return unique(NEW + name, taken) if name in taken else name
 
 
 def sizes(call: dict[str, Array]) -> str:
@@ -62,17 +73,12 @@ def sizes(call: dict[str, Array]) -> str:
     return " ".join(f"{name}={shape}" for name, shape in zip(call, shapes))
 
 
-def _sized(spec: TensorSpec, first: int, other: int) -> Iterator[int]:
-    for axis, size in enumerate(spec.shape):
-        yield size if size is not None else other if axis else first
-
-
 def match_inputs(
-    specs: Sequence[str], types: dict[str, Type], optional: set[str], dtype: str
+    signature: Signature, types: dict[str, Type], optional: set[str], dtype: str
 ) -> Inputs:
     """`optional` names the arguments with defaults; `dtype` is the model's own."""
-    given = with_specs({}, specs, types)
-    inputs = Inputs()
+    inputs = Inputs(signature.method)
+    given = _given(signature, types, optional, inputs)
 
     def value(slot: Slot, type_: Type, spec: TensorSpec | None) -> Any:
         found: Any = given.get(slot, spec)
@@ -103,3 +109,63 @@ def match_inputs(
     if not inputs.tensors:
         raise UsageError(f"no input is a tensor: {expected(types)}")
     return inputs
+
+
+def _given(
+    signature: Signature, types: dict[str, Type], optional: set[str], inputs: Inputs
+) -> dict[Slot, Any]:
+    """Specs and literals. What the user leaves open comes from the package."""
+    given = with_specs({}, signature.specs, types)
+    values = {} if signature.values is None else by_name(signature.values, types)
+    real = dict(
+        part for k, v in values.items() for part in _parts(find_slot(k, types)[0], v)
+    )
+    named = {slot[0] for slot in given}
+    filled = {slot[0] for slot in real}
+    wanted = (
+        types.keys() - optional | filled if named | filled else types.keys()
+    ) - named
+    known, example = (
+        with_specs({}, [s for s in specs if _argument(s) in wanted], types)
+        for specs in (signature.known, signature.example)
+    )
+    for slot, spec in known.items():
+        if slot[0] not in filled:
+            given[slot] = spec
+        if isinstance(example.get(slot), TensorSpec) and not named | filled:
+            inputs.start[spelled(slot)] = example[slot].shape
+    for slot, value in real.items():
+        if isinstance(value, Array):
+            specs = (
+                given[slot[:n]] for n in range(len(slot), 0, -1) if slot[:n] in given
+            )
+            given[slot] = _fitting(next(specs, known.get(slot)), value, spelled(slot))
+            inputs.real[spelled(slot)] = value
+            inputs.start[spelled(slot)] = value.data.shape
+        else:
+            given.setdefault(slot, value)
+    return given
+
+
+def _argument(spec: str) -> str:
+    return (split_name(spec)[0] or "").split(".")[0]
+
+
+def _parts(slot: Slot, value: Any) -> Iterator[tuple[Slot, Any]]:
+    """A container without tensors is one part."""
+    if isinstance(value, Array) or not any(type(x) is Array for x in leaves(value)):
+        yield slot, value
+        return
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from _parts((*slot, key), item)
+
+
+def _fitting(spec: Any, real: Array, name: str) -> TensorSpec:
+    """Without a spec, each size is fixed."""
+    shape = real.data.shape
+    if not isinstance(spec, TensorSpec):
+        return TensorSpec(shape, real.dtype)
+    pairs = zip(spec.shape, shape)
+    if len(spec.shape) != len(shape) or any(a not in (None, b) for a, b in pairs):
+        raise UsageError(f"--inputs has {name} as {real}, which is not {spec}")
+    return replace(spec, dtype=spec.dtype or real.dtype)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from x2gen.deploy.inputs import Inputs
+from x2gen.deploy.inputs import NEW, Inputs, Signature
+from x2gen.harness.spec import TensorSpec
 from x2gen.harness.values import Array
 from x2gen.harness.wire import Job, Message
 
@@ -20,7 +21,8 @@ class Capture(Job):
     tools: ClassVar[tuple[str, ...]] = ()  # that later steps will import
     checks_shapes = True  # since the runtime does not
     prefix: str
-    specs: Sequence[str]
+    signature: Signature
+    weights: list[str]  # the file for `load`, if it is not the package's own
 
 
 class CaptureForOnnx(Capture):
@@ -38,8 +40,12 @@ class CaptureForLite(Capture):
 @dataclass
 class Captured(Message):
     inputs: Inputs
-    calls: list[Tensors]
+    calls: list[Tensors]  # one that lacks the state goes on from the one before
     expected: list[Tensors]  # what dygraph gives for each, by its place in the result
+    outputs: list[str]
+    state: dict[str, TensorSpec]
+    initial: Tensors
+    dead_ends: list[int]  # the lines of branches that only the package can take
     operators: dict[str, int]  # the first line of model.py that makes each
     dtype: str  # the model's own
     is_random: bool
@@ -49,8 +55,9 @@ class Captured(Message):
 @dataclass
 class FindLostWrite(Job):
     task = "x2gen.deploy.worker.views"
-    arguments: dict[str, Any]
-    inputs: Tensors
+    inputs: Inputs
+    call: Tensors
+    weights: list[str]
 
 
 @dataclass
@@ -62,6 +69,17 @@ class LostWrite(Message):
 class RunGraph(Job):
     prefix: str
     calls: list[Tensors]
+    outputs: list[str]
+
+    def answers(
+        self, names: list[str], run: Callable[[list[Array]], list[Array]]
+    ) -> list[list[Array]]:
+        """`run` gets the inputs with these names. State comes from the call before."""
+        results: list[list[Array]] = [[]]
+        for call in self.calls:
+            last = dict(zip(self.outputs, results[-1]))
+            results.append(run([call.get(n) or last[NEW + n] for n in names]))
+        return results[1:]
 
 
 @dataclass
@@ -89,7 +107,6 @@ class RunOnnx(RunGraph):
 class RunLite(RunGraph):
     task = "x2gen.deploy.worker.to_lite"
     target: str = ""  # without one, it only checks the tools
-    output_count: int = 0
     seal: str = ""
 
 

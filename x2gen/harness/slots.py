@@ -44,6 +44,22 @@ def with_specs(
     return values
 
 
+def by_name(inputs: Any, types: dict[str, Type]) -> dict[Any, Any]:
+    """A container holds the arguments, unless it fits the first one itself."""
+    kinds = [required(type_).kind for type_ in types.values()] or ["none"]
+    if isinstance(inputs, dict):
+        names = {str(key).split(".")[0] for key in inputs}
+        if kinds[0] != "dict" or names <= types.keys():
+            return inputs
+    is_sequence = isinstance(inputs, tuple | list)
+    is_first = is_sequence and kinds[0] in ("list", "tuple")
+    if not is_sequence or (is_first and not isinstance([*inputs, 0][0], tuple | list)):
+        inputs = [inputs]
+    if len(inputs) > len(types):
+        raise UsageError(f"too many inputs: {expected(types)}")
+    return dict(zip(types, inputs))
+
+
 def expected(types: dict[str, Type]) -> str:
     listed = ", ".join(f"{name}: {type_}" for name, type_ in types.items())
     return f"the model takes ({listed})"

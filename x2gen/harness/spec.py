@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from x2gen.errors import UsageError
@@ -15,7 +15,7 @@ from x2gen.ir.types import NONE, Type
 FORM = "[NAME=]SHAPE[:DTYPE[:LOW..HIGH]], as in 1x3x224x224 or ids=2,16:int64:0..1000"
 _MAX_ELEMENTS = 2**31
 _NAME = re.compile(r"\s*([^\W\d][\w.]*)\s*=(.*)", re.DOTALL)
-_BRACKETS = re.compile(r"(?:torch\.size)?\(\[(.*)\]\)|\[(.*)\]|\((.*)\)", re.DOTALL)
+_BRACKETS = re.compile(r"(?i)(?:torch\.size)?\(\[(.*)\]\)|\[(.*)\]|\((.*)\)", re.DOTALL)
 _FREE = ("?", "-1", "none")
 _DTYPES = {name: name for name in dtypes.BY_CODE.values()} | {
     alias: name
@@ -54,11 +54,33 @@ class TensorSpec:
     shape: tuple[int | None, ...]
     dtype: str | None = None
     bounds: tuple[float, float] | None = None
+    names: tuple[str, ...] = ()  # if an axis has one: for each, "" or a sum such as P+T
 
     def __str__(self) -> str:
-        sizes = "x".join("?" if size is None else str(size) for size in self.shape)
+        axes = zip(self.shape, self.names or [""] * len(self.shape))
+        texts = (name or "?" if size is None else str(size) for size, name in axes)
+        sizes = ("," if self.names else "x").join(texts)
         bounds = self.bounds and "..".join(map(repr, self.bounds))
         return ":".join(filter(None, [sizes or "[]", self.dtype, bounds]))
+
+
+def names_in(total: str) -> list[str]:
+    return [term for term in total.split("+") if not term.isdecimal()]
+
+
+def size_of(total: str, sizes: dict[str, int]) -> int:
+    return sum(int(t) if t.isdecimal() else sizes[t] for t in total.split("+"))
+
+
+def numbered(spec: TensorSpec, sizes: dict[str, int]) -> TensorSpec:
+    """With a usual number for each name. `sizes` has those that were chosen before."""
+    shape = list(spec.shape)
+    for axis, total in enumerate(spec.names):
+        if total:
+            usual = 2 if not axis else 224 if len(shape) == 4 and spec.names[3] else 8
+            sizes.update({name: sizes.get(name, usual) for name in names_in(total)})
+            shape[axis] = size_of(total, sizes)
+    return replace(spec, shape=tuple(shape), names=())
 
 
 def split_name(text: str) -> tuple[str | None, str]:
@@ -84,27 +106,42 @@ def parse_spec(text: str, type_: Type) -> Any:
 
 
 def parse_tensor(text: str) -> TensorSpec:
-    shape, *rest = (part.strip() for part in text.lower().split(":"))
+    shape, *rest = (part.strip() for part in text.split(":"))
+    rest = [part.lower() for part in rest]
     if len(rest) > 2:
         raise _bad(text, "it has too many colons")
     dtype = _dtype(rest[0], text) if rest else None
     bounds = _bounds(rest[1], dtype, text) if rest[1:] else None
-    return TensorSpec(_shape(shape, text), dtype, bounds)
+    axes = _axes(shape, text)
+    sizes = tuple(int(size) if size.isdecimal() else None for size in axes)
+    if math.prod(filter(None, sizes)) > _MAX_ELEMENTS:
+        raise _bad(text, f"it has more than {_MAX_ELEMENTS:,} elements")
+    names = tuple("" if _is_plain(size) else size for size in axes)
+    return TensorSpec(sizes, dtype, bounds, names if any(names) else ())
 
 
-def _shape(shape: str, text: str) -> tuple[int | None, ...]:
+def _is_plain(size: str) -> bool:
+    return size.lower() in _FREE or bool(re.fullmatch("[0-9]{1,10}", size))
+
+
+def _axes(shape: str, text: str) -> list[str]:
     if bracketed := _BRACKETS.fullmatch(shape):
         shape = "".join(filter(None, bracketed.groups())).strip()
         if not shape:
-            return ()
-    sizes: list[int | None] = []
-    for size in re.split(r"\s*[,x×*]\s*|\s+", shape.removesuffix(",").strip()):
-        if size not in _FREE and not re.fullmatch("[0-9]{1,10}", size):
-            raise _bad(text, f"{size!r} is no size")
-        sizes.append(None if size in _FREE else int(size))
-    if math.prod(filter(None, sizes)) > _MAX_ELEMENTS:
-        raise _bad(text, f"it has more than {_MAX_ELEMENTS:,} elements")
-    return tuple(sizes)
+            return []
+    has_commas, shape = "," in shape, shape.removesuffix(",").strip()
+    if all(map(_is_plain, axes := re.split(r"\s*[,xX×*]\s*|\s+", shape))):
+        return axes
+    # Only between commas can a name hold an x.
+    axes = re.split(r"\s*,\s*" if has_commas else r"\s*[x×*]\s*", shape)
+    axes = [re.sub(r"\s*\+\s*", "+", size) for size in axes]
+    name = r"(?!SHAPE$)" + (r"[A-Za-z_]\w*" if has_commas else r"[A-Z][A-Z0-9_]*")
+    term = f"({name}|[0-9]{{1,6}})"
+    for size in axes:
+        is_sum = re.fullmatch(rf"{term}(\+{term})*", size) and names_in(size)
+        if not (is_sum or _is_plain(size)):
+            raise _bad(text, f"{size!r} is no size, nor a name or a sum such as P+T")
+    return axes
 
 
 def _dtype(name: str, text: str) -> str:

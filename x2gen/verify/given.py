@@ -11,7 +11,8 @@ import numpy as np
 import torch
 
 from x2gen.errors import UsageError
-from x2gen.harness.slots import Slot, expected, find_slot, required, with_specs
+from x2gen.harness.slots import Slot, by_name, find_slot, with_specs
+from x2gen.harness.spec import TensorSpec, numbered
 from x2gen.harness.values import mapped
 from x2gen.ir.graph import Function
 from x2gen.ir.types import Type
@@ -27,9 +28,13 @@ def given_arguments(
 ) -> dict[Slot, Any]:
     """Values and TensorSpecs. A spec wins over `inputs`."""
     types = arguments_of(method)
-    found = {} if inputs is None else _by_name(read_tensors(inputs), types)
+    found = {} if inputs is None else by_name(read_tensors(inputs), types)
     values = {find_slot(name, types)[0]: value for name, value in found.items()}
-    return with_specs(values, specs, types)
+    sizes: dict[str, int] = {}
+    return {
+        slot: numbered(value, sizes) if isinstance(value, TensorSpec) else value
+        for slot, value in with_specs(values, specs, types).items()
+    }
 
 
 def read_tensors(inputs: Any) -> Any:
@@ -37,22 +42,6 @@ def read_tensors(inputs: Any) -> Any:
     if isinstance(inputs, str | os.PathLike):
         inputs = read_inputs(Path(inputs))
     return mapped(inputs, _as_torch)
-
-
-def _by_name(inputs: Any, types: dict[str, Type]) -> dict[Any, Any]:
-    """A container holds the arguments, unless it fits the first one itself."""
-    kinds = [required(type_).kind for type_ in types.values()] or ["none"]
-    if isinstance(inputs, dict):
-        names = {str(key).split(".")[0] for key in inputs}
-        if kinds[0] != "dict" or names <= types.keys():
-            return inputs
-    is_sequence = isinstance(inputs, tuple | list)
-    is_first = is_sequence and kinds[0] in ("list", "tuple")
-    if not is_sequence or (is_first and not isinstance([*inputs, 0][0], tuple | list)):
-        inputs = [inputs]
-    if len(inputs) > len(types):
-        raise UsageError(f"too many inputs: {expected(types)}")
-    return dict(zip(types, inputs))
 
 
 def _as_torch(value: Any) -> Any:

@@ -72,7 +72,10 @@ def _files(program: Program, members: Members, source: ModelSource) -> dict[str,
 
 
 def _input_specs(program: Program) -> list[str]:
-    """For `forward`, with a word in capitals for what the source does not tell."""
+    """For `forward`, with a word in capitals for what the source does not tell.
+
+    None are needed if it tells which sizes are free. A trace's are there to be edited.
+    """
     forward = program.root.methods.get("forward")
     specs = list(program.inputs.get("forward", ()))
     known = {re.split("[.=]", spec)[0] for spec in specs}
@@ -86,6 +89,12 @@ def _input_specs(program: Program) -> list[str]:
             specs.append(
                 f"{param.name}={'SHAPE' if param.type.holds_tensors else 'VALUE'}"
             )
+    if (
+        program.generation
+        or specs == program.inputs.get("forward")
+        and "?" in str(specs)
+    ):
+        return []
     return [" ".join(spec.replace("`", "'").split()) for spec in specs]
 
 

@@ -13,16 +13,32 @@ import paddle
 from paddle.jit.dy2static import Len
 
 from x2gen.deploy.worker import sizes
-from x2gen.deploy.worker.conditions import Guard
 from x2gen.harness.values import leaves
 
 _SEQUENCES = (list, tuple)
-guard = Guard(lambda: None)  # of the graph that is being built
+memory: Any = None  # the Memory of the graph that is being built
 
 
 @paddle.jit.not_to_static
 def rejects(is_wrong: Any) -> bool:
-    return bool(is_wrong) if paddle.in_dynamic_mode() else guard.rejects(is_wrong)
+    return (
+        bool(is_wrong) if paddle.in_dynamic_mode() else memory.guard.rejects(is_wrong)
+    )
+
+
+@paddle.jit.not_to_static
+def attributes(owner: Any) -> _Attributes:
+    return _Attributes(owner)
+
+
+class _Attributes:
+    """`x.name = value` is written `attributes(x)["name"] = value`."""
+
+    def __init__(self, owner: Any) -> None:
+        self.owner = owner
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        (setattr if paddle.in_dynamic_mode() else memory.store)(self.owner, name, value)
 
 
 @paddle.jit.not_to_static

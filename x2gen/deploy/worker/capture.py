@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import importlib
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
 
 from x2gen.deploy.inputs import sizes
 from x2gen.deploy.messages import Capture, Captured
+from x2gen.deploy.shapes import Sizes
 from x2gen.deploy.worker import graphs
-from x2gen.deploy.worker.dygraph import called, first_that_runs, refuse_state, state_of
-from x2gen.deploy.worker.flat import Flat
+from x2gen.deploy.worker.dygraph import Dygraph, Step, called
 from x2gen.deploy.worker.signature import inputs_of
+from x2gen.deploy.worker.state import with_state
 from x2gen.errors import ConversionError
 from x2gen.harness.comparison import are_identical
 from x2gen.harness.wire import Attempt, Say
@@ -17,11 +21,11 @@ from x2gen.harness.worker import packages
 
 _NO_RUN = (
     "the model does not run in dygraph on these inputs, so check their shapes, dtypes "
-    "and ranges"
+    "and ranges, or give real ones with --inputs"
 )
 _ONE_SIZE = (
     "the model runs at {} and at no other size that was tried, so write numbers for "
-    "the dimensions that are not free"
+    "the dimensions that are not free, and names for those that must agree"
 )
 
 
@@ -29,39 +33,72 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
     for tool in job.tools:  # so that a missing one shows before any long work
         importlib.import_module(tool)
     packages.start(say)
-    model = packages.import_package(job.package).load()
-    floats = [w for w in model.state_dict().values() if w.is_floating_point()]
-    largest = max(floats, key=lambda weight: weight.size, default=None)
-    dtype = "float32" if largest is None else str(largest.dtype).removeprefix("paddle.")
+    load = partial(packages.import_package(job.package).load, *job.weights)
+    model = load()
+    floats = (w for w in model.state_dict().values() if w.is_floating_point())
+    _, dtype = max(
+        ((int(w.size), str(w.dtype)) for w in floats), default=(0, "float32")
+    )
+    dtype = dtype.removeprefix("paddle.")
     is_training = any(layer.training for layer in model.sublayers())
-    inputs = inputs_of(model, job.specs, dtype)
+    inputs = inputs_of(model, job.signature, dtype)
+    dygraph = Dygraph(load, model, inputs)
+    del model
 
-    say(Attempt(_NO_RUN))
-    flat = Flat(model, inputs.arguments)
-    fresh = state_of(model)
-    first, result = first_that_runs(flat, inputs, inputs.shapes([2]), seed=0)
-    warm = state_of(model)
-    # What the first call alone changes, to no effect on the result, is a cache.
-    before = warm if are_identical(called(flat, first), result) else fresh
-    refuse_state(job.package, state_of(model), before)
-    is_random = not are_identical(called(flat, first, seed=1), result)
-
-    say(Attempt(_ONE_SIZE.format(sizes(first))))
-    taken = [list(array.data.shape) for array in first.values()]
-    resized = [s for s in inputs.shapes([1, 3]) if inputs.is_resized(s, taken)]
-    second, other = first_that_runs(flat, inputs, resized, seed=1)
-    if not result:
-        raise ConversionError("the model returns no tensor and no number")
-    if list(result) != list(other):
-        raise ConversionError(
-            f"the model gives {len(result)} tensors at {sizes(first)} and "
-            f"{len(other)} at {sizes(second)}, where a static graph always gives "
-            "the same ones: write numbers for the dimensions that decide that"
-        )
+    steps = _steps(dygraph, job, say)
+    again = called(dygraph.flat, dygraph.fresh(), steps[0].inputs, seed=1)
+    is_random = not are_identical(again, steps[0].results)
 
     say(Attempt(job.not_static))
-    del model  # its copy is about to be loaded
-    lines = graphs.save(flat, inputs, job, say, survey)
-    # The first call comes again, since a runtime may keep what the second left.
-    calls, expected = [first, second, first], [result, other, result]
-    say(Captured(inputs, calls, expected, lines, dtype, is_random, is_training))
+    builder = graphs.Builder(job, dygraph.flat, inputs, say, survey)
+    built, rows = with_state(builder, dygraph, steps, Path(job.package))
+    lines = built.save()
+    calls, expected = [], []
+    # The first call comes again, since a runtime may keep what the others left.
+    for row in [*rows, rows[0][:1]]:
+        calls += [
+            step.inputs | ({} if n else built.layout.initial)
+            for n, step in enumerate(row)
+        ]
+        expected += map(built.expected, row)
+    say(
+        Captured(
+            inputs,
+            calls,
+            expected,
+            built.outputs,
+            built.layout.specs,
+            built.layout.initial,
+            sorted(set(filter(None, built.memory.dead_ends))),
+            lines,
+            dtype,
+            is_random,
+            is_training,
+        )
+    )
+
+
+def _steps(dygraph: Dygraph, job: Capture, say: Say) -> list[Step]:
+    """A first call at each of the sizes that are checked."""
+    say(Attempt(_NO_RUN))
+    options = Sizes(dygraph.inputs.tensors)
+    first = dygraph.first_that_runs(options.first(dygraph.inputs.start), seed=0)
+    if not first.results:
+        raise ConversionError("the model returns no tensor and no number")
+    steps = [first, *(dygraph.first_that_runs([s], seed=3) for s in job.signature.also)]
+    taken = {name: array.data.shape for name, array in first.inputs.items()}
+    say(Attempt(_ONE_SIZE.format(sizes(first.inputs))))
+    # A package that leaves a size free has its own checks of it.
+    with suppress(*[] if job.signature.specs else [Exception]):
+        steps.append(dygraph.first_that_runs(options.other(taken), seed=1))
+    with suppress(Exception):
+        steps.append(dygraph.first_that_runs(options.uneven(taken), seed=2))
+    for other in steps:
+        if list(first.results) != list(other.results):
+            raise ConversionError(
+                f"the model gives {len(first.results)} tensors at {sizes(first.inputs)} "
+                f"and {len(other.results)} at {sizes(other.inputs)}, where a static "
+                "graph always gives the same ones: write numbers for the dimensions "
+                "that decide that"
+            )
+    return steps

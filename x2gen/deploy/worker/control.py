@@ -11,25 +11,27 @@ import paddle
 from paddle.jit.dy2static import convert_operators
 
 from x2gen.deploy.worker import sizes
-from x2gen.deploy.worker.conditions import Guard
+from x2gen.deploy.worker.memory import Memory
 
 _COND, _WHILE = convert_operators._run_paddle_cond, convert_operators._run_paddle_while
 Part = Callable[[], Any]
 
 
 class _Variables:
-    """Those of one branch or loop, and then the guard's zero."""
+    """Those of one branch or loop, and then the guard's zero and the state."""
 
-    def __init__(self, guard: Guard, get: Part, put: Callable[[Any], None]) -> None:
-        self.guard, self.get_own, self.put_own = guard, get, put
+    def __init__(self, memory: Memory, get: Part, put: Callable[[Any], None]) -> None:
+        self.memory, self.get_own, self.put_own = memory, get, put
         self.are_numbers: dict[tuple[int, int], bool] = {}
 
     def get(self) -> tuple[Any, ...]:
-        values = *(self.get_own() or ()), self.guard.zero
+        carried = [self.memory.guard.zero, *self.memory.state().values()]
+        values = *(self.get_own() or ()), carried
         return tuple(self._mapped(values, self._leaving))
 
     def put(self, values: Any) -> None:
-        *own, self.guard.zero = self._mapped(values, self._arriving)
+        *own, (self.memory.guard.zero, *state) = self._mapped(values, self._arriving)
+        self.memory.values.update(zip(self.memory.layout.held, state))
         if own:
             self.put_own(own)
 
@@ -53,20 +55,28 @@ class _Variables:
 
 
 @contextmanager
-def carrying(guard: Guard) -> Iterator[None]:
+def carrying(memory: Memory) -> Iterator[None]:
+    guard = memory.guard
+    changes: list[set[Any]] = []  # of the state, in each branch or loop that is open
+
     def build(own: Any, parts: Any, get: Any, put: Any, names: Any, grown: Any) -> Any:
-        earlier, count = guard.zero, guard.count
+        earlier, count, state = guard.zero, guard.count, memory.state()
         guard.zero = guard.current()
-        variables = _Variables(guard, get, put)
+        changes.append(set())
+        variables = _Variables(memory, get, put)
         # Paddle sorts the names, and this one comes last.
         own(*parts, variables.get, variables.put, (*(names or ()), "\U0010ffff"), grown)
         if guard.count == count:
             guard.zero = earlier
+        changed = changes.pop()
+        memory.values.update((p, v) for p, v in state.items() if p not in changed)
 
     def within(part: Part, decider: Part) -> Part:
         def run() -> None:
             guard.deciders.append(decider())
+            entry = memory.state()
             part()
+            changes[-1] |= memory.end_block(entry)
             guard.deciders.pop()
 
         return run

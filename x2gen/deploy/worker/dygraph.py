@@ -2,85 +2,85 @@
 
 from __future__ import annotations
 
-import ast
-import re
-from pathlib import Path
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import paddle
 
-from x2gen.deploy.inputs import Inputs, Shapes
+from x2gen.deploy.inputs import Inputs
 from x2gen.deploy.messages import Tensors
+from x2gen.deploy.shapes import Shapes
+from x2gen.deploy.worker import attributes
+from x2gen.deploy.worker.attributes import Place
 from x2gen.deploy.worker.flat import Flat
-from x2gen.errors import ConversionError
-from x2gen.harness.drawing import draw
-from x2gen.harness.package import Package
 from x2gen.harness.values import mapped
 from x2gen.harness.worker import packages
 
+CALLS_IN_A_ROW = 3
+State = dict[Place, Any]  # with Arrays for tensors
 
-def called(flat: Flat, inputs: Tensors, seed: int = 0) -> Tensors:
+
+@dataclass
+class Step:
+    inputs: Tensors
+    results: Tensors
+    state: State  # after the call
+
+
+def called(
+    flat: Flat, model: paddle.nn.Layer, inputs: Tensors, seed: int = 0
+) -> Tensors:
     paddle.seed(seed)
     with paddle.no_grad():
-        outputs = packages.as_arrays(flat(packages.as_tensors([*inputs.values()])))
-    return dict(zip(flat.calling.places, outputs))
+        return packages.as_arrays(flat(model, packages.as_tensors([*inputs.values()])))
 
 
-def first_that_runs(
-    flat: Flat, inputs: Inputs, options: list[Shapes], seed: int
-) -> tuple[Tensors, Tensors]:
-    """Inputs and outputs. If no shapes will do, the error is that of the first."""
-    errors = []
-    for shapes in options:
-        generator = np.random.default_rng(seed)
-        pairs = zip(inputs.tensors.items(), shapes)
-        given = {name: draw(spec, shape, generator) for (name, spec), shape in pairs}
-        try:
-            return given, called(flat, given)
-        except Exception as error:  # any operator may reject a size
-            errors.append(error)
-    raise errors[0]
+class Dygraph:
+    """The package's model. Each use starts from the state that it is loaded in."""
+
+    def __init__(self, load: Callable[[], Any], model: Any, inputs: Inputs) -> None:
+        self.load, self.inputs, self.flat = load, inputs, Flat(inputs)
+        self.model, self.start = model.eval(), attributes.fingerprint(model)
+        self.changes = False  # whether a call has changed the model
+
+    def fresh(self) -> paddle.nn.Layer:
+        if self.model is not None and attributes.fingerprint(self.model) != self.start:
+            self.model, self.changes = None, True
+        if self.model is None:
+            self.model = self.load().eval()
+            self.start = attributes.fingerprint(self.model)
+        return self.model
+
+    def first_that_runs(self, options: list[Shapes], seed: int) -> Step:
+        """If no shapes will do, the error is that of the first."""
+        errors: list[Exception] = []
+        for shapes in options:
+            given = self.inputs.drawn(shapes, seed)
+            try:
+                return Step(given, called(self.flat, self.fresh(), given), {})
+            except Exception as error:  # any operator may reject a size
+                errors.append(error)
+        raise errors[0] if errors else ValueError("there is no other size")
+
+    def in_a_row(self, first: Step, places: Collection[Place]) -> Iterator[Step]:
+        """Calls of one model, with other values in each."""
+        model, given = self.fresh(), first.inputs
+        shapes = {name: array.data.shape for name, array in given.items()}
+        for seed in range(CALLS_IN_A_ROW):
+            results = called(self.flat, model, given)
+            yield Step(given, results, state_of(model, places))
+            given = self.inputs.drawn(shapes, 10 + seed)
 
 
-def state_of(model: paddle.nn.Layer) -> dict[tuple[str, str], Any]:
-    """What `forward` could change, in a form that can be compared."""
-    paddles_own = vars(paddle.nn.Layer())
-    return {
-        (path, name): mapped(value, _frozen)
-        for path, layer in model.named_sublayers(include_self=True)
-        for name, value in (vars(layer) | layer._buffers).items()
-        if name not in paddles_own
-    }
+def state_of(model: paddle.nn.Layer, places: Collection[Place]) -> State:
+    """A tensor that is held twice is one Array."""
+    arrays: dict[int, Any] = {}
 
+    def leaf(value: Any) -> Any:
+        if not paddle.is_tensor(value):
+            return value
+        return arrays.setdefault(id(value), packages.as_arrays(value))
 
-def _frozen(value: Any) -> Any:
-    if isinstance(value, paddle.Tensor):
-        return tuple(value.shape), hash(value.numpy().tobytes())
-    return repr(value) if isinstance(value, (int, float, str, type(None))) else None
-
-
-def refuse_state(folder: str, now: dict[Any, Any], before: dict[Any, Any]) -> None:
-    if changed := [key for key, value in now.items() if value != before.get(key)]:
-        names = ", ".join(".".join(filter(None, key)) for key in changed[:5])
-        line = _line_that_sets(Path(folder, "model.py"), [name for _, name in changed])
-        raise ConversionError(
-            f"the model cannot be made static: each call changes {names}, and an "
-            "exported model keeps nothing between calls. Make forward take that state "
-            f"as an argument and return it{Package(Path(folder)).at(line)}"
-        )
-
-
-def _line_that_sets(file: Path, attributes: list[str]) -> int | None:
-    """The first one in a `forward`, or else outside a constructor."""
-    names = "|".join(map(re.escape, attributes))
-    found = [
-        (method.name != "forward", node.lineno)
-        for method in ast.walk(ast.parse(file.read_bytes()))
-        if isinstance(method, ast.FunctionDef) and method.name != "__init__"
-        for node in ast.walk(method)
-        if isinstance(getattr(node, "ctx", None), ast.Store)
-        and isinstance(node, ast.Attribute | ast.Subscript)
-        and re.search(rf"\.({names})\b", ast.unparse(node))
-    ]
-    return min(found)[1] if found else None
+    held = attributes.values(attributes.owners(model))
+    return {place: mapped(value, leaf) for place, value in held if place in places}

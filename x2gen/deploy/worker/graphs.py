@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -13,18 +14,23 @@ from unittest import mock
 import paddle
 from paddle.static.pir_io import pir_prune_with_input
 
-from x2gen.deploy.inputs import Inputs
-from x2gen.deploy.messages import Capture
+from x2gen.deploy.inputs import NEW, Inputs, unique
+from x2gen.deploy.messages import Capture, Tensors
 from x2gen.deploy.worker import adapters
+from x2gen.deploy.worker.attributes import Place
 from x2gen.deploy.worker.conditions import Guard
 from x2gen.deploy.worker.control import carrying
+from x2gen.deploy.worker.dygraph import Step
 from x2gen.deploy.worker.flat import Flat
+from x2gen.deploy.worker.layout import Layout
 from x2gen.deploy.worker.line_map import LineMap, Stacks
 from x2gen.deploy.worker.loops import safe_loops
+from x2gen.deploy.worker.memory import Memory
 from x2gen.deploy.worker.numbers import exact_numbers
 from x2gen.deploy.worker.pooling import even_pooling
 from x2gen.deploy.worker.rewriting import rewrite
-from x2gen.deploy.worker.sizes import python_numbers
+from x2gen.deploy.worker.sizes import python_numbers, scalar
+from x2gen.deploy.worker.writes import written_weights
 from x2gen.harness.wire import Located, Say
 from x2gen.harness.worker import packages
 
@@ -32,74 +38,172 @@ from x2gen.harness.worker import packages
 Survey = Callable[[Any, list[Any]], tuple[Stacks, dict[str, Any]]]
 
 
-def load_adapted(
-    folder: str, scratch: Path, line_map: LineMap, say: Say
-) -> paddle.nn.Layer:
-    """Afresh, too: a model that has been called may hold caches that fit one size."""
-    scratch.mkdir()
-    for name in ("_ops", "model"):
-        source, copy = Path(folder, f"{name}.py"), scratch / f"{name}.py"
-        if source.is_file():
-            lines = rewrite(source, copy, f"{packages.NAME}.{name}")
-            line_map.copied = {(str(copy), new): old for new, old in lines.items()}
-    say(Located(line_map.copied))
-    model = packages.import_package(folder, str(scratch)).load().eval()
-    for weight in model.parameters():  # helpers then leave out what only gradients need
-        weight.stop_gradient = True
-    return model
+class Builder:
+    """It makes graphs from an adapted copy of the package's code."""
+
+    def __init__(
+        self, job: Capture, flat: Flat, inputs: Inputs, say: Say, survey: Survey
+    ) -> None:
+        self.job, self.flat, self.inputs = job, flat, inputs
+        self.say, self.survey = say, survey
+        self.line_map = LineMap()
+        self.assigned: set[str] = set()  # the names of attributes
+        scratch = Path(f"{job.prefix}.code")
+        scratch.mkdir(exist_ok=True)
+        for name in ("_ops", "model"):
+            source, copy = Path(job.package, f"{name}.py"), scratch / f"{name}.py"
+            if source.is_file():
+                lines = rewrite(source, copy, f"{packages.NAME}.{name}", self.assigned)
+                self.line_map.copied = {(str(copy), n): old for n, old in lines.items()}
+        say(Located(self.line_map.copied))
+        self.package = packages.import_package(job.package, str(scratch))
+
+    @property
+    def taken(self) -> list[str]:
+        return [*self.inputs.tensors, *self.flat.names.values()]
+
+    def load(self) -> paddle.nn.Layer:
+        """Afresh: a model that has been called may hold caches that fit one size."""
+        model = self.package.load(*self.job.weights).eval()
+        for weight in model.parameters():  # helpers leave out what only gradients need
+            weight.stop_gradient = True
+        return model
+
+    def build(self, layout: Layout, first: Step) -> Built:
+        model, guard = self.load(), Guard(self.line_map.current)
+        memory = adapters.memory = Memory(model, layout, guard)
+        built = Built(self, layout, memory, list(first.results))
+        # Without `stop_gradient`, a mask that comes from an input cannot be expanded.
+        built.specs = [
+            paddle.static.InputSpec(list(s.shape), s.dtype, name, stop_gradient=True)
+            for name, s in (self.inputs.tensors | layout.specs).items()
+        ]
+        built.layer = _Root(model, partial(built.run, model, first)).eval()
+        with ExitStack() as patches:
+            for patch in (
+                mock.patch.dict(os.environ, TRANSLATOR_DISABLE_NEW_ERROR="1"),
+                # No gradient is taken, and a write to the result must reach the tensor.
+                mock.patch.object(paddle.pir.Value, "detach", _itself),
+                exact_numbers(),
+                python_numbers(),
+                even_pooling(),
+                safe_loops(),
+                memory.watching(self.assigned),
+                carrying(memory),
+                self.line_map.reported(self.say),
+            ):
+                patches.enter_context(patch)
+            try:
+                paddle.jit.to_static(built.layer, [built.specs], full_graph=True)
+                built.graph = built.layer.forward.concrete_program
+            except Exception as error:  # it may come from state that was not known
+                built.error = error
+        return built
 
 
-def save(
-    flat: Flat, inputs: Inputs, job: Capture, say: Say, survey: Survey
-) -> dict[str, int]:
-    """Returns the first line of model.py that makes each operator."""
-    line_map = LineMap()
-    flat.model = load_adapted(job.package, Path(f"{job.prefix}.code"), line_map, say)
-    # Without `stop_gradient`, a mask that comes from an input cannot be expanded.
-    specs = [
-        paddle.static.InputSpec(list(spec.shape), spec.dtype, name, stop_gradient=True)
-        for name, spec in inputs.tensors.items()
-    ]
-    guard = adapters.guard = Guard(line_map.current)
-    flat.calling.guarded = partial(_guarded, guard, job.checks_shapes)
-    with ExitStack() as patches:
-        for patch in (
-            mock.patch.dict(os.environ, TRANSLATOR_DISABLE_NEW_ERROR="1"),
-            exact_numbers(),
-            python_numbers(),
-            even_pooling(),
-            safe_loops(),
-            carrying(guard),
-            line_map.reported(say),
+@paddle.jit.not_to_static
+def _itself(x: Any) -> Any:
+    return x
+
+
+class _Root(paddle.nn.Layer):
+    def __init__(self, model: paddle.nn.Layer, run: Callable[..., Any]) -> None:
+        super().__init__()
+        self.model = model
+        self.run = paddle.jit.not_to_static(lambda inputs: run(inputs))
+
+    def forward(self, inputs: list[paddle.Tensor]) -> list[paddle.Tensor]:
+        return self.run(inputs)
+
+
+@dataclass
+class Built:
+    """A graph, and what building it showed."""
+
+    builder: Builder
+    layout: Layout
+    memory: Memory
+    places: list[str]  # of the results
+    specs: Any = None
+    layer: Any = None
+    graph: Any = None
+    error: Exception | None = None
+    written: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def state(self) -> set[Place]:
+        names = [name for name, prepares in self.written.items() if not prepares]
+        return self.memory.changed() | self.memory.holding(names)
+
+    @property
+    def prepared(self) -> set[Place]:
+        """These are no state if each call leaves them the same."""
+        return self.memory.holding(self.written)
+
+    @property
+    def outputs(self) -> list[str]:
+        names: list[str] = []
+        for place in self.places:
+            own = self.builder.flat.names[place]
+            names.append(unique(own, [*self.builder.inputs.tensors, *names]))
+        return [*names, *(NEW + name for name in self.layout.specs)]
+
+    def expected(self, step: Step) -> Tensors:
+        state = self.layout.outputs(step.state)
+        return step.results | {name: state[name] for name in self.layout.specs}
+
+    def run(self, model: paddle.nn.Layer, first: Step, inputs: list[Any]) -> list[Any]:
+        count = len(self.builder.inputs.tensors)
+
+        def call() -> list[Any]:
+            found = self.builder.flat(model, inputs[:count])
+            if list(found) != self.places:
+                raise TypeError(f"the graph gives {list(found)}, and not {self.places}")
+            return list(found.values())
+
+        outputs = self.memory.run(call, dict(zip(self.layout.specs, inputs[count:])))
+        program = paddle.static.default_main_program()
+        self.written = written_weights(program)
+        if self.written.keys() - self.memory.tensor_names():
+            raise TypeError("it writes to a default or a global tensor")
+        if self.memory.changed() - self.layout.held.keys():
+            raise TypeError("it has more state")  # and may use it outside its block
+        if self.builder.job.checks_shapes:
+            outputs[0] = _with_shapes_checked(program, inputs, outputs)
+        data = [array.data.tobytes() for array in self.expected(first).values()]
+        return [_copied(x, data[:n].count(data[n])) for n, x in enumerate(outputs)]
+
+    def save(self) -> dict[str, int]:
+        """Returns the first line of model.py that makes each operator."""
+        found, is_newer = self.graph.parameters, paddle.framework.use_pir_api()
+        # `jit.save` finds only the tensors that a layer holds, and so no default.
+        for index, tensor in enumerate(found[0] if is_newer else found):
+            self.layer._buffers[f"constant_{index}"] = tensor
+        stacks, options = self.builder.survey(self.graph, self.specs)
+        fetch, names = paddle._pir_ops.fetch, self.outputs
+        with mock.patch.object(
+            paddle._pir_ops, "fetch", lambda x, _, n: fetch(x, names[n], n)
         ):
-            patches.enter_context(patch)
-        static = paddle.jit.to_static(flat, input_spec=[specs], full_graph=True)
-        graph = static.forward.concrete_program
-    # `jit.save` finds only the tensors that a layer holds, and so no default.
-    for index, tensor in enumerate(_constants(graph)):
-        flat._buffers[f"constant_{index}"] = tensor
-    stacks, options = survey(graph, specs)
-    paddle.jit.save(static, job.prefix, **options)
-    return line_map.first_lines(stacks)
+            paddle.jit.save(self.layer, self.builder.job.prefix, **options)
+        return self.builder.line_map.first_lines(stacks)
 
 
-def _constants(graph: Any) -> list[paddle.Tensor]:
-    return graph.parameters[0] if paddle.framework.use_pir_api() else graph.parameters
+def _copied(tensor: paddle.Tensor, twins: int) -> paddle.Tensor:
+    """`jit.save` takes a last `x + 1` for `x`; the predictor loses one of two twins."""
+    for _ in range(1 + twins):
+        tensor = paddle.assign(tensor)
+    is_scalar = isinstance(tensor, paddle.pir.Value) and not tensor.ndim
+    return scalar(tensor) if is_scalar else tensor
 
 
-def _guarded(
-    guard: Guard, checks_shapes: bool, inputs: list[Any], outputs: list[Any]
-) -> list[Any]:
-    outputs = [guard.tied(outputs[0]), *outputs[1:]]
-    program = paddle.static.default_main_program()
-    if checks_shapes and (used := _inputs_of(_pruned(program, outputs))):
-        first = Guard(guard.line)
-        fed = [x for x in inputs if x.name in used]
+def _with_shapes_checked(program: Any, inputs: list[Any], outputs: list[Any]) -> Any:
+    """The first output. The check comes before all else, and keeps no input in use."""
+    guard = Guard(lambda: None)
+    if used := _inputs_of(_pruned(program, outputs)):
         paddle.pir.set_insertion_point_after(inputs[-1].get_defining_op())
-        first.check_shapes(fed)
+        guard.check_shapes([x for x in inputs if x.name in used])
         paddle.pir.set_insertion_point_to_block_end(program.global_block())
-        outputs[-1] = first.tied(outputs[-1])
-    return outputs
+    return guard.tied(outputs[0])
 
 
 def _inputs_of(program: Any) -> list[str]:

@@ -32,6 +32,8 @@ def run(job: Predict, say: Say) -> None:
     packages.start(say)
     predictor = create_predictor(job.prefix, job.onednn)
     names = predictor.get_input_names()
-    calls = packages.as_tensors([[call[name] for name in names] for call in job.calls])
-    results = [packages.as_arrays(predictor.run(tensors)) for tensors in calls]
+    results = job.answers(
+        names,
+        lambda given: packages.as_arrays(predictor.run(packages.as_tensors(given))),
+    )
     say(Ran(names, predictor.get_output_names(), results))

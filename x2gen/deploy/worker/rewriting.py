@@ -17,13 +17,24 @@ _METHODS = ("unbind", "masked_fill")
 _COMPARISONS = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 
 
-def rewrite(source: Path, target: Path, module: str) -> dict[int, int]:
-    """Returns the line of `source` for each line of `target`."""
+def rewrite(
+    source: Path, target: Path, module: str, assigned: set[str]
+) -> dict[int, int]:
+    """Returns the line of `source` for each line of `target`.
+
+    `assigned` gets the names of the attributes that the code assigns to.
+    """
     tree = ast.parse(source.read_bytes())
     is_model = source.stem == "model"
     # No helper has a comprehension over a free length.
     loops = [_UseLoops()] if is_model else []
-    for change in (_KeepChecks(is_model), _FindGlobals(module), *loops, _TakeTensors()):
+    for change in (
+        _KeepChecks(is_model),
+        _SeeStores(assigned),
+        _FindGlobals(module),
+        *loops,
+        _TakeTensors(),
+    ):
         tree = ast.fix_missing_locations(change.visit(tree))
     text = ast.unparse(tree)
     target.write_text(text, encoding="utf-8")
@@ -94,6 +105,29 @@ def _may_return(node: ast.stmt) -> bool:
     return isinstance(node, ast.If) and isinstance(node.body[-1], ast.Return)
 
 
+class _SeeStores(ast.NodeTransformer):
+    """`to_static` follows an attribute out of a branch, but not out of a call there."""
+
+    def __init__(self, assigned: set[str]) -> None:
+        self.assigned = assigned
+
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        return node if node.name == "__init__" else self.generic_visit(node)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> ast.AST:
+        if not isinstance(node.target, ast.Attribute):
+            return self.generic_visit(node)
+        value = ast.BinOp(_expression(ast.unparse(node.target)), node.op, node.value)
+        return self.visit(ast.copy_location(ast.Assign([node.target], value), node))
+
+    def visit_Attribute(self, node: ast.Attribute) -> ast.AST:
+        if not isinstance(node.ctx, ast.Store):
+            return self.generic_visit(node)
+        self.assigned.add(node.attr)
+        owner = ast.Call(_expression("_adapters.attributes"), [node.value], [])
+        return ast.Subscript(owner, ast.Constant(node.attr), ast.Store())
+
+
 class _FindGlobals(ast.NodeTransformer):
     """`to_static` has no globals for defaults, nor for a function that calls itself."""
 
@@ -112,6 +146,13 @@ class _FindGlobals(ast.NodeTransformer):
         outer, self.spellings = self.spellings, self.in_defaults
         node.args.defaults = list(map(self.visit, node.args.defaults))
         node.args.kw_defaults = [d and self.visit(d) for d in node.args.kw_defaults]
+        if not (own := node.args).vararg:  # it takes keyword-only ones for unset locals
+            own.defaults += [each or ast.Constant(None) for each in own.kw_defaults]
+            own.args, own.kwonlyargs, own.kw_defaults = (
+                own.args + own.kwonlyargs,
+                [],
+                [],
+            )
         itself = {node.name: f"globals()[{node.name!r}]"}
         self.spellings = itself if node in self.functions else outer
         node.body = list(map(self.visit, node.body))

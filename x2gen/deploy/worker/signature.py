@@ -1,29 +1,39 @@
-"""Read `forward`'s arguments from the package, as it is now."""
+"""Read a method's arguments from the package, as it is now."""
 
 from __future__ import annotations
 
 import inspect
 import types
 import typing
-from collections.abc import Sequence
 from typing import Any
 
 import paddle
 
-from x2gen.deploy.inputs import Inputs, match_inputs
+from x2gen.deploy.inputs import Inputs, Signature, match_inputs
+from x2gen.errors import UsageError
+from x2gen.harness.worker import packages
 from x2gen.ir.types import Type
 
 _KINDS = {kind: kind.__name__ for kind in (bool, int, float, complex, str)}
 _OTHER_KINDS = {paddle.Tensor: "tensor", Any: "any", None: "none", type(None): "none"}
 
 
-def inputs_of(model: paddle.nn.Layer, specs: Sequence[str], dtype: str) -> Inputs:
-    if type(model).forward is paddle.nn.Layer.forward:
-        raise TypeError(f"{type(model).__name__} has no forward")
-    parameters = inspect.signature(model.forward, eval_str=True).parameters.values()
+def inputs_of(model: paddle.nn.Layer, signature: Signature, dtype: str) -> Inputs:
+    methods = [
+        name
+        for name, found in inspect.getmembers(type(model), inspect.isfunction)
+        if found.__module__.startswith(packages.NAME) and not name.startswith("__")
+    ]
+    name = signature.method
+    if getattr(type(model), name, None) is getattr(paddle.nn.Layer, name, None):
+        listed = ", ".join(methods) or "none"
+        raise UsageError(f"the model has no method {name}. --method takes: {listed}")
+    method = getattr(model, name)
+    parameters = inspect.signature(method, eval_str=True).parameters.values()
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     optional = {p.name for p in named if p.default is not p.empty}
-    return match_inputs(specs, {p.name: _declared(p) for p in named}, optional, dtype)
+    declared = {p.name: _declared(p) for p in named}
+    return match_inputs(signature, declared, optional, dtype)
 
 
 def _declared(parameter: inspect.Parameter) -> Type:

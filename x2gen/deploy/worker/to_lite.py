@@ -33,11 +33,12 @@ def run(job: RunLite, say: Say) -> None:
         config = lite.MobileConfig()
         config.set_model_from_file(f"{prefix}.{target}.nb")
         predictor = lite.create_paddle_predictor(config)
-        results = []
-        for inputs in job.calls:
-            for index, array in enumerate(inputs.values()):
+
+        def answer(given: list[Array]) -> list[Array]:
+            for index, array in enumerate(given):
                 predictor.get_input(index).from_numpy(array.data.copy())
             predictor.run()
-            outputs = (predictor.get_output(i).numpy() for i in range(job.output_count))
-            results.append(list(map(Array.of, outputs)))
-        say(Ran([], [], results))
+            outputs = map(predictor.get_output, range(len(job.outputs)))
+            return [Array.of(output.numpy()) for output in outputs]
+
+        say(Ran([], [], job.answers(list(job.calls[0]), answer)))

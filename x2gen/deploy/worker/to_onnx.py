@@ -45,6 +45,10 @@ def run(job: RunOnnx, say: Say) -> None:
         f"{prefix}.onnx", providers=["CPUExecutionProvider"]
     )
     names = [entry.name for entry in session.get_inputs()]
-    runs = (session.run(None, {n: call[n].data for n in names}) for call in job.calls)
-    results = [list(map(Array.of, outputs)) for outputs in runs]
+
+    def answer(given: list[Array]) -> list[Array]:
+        outputs = session.run(None, {n: x.data for n, x in zip(names, given)})
+        return list(map(Array.of, outputs))
+
+    results = job.answers(names, answer)
     say(Ran(names, [entry.name for entry in session.get_outputs()], results))

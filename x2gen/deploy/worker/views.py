@@ -20,12 +20,12 @@ from x2gen.harness.worker import packages
 
 def run(job: FindLostWrite, say: Say) -> None:
     packages.start(say)
-    flat = Flat(packages.import_package(job.package).load(), job.arguments)
+    model = packages.import_package(job.package).load(*job.weights).eval()
     watch = _Watch(Path(job.package, "model.py"))
     earlier = sys.gettrace()
     sys.settrace(watch.trace)
     try:
-        called(flat, job.inputs)
+        called(Flat(job.inputs), model, job.call)
     finally:
         sys.settrace(earlier)
     if watch.lines:
