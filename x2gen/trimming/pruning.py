@@ -44,6 +44,8 @@ def substituted(node: Any, values: dict[str, ast.expr]) -> Any:
     match node := rebuilt(node, lambda child: substituted(child, values)):
         case ast.UnaryOp(ast.Not(), ast.Constant(value)):
             return ast.Constant(not value)
+        case ast.Call(ast.Name("bool"), [ast.Constant(value)]):
+            return ast.Constant(bool(value))
     return node
 
 

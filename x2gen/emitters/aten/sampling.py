@@ -88,7 +88,9 @@ _NORMAL = Result(_normal_dtype, _normal_rank)
 
 @pure.emit("normal.float_float")
 def _normal(mean: Arg, std: Arg, size: Arg, dtype: Arg) -> Expr:
-    return paddle.randn(size, dtype=float_dtype(dtype)) * std + mean
+    drawn = paddle.randn(size, dtype=float_dtype(dtype))
+    drawn = drawn if equals(std, 1) else drawn * std
+    return drawn if equals(mean, 0) else drawn + mean
 
 
 @pure.emit("normal normal_functional", result=_NORMAL)
