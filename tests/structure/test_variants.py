@@ -235,3 +235,15 @@ class Thrice(nn.Module):
 @pytest.mark.parametrize("convert", [traced, exported])
 def test_calls_that_differ_a_little_share_a_method(convert):
     assert "forward1" not in convert(Thrice(), (X,)).code
+
+
+class PerSample(nn.Module):
+    def forward(self, x):
+        return x * x.flatten(1).sum(1).view(x.shape[0], *[1] * (x.dim() - 1))
+
+
+def test_shapes_of_other_lengths():
+    model = nn.Sequential(PerSample(), nn.Unflatten(2, (2, 2)), PerSample())
+    converted = traced(model, (X,), (torch.randn(5, 3, 4),))
+    assert classes(converted).count("PerSample2") == 0
+    assert "[x.shape[0], *self." in converted.code.replace("batch", "x.shape[0]")

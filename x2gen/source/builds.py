@@ -92,6 +92,8 @@ class Parameter:
 def _annotation(value: Any) -> Expr:
     if not isinstance(value, Build):
         return code(None) if value is None else name(kind_of(value))
+    if value.callee.startswith(("paddle.", "ops.parameter", "ops.stored")):
+        return dotted("paddle.Tensor")
     containers = {LIST: "list", TUPLE: "tuple", DICT: "dict"}
     return nn.Layer if value.is_layer else name(containers.get(value.callee, "Any"))
 

@@ -176,7 +176,7 @@ class Variants:
 
     def finish(self) -> None:
         """Until now calls spelled out each None, so that they could be lined up."""
-        shortened = set()
+        shortened: set[Function] = set()
         for function in self.program.functions() if self.optional else ():
             for call in function.body.walk():
                 if shortened.intersection(call.callees):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from collections import Counter
 from dataclasses import dataclass
+from typing import Any
 
 from x2gen.ir import edit, types
 from x2gen.ir.graph import (
@@ -85,8 +86,10 @@ def common_params(methods: list[Function], steps: list[Step]) -> Slots:
         return [dict(zip(methods, c)) for c in zip(*(m.params for m in methods))]
     slots: Slots = []
     for method in methods:
-        slot_of = {value: n for n, slot in enumerate(slots) for value in slot.values()}
-        votes: Counter[tuple[int, Value]] = Counter()
+        slot_of: dict[Operand, int] = {
+            value: n for n, slot in enumerate(slots) for value in slot.values()
+        }
+        votes: Counter[tuple[int, Any]] = Counter()
         for place, param in enumerate(method.params):
             for number, slot in enumerate(slots):
                 other, same = next(iter(slot.items()))

@@ -23,7 +23,7 @@ class Unlike(Exception):
 
 
 def outline(tree: Any) -> Hashable:
-    """Equal for trees that may fit: it lacks operands, and keywords that are one."""
+    """Equal for trees that may fit: it lacks operands, and keywords that hold one."""
     if isinstance(tree, list):
         kept = (t for t in tree if not _is_operand(getattr(t, "arg", 0) and t.value))
         return tuple(map(outline, kept))
@@ -32,6 +32,8 @@ def outline(tree: Any) -> Hashable:
     if isinstance(tree, Slot):
         content = tree.content
         return str(content.schema) if isinstance(content, Layer) else content
+    if isinstance(tree, ast.List) and (count := _variables(tree)):
+        return ast.List, outline(tree.elts[:count])
     if isinstance(tree, ast.AST):
         return type(tree), *(outline(getattr(tree, f, None)) for f in tree._fields)
     return repr(tree)
@@ -50,10 +52,23 @@ def overlay(parts: Sequence[Part], fill: Filler) -> list[Any]:
             args = [visit(column) for column in zip(*(node.args for node in nodes))]
             keywords = [ast.keyword(k, visit(c)) for k, c in _keywords(nodes, parts)]
             return ast.Call(visit([node.func for node in nodes]), args, keywords)
+        if isinstance(first, ast.List) and len({len(node.elts) for node in nodes}) > 1:
+            count = _variables(first)
+            head = map(visit, zip(*(node.elts[:count] for node in nodes)))
+            rests = [[slot.content for slot in node.elts[count:]] for node in nodes]
+            return ast.List([*head, ast.Starred(fill(rests))])
         columns = zip(*map(_children, nodes))
         return map_children(first, lambda _: visit(next(columns)))
 
     return [visit(column) for column in zip(*(part.code.trees for part in parts))]
+
+
+def _variables(items: ast.List) -> int:
+    """How many come before its last plain numbers, as in `[batch, 1, 1]`; 0 if none do."""
+    count = len(items.elts)
+    while count and type(getattr(items.elts[count - 1], "content", None)) is int:
+        count -= 1
+    return count if count < len(items.elts) else 0
 
 
 def _children(node: ast.AST) -> list[ast.AST]:
@@ -76,7 +91,7 @@ def _keywords(
     for name in dict.fromkeys(
         key for own in sorted(given, key=len)[::-1] for key in own
     ):
-        column = [own.get(name) for own in given]
+        column: list[Any] = [own.get(name) for own in given]
         if None in column:
             column = _with_omitted(calls[0].func, name or "", column, parts)
         found.append((name, column))

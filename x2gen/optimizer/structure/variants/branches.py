@@ -1,0 +1,203 @@
+"""The branches of a merged method, and the variables that come out of them."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from functools import reduce
+from itertools import count
+from typing import Any
+
+from x2gen.emitters.expression import compare, node
+from x2gen.emitters.members import SELF, Members
+from x2gen.ir import types
+from x2gen.ir.code import Code, Slot
+from x2gen.ir.graph import (
+    IF,
+    Block,
+    Form,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    const,
+    prim,
+)
+from x2gen.ir.types import Facts
+from x2gen.optimizer.structure.literals import Place
+from x2gen.optimizer.structure.variants.conditions import (
+    Cases,
+    Distinction,
+    Distinctions,
+)
+from x2gen.optimizer.structure.variants.signatures import either
+from x2gen.optimizer.structure.variants.trees import Unlike
+
+Choice = dict[Function, Any]  # a variable or a literal, for each method
+
+
+@dataclass(eq=False)
+class Region:
+    cases: Cases
+    block: Block
+    outer: Region | None = None
+    fork: Fork | None = None
+
+    def sees(self, other: Region | None) -> bool:
+        return other is self or bool(self.outer and self.outer.sees(other))
+
+    def has(self, home: Region, time: int) -> bool:
+        """A branch that has ended does not see what was made after it."""
+        is_late = self.fork and 0 < self.fork.end <= time
+        return home is self or bool(
+            self.outer and not is_late and self.outer.has(home, time)
+        )
+
+
+@dataclass(eq=False)
+class Fork:
+    layer: Layer
+    scope: Region
+    arms: list[Region] = field(default_factory=list)
+    end: int = 0
+
+
+class Branches:
+    def __init__(self, methods: list[Function], members: Members) -> None:
+        self.methods, self.members = methods, members
+        self.body = Block(exit=methods[0].body.exit)
+        self.conditions = Distinctions(methods)
+        self.places: list[Place] = []
+        self.forks: list[Fork] = []
+        self.values: dict[Value, Value] = {}  # the merged value for each of theirs
+        self.homes: dict[Value, tuple[Region, int]] = {}
+        self.none_in: dict[Value, Cases] = {}
+        self.joined: list[tuple[Choice, Value]] = []
+        self.relies_on: set[int] = set()  # the parameters that must be None if absent
+        self.clock = count(1)
+
+    def fork(self, test: Distinction, first: Cases, scope: Region) -> Fork:
+        subject, is_negated = test.subject, first != test.holds & scope.cases
+        tree: ast.expr
+        if isinstance(subject, str):
+            settings = {method: method in test.holds for method in self.methods}
+            tree = Slot(self.methods[0] in test.holds)
+            self.places.append(Place(tree, settings, [], subject))
+            tree = ast.UnaryOp(ast.Not(), tree) if is_negated else tree
+        else:
+            given: Any = Slot(subject)
+            if isinstance(subject, Value):
+                self.relies_on.add(self.body.params.index(subject))
+            if isinstance(subject, Member):
+                owner = next(m.owner for m in self.methods if m in test.holds)
+                given = self.members.access(SELF, owner, subject.path)
+            tree = compare(given, ast.Is if is_negated else ast.IsNot, None).node
+        flag = Member((subject,), types.BOOL, None) if type(subject) is str else subject
+        layer = prim(IF, [flag])  # type: ignore[list-item]
+        layer.blocks, layer.code = [Block(), Block()], Code([tree])
+        fork = Fork(layer, scope)
+        for cases, block in zip((first, scope.cases - first), layer.blocks):
+            fork.arms.append(Region(cases, block, scope, fork))
+            block.code = Code()
+        scope.block.layers.append(layer)
+        self.forks.append(fork)
+        return fork
+
+    def finish(self, fork: Fork) -> None:
+        """One short statement in all is a conditional expression."""
+        layer, (then, otherwise) = fork.layer, fork.layer.blocks
+        for block in layer.blocks:
+            for output, result in zip(layer.outputs, block.results):
+                if type(result) is Value and result in self.none_in:
+                    result.name = result.name or output.name
+        inner = [*then.layers, *otherwise.layers]
+        is_short = len(layer.outputs) == 1 and len(inner) < 2
+        fills = not then.layers and then.results == layer.args  # `if x is None: x = y`
+        layer.form = Form.PLAIN if is_short and not fills else Form.STATEMENT
+        match layer.code.trees:
+            case [ast.Compare(ops=[ast.IsNot()]) as test] if is_short or fills:
+                layer.blocks, test.ops = [otherwise, then], [ast.Is()]
+
+    def operand(self, choice: Choice, scope: Region) -> Value:
+        """A variable that is right for each method, at the end of `scope`."""
+        if any(
+            v is not None and not (type(v) is Value and v in self.values)
+            for v in choice.values()
+        ):
+            raise Unlike
+        return self.resolve({m: self.values.get(v) for m, v in choice.items()}, scope)
+
+    def resolve(self, choice: Choice, scope: Region) -> Value:
+        variables = {item: None for item in choice.values() if type(item) is Value}
+        for method, item in choice.items():
+            if item is None:
+                same = (v for v in variables if method in self.none_in.get(v, ()))
+                choice[method] = next(same, None)
+                if choice[method]:
+                    self.relies_on.update(range(len(self.body.params)))
+        if hiding := [fork for v in variables if (fork := self.hiding(v, scope))]:
+            fork = max(hiding, key=lambda fork: fork.end)
+            early = {
+                method: item
+                for method, item in choice.items()
+                if type(item) is not Value or self.homes[item][1] < fork.end
+            }
+            return self.resolve(
+                choice | dict.fromkeys(early, self.join(fork, early)), scope
+            )
+        first = next(iter(variables))
+        some = frozenset(method for method, item in choice.items() if item is first)
+        if len(some) == len(choice):
+            return first
+        for known, value in self.joined:
+            if _includes(known, choice) and scope.has(*self.homes[value]):
+                return value
+        test = self.conditions.known(some, frozenset(choice), variables)
+        if not test:
+            raise Unlike
+        fork = self.fork(test, test.holds & scope.cases, scope)
+        fork.end = next(self.clock)
+        return self.join(fork, choice)
+
+    def hiding(self, value: Value, scope: Region) -> Fork | None:
+        """The outermost branch that has the value inside it, and `scope` outside."""
+        home: Any = self.homes[value][0]
+        fork = None
+        while not scope.sees(home):
+            home, fork = home.outer, home.fork
+            if not fork:
+                raise Unlike
+        return fork
+
+    def join(self, fork: Fork, choice: Choice) -> Value:
+        for known, value in self.joined:
+            if value.producer is fork.layer and _includes(known, choice):
+                return value
+        results: list[Operand] = []
+        absent = frozenset[Function]()
+        for arm in fork.arms:
+            own = {m: item for m, item in choice.items() if m in arm.cases}
+            if any(own.values()):
+                value = self.resolve(own, arm)
+                absent |= self.none_in.get(value, frozenset()) & arm.cases
+                results.append(value)
+            else:
+                absent |= arm.cases
+                results.append(const(None))
+            arm.block.results = [*arm.block.results, results[-1]]
+            arm.block.code = Code(
+                Slot(r) if type(r) is Value else node(None) for r in arm.block.results
+            )
+        values = [result for result in results if isinstance(result, Value)]
+        made = Value(either([result.type for result in results]), producer=fork.layer)
+        made.name = next(filter(None, (v.name for v in reversed(values))), "")
+        made.facts = reduce(Facts.join, (value.facts for value in values))
+        fork.layer.outputs.append(made)
+        self.homes[made], self.none_in[made] = (fork.scope, fork.end), absent
+        self.joined.append((dict(choice), made))
+        return made
+
+
+def _includes(whole: Choice, part: Choice) -> bool:
+    return all(m in whole and whole[m] is item for m, item in part.items())
