@@ -308,3 +308,19 @@ def test_torchs_own_attention(way):
     resized = Resized(way, Attending, torch.randn(4, 2, 7))
     heads = {"num_heads": 2} if way == "scripted" else {}
     resized.check({"hidden_size": 20, **heads})
+
+
+def test_a_multiple_of_a_size_does_not_take_its_name():
+    class Packed(nn.Module):
+        def __init__(self, hidden_size=6):
+            super().__init__()
+            self.up = nn.Linear(2 * hidden_size, 3 * hidden_size)
+            self.down = nn.Linear(hidden_size, hidden_size)
+
+        def forward(self, x):
+            a, b, c = self.up(torch.cat([x, x], 1)).chunk(3, 1)
+            return x + self.down(a * b * c + x)
+
+    resized = Resized("traced", Packed, torch.randn(2, 6))
+    assert resized.arguments == {"hidden_size": 6}
+    resized.check({"hidden_size": 5}, x=torch.randn(2, 5))

@@ -85,6 +85,7 @@ class SizeFacts:
     sums: list[tuple[Size, list[Size]]] = field(default_factory=list)
     splits: list[list[Size]] = field(default_factory=list)  # the factors of one axis
     splitters: list[Module] = field(default_factory=list)  # where each is made
+    values: dict[int, int] = field(default_factory=dict)  # that a free size must have
     picks: list[tuple[Size, int]] = field(default_factory=list)  # constant indices
     roles: list[tuple[str, Size]] = field(default_factory=list)
     # Numbers that the source may have computed from a size, and where they are used.
@@ -121,7 +122,15 @@ class SizeFacts:
         return found
 
     def with_role(self, role: str) -> list[Size]:
-        return [size for name, size in self.roles if name == role]
+        found = (size for name, size in self.roles if name == role)
+        return [
+            (
+                size
+                if size.value
+                else replace(size, value=self.values.get(min(size.powers, default=-1)))
+            )
+            for size in found
+        ]
 
     def tensors_by_module(self) -> dict[Module, list[Dims]]:
         found = defaultdict(list)
@@ -259,7 +268,11 @@ class Sizing:
         if len(values) > 1:
             raise Mismatch
         self.tie(*sizes)
-        return Size(next(iter(values), None), sizes[0].powers)
+        value = next(iter(values), None)
+        for size in sizes if value else ():
+            if size.value is None and list(size.powers.values()) == [1]:
+                self.found.values.setdefault(next(iter(size.powers)), value or 0)
+        return Size(value, sizes[0].powers)
 
     def broadcast(self, *all_dims: Dims) -> Dims:
         if len(all_dims) == 1:

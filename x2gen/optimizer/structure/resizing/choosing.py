@@ -52,7 +52,7 @@ def candidates(root: Module, found: SizeFacts) -> list[Candidate]:
     known: dict[object, Candidate] = {}
 
     def key(size: Size) -> tuple[object, ...]:
-        return tuple(sorted(equations.powers(size).items()))
+        return size.value, *sorted(equations.powers(size).items())
 
     for module in root.walk():
         for weight in module.weights.values():
@@ -60,7 +60,7 @@ def candidates(root: Module, found: SizeFacts) -> list[Candidate]:
             sizes = found.of_weight(weight).sizes
             for place, (name, size) in enumerate(zip(names, sizes)):
                 if weight in found.read and equations.is_open(size):
-                    entry = known.setdefault((size.value, key(size)), Candidate(size))
+                    entry = known.setdefault(key(size), Candidate(size))
                     entry.holders.append(module)
                     if name.endswith(("_channels", "_features")) and sizes[1:]:
                         entry.channels += 1 if sizes[2:] else -1
@@ -137,7 +137,8 @@ class Choice:
         """All of a few. Of many, those that the source's constructor takes, and one that
         runs through the model, with those inside its blocks."""
         own = self.with_role(entries, WIDTH)
-        own = [e for e in own if e.makers or e.takers or e in named or len(own) == 1]
+        is_alone = len(own) == 1 and own[0].is_given
+        own = [e for e in own if e.makers or e in named or is_alone]
         own.sort(
             key=lambda entry: (
                 entry.is_inner,
