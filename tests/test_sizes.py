@@ -324,3 +324,15 @@ def test_a_multiple_of_a_size_does_not_take_its_name():
     resized = Resized("traced", Packed, torch.randn(2, 6))
     assert resized.arguments == {"hidden_size": 6}
     resized.check({"hidden_size": 5}, x=torch.randn(2, 5))
+
+
+def test_a_branch_for_another_rank_ties_nothing():
+    def make(mid_channels=5, out_channels=10):
+        return nn.Sequential(
+            nn.Conv2d(3, mid_channels, 1),
+            nn.InstanceNorm2d(mid_channels, affine=True, track_running_stats=True),
+            nn.Conv2d(mid_channels, out_channels, 1),
+            nn.InstanceNorm2d(out_channels, affine=True, track_running_stats=True),
+        )
+
+    Resized("scripted", make, IMAGES).check({"mid_channels": 7, "out_channels": 2})

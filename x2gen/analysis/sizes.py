@@ -119,6 +119,7 @@ class _SizeFlow(Flow[Sizes]):
         super().__init__(None)
         self.found, self.limit, self.steps = found, limit, 0
         self.walked: set[Function] = set()
+        self.skipped: set[Layer] = set()
 
     def start(self, method: Function, ranks: dict[Value, int]) -> tuple[float, int]:
         """Returns how badly the ranks fit: the calls that would raise, and the axes past
@@ -172,9 +173,14 @@ class _SizeFlow(Flow[Sizes]):
 
     def may_run(self, branch: Block, layer: Layer, args: list[Sizes]) -> bool:
         flag = args[0] if layer.kernel == IF else None
+        runs = layer not in self.skipped
         if isinstance(flag, Numeral) and flag.is_attribute:
-            return bool(flag.value) == (branch is layer.blocks[0])
-        return True
+            runs &= bool(flag.value) == (branch is layer.blocks[0])
+        # Torch's own code holds no size that could go stale where it is skipped.
+        mark = self.skipped.discard if runs or not layer.library else self.skipped.add
+        for inner in branch.layers:
+            mark(inner)
+        return runs
 
     def get(self, operand: Operand) -> Sizes:
         if type(operand) is Value:
@@ -251,6 +257,8 @@ class _SizeFlow(Flow[Sizes]):
             raise _GivenUp
 
     def step(self, layer: Layer, args: list[Sizes]) -> Iterable[Sizes]:
+        if layer in self.skipped:
+            return []
         self.steps += 1
         if self.steps > _MAX_STEPS:
             raise _GivenUp

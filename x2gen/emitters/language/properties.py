@@ -22,6 +22,8 @@ from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import demands, dtype, rank, sizes
 from x2gen.emitters.rules.results import Result
 from x2gen.emitters.rules.sizing import (
+    Dims,
+    Numeral,
     Sizes,
     Sizing,
 )
@@ -124,6 +126,13 @@ def _constant(layer: Layer) -> Any:
     return paddle.to_tensor(weight.values.tolist(), dtype=weight.dtype)
 
 
+def _rank(call: Sizing) -> Sizes:
+    """It settles which way torch's own code goes."""
+    dims = call.take(0)
+    is_known = isinstance(dims, Dims) and not dims.is_open and call.layer.library
+    return Numeral(len(dims.sizes), is_attribute=True) if is_known else None
+
+
 def _measures(call: Sizing) -> Sizes:
     if call.has("dim"):
         return sizes.measured(call.dims(0, -call.setting("dim"))[call.setting("dim")])
@@ -132,4 +141,5 @@ def _measures(call: Sizing) -> Sizes:
 
 declare("size sym_size", sizes=_measures)
 declare("len", sizes=lambda call: sizes.measured(call.dims()[0]))
-declare("dim prim::dtype prim::device is_floating_point", sizes=sizes.ignored)
+declare("dim", sizes=_rank)
+declare("prim::dtype prim::device is_floating_point", sizes=sizes.ignored)

@@ -105,8 +105,10 @@ def negated(call: Sizing) -> Sizes:
 def compared(call: Sizing) -> Sizes:
     """Two sizes stay in proportion, and so the answer stays."""
     a, b = call.args
-    if isinstance(a, Numeral) and isinstance(b, Numeral) and type(a.value) is str:
-        if call.layer.kernel == "aten::eq":
+    if isinstance(a, Numeral) and isinstance(b, Numeral):
+        if call.layer.kernel == "aten::eq" and (
+            type(a.value) is str or call.layer.library
+        ):
             return Numeral(a.value == b.value, None, a.is_attribute or b.is_attribute)
     is_whole = all(operand.type.kind == "int" for operand in call.layer.args)
     if is_whole and not any(
