@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import statistics
 from collections.abc import Iterator
 
 from benchmarks.converting import TIME_LIMITS
@@ -31,10 +30,20 @@ def rows(workspace: Workspace) -> Iterator[Row]:
         found = answer(job("dygraph", workspace.model(name), theirs))
         yield at_most("Forward / `paddle.vision`", name, found["forward"], 1.03)
     yield from _predictor_rows(workspace)
+    yield _generation_row(workspace)
+
+
+def _generation_row(workspace: Workspace) -> Row:
+    package, name = workspace.folder / "distilgpt2", "distilbert/distilgpt2"
+    measure([*X2GEN, "convert", name, "-o", package, "--no-verify", "--force"])
+    measure([*X2GEN, "export", package, "-o", workspace.folder / "deployed" / "model"])
+    ours, theirs = answer(job("generating", name, package))
+    what, ratio = "Tokens a second, predictor / `generate`", ours / theirs
+    return Row(what, "distilgpt2", f"{ratio:.2f} ({ours:.0f})", "≥ 1.3", ratio >= 1.3)
 
 
 def _predictor_rows(workspace: Workspace) -> Iterator[Row]:
-    what, ratios = "Predictor / PyTorch eager", []
+    what = "Predictor / PyTorch eager"
     for name in TIME_LIMITS:
         folder, about = workspace.model(name), workspace.about(name)
         specs = [f"--input={spec}" for spec in about["specs"]]
@@ -46,7 +55,4 @@ def _predictor_rows(workspace: Workspace) -> Iterator[Row]:
             continue
         ours = answer(job("predictor", folder, exported["onednn"]))
         theirs = answer(job("eager", name))
-        ratios.append(ours / theirs)
-        yield Row(what, name, f"{ratios[-1]:.2f} ({ours * 1000:.0f} ms)")
-    if ratios:
-        yield at_most(what, "median", statistics.median(ratios), 1)
+        yield at_most(what, name, ours / theirs, 1, f"{ours * 1000:.3g} ms")

@@ -6,7 +6,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support.conversions import assert_same
-from support.deployment import FORMATS, packaged, served
+from support.deployment import FORMATS, export, packaged, served
 from support.torch_export import exported
 from torch import nn
 
@@ -158,6 +158,16 @@ def test_the_predictor_takes_only_the_shapes_that_it_was_made_for():
         fails(run, *map(torch.randn, shapes))
     with pytest.raises(ValueError):
         run(torch.randn(2, 3), torch.randn(1, 1))
+
+
+def test_results_of_each_dtype_pass_the_checks():
+    def f(x):
+        kinds = torch.float16, torch.bfloat16, torch.uint8, torch.int8, torch.bool
+        return [x.to(kind) for kind in kinds] + [torch.complex(x, x), x[:, :0]]
+
+    x = torch.rand(3, 2) * 9
+    converted = packaged(f, (x,))
+    assert export(converted, "?x2:float32:0..9")["ran_in"]
 
 
 @in_each_format

@@ -6,12 +6,15 @@ from pathlib import Path
 from typing import List, Optional
 
 import numpy as np
+import paddle
 import pytest
 import torch
 from support.command_line import contents
-from support.conversions import convert_file
+from support.conversions import assert_same, convert_file, to_paddle
 from support.deployment import FORMATS, by_names, export, packaged, prefix_of, refusal
 from torch import Tensor, nn
+
+from x2gen.deploy.worker.predictor import create_predictor
 
 
 def streams_as_torch(converted, report, inputs, *more):
@@ -131,7 +134,14 @@ def test_the_state_file_is_replaced_with_its_model():
     converted = packaged(Sum())
     for _ in range(2):
         report = export(converted, "2")
-    streams_as_torch(converted, report, torch.randn(3, 2))
+    chunks = torch.randn(3, 2)
+    manual = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
+    loop = manual.partition("## State")[2].split("```")[1].removeprefix("python")
+    prefix = prefix_of(converted)
+    names = {"paddle": paddle, "numpy": np, "chunks": map(to_paddle, chunks)}
+    names["predictor"] = create_predictor(prefix, report["onednn"])
+    exec(loop.replace("deployed/vad", prefix.as_posix()), names)
+    assert_same(names["outputs"]["output"], [*map(converted.reference, chunks)][-1])
     export(packaged(nn.Tanh()), "2", flags=("-o", prefix_of(converted)))
     assert contents(prefix_of(converted).parent).keys() == {"model.json"}
 

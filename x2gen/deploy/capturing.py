@@ -27,6 +27,7 @@ class Graph(Captured):
     prefix: Path
     tolerance: Tolerance
     weights: list[str]
+    is_step: bool
 
     def run(self, kind: type[RunGraph], python: str, *more: Any) -> Ended:
         job = kind(self.package.path, str(self.prefix), self.calls, self.outputs, *more)
@@ -66,7 +67,7 @@ def capture(package: Package, job: Capture, given: Tolerance) -> Graph:
     (captured,) = ended.said(Captured)
     is_half = captured.dtype in dtypes.HALVES
     tolerance = replace(given, precision=captured.dtype if is_half else "float32")
-    more: Any = package, Path(job.prefix), tolerance, job.weights
+    more: Any = package, Path(job.prefix), tolerance, job.weights, job.signature.is_step
     graph = Graph(*vars(captured).values(), *more)
     graph.initial |= job.signature.empty
     return graph

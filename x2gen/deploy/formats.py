@@ -43,16 +43,26 @@ class Made:
 def as_inference(graph: Graph, python: str) -> Made:
     """With the fastest settings that give right answers."""
     files = [graph.prefix.with_suffix(suffix) for suffix in (".pdiparams", ".json")]
-    for onednn, (words, setting) in _ONEDNN.items():
+    # oneDNN costs time for each operator and each new shape, and gains none on one token.
+    for onednn in ["none"] if graph.is_step else _ONEDNN:
         ended = graph.run(Predict, python, onednn)
         fault, error = _judge(graph, ended)
         if not fault:
-            (ran,) = ended.said(Ran)
-            error = max(error, _add_shortcut(graph, python, onednn))
-            note = f"Add {setting} to the predictor's settings: it fails otherwise"
-            ran_in, notes = f"Paddle's predictor {words}", [note] if setting else []
-            return Made(files, ran.inputs, ran.outputs, ran_in, error, notes, onednn)
-    raise _refusal(graph, ended, "Paddle's predictor", fault)
+            break
+    else:
+        raise _refusal(graph, ended, "Paddle's predictor", fault)
+    (ran,) = ended.said(Ran)
+    reason = "the README's loop does" if graph.is_step else "it fails otherwise"
+    if graph.state and onednn != "none":  # a stream's steps may be as small
+        plain = graph.run(Predict, python, "none")
+        fault, other = _judge(graph, plain)
+        if not fault and plain.said(Ran)[0].seconds * 1.5 < ran.seconds:
+            onednn, error, reason = "none", other, "it is slower otherwise"
+    error = max(error, _add_shortcut(graph, python, onednn))
+    words, setting = _ONEDNN[onednn]
+    notes = [f"Add {setting} to the predictor's settings: {reason}"] if setting else []
+    ran_in = f"Paddle's predictor {words}"
+    return Made(files, ran.inputs, ran.outputs, ran_in, error, notes, onednn)
 
 
 def _add_shortcut(graph: Graph, python: str, onednn: str) -> float:

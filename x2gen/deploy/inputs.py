@@ -39,6 +39,7 @@ class Signature:
     known: list[str] = field(default_factory=list)
     example: list[str] = field(default_factory=list)
     also: list[Shapes] = field(default_factory=list)  # further sizes to check
+    is_step: bool = False  # of a generator
     empty: dict[str, Array] = field(default_factory=dict)  # a generator's first cache
 
 

@@ -120,3 +120,4 @@ class Ran(Message):
     inputs: list[str]  # as the runtime names them
     outputs: list[str]
     results: list[list[Array]]  # for each call
+    seconds: float = 0.0  # of the quickest

@@ -43,8 +43,8 @@ def parts_of(package: Path, asked: Signature) -> dict[str, Signature]:
     step, start = known("decode"), known("decode", without=_CACHE)
     parts = {".encode": known("encode")}
     if start.known != step.known:  # it also makes the encoder's keys and values
-        parts[".start"] = replace(start, also=[_step(start)])
-    return parts | {"": replace(step, also=[_step(step)])}
+        parts[".start"] = replace(start, is_step=True, also=[_step(start)])
+    return parts | {"": replace(step, is_step=True, also=[_step(step)])}
 
 
 def _manifest(package: Path) -> dict[str, Any]:
@@ -74,7 +74,8 @@ def _decoder(step: Signature) -> Signature:
         )
     calls: Any = [prompt, _step(step, holds_the_past="attention_mask")]
     known = [spec for spec in step.known if not spec.startswith("logits_to_keep")]
-    return replace(step, known=[*known, "logits_to_keep=1"], also=calls, empty=empty)
+    known.append("logits_to_keep=1")
+    return replace(step, known=known, is_step=True, also=calls, empty=empty)
 
 
 def _stored(spec: TensorSpec) -> str:

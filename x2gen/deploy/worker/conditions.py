@@ -53,7 +53,11 @@ class Guard:
 
     def tied(self, x: Any) -> Any:
         """The same values, once every condition has held."""
-        return x if self.zero is None else paddle.gather(x.unsqueeze(0), self.zero)
+        if self.zero is None:
+            return x
+        if x.dtype == paddle.float16:  # `gather` has no kernel for it
+            return self.tied(x.astype("float32")).astype(x.dtype)
+        return paddle.gather(x.unsqueeze(0), self.zero)
 
     def _fail_if(self, is_wrong: Any, line: int | None) -> None:
         if not isinstance(is_wrong, paddle.pir.Value):

@@ -22,6 +22,7 @@ from x2gen.deploy.worker.conditions import Guard
 from x2gen.deploy.worker.control import carrying
 from x2gen.deploy.worker.dygraph import Step
 from x2gen.deploy.worker.flat import Flat
+from x2gen.deploy.worker.hoisting import hoist_constants
 from x2gen.deploy.worker.layout import Layout
 from x2gen.deploy.worker.line_map import LineMap, Stacks
 from x2gen.deploy.worker.loops import safe_loops
@@ -169,7 +170,8 @@ class Built:
         if self.memory.changed() - self.layout.held.keys():
             raise TypeError("it has more state")  # and may use it outside its block
         if self.builder.job.checks_shapes:
-            outputs[0] = _with_shapes_checked(program, inputs, outputs)
+            hoist_constants(program.global_block())
+            outputs = _with_shapes_checked(program, inputs, outputs)
         data = [array.data.tobytes() for array in self.expected(first).values()]
         return [_copied(x, data[:n].count(data[n])) for n, x in enumerate(outputs)]
 
@@ -197,13 +199,14 @@ def _copied(tensor: paddle.Tensor, twins: int) -> paddle.Tensor:
 
 
 def _with_shapes_checked(program: Any, inputs: list[Any], outputs: list[Any]) -> Any:
-    """The first output. The check comes before all else, and keeps no input in use."""
+    """The check comes before all else, and keeps no input in use."""
     guard = Guard(lambda: None)
     if used := _inputs_of(_pruned(program, outputs)):
         paddle.pir.set_insertion_point_after(inputs[-1].get_defining_op())
         guard.check_shapes([x for x in inputs if x.name in used])
         paddle.pir.set_insertion_point_to_block_end(program.global_block())
-    return guard.tied(outputs[0])
+    # That takes each out of oneDNN's layout too, in which no predictor would take it.
+    return list(map(guard.tied, outputs))
 
 
 def _inputs_of(program: Any) -> list[str]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import os
+import time
 
 import paddle
 
 from x2gen.deploy.messages import Predict, Ran
+from x2gen.harness.values import Array
 from x2gen.harness.wire import Say
 from x2gen.harness.worker import packages
 from x2gen.predictor_passes import UNSOUND_PASSES
@@ -32,8 +34,20 @@ def run(job: Predict, say: Say) -> None:
     packages.start(say)
     predictor = create_predictor(job.prefix, job.onednn)
     names = predictor.get_input_names()
-    results = job.answers(
-        names,
-        lambda given: packages.as_arrays(predictor.run(packages.as_tensors(given))),
-    )
-    say(Ran(names, predictor.get_output_names(), results))
+    last: dict[int, paddle.Tensor] = {}  # a stream passes these on as they are
+    seconds = []
+
+    def answer(given: list[Array]) -> list[Array]:
+        tensors = [
+            last[id(x)] if id(x) in last else packages.as_tensors(x) for x in given
+        ]
+        started = time.process_time()
+        outputs = predictor.run(tensors)
+        seconds.append(time.process_time() - started)
+        arrays = packages.as_arrays(outputs)
+        last.clear()
+        last.update(zip(map(id, arrays), outputs))
+        return arrays
+
+    results = job.answers(names, answer)
+    say(Ran(names, predictor.get_output_names(), results, min(seconds)))
