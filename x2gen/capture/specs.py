@@ -32,7 +32,7 @@ _PLAIN = re.compile(r"(Optional\[)?(int|float|bool|str)\]?( \| None)?")
 def note_inputs(program: Program, source: Path | Live) -> None:
     """Fill in `program.inputs` and `program.examples`."""
     for name, method in program.root.methods.items():
-        if not method.is_entry or name in program.inputs:
+        if not method.is_entry:
             continue
         checked = _checked(method)
         if isinstance(source, Path):

@@ -27,7 +27,7 @@ def require(condition: Any, text: str = "other values") -> None:
 class InputCheck:
     """`check_input` for the arguments of one call, and for lists and tuples of tensors.
 
-    Sizes with the same name must be equal. A tuple of shapes has one for each place
+    Sizes with the same name must be equal, and "n + m" is a sum. A tuple of shapes has one for each place
     of the innermost tuples.
     """
 
@@ -44,7 +44,12 @@ class InputCheck:
         for axis, label in enumerate(shape):
             if isinstance(label, str):
                 place = f"{name}.shape[{axis}]"
-                if label in self.sizes:
+                if "+" in label:
+                    (a, first), (b, second) = [
+                        self.sizes[n] for n in label.split(" + ")
+                    ]
+                    require(x.shape[axis] == a + b, f"{place} == {first} + {second}")
+                elif label in self.sizes:
                     size, first = self.sizes[label]
                     require(x.shape[axis] == size, f"{place} == {first}")
                 else:

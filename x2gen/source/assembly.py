@@ -48,6 +48,7 @@ class _Assembly:
         self.root_name = self.symbols.namespace.take(
             "Model" if is_function else root.class_name, "Model"
         )
+        self.called = {module.class_name for module in root.walk() if module.methods}
         others = {module for c in program.classes for module in c.instances[1:]}
         self.drafts = {
             function: lower(function, self.symbols)
@@ -92,7 +93,10 @@ class _Assembly:
     def layer_class(self, shared: LayerClass) -> ClassSource:
         module = shared.instances[0]
         take = self.symbols.namespace.take
-        class_name = take(module.class_name, "Layer") if module.path else self.root_name
+        wanted = module.class_name
+        if not module.methods and wanted in self.called:  # this instance never runs
+            wanted += "Weights"
+        class_name = take(wanted, "Layer") if module.path else self.root_name
         parameters, body = self.constructors.write(shared, class_name)
         arguments = [
             Formal(

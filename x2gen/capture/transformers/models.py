@@ -14,7 +14,6 @@ from x2gen.capture.examples import Live, live
 from x2gen.capture.exporting import quietly
 from x2gen.capture.failures import describe
 from x2gen.capture.module import ExportFailure, capture
-from x2gen.capture.specs import note_inputs
 from x2gen.capture.transformers import plain, results
 from x2gen.capture.transformers.calls import LABELS, Arguments, Usage
 from x2gen.capture.transformers.generators import generator
@@ -40,9 +39,7 @@ class LiveTransformer(Live):
             except ExportFailure as failure:
                 way_out = f"; {_FORWARD_ALONE}" if self.generation else ""
                 raise ConversionError(f"{failure}{way_out}") from failure
-        note_inputs(program, self)  # from the checks, some of which go next
         for name in self.usages:
-            results.trust_cache(program.root.methods[name])
             results.name_outputs(program.root.methods[name])
         program.generation = self.generation
         if self.generation and "forward" in self.usages:

@@ -1,32 +1,16 @@
-"""Finish a captured method: named results, an optional loss, and fewer checks."""
+"""Finish a captured method: named results and an optional loss."""
 
 from __future__ import annotations
 
 import keyword
-import re
 from dataclasses import replace
 
-from x2gen.capture.transformers.calls import CACHE, LABELS
+from x2gen.capture.transformers.calls import LABELS
 from x2gen.ir import edit, types
 from x2gen.ir.graph import IF, Block, Form, Function, Layer, Operand, Value, const, prim
 from x2gen.parser.exported.builder import Builder
 
 _OUTPUT = "ModelOutput"
-# What a check says of one tensor of the cache: its name, or that it shares a size.
-_OF_CACHE = re.compile(rf"{CACHE}\S+( == \S+\.shape\[\d\])?")
-
-
-def trust_cache(method: Function) -> None:
-    """It is the method's own result, and checking it takes ten lines a layer."""
-
-    def unless_of_cache(layer: Layer) -> list[Layer] | None:
-        texts = (getattr(arg, "value", None) for arg in layer.args)
-        is_check = not layer.outputs and any(
-            isinstance(text, str) and _OF_CACHE.fullmatch(text) for text in texts
-        )
-        return [] if is_check else None
-
-    edit.rewrite(method.body, unless_of_cache)
 
 
 def name_outputs(method: Function) -> None:

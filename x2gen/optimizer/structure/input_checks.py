@@ -4,7 +4,7 @@ a list of like tensors is checked as a whole."""
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, permutations
 from typing import Any
 
 from x2gen.emitters.record import Tag
@@ -48,6 +48,7 @@ def shorten_input_checks(program: Program) -> None:
         done: dict[Layer, list[Layer]] = {}
         _name_equal_sizes(method, checks, done)
         _drop_what_follows(method, checks, done)
+        _name_a_sum(method, checks, done)
         _check_lists_whole(method, checks, done)
         if done:
             _rewrite(method, checks, done)
@@ -87,13 +88,43 @@ def _name_equal_sizes(
         second.shape[other], done[layer] = name, []
 
 
+def _name_a_sum(
+    method: Function, checks: dict[Operand, _Check], done: dict[Layer, list[Layer]]
+) -> None:
+    """A mask is as long as the cache and the input. Its check moves behind theirs."""
+    for layer in method.body.layers if done else ():
+        test = layer.kernel == REQUIRE.name and producer(layer.args[0], "aten::eq")
+        for whole, total in (
+            permutations(test.args) if test and layer not in done else ()
+        ):
+            added = producer(total, "aten::add")
+            found = [
+                _size(size, checks) for size in (whole, *(added.args if added else ()))
+            ]
+            sizes = [
+                size for size in found if size and size[0].layer.parent is method.body
+            ]
+            if len(sizes) != 3 or len(found) != 3:
+                continue
+            (check, axis), *terms = sizes
+            names = [term.shape[place] for term, place in terms]
+            is_free = check.shape[axis] is None and not producer(
+                check.subject, *UNPACKS
+            )
+            is_apart = all(term is not check for term, _ in terms)
+            if is_free and is_apart and all(isinstance(name, str) for name in names):
+                done[check.layer], check.layer = [], layer
+                check.shape[axis] = " + ".join(names)
+                return
+
+
 def _drop_what_follows(
     method: Function, checks: dict[Operand, _Check], done: dict[Layer, list[Layer]]
 ) -> None:
     """With the names, a condition may say nothing, or what an earlier one said."""
 
     def key(operand: Operand) -> object:
-        if found := _size(operand, checks):
+        if (found := _size(operand, checks)) and _precedes(found[0].layer, layer):
             check, axis = found
             return check.shape[axis] or (check.order, axis)
         made = operand.producer if isinstance(operand, Value) else None
