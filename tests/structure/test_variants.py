@@ -7,6 +7,7 @@ import re
 import pytest
 import torch
 from support.conversions import scripted, traced
+from support.live import live
 from support.torch_export import exported
 from torch import nn
 
@@ -247,3 +248,35 @@ def test_shapes_of_other_lengths():
     converted = traced(model, (X,), (torch.randn(5, 3, 4),))
     assert classes(converted).count("PerSample2") == 0
     assert "[x.shape[0], *self." in converted.code.replace("batch", "x.shape[0]")
+
+
+class Headed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.query, self.key = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x, memory=None):
+        source = x if memory is None else memory
+        query = self.query(x).view(*x.shape[:2], 2, 2).transpose(1, 2)
+        key = self.key(source).view(*source.shape[:2], 2, 2).transpose(1, 2)
+        dropout = 1e-9 if self.training else 0.0
+        mixed = nn.functional.scaled_dot_product_attention(
+            query, key, key, None, dropout
+        )
+        return mixed.transpose(1, 2).reshape(*x.shape[:2], 4)
+
+
+class Translator(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.encoder, self.decoder, self.cross = Headed(), Headed(), Headed()
+
+    def forward(self, source, target):
+        return self.cross(self.decoder(target), self.encoder(source))
+
+
+def test_self_and_cross_attention_of_a_live_module_with_free_lengths():
+    other = torch.randn(3, 7, 4), torch.randn(3, 2, 4)
+    converted = live(Translator(), (MEMORY.contiguous(), X), other)
+    assert classes(converted) == ["Headed", "Translator"]
+    assert "self.dim" not in converted.code and "batch: int" not in converted.code

@@ -106,6 +106,11 @@ def test_forward_takes_its_own_cache_and_gives_a_loss(decoder):
     assert len(first.past_key_values) == model.config.num_hidden_layers
     rest = package(to_paddle(ids[:, 3:]), past_key_values=first.past_key_values)
     assert_same(paddle.concat([first[0], rest["logits"]], 1), want.logits)
+    cache, new = first.past_key_values, to_paddle(ids[:, 3:])
+    with pytest.raises(ValueError, match="an item for each layer|too many values"):
+        package(new, past_key_values=[*cache, cache[0]])
+    with pytest.raises(ValueError, match=r"attention_mask.shape\[1\] == "):
+        package(new, paddle.ones_like(new), past_key_values=cache)
     assert_same(package(to_paddle(ids), logits_to_keep=2).logits, want.logits[:, -2:])
     assert_same(package(to_paddle(ids), labels=to_paddle(ids)).loss, want.loss)
 

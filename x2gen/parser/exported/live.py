@@ -21,6 +21,7 @@ from x2gen.ir.graph import (
     Value,
     const,
     prim,
+    producer,
 )
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
@@ -227,6 +228,7 @@ class _MethodReader:
         for recording in recordings:
             given = self._graph_inputs(recording, parts)
             checks[recording] = self._checks(recording, parts, is_checked)
+            self._name_symbols(checks[recording], inputs)
             bodies[recording] = body = self._body(recording, given)
             self._share_sizes(body, inputs, sizes, seen)
         for value, copies in seen.items():
@@ -283,6 +285,30 @@ class _MethodReader:
                     reader.layers += self.unpacking[part.text]
             guards.check_conditions(reader, recording.conditions, parts)
         return block
+
+    def _name_symbols(self, checks: Block, inputs: list[Value]) -> None:
+        """For the first input axis that has the size. Export may keep two symbols for
+        sizes that it requires to be equal, and in each case others."""
+        reader = self.reader
+        names: dict[Any, str] = {}
+        for number, tensor in enumerate(inputs):
+            for axis, size in enumerate(reader.shapes[tensor]):
+                if isinstance(size, str) and size.isidentifier():
+                    names.setdefault(size, f"s{number:04}_{axis}")
+        for check in checks.layers:
+            test = not check.outputs and producer(check.args[0], "aten::eq")
+            reads = (
+                [getattr(size, "producer", None) for size in test.args] if test else []
+            )
+            if reads and all(
+                r and reads_size(r) and r.args[0] in inputs for r in reads
+            ):
+                sizes = (reader.shapes[r.args[0]][r.attrs["dim"]] for r in reads if r)
+                same = {names[size] for size in sizes if size in names}
+                names = {k: min(same) if v in same else v for k, v in names.items()}
+        reader.symbols = names
+        for leaf in filter(reader.shapes.__contains__, self.leaves):
+            reader.shapes[leaf] = tuple(map(reader.renamed, reader.shapes[leaf]))
 
     def _body(self, recording: CaseGraph, given: list[Any]) -> Block:
         reader = self.reader

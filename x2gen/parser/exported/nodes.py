@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -76,6 +77,7 @@ class Reader(GraphReader):
 
     def begin(self, exported: Any) -> None:
         """Before each graph."""
+        self.symbols: dict[str, str] = {}  # what to call the graph's own instead
         self.tree.read_weights(exported)
         nodes = [node for graph in graphs(exported) for node in graph.nodes]
         self.trusts_examples = not any(map(examples.may_change_rank, nodes))
@@ -161,9 +163,14 @@ class Reader(GraphReader):
     def describe(self, value: Value, example: Any) -> None:
         if isinstance(example, torch.Tensor):
             value.facts = examples.facts_of(example)
-            self.shapes[value] = examples.shape_of(example)
+            self.shapes[value] = tuple(map(self.renamed, examples.shape_of(example)))
         elif isinstance(example, examples.SYMBOLS):
-            self.expressions[value] = str(example)
+            self.expressions[value] = self.renamed(str(example))
+
+    def renamed(self, size: Any) -> Any:
+        if isinstance(size, int) or not self.symbols:
+            return size
+        return re.sub(r"\w+", lambda word: self.symbols.get(word[0], word[0]), size)
 
     def on_numbers(self, target: Any, args: Any, example: Any) -> Operand:
         operands = [self.operand(arg) for arg in args]

@@ -114,6 +114,8 @@ class Branches:
         inner = [*then.layers, *otherwise.layers]
         is_short = len(layer.outputs) == 1 and len(inner) < 2
         fills = not then.layers and then.results == layer.args  # `if x is None: x = y`
+        if fills and isinstance(param := layer.args[0], Value):
+            layer.output.name = param.name
         layer.form = Form.PLAIN if is_short and not fills else Form.STATEMENT
         match layer.code.trees:
             case [ast.Compare(ops=[ast.IsNot()]) as test] if is_short or fills:
@@ -153,6 +155,11 @@ class Branches:
         for known, value in self.joined:
             if _includes(known, choice) and scope.has(*self.homes[value]):
                 return value
+        made = max(self.homes[value][1] for value in variables)
+        for fork in reversed(self.forks):
+            sides = [arm.cases & choice.keys() for arm in fork.arms]
+            if fork.scope is scope and made < fork.end and some in sides:
+                return self.join(fork, choice)
         test = self.conditions.known(some, frozenset(choice), variables)
         if not test:
             raise Unlike

@@ -48,7 +48,7 @@ class Distinctions:
         fitting = [t for t in self.tests if t.holds & scope in (some, scope - some)]
         return min(
             fitting,
-            key=lambda t: (t.subject not in heads, type(t.subject) is Value),
+            key=lambda t: _rank(t.subject, heads),
             default=None,
         )
 
@@ -64,6 +64,11 @@ class Distinctions:
         self.flags.append(Distinction(f"use_{_subject(layers, elsewhere)}", holds))
         self.tests.append(self.flags[-1])
         return self.flags[-1]
+
+
+def _rank(subject: Value | Member | str, heads: set[Any]) -> tuple[bool, ...]:
+    is_size = isinstance(subject, Value) and subject.type.present.kind == "int"
+    return is_size, subject not in heads, isinstance(subject, Value)
 
 
 def _subject(layers: list[Layer], elsewhere: set[str]) -> str:

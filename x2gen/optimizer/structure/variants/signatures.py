@@ -116,13 +116,18 @@ def _read_alike(first: Layer, second: Layer) -> list[tuple[Operand, Operand]]:
 
 
 def common_results(methods: list[Function], steps: list[Step]) -> Slots:
-    """Results are the same if one statement makes them; or else if they come last."""
+    """Results are the same if one statement makes them; or else if they are made last."""
     made = {
         value: (index, place)
         for index, step in enumerate(steps)
         for layer in step.values()
         for place, value in enumerate(layer.outputs)
     }
+
+    def time(value: Value) -> tuple[int, int]:
+        index, place = made.get(value, (-1, 0))
+        return index, -place
+
     slots: Slots = []
     for method in methods:
         given = returned(method)
@@ -132,7 +137,10 @@ def common_results(methods: list[Function], steps: list[Step]) -> Slots:
             for value in given
             if value in made and made[value] in map(made.get, slot.values())
         ]
-        pairs += zip(reversed(range(len(slots))), reversed(given))
+        late = sorted(
+            range(len(slots)), key=lambda n: max(map(time, slots[n].values()))
+        )
+        pairs += zip(reversed(late), sorted(given, key=time, reverse=True))
         _assign(slots, method, given, pairs)
     return sorted(slots, key=lambda slot: len(slot) < len(methods))
 

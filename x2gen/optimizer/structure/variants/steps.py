@@ -6,6 +6,8 @@ import ast
 from collections.abc import Hashable, Iterator
 from difflib import SequenceMatcher
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
 from x2gen.ir.code import Effect
 from x2gen.ir.graph import ENTER, EXIT, Block, Function, Layer, Member, Value
 from x2gen.ir.types import INT
@@ -22,7 +24,7 @@ def line_up(blocks: dict[Function, list[Layer]]) -> list[Step]:
     for method, layers in blocks.items():
         if len(layers) > _MOST_STATEMENTS:
             raise Unlike
-        own = _keys(layers)
+        own = _keys(layers, method.params[:2])
         lined: list[tuple[Step, tuple[Hashable, Hashable]]] = []
         done = taken = 0
         for old, new in (*_pairs(keys, own), (len(steps), len(layers))):
@@ -82,17 +84,22 @@ def operands(part: Layer | Block) -> list[Value]:
     return [item for item in contents if isinstance(item, Value) and item not in made]
 
 
-def _keys(layers: list[Layer]) -> list[tuple[Hashable, Hashable]]:
-    """What each statement does, and where its first operand is from."""
+def _keys(layers: list[Layer], main: list[Value]) -> list[tuple[Hashable, Hashable]]:
+    """What each statement does, and where its first operand is from: which statement, or
+    whether it is the `main` parameter."""
     own: dict[Layer | None, Hashable] = {}
     for layer in layers:
         own[layer] = (
             (layer.kernel, outline(layer.code.trees), len(layer.outputs)),
             tuple(arg for arg in layer.args if isinstance(arg, Member)),
+            record_of(layer).has(Tag.MEASURES) and layer.attrs.get("dim"),
             tuple((len(b.params), len(b.results), b.exit) for b in layer.blocks),
         )
     return [
-        (own[layer], tuple(own.get(value.producer) for value in operands(layer)[:1]))
+        (
+            own[layer],
+            tuple(v in main or own.get(v.producer) for v in operands(layer)[:1]),
+        )
         for layer in layers
     ]
 
