@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from support.conversions import assert_same
 from support.deployment import FORMATS, export, packaged, served
+from support.live import convert_live
 from support.torch_export import exported
 from torch import nn
 
@@ -147,6 +148,21 @@ def test_the_conditions_of_an_exported_program_hold(format_):
     run = served(converted, "?x3", format_=format_)
     assert_same(run(x), [x * 2])
     fails(run, torch.randn(17, 3))
+
+
+def test_sizes_that_a_live_module_needs_equal_are_checked():
+    class Pair(nn.Module):
+        def forward(self, x, y):
+            return x.sum() + y.sum() if x.shape[0] == y.shape[0] else x.sum()
+
+    x = torch.randn(4, 3)
+    converted = convert_live(Pair().eval(), (x, x + 1))
+    converted.path = (
+        converted.folder.with_name(f"{converted.folder.name}-out") / "model"
+    )
+    run = served(converted)
+    agrees(run, converted, x[:2], x[2:])
+    fails(run, x, x[:3])
 
 
 def test_the_predictor_takes_only_the_shapes_that_it_was_made_for():

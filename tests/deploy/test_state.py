@@ -40,6 +40,7 @@ class Peak(nn.Module):
         self.register_buffer("peak", torch.tensor(50.0))
         self.register_buffer("alarms", torch.zeros(2))
         self.count = 0
+        self.was_low = False
 
     def alarm(self, x):
         self.alarms[1] += x.sum()
@@ -49,13 +50,17 @@ class Peak(nn.Module):
         self.peak = torch.maximum(self.peak, x.max())
         if bool(x.min() < -50):
             self.alarm(x)
+        x = -x if self.was_low else x
+        self.was_low = bool(x.min() < -60) and self.count < 2
         return x / self.peak + self.alarms.sum() + math.ceil(self.count * 0.6)
 
 
 def test_state_is_what_the_code_writes():
     converted = packaged(Peak())
     report = export(converted, "?")
-    assert set(report["state"]) == {"state.peak", "state.alarms", "state.count"}
+    assert set(report["state"]) == {
+        f"state.{n}" for n in ("peak", "alarms", "count", "was_low")
+    }
     inputs = [torch.tensor(x) for x in ([1.0], [90.0, 2], [-70.0], [3.0], [-80.0])]
     streams_as_torch(converted, report, inputs)
 

@@ -136,15 +136,17 @@ def _given(
         if isinstance(example.get(slot), TensorSpec) and not named | filled:
             inputs.start[spelled(slot)] = example[slot].shape
     for slot, value in real.items():
-        if isinstance(value, Array):
-            specs = (
-                given[slot[:n]] for n in range(len(slot), 0, -1) if slot[:n] in given
-            )
-            given[slot] = _fitting(next(specs, known.get(slot)), value, spelled(slot))
-            inputs.real[spelled(slot)] = value
-            inputs.start[spelled(slot)] = value.data.shape
-        else:
+        if not isinstance(value, Array):
             given.setdefault(slot, value)
+            continue
+        name, shape = spelled(slot), value.data.shape
+        own = [given[slot[:n]] for n in range(len(slot), 0, -1) if slot[:n] in given]
+        if own and not _fits(own[0], shape):
+            raise UsageError(f"--inputs has {name} as {value}, which is not {own[0]}")
+        options: Any = *own, known.get(slot), TensorSpec(shape)
+        spec = next(option for option in options if _fits(option, shape))
+        given[slot] = replace(spec, dtype=spec.dtype or value.dtype)
+        inputs.real[name], inputs.start[name] = value, shape
     return given
 
 
@@ -161,12 +163,7 @@ def _parts(slot: Slot, value: Any) -> Iterator[tuple[Slot, Any]]:
         yield from _parts((*slot, key), item)
 
 
-def _fitting(spec: Any, real: Array, name: str) -> TensorSpec:
-    """Without a spec, each size is fixed."""
-    shape = real.data.shape
-    if not isinstance(spec, TensorSpec):
-        return TensorSpec(shape, real.dtype)
-    pairs = zip(spec.shape, shape)
-    if len(spec.shape) != len(shape) or any(a not in (None, b) for a, b in pairs):
-        raise UsageError(f"--inputs has {name} as {real}, which is not {spec}")
-    return replace(spec, dtype=spec.dtype or real.dtype)
+def _fits(spec: Any, shape: tuple[int, ...]) -> bool:
+    if not isinstance(spec, TensorSpec) or len(spec.shape) != len(shape):
+        return False
+    return all(wanted in (None, size) for wanted, size in zip(spec.shape, shape))

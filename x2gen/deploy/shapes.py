@@ -66,9 +66,12 @@ class Sizes:
     def _namings(self, first: Shapes) -> list[_Naming]:
         """From the fewest ties to the most. Sizes that are equal may have to be."""
         lengths = {first[n][axis] for n, axis in self._naming(lambda *_: "") if axis}
+        slots = list(first)
         sums = {a + b: f"={a}+={b}" for a, b in itertools.combinations(lengths, 2)}
         return [
-            self._naming(lambda n, a: f"{id(n)}.{a}" if a else f"{first[n][a]}.0"),
+            self._naming(
+                lambda n, a: f"{slots.index(n)}:{a}" if a else f"{first[n][a]}.0"
+            ),
             self._naming(lambda n, a: f"{first[n][a]}.{a}"),
             self._naming(lambda n, a: f"={first[n][a]}"),
             self._naming(lambda n, a: a and sums.get(first[n][a]) or f"={first[n][a]}"),
@@ -76,9 +79,8 @@ class Sizes:
 
     def _usual(self, naming: _Naming, batches: list[int]) -> Iterator[Shapes]:
         """Last come those where a first axis is no batch."""
-        is_image = any(len(spec.shape) > 3 for spec in self.specs.values())
-        is_wide = any(spec.shape[3:] == (None,) for spec in self.specs.values())
-        usual = _SIDES if is_image and is_wide else _LENGTHS
+        is_image = any(None in spec.shape[3:] for spec in self.specs.values())
+        usual = _SIDES if is_image else _LENGTHS
         leading = {text for (_, axis), text in naming.items() if not axis}
         names = [name for text in naming.values() for name in names_in(text)]
         for batch, length in [*itertools.product(batches, usual), *zip(usual, usual)]:

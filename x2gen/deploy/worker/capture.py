@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from x2gen.deploy.inputs import sizes
-from x2gen.deploy.messages import Capture, Captured
+from x2gen.deploy.messages import Capture, Captured, Tensors
 from x2gen.deploy.shapes import Sizes
 from x2gen.deploy.worker import graphs
 from x2gen.deploy.worker.dygraph import Dygraph, Step, called
@@ -53,7 +53,8 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
     builder = graphs.Builder(job, dygraph.flat, inputs, say, survey)
     built, rows = with_state(builder, dygraph, steps, Path(job.package))
     lines = built.save()
-    calls, expected = [], []
+    calls: list[Tensors] = []
+    expected: list[Tensors] = []
     # The first call comes again, since a runtime may keep what the others left.
     for row in [*rows, rows[0][:1]]:
         calls += [

@@ -100,6 +100,6 @@ def carrying(memory: Memory) -> Iterator[None]:
     def loop(test: Part, body: Part, *variables: Any) -> None:
         build(_WHILE, (test, within(body, guard.current)), *variables)
 
-    patches = {"_run_paddle_cond": cond, "_run_paddle_while": loop}
+    patches: Any = {"_run_paddle_cond": cond, "_run_paddle_while": loop}
     with mock.patch.multiple(convert_operators, **patches):
         yield

@@ -54,4 +54,4 @@ def _names(value: Any, start: str = "") -> Iterator[str]:
     fields = getattr(value, "_fields", range(len(value)))
     for key, item in value.items() if isinstance(value, dict) else zip(fields, value):
         is_named = not start and isinstance(key, str) and key.isidentifier()
-        yield from _names(item, key if is_named else f"{start or 'output'}.{key}")
+        yield from _names(item, str(key) if is_named else f"{start or 'output'}.{key}")

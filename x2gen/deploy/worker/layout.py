@@ -13,7 +13,6 @@ from x2gen.deploy.inputs import unique
 from x2gen.deploy.messages import Tensors
 from x2gen.deploy.worker.attributes import Place, spelled
 from x2gen.deploy.worker.dygraph import State
-from x2gen.deploy.worker.flat import NUMBERS
 from x2gen.deploy.worker.sizes import is_number
 from x2gen.harness.spec import TensorSpec
 from x2gen.harness.values import Array, leaves, mapped
@@ -93,7 +92,7 @@ def lay_out(
             first = column[0]
             if isinstance(first, Array):
                 key = tuple(map(id, column))
-            elif type(first) in NUMBERS and (place in varying or len({*column}) > 1):
+            elif is_number(first) and (place in varying or len({*column}) > 1):
                 key = (len(fed),)
             else:
                 parts.append(first)

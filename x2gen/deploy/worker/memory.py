@@ -61,6 +61,8 @@ class Memory:
         if place not in self.values:
             setattr(owner, name, value)
             return
+        if self.layout.forms.get(place) is float and form(value) == ("bool", 0):
+            value = sizes.as_number(paddle.assign(value))  # such as `a and b` gives
         self.values[place] = value
         self.lines.setdefault(place, self.guard.line())
         if not self.guard.deciders:

@@ -15,7 +15,7 @@ from x2gen.deploy.worker.sizes import scalar
 
 def even_pooling() -> AbstractContextManager[Any]:
     kernels = {name: getattr(paddle._C_ops, name) for name in ("pool2d", "pool3d")}
-    patches = {name: partial(_pool, own) for name, own in kernels.items()}
+    patches: Any = {name: partial(_pool, own) for name, own in kernels.items()}
     return mock.patch.multiple(paddle._C_ops, **patches)
 
 

@@ -61,7 +61,7 @@ class _KeepChecks(ast.NodeTransformer):
         self.is_model = is_model
 
     def generic_visit(self, node: ast.AST) -> ast.AST:
-        for body in (getattr(node, part, None) for part in ("body", "orelse")):
+        for body in (getattr(node, part, []) for part in ("body", "orelse")):
             for index in reversed(range(len(body))) if type(body) is list else ():
                 last, rest = body[index], body[index + 1 :]
                 if _may_return(last) and rest and self._raises(rest):
