@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import paddle
-from paddle.jit.dy2static import Call
+from paddle.jit.dy2static import Call, Ld
 
 from x2gen.deploy.inputs import Inputs
 from x2gen.deploy.worker import sizes
@@ -35,6 +35,7 @@ class Flat:
                 self.numbers.setdefault(place, NUMBERS[type(value)])
             elif not paddle.is_tensor(value):
                 continue
+            value = Ld(value)  # a container holds a tensor as it was before any write
             self.names.setdefault(place, name)
             is_number = place in self.numbers  # a free size is a tensor in a graph
             found[place] = as_tensor(value, self.numbers[place]) if is_number else value
