@@ -141,6 +141,11 @@ def test_an_input_that_nothing_uses_is_left_out():
     assert list(report["inputs"]) == ["x"] and "unused" in report["notes"][0]
 
 
+def test_a_result_without_axes_keeps_onednn():
+    converted = packaged(from_text("def f(x):\n  return (x * 2).sum()"))
+    assert export(converted, "?x3")["onednn"] == "all"
+
+
 def test_a_first_axis_that_is_no_batch():
     converted = packaged(from_text("def f(x):\n  return x.reshape(-1, 64).sum(1)"))
     assert export(converted, "?")["ran_on"] == ["x=64", "x=512"]

@@ -15,7 +15,7 @@ import paddle
 from paddle.static.pir_io import pir_prune_with_input
 
 from x2gen.deploy.inputs import NEW, Inputs, unique
-from x2gen.deploy.messages import Capture, Tensors
+from x2gen.deploy.messages import Capture, CaptureForOnnx, Tensors
 from x2gen.deploy.worker import adapters
 from x2gen.deploy.worker.attributes import Place
 from x2gen.deploy.worker.conditions import Guard
@@ -173,7 +173,9 @@ class Built:
             hoist_constants(program.global_block())
             outputs = _with_shapes_checked(program, inputs, outputs)
         data = [array.data.tobytes() for array in self.expected(first).values()]
-        return [_copied(x, data[:n].count(data[n])) for n, x in enumerate(outputs)]
+        outputs = [_copied(x, data[:n].count(data[n])) for n, x in enumerate(outputs)]
+        is_onnx = isinstance(self.builder.job, CaptureForOnnx)
+        return [scalar(x) if is_onnx and not x.ndim else x for x in outputs]
 
     def save(self) -> dict[str, int]:
         """Returns the first line of model.py that makes each operator."""
@@ -194,8 +196,7 @@ def _copied(tensor: paddle.Tensor, twins: int) -> paddle.Tensor:
     """`jit.save` takes a last `x + 1` for `x`; the predictor loses one of two twins."""
     for _ in range(1 + twins):
         tensor = paddle.assign(tensor)
-    is_scalar = isinstance(tensor, paddle.pir.Value) and not tensor.ndim
-    return scalar(tensor) if is_scalar else tensor
+    return tensor
 
 
 def _with_shapes_checked(program: Any, inputs: list[Any], outputs: list[Any]) -> Any:
