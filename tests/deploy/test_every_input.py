@@ -51,7 +51,9 @@ class Pools(nn.Module):
         ]
 
 
-@in_each_format
+@pytest.mark.parametrize(
+    "format_", ["inference", pytest.param("onnx", marks=pytest.mark.sweep)]
+)
 def test_windows_that_do_not_fit_evenly(format_):
     converted = packaged(Pools())
     run = served(converted, "?x3x?x?", format_=format_)
