@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 from models import build
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 model, folder = build(sys.argv[1]), Path(sys.argv[2])
 if model.mode == "file":
@@ -33,8 +33,7 @@ about = {
     "largest_megabytes": max(t.nbytes for t in saved.state_dict().values()) / 1e6,
     "specs": [
         f"{','.join(map(str, a.shape))}:{a.dtype}" if hasattr(a, "shape") else repr(a)
-        for a in arrays
-        if not isinstance(a, list)
+        for a in tree_leaves(arrays)
     ],
 }
 (folder / "about.json").write_text(json.dumps(about))

@@ -12,7 +12,7 @@ from x2gen.deploy.worker.predictor import create_predictor
 
 folder = Path(sys.argv[1])
 predictor = create_predictor(folder / "static", onednn=sys.argv[2])
-arrays = pickle.loads((folder / "inputs.pickle").read_bytes())
+arrays = paddle.utils.flatten(pickle.loads((folder / "inputs.pickle").read_bytes()))
 inputs = [paddle.to_tensor(array) for array in arrays if hasattr(array, "shape")]
 if (state := folder / "static.state.npz").exists():  # as it is after a first call
     first = np.load(state)

@@ -52,6 +52,11 @@ def _as_json(format_: str, graph: Graph, made: Made) -> dict[str, Any]:
         "the rank or type of the state: start again from the initial state there"
         for line in graph.dead_ends
     ]
+    notes += [
+        f"The branch in line {line} of model.py is fixed: the exported model fails on an "
+        "input that would take its other arm"
+        for line in graph.fixed_lines
+    ]
     if graph.is_training:
         notes += ["The package loads in training mode, and was exported in eval mode"]
     ran_on = dict.fromkeys(map(graph.sizes, graph.calls))

@@ -20,6 +20,7 @@ class Capture(Job):
     not_static = "the model cannot be made static"
     tools: ClassVar[tuple[str, ...]] = ()  # that later steps will import
     checks_shapes = True  # since the runtime does not
+    has_onednn = True
     prefix: str
     signature: Signature
     weights: list[str]  # the file for `load`, if it is not the package's own
@@ -27,14 +28,14 @@ class Capture(Job):
 
 class CaptureForOnnx(Capture):
     tools = "paddle2onnx", "onnxruntime"
-    checks_shapes = False
+    checks_shapes = has_onednn = False
 
 
 class CaptureForLite(Capture):
     task = "x2gen.deploy.worker.lite_graph"
     not_static = f"{Capture.not_static} in the older format of Paddle Lite"
     environment = {"FLAGS_enable_pir_api": "0"}
-    checks_shapes = False
+    checks_shapes = has_onednn = False
 
 
 @dataclass
@@ -46,6 +47,8 @@ class Captured(Message):
     state: dict[str, TensorSpec]
     initial: Tensors
     dead_ends: list[int]  # the lines of branches that only the package can take
+    fixed_lines: list[int]  # those of branches that hold one arm alone
+    may_be_empty: bool  # whether a tensor's size follows values
     operators: dict[str, int]  # the first line of model.py that makes each
     dtype: str  # the model's own
     is_random: bool

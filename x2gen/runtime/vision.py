@@ -32,6 +32,7 @@ def pool_by_image(
     x: paddle.Tensor,
     rois: paddle.Tensor,
     size: tuple[int, int],
+    scale: float,
     *options: Any,
 ) -> paddle.Tensor:
     """Paddle wants the boxes sorted by image, with a count for each."""
@@ -41,7 +42,10 @@ def pool_by_image(
     order = images.argsort(stable=True)
     counts = (images == paddle.arange(x.shape[0])[:, None]).sum(1).astype("int32")
     boxes = widen(rois.detach()).gather(order)[:, 1:]
-    pooled = pool(widen(x), boxes, counts, size, *options)
+    # Paddle rounds the scale to float32, and takes none that a graph computes.
+    if boxes.dtype == paddle.float64 or paddle.is_tensor(scale):
+        boxes, scale = boxes * with_dtype(scale, boxes.dtype), 1.0
+    pooled = pool(widen(x), boxes, counts, size, scale, *options)
     return with_dtype(pooled.gather(order.argsort()), x.dtype)
 
 
@@ -55,9 +59,6 @@ def roi_align(
     aligned: bool,
 ) -> paddle.Tensor:
     """Takes the boxes in any order, and gives 0 for one that holds no sample."""
-    if rois.dtype == paddle.float64:  # Paddle rounds the scale to float32
-        scales = paddle.to_tensor([1.0] + [spatial_scale] * 4, "float64")
-        rois, spatial_scale = rois * scales, 1.0
     options = (pooled_height, pooled_width), spatial_scale, sampling_ratio, aligned
     pooled = pool_by_image(paddle.vision.ops.roi_align, x, rois, *options)
     return (

@@ -53,6 +53,17 @@ def call(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
 
 
 @paddle.jit.not_to_static
+def is_instance(value: Any, kinds: Any) -> bool:
+    """A graph's tensor is no `paddle.Tensor`, and may stand for a number or a list."""
+    if not isinstance(value, paddle.pir.Value):
+        return isinstance(value, kinds)
+    if sizes.is_number(value):
+        whole = bool if value.dtype == paddle.bool else int
+        return issubclass(float if sizes.is_float(value) else whole, kinds)
+    return issubclass(paddle.Tensor if value.is_dense_tensor_type() else list, kinds)
+
+
+@paddle.jit.not_to_static
 def compare(kind: str, left: Any, right: Any) -> Any:
     """`kind` is Eq, NotEq, In or NotIn."""
     is_search, is_negated = kind.endswith("In"), kind.startswith("Not")
@@ -69,6 +80,15 @@ def compare(kind: str, left: Any, right: Any) -> Any:
 def unbind(x: paddle.Tensor, axis: int = 0) -> Any:
     """Paddle aborts on a free axis. A tensor can be indexed and looped over as well."""
     return x.moveaxis(axis, 0) if x.shape[axis] == -1 else x.unbind(axis)
+
+
+@paddle.jit.not_to_static
+def unpacked(items: Any, count: int) -> Any:
+    """For `a, b = items`. Python would find no end to a tensor of free length."""
+    if not paddle.is_tensor(items):
+        return items
+    rejects(Len(items) != count)
+    return [items[index] for index in range(count)]
 
 
 @paddle.jit.not_to_static

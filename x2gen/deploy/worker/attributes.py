@@ -21,11 +21,16 @@ def owners(model: paddle.nn.Layer) -> dict[str, Any]:
     for path, owner in waiting:
         for name, value in attributes(owner).items():
             for place, leaf in placed_leaves(value, spelled((path, name))):
-                is_own = type(leaf).__module__ == f"{packages.NAME}.model"
-                if is_own and id(leaf) not in seen and not isinstance(leaf, enum.Enum):
+                if is_own(leaf) and id(leaf) not in seen:
                     seen.add(id(leaf))
                     waiting.append((place, leaf))
     return dict(waiting)
+
+
+def is_own(value: Any) -> bool:
+    """Whether it is an object of a class in model.py, other than an enum."""
+    is_there = type(value).__module__ == f"{packages.NAME}.model"
+    return is_there and not isinstance(value, enum.Enum)
 
 
 def attributes(owner: Any) -> dict[str, Any]:

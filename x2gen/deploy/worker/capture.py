@@ -11,7 +11,10 @@ from x2gen.deploy.inputs import sizes
 from x2gen.deploy.messages import Capture, Captured, Tensors
 from x2gen.deploy.shapes import Sizes
 from x2gen.deploy.worker import graphs
+from x2gen.deploy.worker.branches import with_fixed
+from x2gen.deploy.worker.caches import settle
 from x2gen.deploy.worker.dygraph import Dygraph, Step, called
+from x2gen.deploy.worker.emptiness import allow_empty_tensors
 from x2gen.deploy.worker.signature import inputs_of
 from x2gen.deploy.worker.state import with_state
 from x2gen.errors import ConversionError
@@ -48,11 +51,16 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
     steps = _steps(dygraph, job, say)
     again = called(dygraph.flat, dygraph.fresh(), steps[0].inputs, seed=1)
     is_random = not are_identical(again, steps[0].results)
+    cached = settle(dygraph, steps[-1])
 
     say(Attempt(job.not_static))
-    builder = graphs.Builder(job, dygraph.flat, inputs, say, survey)
-    built, rows = with_state(builder, dygraph, steps, Path(job.package))
+    builder = partial(graphs.Builder, job, dygraph.flat, inputs, say, survey, cached)
+    (built, rows), fixed = with_fixed(
+        lambda: with_state(builder(), dygraph, steps, Path(job.package)),
+        lambda: [called(dygraph.flat, builder().load(), s.inputs) for s in steps],
+    )
     lines = built.save()
+    may_be_empty = job.has_onednn and allow_empty_tensors(f"{job.prefix}.json")
     calls: list[Tensors] = []
     expected: list[Tensors] = []
     # The first call comes again, since a runtime may keep what the others left.
@@ -71,6 +79,8 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
             built.layout.specs,
             built.layout.initial,
             sorted(set(filter(None, built.memory.dead_ends))),
+            fixed,
+            may_be_empty,
             lines,
             dtype,
             is_random,

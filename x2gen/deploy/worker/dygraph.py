@@ -43,6 +43,7 @@ class Dygraph:
         self.load, self.inputs, self.flat = load, inputs, Flat(inputs)
         self.model, self.start = model.eval(), attributes.fingerprint(model)
         self.changes = False  # whether a call has changed the model
+        self.afterwards: list[State] = []  # its fingerprint after each first call
 
     def fresh(self) -> paddle.nn.Layer:
         if self.model is not None and attributes.fingerprint(self.model) != self.start:
@@ -58,7 +59,9 @@ class Dygraph:
         for shapes in options:
             given = self.inputs.drawn(shapes, seed)
             try:
-                return Step(given, called(self.flat, self.fresh(), given), {})
+                results = called(self.flat, self.fresh(), given)
+                self.afterwards.append(attributes.fingerprint(self.model))
+                return Step(given, results, {})
             except Exception as error:  # any operator may reject a size
                 errors.append(error)
         raise errors[0] if errors else ValueError("there is no other size")

@@ -18,9 +18,11 @@ from x2gen.deploy.inputs import NEW, Inputs, unique
 from x2gen.deploy.messages import Capture, CaptureForOnnx, Tensors
 from x2gen.deploy.worker import adapters
 from x2gen.deploy.worker.attributes import Place
+from x2gen.deploy.worker.branches import unlike_arms
+from x2gen.deploy.worker.caches import fill
 from x2gen.deploy.worker.conditions import Guard
 from x2gen.deploy.worker.control import carrying
-from x2gen.deploy.worker.dygraph import Step
+from x2gen.deploy.worker.dygraph import State, Step
 from x2gen.deploy.worker.flat import Flat
 from x2gen.deploy.worker.hoisting import hoist_constants
 from x2gen.deploy.worker.layout import Layout
@@ -29,7 +31,10 @@ from x2gen.deploy.worker.loops import safe_loops
 from x2gen.deploy.worker.memory import Memory
 from x2gen.deploy.worker.numbers import exact_numbers
 from x2gen.deploy.worker.pooling import even_pooling
+from x2gen.deploy.worker.resizing import centred_resizing
 from x2gen.deploy.worker.rewriting import rewrite
+from x2gen.deploy.worker.scalars import written_scalars
+from x2gen.deploy.worker.sequences import free_zips
 from x2gen.deploy.worker.sizes import python_numbers, scalar
 from x2gen.deploy.worker.writes import written_weights
 from x2gen.harness.wire import Located, Say
@@ -43,10 +48,16 @@ class Builder:
     """It makes graphs from an adapted copy of the package's code."""
 
     def __init__(
-        self, job: Capture, flat: Flat, inputs: Inputs, say: Say, survey: Survey
+        self,
+        job: Capture,
+        flat: Flat,
+        inputs: Inputs,
+        say: Say,
+        survey: Survey,
+        cached: State,
     ) -> None:
         self.job, self.flat, self.inputs = job, flat, inputs
-        self.say, self.survey = say, survey
+        self.say, self.survey, self.cached = say, survey, cached
         self.line_map = LineMap()
         self.assigned: set[str] = set()  # the names of attributes
         scratch = Path(f"{job.prefix}.code")
@@ -65,7 +76,7 @@ class Builder:
 
     def load(self) -> paddle.nn.Layer:
         """Afresh: a model that has been called may hold caches that fit one size."""
-        model = self.package.load(*self.job.weights).eval()
+        model = fill(self.package.load(*self.job.weights).eval(), self.cached)
         for weight in model.parameters():  # helpers leave out what only gradients need
             weight.stop_gradient = True
         return model
@@ -88,9 +99,13 @@ class Builder:
                 exact_numbers(),
                 python_numbers(),
                 even_pooling(),
+                centred_resizing(),
                 safe_loops(),
+                written_scalars(),
                 memory.watching(self.assigned),
                 carrying(memory),
+                unlike_arms(self.line_map.current),
+                free_zips(guard),
                 self.line_map.reported(self.say),
             ):
                 patches.enter_context(patch)

@@ -63,6 +63,11 @@ class Memory:
             return
         if self.layout.forms.get(place) is float and form(value) == ("bool", 0):
             value = sizes.as_number(paddle.assign(value))  # such as `a and b` gives
+        if (
+            mapped(value, _identity) == mapped(self.values[place], _identity)
+            and place in self.read
+        ):
+            return  # such as tensors that were cast to their own dtype
         self.values[place] = value
         self.lines.setdefault(place, self.guard.line())
         if not self.guard.deciders:
@@ -163,6 +168,11 @@ class Memory:
         return {
             p for p, value in now.items() if mapped(value, id) != mapped(entry[p], id)
         }
+
+
+def _identity(leaf: Any) -> int:
+    is_in_graph = paddle.is_tensor(leaf) and isinstance(Ld(leaf), paddle.pir.Value)
+    return Ld(leaf).hash() if is_in_graph else id(leaf)
 
 
 class _Watch:

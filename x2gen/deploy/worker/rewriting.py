@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from x2gen.deploy.worker import adapters
+from x2gen.deploy.worker.branches import FixBranches
 
 _ON_NUMBERS = ("min", "max", "divmod", "len", "round", "math", "np")
 _METHODS = ("unbind", "masked_fill")
@@ -26,6 +27,9 @@ def rewrite(
     """
     tree = ast.parse(source.read_bytes())
     is_model = source.stem == "model"
+    if is_model:
+        tree = FixBranches().visit(tree)
+        tree.body.extend(ast.parse("isinstance = _adapters.is_instance").body)
     # No helper has a comprehension over a free length.
     loops = [_UseLoops()] if is_model else []
     for change in (
@@ -230,6 +234,14 @@ class _TakeTensors(ast.NodeTransformer):
         elif isinstance(node.func, ast.Attribute) and node.func.attr in _METHODS:
             node.args[:0] = [] if ast.unparse(owner) == "paddle" else [owner]
             node.func = _expression(f"_adapters.{node.func.attr}")
+        return node
+
+    def visit_Assign(self, node: ast.Assign) -> ast.stmt:
+        self.generic_visit(node)
+        names = getattr(node.targets[0], "elts", None)
+        if names and len(node.targets) == 1 and ast.Starred not in map(type, names):
+            args = [node.value, ast.Constant(len(names))]
+            node.value = ast.Call(_expression("_adapters.unpacked"), args, [])
         return node
 
     def visit_Compare(self, node: ast.Compare) -> ast.expr:

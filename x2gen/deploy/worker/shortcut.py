@@ -21,6 +21,7 @@ from paddle.base.dygraph.base import switch_to_static_graph
 from paddle.base.libpaddle import pir
 
 from x2gen.deploy.messages import AddShortcut, Shortened
+from x2gen.deploy.worker.emptiness import cond
 from x2gen.harness.wire import Say
 
 _SMALL = 1e14  # what the norm of a measured tensor must stay under
@@ -72,10 +73,8 @@ def _add_shortcut(program: Any, scope: Any) -> Any:
         norms.append(paddle._C_ops.squared_l2_norm(tensor))
     pir.set_insertion_point_to_block_end(block)
     is_small = reduce(paddle.add, norms) < paddle.full([1], _SMALL**2, "float32")
-    results = paddle.static.nn.cond(
-        is_small, lambda: list(map(paddle.assign, quick)), lambda: _again(exact, block)
-    )
-    for fetch, result in zip(fetches, paddle.utils.flatten(results)):
+    arms = lambda: list(map(paddle.assign, quick)), lambda: _again(exact, block)
+    for fetch, result in zip(fetches, cond(is_small, arms, quick)):
         fetch.operand(0).set_source(result)
         block.move_op_to_block_end(fetch)
     for op in reversed(block.ops):

@@ -1,0 +1,149 @@
+"""Branches whose arms do not fit one graph, and other Python that a graph must follow."""
+
+from typing import List, Optional, Union
+
+import pytest
+import torch
+from support.deployment import export, packaged, predicts_as_torch, refusal
+from torch import Tensor, nn
+
+USUAL = (torch.rand(3, 4),), (torch.rand(1, 4),)
+RARE = (torch.full([2, 4], 200.0),)
+
+
+def ranks(x):
+    if bool(x.max() < 100):
+        x = x.reshape(-1, 2, 2)
+    return x.sum(-1)
+
+
+def a_choice_of_none(x):
+    mask: Optional[Tensor] = x if bool(x.max() > 100) else None
+    if mask is not None:
+        return x * mask
+    return x.sin()
+
+
+def an_early_return(x):
+    if bool(x.max() < 100):
+        x = x + 100
+        return x.long()
+    return x
+
+
+@pytest.mark.parametrize("source", [ranks, a_choice_of_none, an_early_return])
+def test_a_fixed_branch_is_checked(source):
+    converted = packaged(source)
+    (note,) = export(converted, "?x4")["notes"]
+    line = converted.code.splitlines()[int(note.split()[4]) - 1]
+    assert "is fixed" in note and "100" in line
+    predicts_as_torch(converted, *USUAL)
+    with pytest.raises(Exception, match="shape|std::exception"):
+        predicts_as_torch(converted, RARE)
+
+
+def test_a_branch_that_the_check_takes_both_ways_is_refused():
+    def f(x):
+        if x.size(0) > 1:
+            x = x[None]
+        return x.sum(-1)
+
+    assert "rank 3 in float32 in one arm" in refusal(packaged(f), "?x4")
+
+
+def unlike_but_unread(x):
+    if bool(x.max() > 100):
+        return x * 2
+    x = x.long()[None]
+    return x[0].float()
+
+
+def kinds(value: Union[Tensor, List[Tensor], int]) -> float:
+    if isinstance(value, Tensor):
+        return 1.0
+    return 2.0 if isinstance(value, int) else 3.0
+
+
+def asking_for_types(x):
+    return x * kinds(x) + kinds(x.size(0)) - kinds([x]) * x.sin()
+
+
+def filling_scalars(x):
+    steps = [torch.empty([], dtype=torch.long).fill_(n) for n in x.shape]
+    return x * steps[0] + steps[1]
+
+
+def zipping(x):
+    total = x[0]
+    for row, scale in zip(x, [2.0]):
+        total = total + row * scale
+    for index, (one, other) in enumerate(zip(x, x[1:])):
+        total = total + one * other * index
+    return total
+
+
+def unpacking(x):
+    left, right = x.reshape(x.size(0) * 2, -1).unbind(1)
+    return left - right
+
+
+def a_constant_condition(x):
+    return x * 2 if bool(torch.arange(x.size(1)).sum() > 3) else x
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        unlike_but_unread,
+        asking_for_types,
+        filling_scalars,
+        zipping,
+        unpacking,
+        a_constant_condition,
+    ],
+)
+def test_every_input_is_served(source):
+    converted = packaged(source)
+    report = export(converted, "?x4")
+    assert "is fixed" not in str(report["notes"])
+    predicts_as_torch(converted, *USUAL, RARE, onednn=report["onednn"])
+
+
+class Lazy(nn.Module):
+    stride: Optional[int]
+
+    def __init__(self):
+        super().__init__()
+        self.stride = None
+        self.has_warned = False
+        self.offsets = [torch.rand(4)]
+
+    def forward(self, x):
+        stride = self.stride
+        if stride is None:
+            stride = x.numel() // x.size(0)
+            self.stride = stride
+        if not self.has_warned:
+            self.has_warned = True
+        self.offsets = [offset.to(x.dtype) for offset in self.offsets]
+        return x * stride + self.offsets[0].sum()
+
+
+def test_what_a_first_call_settles_is_no_state():
+    converted = packaged(Lazy())
+    assert not export(converted, "?x4")["state"]
+    predicts_as_torch(converted, *USUAL)
+    assert "state.stride" in export(converted, "?x?")["state"]
+
+
+def test_a_0_dim_buffer_that_is_written_in_place_is_state():
+    class Counter(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("calls", torch.tensor(0))
+
+        def forward(self, x):
+            self.calls.add_(1)
+            return x * self.calls
+
+    assert list(export(packaged(Counter()), "?x4")["state"]) == ["state.calls"]

@@ -1,0 +1,143 @@
+"""Graphs whose sizes follow their values, as a detector's do."""
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support.conversions import assert_same
+from support.deployment import export, packaged, predicts_as_torch, served
+from torch import nn
+from torchvision.models import detection
+from torchvision.models.detection.anchor_utils import AnchorGenerator
+from torchvision.models.detection.backbone_utils import BackboneWithFPN
+from torchvision.models.detection.faster_rcnn import FastRCNNPredictor, TwoMLPHead
+from torchvision.models.detection.mask_rcnn import MaskRCNNHeads, MaskRCNNPredictor
+from torchvision.ops import MultiScaleRoIAlign
+
+SEEDED = torch.Generator().manual_seed(0)
+IMAGES = [
+    (torch.rand(2, h, w, generator=SEEDED),) for h, w in [(9, 14), (6, 5), (12, 7)]
+]
+IMAGES.insert(1, (torch.zeros(2, 8, 7),))  # in which nothing is found
+
+
+def boxes_in(image):
+    """One at each bright pixel. Some reach past the image."""
+    corners = (image[0] > 0.85).nonzero().flip(1).float()
+    return torch.cat([corners - 1, corners * 1.5 - 1], 1), image[1][image[0] > 0.85]
+
+
+def suppressing(image):
+    boxes, scores = boxes_in(image)
+    scores, best = scores.topk(min(scores.size(0), 9))
+    kept = torch.ops.torchvision.nms(boxes[best], scores, 0.1)
+    return boxes[best][kept], best[kept[:3]]
+
+
+def pooling_at_a_computed_scale(image):
+    boxes, _ = boxes_in(image)
+    rois = F.pad(boxes, [1, 0])
+    scale = image.size(1) / 11
+    return torch.ops.torchvision.roi_align(image[None], rois, scale, 2, 3, 2, False)
+
+
+class Head(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(1, 3, 3, padding=1)
+        self.up = nn.ConvTranspose2d(3, 2, 2, 2)
+        self.linear = nn.Linear(32, 5)
+
+    def forward(self, image):
+        boxes, _ = boxes_in(image)
+        x = self.up(self.conv(boxes.view(-1, 1, 2, 2)).relu()).relu()
+        return F.pad(x.sigmoid(), [1] * 4), self.linear(x.flatten(1)).softmax(-1)
+
+
+def pasting(image):
+    boxes, scores = boxes_in(image)
+    canvases = []
+    for index, (box, score) in enumerate(zip(boxes.long(), scores)):
+        h, w = max(int(box[3] - box[1]), 1), max(int(box[2] - box[0]), 1)
+        patch = F.interpolate(image[None], [h, w], mode="bilinear")[0, 0]
+        canvas = torch.zeros(image.shape[1:])
+        canvas[:h, :w] = patch * score + index
+        canvases.append(canvas)
+    if len(canvases) > 0:
+        return torch.stack(canvases)
+    return torch.empty([0, image.size(1), image.size(2)])
+
+
+@pytest.mark.parametrize(
+    "source", [suppressing, pooling_at_a_computed_scale, Head(), pasting]
+)
+def test_any_number_of_boxes(source):
+    converted = packaged(source)
+    report = export(converted, "2x?x?")
+    assert report["onednn"] == "fused"
+    predicts_as_torch(converted, *IMAGES, onednn=report["onednn"])
+
+
+def parts():
+    stages = nn.Sequential(nn.Conv2d(3, 4, 4, 4), nn.Conv2d(4, 6, 3, 2, 1))
+    backbone = BackboneWithFPN(stages, {"0": "0", "1": "1"}, [4, 6], 8)
+    return backbone, AnchorGenerator(((16,), (32,), (64,)), ((0.5, 1.0),) * 3)
+
+
+def pool(size):
+    return MultiScaleRoIAlign(
+        ["0", "1"], size, 2, canonical_scale=24, canonical_level=3
+    )
+
+
+def faster_rcnn(kind=detection.FasterRCNN, **more):
+    backbone, anchors = parts()
+    return kind(
+        backbone,
+        rpn_anchor_generator=anchors,
+        rpn_pre_nms_top_n_test=20,
+        rpn_post_nms_top_n_test=12,
+        box_roi_pool=pool(2),
+        box_head=TwoMLPHead(32, 16),
+        box_predictor=FastRCNNPredictor(16, 3),
+        box_score_thresh=0.335,
+        box_detections_per_img=6,
+        **more,
+    )
+
+
+def mask_rcnn(**more):
+    head, predictor = MaskRCNNHeads(8, [8], 1), MaskRCNNPredictor(8, 4, 3)
+    more |= {"mask_roi_pool": pool(4), "mask_head": head, "mask_predictor": predictor}
+    return faster_rcnn(detection.MaskRCNN, **more)
+
+
+def retinanet(**more):
+    """It has over 1000 candidates in some images, for which NMS goes class by class."""
+    backbone, anchors = parts()
+    more |= {"score_thresh": 0.5, "detections_per_img": 6}
+    return detection.RetinaNet(backbone, 3, anchor_generator=anchors, **more)
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize(
+    "build, count", [(faster_rcnn, 2), (mask_rcnn, 1), (retinanet, 1)]
+)
+def test_torchvisions_detectors(build, count):
+    torch.manual_seed(0)
+    model = build(min_size=64, max_size=96, image_mean=[0.0] * 3).eval()
+    for name, weight in model.named_parameters():  # so that black scores too low
+        fill = nn.init.zeros_ if name.endswith("bias") else nn.init.xavier_normal_
+        fill(weight)
+    converted = packaged(model)
+    run = served(converted, *["images=3x?x?"] * count)
+    sizes = [(75, 101), (64, 64), (120, 50), (33, 47), (40, 90)]
+    images = [torch.rand(3, *size) - 0.5 for size in sizes]
+    images[2:2] = [torch.zeros(3, 50, 70)] * count
+    counts = []
+    for start in range(len(images) - count + 1):
+        given = images[start : start + count]
+        with torch.no_grad(), torch.jit.optimized_execution(False):
+            _, found = converted.reference(given)
+        assert_same(run(*given), [x for one in found for x in one.values()])
+        counts.append(sum(len(one["boxes"]) for one in found))
+    assert counts.count(0) == 1
