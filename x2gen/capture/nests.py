@@ -22,7 +22,7 @@ def plain(value: Any) -> Any:
         items = (plain(getattr(value, name)) for name in names)
         return _named_tuple(type(value).__name__, names)(*items)
     if isinstance(value, list | tuple):
-        items = map(plain, value)
+        items = (plain(item) for item in value)
         if names := getattr(value, "_fields", getattr(value, "__match_args__", ())):
             return _named_tuple(type(value).__name__, names)(*items)
         return list(items) if isinstance(value, list) else tuple(items)

@@ -12,7 +12,7 @@ from typing import Any
 from x2gen.deploy import destination
 from x2gen.deploy.capturing import Graph, capture, require_tools
 from x2gen.deploy.formats import FORMATS, Made
-from x2gen.deploy.inputs import Signature
+from x2gen.deploy.inputs import InputRequest
 from x2gen.deploy.messages import Capture, CaptureForLite, CaptureForOnnx, RunLite
 from x2gen.deploy.parts import parts_of
 from x2gen.errors import ConversionError
@@ -56,7 +56,7 @@ def export(request: Request, progress: Callable[[str], None]) -> Exported:
         )
     # Paddle Lite's environment needs no Paddle.
     package = Package(request.package, sys.executable if is_lite else python)
-    asked = Signature(request.method or "", request.specs, request.values)
+    asked = InputRequest(request.method or "", request.specs, request.values)
     weights = [str(request.weights.absolute())] if request.weights else []
     tolerance = Tolerance("", request.rtol, request.atol)
     try:

@@ -30,7 +30,7 @@ NEW = "new_"  # before the name of an output that would be an input's
 
 
 @dataclass(frozen=True)
-class Signature:
+class InputRequest:
     """What the user says of a method's inputs, and what the package knows of them."""
 
     method: str = ""
@@ -75,7 +75,7 @@ def sizes(call: dict[str, Array]) -> str:
 
 
 def match_inputs(
-    signature: Signature, types: dict[str, Type], optional: set[str], dtype: str
+    signature: InputRequest, types: dict[str, Type], optional: set[str], dtype: str
 ) -> Inputs:
     """`optional` names the arguments with defaults; `dtype` is the model's own."""
     inputs = Inputs(signature.method)
@@ -113,7 +113,7 @@ def match_inputs(
 
 
 def _given(
-    signature: Signature, types: dict[str, Type], optional: set[str], inputs: Inputs
+    signature: InputRequest, types: dict[str, Type], optional: set[str], inputs: Inputs
 ) -> dict[Slot, Any]:
     """Specs and literals. What the user leaves open comes from the package."""
     given = with_specs({}, signature.specs, types)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import ClassVar
 
-from x2gen.deploy.inputs import NEW, Inputs, Signature
+from x2gen.deploy.inputs import NEW, InputRequest, Inputs
 from x2gen.harness.spec import TensorSpec
 from x2gen.harness.values import Array
 from x2gen.harness.wire import Job, Message
@@ -22,7 +22,7 @@ class Capture(Job):
     checks_shapes = True  # since the runtime does not
     has_onednn = True
     prefix: str
-    signature: Signature
+    signature: InputRequest
     weights: list[str]  # the file for `load`, if it is not the package's own
 
 

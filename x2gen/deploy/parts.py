@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from x2gen.deploy.inputs import Signature
+from x2gen.deploy.inputs import InputRequest
 from x2gen.deploy.shapes import Shapes
 from x2gen.errors import ConversionError
 from x2gen.harness.spec import TensorSpec, parse_tensor, split_name
@@ -19,11 +19,11 @@ from x2gen.harness.values import Array
 _CACHE = "past_key_values"
 
 
-def parts_of(package: Path, asked: Signature) -> dict[str, Signature]:
+def parts_of(package: Path, asked: InputRequest) -> dict[str, InputRequest]:
     """By what each adds to the prefix. A generator's cached step adds nothing."""
     manifest = _manifest(package)
 
-    def known(method: str, without: str | None = None) -> Signature:
+    def known(method: str, without: str | None = None) -> InputRequest:
         specs, example = (
             [
                 s
@@ -55,7 +55,7 @@ def _manifest(package: Path) -> dict[str, Any]:
         raise ConversionError(f"cannot read {file}: {error}") from None
 
 
-def _decoder(step: Signature) -> Signature:
+def _decoder(step: InputRequest) -> InputRequest:
     """A prompt goes through the same graph, with an empty cache."""
     empty = {
         name: Array(
@@ -82,7 +82,7 @@ def _stored(spec: TensorSpec) -> str:
     return (spec.dtype or "").replace("bfloat16", "float32")
 
 
-def _step(signature: Signature, holds_the_past: str = "") -> Shapes:
+def _step(signature: InputRequest, holds_the_past: str = "") -> Shapes:
     """The example's shapes, for one new token."""
     shapes: Any = {name: spec.shape for name, spec in _tensors(signature.example)}
     batch, length = next(iter(shapes.values()))

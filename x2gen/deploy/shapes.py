@@ -19,7 +19,7 @@ _Naming = dict[_Axis, str]  # the sum of names that each free axis is
 
 
 @dataclass
-class Sizes:
+class NamedSizes:
     specs: dict[str, TensorSpec]
 
     def first(self, known: Shapes) -> list[Shapes]:
@@ -64,7 +64,7 @@ class Sizes:
         }
 
     def _namings(self, first: Shapes) -> list[_Naming]:
-        """From the fewest ties to the most. Sizes that are equal may have to be."""
+        """From the fewest ties to the most. NamedSizes that are equal may have to be."""
         lengths = {first[n][axis] for n, axis in self._naming(lambda *_: "") if axis}
         slots = list(first)
         sums = {a + b: f"={a}+={b}" for a, b in itertools.combinations(lengths, 2)}

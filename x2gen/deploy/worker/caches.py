@@ -11,13 +11,13 @@ from typing import Any
 import paddle
 
 from x2gen.deploy.worker import attributes
-from x2gen.deploy.worker.dygraph import Dygraph, State, Step, called
+from x2gen.deploy.worker.dygraph import Dygraph, EagerCall, State, called
 from x2gen.harness.comparison import are_identical
 from x2gen.harness.values import leaves, mapped
 from x2gen.harness.worker import packages
 
 
-def settle(dygraph: Dygraph, last: Step) -> State:
+def settle(dygraph: Dygraph, last: EagerCall) -> State:
     """Finds them in the model that was called last, and has `dygraph` start with them.
 
     They must be all that a call changes, hold no tensor, come out the same from every

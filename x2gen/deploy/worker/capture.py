@@ -9,11 +9,11 @@ from pathlib import Path
 
 from x2gen.deploy.inputs import sizes
 from x2gen.deploy.messages import Capture, Captured, Tensors
-from x2gen.deploy.shapes import Sizes
+from x2gen.deploy.shapes import NamedSizes
 from x2gen.deploy.worker import graphs
 from x2gen.deploy.worker.branches import with_fixed
 from x2gen.deploy.worker.caches import settle
-from x2gen.deploy.worker.dygraph import Dygraph, Step, called
+from x2gen.deploy.worker.dygraph import Dygraph, EagerCall, called
 from x2gen.deploy.worker.emptiness import allow_empty_tensors
 from x2gen.deploy.worker.signature import inputs_of
 from x2gen.deploy.worker.state import with_state
@@ -54,7 +54,7 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
     cached = settle(dygraph, steps[-1])
 
     say(Attempt(job.not_static))
-    builder = partial(graphs.Builder, job, dygraph.flat, inputs, say, survey, cached)
+    builder = partial(graphs.GraphMaker, job, dygraph.flat, inputs, say, survey, cached)
     (built, rows), fixed = with_fixed(
         lambda: with_state(builder(), dygraph, steps, Path(job.package)),
         lambda: [called(dygraph.flat, builder().load(), s.inputs) for s in steps],
@@ -89,10 +89,10 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
     )
 
 
-def _steps(dygraph: Dygraph, job: Capture, say: Say) -> list[Step]:
+def _steps(dygraph: Dygraph, job: Capture, say: Say) -> list[EagerCall]:
     """A first call at each of the sizes that are checked."""
     say(Attempt(_NO_RUN))
-    options = Sizes(dygraph.inputs.tensors)
+    options = NamedSizes(dygraph.inputs.tensors)
     first = dygraph.first_that_runs(options.first(dygraph.inputs.start), seed=0)
     if not first.results:
         raise ConversionError("the model returns no tensor and no number")

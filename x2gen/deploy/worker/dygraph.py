@@ -22,7 +22,7 @@ State = dict[Place, Any]  # with Arrays for tensors
 
 
 @dataclass
-class Step:
+class EagerCall:
     inputs: Tensors
     results: Tensors
     state: State  # after the call
@@ -53,7 +53,7 @@ class Dygraph:
             self.start = attributes.fingerprint(self.model)
         return self.model
 
-    def first_that_runs(self, options: list[Shapes], seed: int) -> Step:
+    def first_that_runs(self, options: list[Shapes], seed: int) -> EagerCall:
         """If no shapes will do, the error is that of the first."""
         errors: list[Exception] = []
         for shapes in options:
@@ -61,18 +61,20 @@ class Dygraph:
             try:
                 results = called(self.flat, self.fresh(), given)
                 self.afterwards.append(attributes.fingerprint(self.model))
-                return Step(given, results, {})
+                return EagerCall(given, results, {})
             except Exception as error:  # any operator may reject a size
                 errors.append(error)
         raise errors[0] if errors else ValueError("there is no other size")
 
-    def in_a_row(self, first: Step, places: Collection[Place]) -> Iterator[Step]:
+    def in_a_row(
+        self, first: EagerCall, places: Collection[Place]
+    ) -> Iterator[EagerCall]:
         """Calls of one model, with other values in each."""
         model, given = self.fresh(), first.inputs
         shapes = {name: array.data.shape for name, array in given.items()}
         for seed in range(CALLS_IN_A_ROW):
             results = called(self.flat, model, given)
-            yield Step(given, results, state_of(model, places))
+            yield EagerCall(given, results, state_of(model, places))
             given = self.inputs.drawn(shapes, 10 + seed)
 
 

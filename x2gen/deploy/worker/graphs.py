@@ -22,10 +22,10 @@ from x2gen.deploy.worker.branches import unlike_arms
 from x2gen.deploy.worker.caches import fill
 from x2gen.deploy.worker.conditions import Guard
 from x2gen.deploy.worker.control import carrying
-from x2gen.deploy.worker.dygraph import State, Step
+from x2gen.deploy.worker.dygraph import EagerCall, State
 from x2gen.deploy.worker.flat import Flat
 from x2gen.deploy.worker.hoisting import hoist_constants
-from x2gen.deploy.worker.layout import Layout
+from x2gen.deploy.worker.layout import StateLayout
 from x2gen.deploy.worker.line_map import LineMap, Stacks
 from x2gen.deploy.worker.loops import safe_loops
 from x2gen.deploy.worker.memory import Memory
@@ -44,7 +44,7 @@ from x2gen.harness.worker import packages
 Survey = Callable[[Any, list[Any]], tuple[Stacks, dict[str, Any]]]
 
 
-class Builder:
+class GraphMaker:
     """It makes graphs from an adapted copy of the package's code."""
 
     def __init__(
@@ -81,7 +81,7 @@ class Builder:
             weight.stop_gradient = True
         return model
 
-    def build(self, layout: Layout, first: Step) -> Built:
+    def build(self, layout: StateLayout, first: EagerCall) -> Built:
         model, guard = self.load(), Guard(self.line_map.current)
         memory = adapters.memory = Memory(model, layout, guard)
         built = Built(self, layout, memory, list(first.results))
@@ -136,8 +136,8 @@ class _Root(paddle.nn.Layer):
 class Built:
     """A graph, and what building it showed."""
 
-    builder: Builder
-    layout: Layout
+    builder: GraphMaker
+    layout: StateLayout
     memory: Memory
     places: list[str]  # of the results
     specs: Any = None
@@ -164,11 +164,13 @@ class Built:
             names.append(unique(own, [*self.builder.inputs.tensors, *names]))
         return [*names, *(NEW + name for name in self.layout.specs)]
 
-    def expected(self, step: Step) -> Tensors:
+    def expected(self, step: EagerCall) -> Tensors:
         state = self.layout.outputs(step.state)
         return step.results | {name: state[name] for name in self.layout.specs}
 
-    def run(self, model: paddle.nn.Layer, first: Step, inputs: list[Any]) -> list[Any]:
+    def run(
+        self, model: paddle.nn.Layer, first: EagerCall, inputs: list[Any]
+    ) -> list[Any]:
         count = len(self.builder.inputs.tensors)
 
         def call() -> list[Any]:

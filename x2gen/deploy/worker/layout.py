@@ -35,7 +35,7 @@ class Fed:
 
 
 @dataclass
-class Layout:
+class StateLayout:
     held: State = field(default_factory=dict)  # with a Fed for each leaf that changes
     forms: State = field(default_factory=dict)
     specs: dict[str, TensorSpec] = field(default_factory=dict)
@@ -76,9 +76,11 @@ def form(value: Any) -> Any:
 
 def lay_out(
     fresh: State, later: list[State], varying: Collection[Place], taken: Collection[str]
-) -> Layout:
+) -> StateLayout:
     """A number that is the same after each call is a constant, unless it is `varying`."""
-    layout = Layout(forms={place: form(value) for place, value in later[0].items()})
+    layout = StateLayout(
+        forms={place: form(value) for place, value in later[0].items()}
+    )
     for place, own in layout.forms.items():
         if any(form(state[place]) != own for state in later):
             raise Unsteady(place)
@@ -114,7 +116,7 @@ def refilled(value: Any, parts: Any) -> Any:
     return mapped(value, lambda _: next(rest))
 
 
-def _add(layout: Layout, name: str, seen: list[Array], starts: bool) -> None:
+def _add(layout: StateLayout, name: str, seen: list[Array], starts: bool) -> None:
     sizes = zip(*(array.data.shape for array in seen))
     shape = tuple(own[0] if len({*own}) == 1 else None for own in sizes)
     layout.specs[name] = TensorSpec(shape, seen[-1].dtype)

@@ -18,7 +18,7 @@ from x2gen.deploy.messages import CaptureForLite
 from x2gen.deploy.worker import capture
 from x2gen.harness.wire import Say
 
-Builder = Callable[..., paddle.Tensor]
+GraphMaker = Callable[..., paddle.Tensor]
 
 _UNARY = """abs acos acosh asin atanh ceil cos cosh exp expm1 floor log log10 log1p log2
     rsqrt sigmoid sign sin sinh sqrt tanh logical_not""".split()
@@ -82,7 +82,7 @@ def _fill_scalars_as_vectors(block: Any) -> None:
 
 def _restore_builders() -> None:
     """In this process only. Dygraph keeps Paddle's own functions."""
-    builders: dict[str, Builder] = {
+    builders: dict[str, GraphMaker] = {
         **{name: partial(_operator, name) for name in _UNARY},
         **{name: partial(_operator, kind) for name, kind in _BINARY.items()},
         **{name: partial(_reduction, kind) for name, kind in _REDUCTIONS.items()},
@@ -104,7 +104,7 @@ def _restore_builders() -> None:
             setattr(paddle.static.Variable, name, getattr(paddle, name))
 
 
-def _by_mode(own: Builder, builder: Builder, *args: Any, **options: Any) -> Any:
+def _by_mode(own: GraphMaker, builder: GraphMaker, *args: Any, **options: Any) -> Any:
     if paddle.in_dynamic_mode():
         return own(*args, **options)
     options.pop("name", None)

@@ -17,12 +17,14 @@ from x2gen.deploy.worker import attributes, sizes
 from x2gen.deploy.worker.attributes import Place
 from x2gen.deploy.worker.conditions import Guard
 from x2gen.deploy.worker.flat import as_tensor
-from x2gen.deploy.worker.layout import Fed, Layout, Unsteady, form
+from x2gen.deploy.worker.layout import Fed, StateLayout, Unsteady, form
 from x2gen.harness.values import leaves, mapped
 
 
 class Memory:
-    def __init__(self, model: paddle.nn.Layer, layout: Layout, guard: Guard) -> None:
+    def __init__(
+        self, model: paddle.nn.Layer, layout: StateLayout, guard: Guard
+    ) -> None:
         self.layout, self.guard = layout, guard
         self.owners = attributes.owners(model)
         self.paths = {id(owner): path for path, owner in self.owners.items()}

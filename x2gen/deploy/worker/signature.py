@@ -9,7 +9,7 @@ from typing import Any
 
 import paddle
 
-from x2gen.deploy.inputs import Inputs, Signature, match_inputs
+from x2gen.deploy.inputs import InputRequest, Inputs, match_inputs
 from x2gen.errors import UsageError
 from x2gen.harness.worker import packages
 from x2gen.ir.types import Type
@@ -18,7 +18,7 @@ _KINDS = {kind: kind.__name__ for kind in (bool, int, float, complex, str)}
 _OTHER_KINDS = {paddle.Tensor: "tensor", Any: "any", None: "none", type(None): "none"}
 
 
-def inputs_of(model: paddle.nn.Layer, signature: Signature, dtype: str) -> Inputs:
+def inputs_of(model: paddle.nn.Layer, signature: InputRequest, dtype: str) -> Inputs:
     methods = [
         name
         for name, found in inspect.getmembers(type(model), inspect.isfunction)

@@ -7,9 +7,9 @@ from pathlib import Path
 import paddle
 
 from x2gen.deploy.worker.attributes import Place, spelled
-from x2gen.deploy.worker.dygraph import Dygraph, Step, state_of
-from x2gen.deploy.worker.graphs import Builder, Built
-from x2gen.deploy.worker.layout import Layout, Unsteady, lay_out
+from x2gen.deploy.worker.dygraph import Dygraph, EagerCall, state_of
+from x2gen.deploy.worker.graphs import Built, GraphMaker
+from x2gen.deploy.worker.layout import StateLayout, Unsteady, lay_out
 from x2gen.errors import ConversionError
 from x2gen.harness.comparison import are_identical
 from x2gen.harness.package import Package
@@ -18,10 +18,10 @@ from x2gen.harness.worker import packages
 
 
 def with_state(
-    builder: Builder, dygraph: Dygraph, steps: list[Step], folder: Path
-) -> tuple[Built, list[list[Step]]]:
+    builder: GraphMaker, dygraph: Dygraph, steps: list[EagerCall], folder: Path
+) -> tuple[Built, list[list[EagerCall]]]:
     """And the calls to check it with: a row of them at each size, if calls leave traces."""
-    layout, rows = Layout(), [[step] for step in steps]
+    layout, rows = StateLayout(), [[step] for step in steps]
     varying: set[Place] = set()
     lines: dict[Place, int | None] = {}
     try:

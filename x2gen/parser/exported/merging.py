@@ -238,7 +238,8 @@ class Merger:
         home: _Region | None = self.homes.get(operand, (None,))[0]
         fork = None
         while home and not scope.sees(home):
-            home, fork = home.outer, home.fork
+            fork = home.fork
+            home = home.outer
         return fork
 
     def _join(self, fork: _Fork, choice: Choice) -> Value:
