@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from contextlib import suppress
+from itertools import takewhile
 from typing import Any
 
 import torch
@@ -80,11 +81,14 @@ def _seq2seq(model: Any) -> tuple[Usages, dict[str, Any]]:
     step, source = seq2seq_step(model)
     name, *optional = source
 
+    encoded = encode(model, **source)  # once, since sound and images take long
+
     def call(source: dict[str, Any], start: int, new: int) -> dict[str, Any]:
-        ids = inputs.tokens(model, len(source[name]), start + new)
+        batch, length = source[name].shape[:2]
+        ids = inputs.tokens(model, batch, start + new)
         made = {
             "decoder_input_ids": ids[:, start:],
-            "encoder_hidden_states": encode(model, **source),
+            "encoder_hidden_states": encoded[:batch, : length if optional else None],
             **{key: source[key] for key in optional},
         }
         if step.layouts:
@@ -153,7 +157,8 @@ def decoder_step(model: Any) -> DecoderStep:
     """With a cache where that gives transformers' logits, and else without."""
     runs = [trials.generated(model, prompt) for prompt in trials.text_prompts(model)]
     own = inputs.parameters(model)
-    names = [n for n in ("input_ids", "attention_mask", "position_ids") if n in own]
+    usual = ("input_ids", "attention_mask", "position_ids")
+    names = list(takewhile(own.__contains__, usual))  # positions follow from the mask
     layout = _layout(*runs[0].caches[:2])
     steps = [DecoderStep(each, names) for each in dict.fromkeys([layout, None])]
     step = inputs.first_that_works(steps, lambda step: _checked(model, step, runs))
@@ -169,10 +174,11 @@ def seq2seq_step(model: Any) -> tuple[Seq2SeqStep, dict[str, Any]]:
     if name == "input_ids":
         runs = [trials.generated(model, p) for p in trials.text_prompts(model)]
     else:
-        sources = [{name: value} for value in inputs.candidates(model, name)]
+        sources = [{name: value[:2]} for value in inputs.candidates(model, name)]
         runs = [inputs.first_that_works(sources, lambda s: trials.generated(model, s))]
     source = runs[0].prompt
-    output = type(model.get_encoder()(**source, return_dict=True))
+    row = {key: value[:1] for key, value in source.items()}
+    output = type(model.get_encoder()(**row, return_dict=True))
     own, cross = (
         _layout(*(getattr(cache, part, None) for cache in runs[0].caches[:2]))
         for part in ("self_attention_cache", "cross_attention_cache")

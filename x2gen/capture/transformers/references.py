@@ -23,7 +23,9 @@ def written_methods(
     else:
         prompt = text_prompts(model)[0]
     if generation.needs_prompt:
-        prompt["decoder_input_ids"] = inputs.tokens(model, length=2)
+        prompt["decoder_input_ids"] = inputs.tokens(
+            model, len(prompt[generation.source]), 2
+        )
     options = dict.fromkeys(generation.unsupported) | _GREEDY
     return {"generate": Example((), prompt | options, _generate)}
 
