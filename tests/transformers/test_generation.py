@@ -7,7 +7,8 @@ import paddle
 import pytest
 import torch
 import transformers
-from support.conversions import assert_same, to_paddle
+from support.command_line import in_this_process
+from support.conversions import assert_same, import_package, to_paddle
 from support.tiny_transformers import converted, prompt, same_tokens, tiny
 
 import x2gen
@@ -137,6 +138,20 @@ def test_a_recurrent_model_with_experts_and_settings_of_its_own():
     want = model.generate(**batch, guidance_scale=None)
     assert_same(package.generate(**to_paddle(batch), guidance_scale=None), want)
     assert_same(package(**to_paddle(batch)).logits, model(**batch).logits, 1e-3)
+
+
+def test_a_speech_model_generates_after_its_prompt(tmp_path):
+    tokens = dict.fromkeys(
+        ["pad_token_id", "bos_token_id", "decoder_start_token_id"], 1
+    )
+    kind = transformers.AutoModelForSpeechSeq2Seq
+    model = tiny("whisper", kind, max_source_positions=6, eos_token_id=3, **tokens)
+    x2gen.convert(model, tmp_path / "package")
+    with in_this_process():
+        report = x2gen.verify(model, tmp_path / "package")
+    assert report.ok and any(call.startswith("generate(") for call in report.inputs)
+    with pytest.raises(ValueError, match="decoder_input_ids"):
+        import_package(tmp_path / "package").load().generate(paddle.ones([1, 80, 12]))
 
 
 def test_a_model_that_generates_in_its_own_way_is_refused(tmp_path):

@@ -38,6 +38,11 @@ class CacheLayout:
         self.template = later
         self.layers = list(map(_held, earlier.layers, later.layers))
         self.is_recurrent = any(not h.grows for layer in self.layers for h in layer)
+        # What other layers keep may grow only now and then, which two lengths hide.
+        self.is_steady = any(self.layers) and all(
+            hasattr(layer, "conv_states") or all(held.grows for held in own)
+            for layer, own in zip(later.layers, self.layers)
+        )
         self.has_keys = any(h.place == _KEYS for layer in self.layers for h in layer)
         self.windows = {
             index: layer.sliding_window

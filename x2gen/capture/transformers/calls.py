@@ -50,11 +50,11 @@ class Usage:
         with suppress(Exception):  # the model's own code
             for call in (self.arguments, *self.probes[:1]):
                 made = filled(call | {name: None}, self.fillers)
-                results = (
+                left_out, given = (
                     self.function(model, **made | {name: value})
                     for value in (None, made[name])
                 )
-                if not _alike(*results, model.dtype):
+                if not _alike(left_out, given, model.dtype):
                     return False
             return True
         return False
@@ -142,7 +142,7 @@ class _Calls(TorchFunctionMode):
 
 def _alike(first: Any, second: Any, dtype: Any) -> bool:
     pairs = zip(nests.tensors(first), nests.tensors(second), strict=True)
-    return all(agree(*pair, dtype) for pair in pairs)
+    return all(agree(a, b, dtype) for a, b in pairs)
 
 
 def with_signature(

@@ -50,9 +50,14 @@ def _decoder(model: Any) -> tuple[Usages, dict[str, Any]]:
         return made
 
     arguments = call(inputs.BATCH, start, new)
-    longer = 1 if step.takes_one_token else 9
-    probes = call(2, 0, longer), call(1, 0, 1), call(1, 1 if layout else 0, 1)
-    shapes = {CACHE: layout.free_axes()} if layout else {}
+    most = step.most_tokens or inputs.setting(model, "max_position_embeddings", -1)
+    longer = 1 if step.takes_one_token else 9 if 0 < most < 40 else 33
+    probes = (
+        call(2, 0, longer),
+        call(1, 0, 1),
+        call(1, 1, 1) if layout else call(1, 0, 6),
+    )
+    shapes: dict[str, Any] = {CACHE: layout.free_axes()} if layout else {}
     if step.takes_one_token:
         shapes |= {"input_ids": (0,), "position_ids": (0,)}
     first = call(inputs.BATCH, 0, new) if layout else None
@@ -170,7 +175,7 @@ def decoder_step(model: Any) -> DecoderStep:
 
 def seq2seq_step(model: Any) -> tuple[Seq2SeqStep, dict[str, Any]]:
     """And an example of the encoder's arguments."""
-    name = model.get_encoder().main_input_name
+    name = getattr(model.get_encoder(), "main_input_name", model.main_input_name)
     if name == "input_ids":
         runs = [trials.generated(model, p) for p in trials.text_prompts(model)]
     else:
@@ -205,7 +210,7 @@ def _layout(earlier: Any, later: Any) -> CacheLayout | None:
     from transformers import DynamicCache
 
     layout = CacheLayout(earlier, later) if type(later) is DynamicCache else None
-    return layout if layout and any(layout.layers) else None
+    return layout if layout and layout.is_steady else None
 
 
 def _checked(model: Any, step: Any, runs: list[trials.Generated]) -> Any:

@@ -69,7 +69,8 @@ def live_transformer(
     arguments = _by_name(model, given["forward"]) if "forward" in given else None
     extras = (arguments or {}).keys() - {model.main_input_name, *_GENERATOR_INPUTS}
     generates = model.can_generate() and not methods and not extras
-    usages, generation, compared = {}, None, {}
+    usages: dict[str, Usage] = {}
+    generation, compared = None, {}
     with keeping_random_state(), running.in_mode(model, False) as loan:
         torch.manual_seed(0)
         try:

@@ -82,7 +82,7 @@ def reproduces(model: Any, step: Any, references: list[Generated]) -> bool:
     """The prompts take turns, so that state which the model keeps to itself shows."""
     replay = _seq2seq_logits if isinstance(step, Seq2SeqStep) else _decoder_logits
     runs = [zip(replay(model, step, own), own.logits) for own in references]
-    return all(agree(*pair, model.dtype) for pairs in zip(*runs) for pair in pairs)
+    return all(agree(a, b, model.dtype) for pairs in zip(*runs) for a, b in pairs)
 
 
 def step_inputs(step: DecoderStep, ids: Any, mask: Any, start: int, end: int) -> Any:
@@ -135,7 +135,7 @@ def hides_old_keys(model: Any, step: DecoderStep, layout: Any) -> bool:
             for index in (i for i, w in layout.windows.items() if w == window):
                 marked[index][1] = values = plain[index][1].clone()
                 values[:, :, 0] = 1e4 * torch.rand_like(values[:, :, 0])
-            both = (step(model, past, input_ids=ids) for past in (plain, marked))
-            if not agree(*(output["logits"] for output in both), model.dtype):
+            a, b = (step(model, past, input_ids=ids) for past in (plain, marked))
+            if not agree(a["logits"], b["logits"], model.dtype):
                 return False
     return True
