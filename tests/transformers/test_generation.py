@@ -127,6 +127,7 @@ def test_an_encoder_decoder_trains_on_labels_alone(seq2seq):
     assert_same(*(weight.grad for weight in weights))
 
 
+@pytest.mark.sweep
 def test_a_recurrent_model_with_experts_and_settings_of_its_own():
     model = tiny("qwen3_5_moe_text", layer_types=["linear_attention", "full_attention"])
     model.generation_config.update(max_new_tokens=4, num_beams=2, guidance_scale=2.0)
@@ -140,6 +141,7 @@ def test_a_recurrent_model_with_experts_and_settings_of_its_own():
     assert_same(package(**to_paddle(batch)).logits, model(**batch).logits, 1e-3)
 
 
+@pytest.mark.sweep
 def test_a_speech_model_generates_after_its_prompt(tmp_path):
     tokens = dict.fromkeys(
         ["pad_token_id", "bos_token_id", "decoder_start_token_id"], 1

@@ -31,6 +31,7 @@ def test_a_vision_model_needs_no_example():
     assert_same(dict(got), dict(model(images)))
 
 
+@pytest.mark.sweep
 def test_an_example_decides_the_arguments():
     model = tiny("mistral", transformers.AutoModel)
     example = transformers.BatchEncoding(prompt(1, 4) | {"output_hidden_states": True})
