@@ -264,7 +264,7 @@ def test_a_trace_made_in_eval_lacks_it_and_says_so():
     converted = converted_as("traced in eval", Regularised(), x)
     assert not any(changes_in_training(converted.model, x))
     lost = "stochastic depth", "attention dropout", "training-only branches", "absent"
-    assert all(words in readme(converted) for words in (*lost, "torch.jit.script"))
+    assert all(words in readme(converted) for words in (*lost, "the module itself"))
 
 
 def test_a_trace_made_in_training_says_what_stays_on():

@@ -66,6 +66,7 @@ def test_code_converts_in_eval_mode_and_says_that_its_weights_are_random(model):
 
 def test_a_checkpoint_is_loaded_and_real_inputs_are_the_example():
     layer, x = nn.Linear(3, 5), torch.randn(2, 3)
+    nn.init.ones_(layer.bias)  # unlike a fresh one, whatever the seed
     state = {f"module.block.{key}": value for key, value in layer.state_dict().items()}
     torch.save({"epoch": 3, "state_dict": state}, "best.pth")
     np.savez("x.npz", x=x.numpy())

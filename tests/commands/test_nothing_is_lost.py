@@ -111,7 +111,7 @@ def test_force_keeps_every_edit():
     edited = {}
     for ending in (".orig", ".orig2"):
         edit(Path("q/model.py"), "import", "import ")
-        edit(Path("q/x2gen.json"), "weight", "w")
+        edit(Path("q/x2gen.json"), "parameter", "p")
         train_in_paddle("q/model.safetensors")
         for name in ("model.py", "x2gen.json", "model.safetensors"):
             edited[f"q/{name}{ending}"] = Path("q", name).read_bytes()

@@ -92,8 +92,8 @@ def limited(m, x):
 @pytest.mark.parametrize(
     ("function", "good", "bad", "message"),
     [
-        (padded_to_even, (3, 6), (2, 5), r"x.shape\[1\] % 2 == 0"),
-        (limited, (1, 8), (2, 9), r"x.shape\[1\] <= 8"),
+        (padded_to_even, (3, 6), (2, 5), r"inputs_0.shape\[1\] % 2 == 0"),
+        (limited, (1, 8), (2, 9), r"inputs_0.shape\[1\] <= 8"),
         (lambda m, x: sum(x.unbind(1)), (7, 4), (2, 3), r"x is .*None, 4"),
         (
             lambda m, x: x.squeeze(0).sum(-1) * x.squeeze(0).dim(),

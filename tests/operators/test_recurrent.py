@@ -142,7 +142,7 @@ class Cells(nn.Module):
 @pytest.mark.parametrize("shape", [[2, 3], [3]])
 def test_cells(convert, shape):
     converted = convert(Cells(), (torch.randn(shape),))
-    assert "ops.LSTMCell(3, 4)" in converted.code
+    assert "ops.LSTMCell(3, 4)" in converted.literal_code
     assert converted.code.count("class ") == 1
     same_backward(converted, torch.randn(shape))
 

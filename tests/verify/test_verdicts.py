@@ -57,7 +57,7 @@ def test_the_functions_take_live_models(tmp_path):
     api.convert(model, tmp_path / "out", example)
     with in_this_process():
         report = api.verify(model, tmp_path / "out", example)
-        assert report.ok and report.inputs == ["forward(input=4x3:float32)"]
+        assert report.ok and report.inputs[0] == "forward(input=4x3:float32)"
         assert not api.verify(nn.Linear(3, 2), tmp_path / "out").ok
 
 

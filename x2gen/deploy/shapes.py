@@ -64,7 +64,7 @@ class NamedSizes:
         }
 
     def _namings(self, first: Shapes) -> list[_Naming]:
-        """From the fewest ties to the most. NamedSizes that are equal may have to be."""
+        """From the fewest ties to the most. Sizes that are equal may have to be."""
         lengths = {first[n][axis] for n, axis in self._naming(lambda *_: "") if axis}
         slots = list(first)
         sums = {a + b: f"={a}+={b}" for a, b in itertools.combinations(lengths, 2)}
