@@ -77,6 +77,12 @@ def test_any_number_of_boxes(source):
     predicts_as_torch(converted, *IMAGES, onednn=report["onednn"])
 
 
+def test_a_constant_canvas_is_blank_in_each_round():
+    converted = packaged(pasting)
+    onednn = export(converted, "2x9x14")["onednn"]
+    predicts_as_torch(converted, IMAGES[0], (IMAGES[0][0].flip(2),), onednn=onednn)
+
+
 def parts():
     stages = nn.Sequential(nn.Conv2d(3, 4, 4, 4), nn.Conv2d(4, 6, 3, 2, 1))
     backbone = BackboneWithFPN(stages, {"0": "0", "1": "1"}, [4, 6], 8)

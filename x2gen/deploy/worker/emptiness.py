@@ -47,8 +47,8 @@ def allow_empty_tensors(file: str) -> bool:
             _cut(padded, count, rows)
         for op in branches:
             _rebuild(op)
-        _keep_from_folding(block)
-    if exposed or branches:
+        is_changed = _keep_from_folding(block)
+    if exposed or is_changed:
         paddle.base.core.serialize_pir_program(program, file)
     return bool(exposed)
 
@@ -103,16 +103,39 @@ def _rebuild(branch: Any) -> None:
     branch.erase()
 
 
-def _keep_from_folding(block: Any) -> None:
-    """The predictor fails to load a branch whose condition is a constant."""
-    branches = [op for op in _all(block) if _kind(op) == "if"]
+def _keep_from_folding(block: Any) -> bool:
+    """The predictor folds constants. Returns whether that would have done harm.
+
+    It cannot load a branch on one, and a write to one would stay for later rounds.
+    """
+    constants, written, branches = ValueSet(), ValueSet(), []
+    for op in _all(block):
+        operands = [x for x in op.operands_source() if x.initialized()]
+        is_write = op.name().endswith("_") and _kind(op) != "assign_value"
+        if _kind(op) == "if":
+            branches.append(op)
+        elif is_write and operands and operands[0] in constants:
+            maker = operands[0].get_defining_op()
+            if _is_dense(operands[0]) and _kind(maker) != "parameter":
+                written.add(operands[0])
+        elif _kind(op) != "data" and all(x in constants for x in operands):
+            constants.update(op.results())
     fed = next((op for op in block.ops if _kind(op) == "data"), None)
-    if branches and fed:
-        pir.set_insertion_point_after(fed)
-        always = paddle.numel(fed.result(0)) >= 0
-        for op in branches:
-            pir.set_insertion_point(op)
-            op.operand(0).set_source(paddle.logical_and(op.operand_source(0), always))
+    if not (fed and (branches or len(written))):
+        return False
+    pir.set_insertion_point_after(fed)
+    always = paddle.numel(fed.result(0)) >= 0
+    for op in branches:
+        pir.set_insertion_point(op)
+        op.operand(0).set_source(paddle.logical_and(op.operand_source(0), always))
+    for x in written:
+        readers = x.all_used_ops()
+        pir.set_insertion_point_after(x.get_defining_op())
+        copy = paddle.gather(paddle.assign(x).unsqueeze(0), (~always).astype("int64"))
+        for use in (use for op in readers for use in op.operands()):
+            if use.source().is_same(x):
+                use.set_source(copy)
+    return True
 
 
 def _all(block: Any) -> Iterator[Any]:
