@@ -20,7 +20,7 @@ _KEYS, _VALUES = ("keys", None), ("values", None)
 
 
 @dataclass(frozen=True)
-class Held:
+class CacheSlot:
     """One tensor of a layer. Its shape lacks the batch, and is 0 where it grows."""
 
     place: Place
@@ -108,19 +108,23 @@ def _tensors(layer: Any) -> dict[Place, Any]:
     return dict(sorted(found.items(), key=lambda p: p[0] not in (_KEYS, _VALUES)))
 
 
-def _held(earlier: Any, later: Any) -> list[Held]:
+def _held(earlier: Any, later: Any) -> list[CacheSlot]:
     found = []
     for place, tensor in _tensors(later).items():
         sizes = zip(tensor.shape, _tensors(earlier)[place].shape)
         shape = [size if size == before else 0 for size, before in sizes]
         if place in (_KEYS, _VALUES):  # a short window is full at both lengths
             shape[-2] = 0
-        found.append(Held(place, tuple(shape[1:]), tensor.dtype))
+        found.append(CacheSlot(place, tuple(shape[1:]), tensor.dtype))
     return found
 
 
 def _filled(
-    template: Any, own: list[Held], item: Sequence[Any], length: Any, keeps_last: bool
+    template: Any,
+    own: list[CacheSlot],
+    item: Sequence[Any],
+    length: Any,
+    keeps_last: bool,
 ) -> Any:
     layer = copy.copy(template)
     for name, value in vars(template).items():

@@ -24,7 +24,7 @@ Arguments = dict[str, Any]
 
 
 @dataclass(frozen=True)
-class Usage:
+class UsualCall:
     """`function` takes the model, and then each of `arguments` by keyword."""
 
     function: Callable[..., Any]
@@ -37,7 +37,7 @@ class Usage:
     labels: Any = None
     has_modes: bool = True
 
-    def with_sound_fillers(self, model: Any, trusted: Sequence[str] = ()) -> Usage:
+    def with_sound_fillers(self, model: Any, trusted: Sequence[str] = ()) -> UsualCall:
         """Without those that do not give what the model makes of None."""
         sound = {
             name: filler
@@ -59,7 +59,7 @@ class Usage:
             return True
         return False
 
-    def with_labels(self, model: Any) -> Usage:
+    def with_labels(self, model: Any) -> UsualCall:
         """If they add a loss to the result, and change nothing else."""
         if LABELS in parameters(model) and LABELS not in self.arguments:
             with suppress(Exception):  # the model's own code
@@ -74,7 +74,7 @@ class Usage:
     def _labelled(self, model: Any, call: Arguments) -> Arguments:
         return call | {LABELS: _labels(model, self.function(model, **call)["logits"])}
 
-    def with_modes_compared(self, model: Any) -> Usage:
+    def with_modes_compared(self, model: Any) -> UsualCall:
         """Most recent models make the very same calls while they train."""
         labels = {} if self.labels is None else {LABELS: self.labels}
         calls = []

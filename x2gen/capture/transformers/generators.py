@@ -11,12 +11,12 @@ import torch
 
 from x2gen.capture.transformers import inputs, settings, trials
 from x2gen.capture.transformers.caches import CacheLayout
-from x2gen.capture.transformers.calls import CACHE, Usage
+from x2gen.capture.transformers.calls import CACHE, UsualCall
 from x2gen.capture.transformers.steps import DecoderStep, Seq2SeqStep, encode
 from x2gen.errors import ConversionError
 from x2gen.ir.program import Generation
 
-Usages = dict[str, Usage]
+Usages = dict[str, UsualCall]
 
 
 def generator(model: Any) -> tuple[Usages, Generation]:
@@ -62,7 +62,7 @@ def _decoder(model: Any) -> tuple[Usages, dict[str, Any]]:
         shapes |= {"input_ids": (0,), "position_ids": (0,)}
     first = call(inputs.BATCH, 0, new) if layout else None
     defaults = dict.fromkeys(list(arguments)[1:])
-    usage = Usage(step, arguments, defaults, step.fillers, shapes, first, probes)
+    usage = UsualCall(step, arguments, defaults, step.fillers, shapes, first, probes)
     usage = usage.with_sound_fillers(model, trusted=[CACHE])
     if "attention_mask" not in usage.fillers:  # such a model fails with a cache alone
         defaults.pop("attention_mask", None)
@@ -112,7 +112,7 @@ def _seq2seq(model: Any) -> tuple[Usages, dict[str, Any]]:
             (*x[:2], *(y[:, :, :2] for y in x[2:])) for x in arguments[CACHE]
         ]
         shapes[CACHE] = [((0, 2),) * len(item) for item in arguments[CACHE]]
-    decoding = Usage(
+    decoding = UsualCall(
         step,
         arguments,
         dict.fromkeys(list(arguments)[2:]),
@@ -121,7 +121,7 @@ def _seq2seq(model: Any) -> tuple[Usages, dict[str, Any]]:
         call(source, 0, 4) if step.layouts else None,
         tuple(probes),
     )
-    encoding = Usage(
+    encoding = UsualCall(
         encode,
         source,
         dict.fromkeys(optional),
@@ -136,7 +136,7 @@ def _seq2seq(model: Any) -> tuple[Usages, dict[str, Any]]:
         _shift_labels(model, arguments["decoder_input_ids"])
         usages["decode"] = usages["decode"].with_labels(model)
     if (labels := usages["decode"].labels) is not None:
-        usages["shift_labels"] = Usage(_shift_labels, {"tokens": labels}, {})
+        usages["shift_labels"] = UsualCall(_shift_labels, {"tokens": labels}, {})
     return usages, {
         "source": name,
         "masks": bool(optional),

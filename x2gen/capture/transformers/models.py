@@ -15,7 +15,7 @@ from x2gen.capture.exporting import quietly
 from x2gen.capture.failures import describe
 from x2gen.capture.module import ExportFailure, capture
 from x2gen.capture.transformers import plain, results
-from x2gen.capture.transformers.calls import LABELS, Arguments, Usage
+from x2gen.capture.transformers.calls import LABELS, Arguments, UsualCall
 from x2gen.capture.transformers.generators import generator
 from x2gen.capture.transformers.loading import companion_files
 from x2gen.capture.transformers.references import written_methods
@@ -29,7 +29,7 @@ _FORWARD_ALONE = 'methods={"forward": example} converts its forward alone'
 
 @dataclass(frozen=True)
 class LiveTransformer(Live):
-    usages: dict[str, Usage] = field(default_factory=dict)
+    usages: dict[str, UsualCall] = field(default_factory=dict)
     generation: Generation | None = None
 
     def capture(self) -> Program:
@@ -69,7 +69,7 @@ def live_transformer(
     arguments = _by_name(model, given["forward"]) if "forward" in given else None
     extras = (arguments or {}).keys() - {model.main_input_name, *_GENERATOR_INPUTS}
     generates = model.can_generate() and not methods and not extras
-    usages: dict[str, Usage] = {}
+    usages: dict[str, UsualCall] = {}
     generation, compared = None, {}
     with keeping_random_state(), running.in_mode(model, False) as loan:
         torch.manual_seed(0)

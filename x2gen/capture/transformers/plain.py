@@ -11,7 +11,7 @@ from typing import Any
 import torch
 
 from x2gen.capture.transformers import inputs
-from x2gen.capture.transformers.calls import Arguments, Usage
+from x2gen.capture.transformers.calls import Arguments, UsualCall
 
 _SOURCES = (
     "input_ids pixel_values input_values input_features decoder_input_ids".split()
@@ -32,7 +32,7 @@ def forward(model: Any, **arguments: Any) -> Any:
     return {name: value for name, value in output.items() if name != "cache"}
 
 
-def usage(model: Any, given: Arguments | None) -> Usage:
+def usage(model: Any, given: Arguments | None) -> UsualCall:
     """Raises what the model does on the likeliest example, if it takes none."""
     arguments = given or inputs.first_that_works(
         _examples(model), lambda example: _accepted(model, example)
@@ -49,7 +49,7 @@ def usage(model: Any, given: Arguments | None) -> Usage:
     optional = names[max(map(names.index, required)) + 1 :]
     defaults = {name: own[name].default if name in own else None for name in optional}
     fillers = {name: _FILLERS[name] for name in optional if name in _FILLERS}
-    found = Usage(forward, arguments, defaults, fillers)
+    found = UsualCall(forward, arguments, defaults, fillers)
     return found.with_sound_fillers(model).with_labels(model)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from x2gen.capture.examples import Example
 from x2gen.capture.transformers import inputs
-from x2gen.capture.transformers.calls import Usage
+from x2gen.capture.transformers.calls import UsualCall
 from x2gen.capture.transformers.trials import generating_class, text_prompts
 from x2gen.ir.program import Generation
 
@@ -14,7 +14,7 @@ _GREEDY = {"max_new_tokens": 8, "do_sample": False, "num_return_sequences": 1}
 
 
 def written_methods(
-    model: Any, usages: dict[str, Usage], generation: Generation
+    model: Any, usages: dict[str, UsualCall], generation: Generation
 ) -> dict[str, Example]:
     if model.dtype.itemsize == 2:  # its logits tie too often for tokens to be compared
         return {}
