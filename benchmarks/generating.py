@@ -21,3 +21,10 @@ def rows(workspace: Workspace) -> Iterator[Row]:
     ours, theirs = answer(job("generate", NAME, folder))
     measured = f"{ours / theirs:.2f} ({ours:.1f}, {theirs:.1f})"
     yield Row("Tokens a second / transformers'", SHOWN, measured, "≥ 1", ours >= theirs)
+    measure(
+        [*X2GEN, "export", folder / "converted", "-o", folder / "deployed" / "model"]
+    )
+    ours, theirs = answer(job("serve", NAME, folder / "converted"))
+    measured = f"{ours / theirs:.2f} ({ours:.1f}, {theirs:.1f})"
+    what = "Tokens a second in the predictor / transformers'"
+    yield Row(what, SHOWN, measured, "≥ 1.3", ours >= 1.3 * theirs)

@@ -30,16 +30,6 @@ def rows(workspace: Workspace) -> Iterator[Row]:
         found = answer(job("dygraph", workspace.model(name), theirs))
         yield at_most("Forward / `paddle.vision`", name, found["forward"], 1.03)
     yield from _predictor_rows(workspace)
-    yield _generation_row(workspace)
-
-
-def _generation_row(workspace: Workspace) -> Row:
-    package, name = workspace.folder / "distilgpt2", "distilbert/distilgpt2"
-    measure([*X2GEN, "convert", name, "-o", package, "--no-verify", "--force"])
-    measure([*X2GEN, "export", package, "-o", workspace.folder / "deployed" / "model"])
-    ours, theirs = answer(job("generating", name, package))
-    what, ratio = "Tokens a second, predictor / `generate`", ours / theirs
-    return Row(what, "distilgpt2", f"{ratio:.2f} ({ours:.0f})", "≥ 1.3", ratio >= 1.3)
 
 
 def _predictor_rows(workspace: Workspace) -> Iterator[Row]:

@@ -1,4 +1,4 @@
-"""generating.py NAME PACKAGE: tokens a second in the predictor, and in transformers.
+"""serve.py NAME PACKAGE: tokens a second in the predictor, and in transformers.
 
 The package has been exported to deployed/model, beside it.
 """
