@@ -10,6 +10,8 @@ from support.live import live
 from support.torch_export import Model
 from torch import nn
 
+import x2gen
+
 SHAPES = [(1, 1, 4), (2, 6, 4), (3, 1, 4), (1, 9, 4), (5, 40, 4)]
 
 
@@ -77,6 +79,15 @@ class Stepping(nn.Linear):
 
 def test_a_loop_over_a_size_is_scripted():
     live(Stepping(4, 4), *[(torch.randn(shape),) for shape in SHAPES[:4]])
+
+
+def test_a_loop_that_cannot_be_scripted_fixes_its_size_but_not_that_of_tokens():
+    def forward(m, x):
+        return torch.stack([x[:, step] * 2 for step in range(x.shape[1])])
+
+    live(Model(forward), (torch.randn(2, 3),), (torch.randn(4, 3),))
+    with pytest.raises(x2gen.ConversionError, match="test_sizes.py:.* tokens at 3"):
+        live(Model(forward), (torch.randint(9, (2, 3)),))
 
 
 def padded_to_even(m, x):

@@ -21,7 +21,7 @@ class Conditions:
     """`sizes` has the `SymInt` of each axis that was free when the capture began."""
 
     def __init__(self, decisions: Decisions, sizes: dict[Axis, Any]) -> None:
-        self.sizes, self.unrolls = sizes, decisions.unrolls
+        self.sizes, self.loop = sizes, decisions.loop
         self.symbols = {size.node._expr: axis for axis, size in sizes.items()}
         self.replaced = decisions.environment.replace if sizes else lambda fact: fact
         self.example = {s: sizes[axis].node.hint for s, axis in self.symbols.items()}

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import combinations
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
@@ -43,7 +44,7 @@ class Decisions:
         self.branches: dict[Any, None] = {}  # the facts that Python code went by
         self.validations: dict[Any, None] = {}  # where the model's own code would raise
         self.assumed: dict[Any, None] = {}  # those that export was told, and may use
-        self.unrolls = False  # whether a loop ran as often as a free size said
+        self.loop = ""  # the place of one that ran as often as a free size said
         self.saw_sizes = False  # whether Python code or the graph reads a free one
         self._inside: Operation | None = None
 
@@ -140,7 +141,8 @@ class Decisions:
 
     def _note(self, fact: Any, frame: Any) -> None:
         is_own = not is_inside_torch(frame.f_code.co_filename)
-        self.unrolls |= is_own and statements.starts_loop(frame)
+        if is_own and statements.starts_loop(frame):
+            self.loop = f"{Path(frame.f_code.co_filename).name}:{frame.f_lineno}"
         if not statements.only_validates(frame):
             self.branches[fact] = None
         elif is_own or isinstance(fact, sympy.Eq):

@@ -38,7 +38,7 @@ class Freeing:
         """
         self.module, self.run, self.inputs = module, run, inputs
         self.optional, self.numbers = optional, numbers
-        self.unrolls = False  # whether a loop has fixed a size
+        self.loop = ""  # the place of one that went by a size
         self.sizes = {(n, axis): inputs[n].shape[axis] for n, axis in free}
         ones = {axis for axis, size in self.sizes.items() if size == 1}
         self.free = {axis for axis, size in self.sizes.items() if size > 1}
@@ -93,6 +93,17 @@ class Freeing:
                     break
         raise failure
 
+    def check_lengths(self, graphs: list[Export]) -> None:
+        """A model that takes just one number of tokens serves nobody."""
+        sizes = graphs[0].conditions.sizes
+        fixed = [axis for axis, size in sizes.items() if size.node.expr.is_Number]
+        tokens = [a for a in fixed if a[1] and self.inputs[a[0]].dtype == torch.int64]
+        if self.loop and tokens:
+            raise Uncapturable(
+                f"its loop at {self.loop} would fix the number of tokens at "
+                f"{self.sizes[tokens[0]]}"
+            )
+
     def check_at(self, graphs: list[Export], inputs: list[Any]) -> None:
         """Raises unless the capture of `eval()` holds for these inputs too."""
         sizes = {
@@ -134,7 +145,7 @@ class Freeing:
         with running.in_mode(self.module, training):
             made = export(self.module, self.run, self._grown(free), free, as_one)
         made.ones = dict(ones)
-        self.unrolls |= made.conditions.unrolls
+        self.loop = self.loop or made.conditions.loop
         return made
 
     def _split(self, made: Export, training: bool, free: set[Axis]) -> list[Export]:

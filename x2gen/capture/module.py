@@ -164,7 +164,8 @@ class _Method:
         probes: Iterable[list[Any]] = (),
     ) -> list[CaseGraph]:
         graphs = freeing.capture(case.get(TRAINING, False), expected)
-        if freeing.unrolls and not self.may_unroll:
+        freeing.check_lengths(graphs)
+        if freeing.loop and not self.may_unroll:
             raise Unrolled
         for inputs in probes:
             freeing.check_at(graphs, inputs)
