@@ -29,17 +29,13 @@ class ExportFailure(ConversionError):
     """The module runs, but export cannot hold it."""
 
 
-class Unrolled(Exception):
-    """A loop went by a size, which a graph must then fix."""
-
-
-def capture(source: Live, may_unroll: bool = True) -> Program:
+def capture(source: Live, loops: list[str] | None = None) -> Program:
+    """`loops` gains the place of each loop that went by a size, and was unrolled."""
+    loops = [] if loops is None else loops
     module = source.module
     with keeping_random_state(), Loan(shares_parameters=True) as loan:
         loan.borrow(module)
-        methods = [
-            _Method(module, *item, may_unroll) for item in source.methods.items()
-        ]
+        methods = [_Method(module, *item, loops) for item in source.methods.items()]
         if any(map(torch.nn.parameter.is_lazy, module.parameters())):
             _initialise(module, methods, loan)
         program = read_recorded(module, [method.record() for method in methods])
@@ -62,10 +58,10 @@ def _initialise(module: Any, methods: list[_Method], loan: Loan) -> None:
 
 class _Method:
     def __init__(
-        self, module: Any, name: str, example: Example, may_unroll: bool
+        self, module: Any, name: str, example: Example, loops: list[str]
     ) -> None:
         self.module, self.name, self.example = module, name, example
-        self.may_unroll = may_unroll
+        self.loops = loops
         self.parameters = Parameters(example.signature(module, name), example)
         self.fullest = nests.copied(self.parameters.fullest)
         leaves = pytree.tree_leaves(nests.plain(self.fullest))
@@ -138,8 +134,6 @@ class _Method:
         try:
             probes = () if training else self._probes(absent)
             return self._graphs(freeing, case, call, expected, probes)
-        except Unrolled:
-            raise
         except Exception as error:
             cause = f"{place} cannot be captured: {describe(error)}"
             raise ExportFailure(cause) from error
@@ -165,8 +159,7 @@ class _Method:
     ) -> list[CaseGraph]:
         graphs = freeing.capture(case.get(TRAINING, False), expected)
         freeing.check_lengths(graphs)
-        if freeing.loop and not self.may_unroll:
-            raise Unrolled
+        self.loops += filter(None, [freeing.loop])
         for inputs in probes:
             freeing.check_at(graphs, inputs)
         return [

@@ -13,7 +13,7 @@ import torch
 from x2gen.capture import nests, running
 from x2gen.capture.examples import Live
 from x2gen.capture.modes import fix_kept_modes, freeze_as_trained
-from x2gen.capture.module import ExportFailure, Unrolled, capture
+from x2gen.capture.module import ExportFailure, capture
 from x2gen.errors import ConversionError
 from x2gen.ir.program import Program
 from x2gen.parser.borrowing import Loan, keeping_random_state
@@ -44,12 +44,9 @@ def _read(source: Live, stack: ExitStack) -> Program:
     ):
         with suppress(Exception):
             return _scripted(source, stack)
+    loops: list[str] = []
     try:
-        with suppress(Unrolled):
-            return capture(source, may_unroll=not CAN_SCRIPT)
-        with suppress(Exception):
-            return _scripted(source, stack)
-        return capture(source)
+        program = capture(source, loops)
     except ExportFailure as failure:
         try:
             return _scripted(source, stack)
@@ -57,6 +54,10 @@ def _read(source: Live, stack: ExitStack) -> Program:
             raise ConversionError(
                 f"{failure}. Scripting fails too ({_cause(error)}). {_WAYS_OUT}"
             ) from failure
+    if loops:
+        with suppress(Exception):
+            return _scripted(source, stack)
+    return program
 
 
 @contextmanager
