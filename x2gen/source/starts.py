@@ -16,6 +16,7 @@ from x2gen.source.builds import LIST, Build, method
 
 STORED = "ops.stored"
 _MAX_WRITTEN_OUT = 8
+_MOST_LISTED = 16
 _SAMPLE = 1 << 14
 _PLAIN_DTYPES = (*dtypes.WIDE, "bool")  # in which Paddle makes ranges and triangles
 # What an axis is called where no operator says, by the tensor's rank.
@@ -93,7 +94,9 @@ def _constant(module: Module, key: str) -> Build:
         return _filled(weight, value)
     if not weight.data.size or weight.dtype in dtypes.COMPLEXES:
         return _stored(weight)
-    ways = (_uniform, _range, _triangle, _written_out)
+    ways = [_uniform, _range, _triangle]
+    if len(module.weights) <= _MOST_LISTED:  # a frozen file has all its weights here
+        ways.append(_written_out)
     return next(filter(None, (way(weight) for way in ways)), _stored(weight))
 
 

@@ -39,9 +39,9 @@ def pin_suspects(root: Module, found: SizeFacts, depths: dict[Module, Size]) -> 
         for size in around:
             by_value[size.value or 1].append(size)
         by_value.pop(1, None)
-        for value, is_float in sorted(values):
-            for suspect in _suspects(value, is_float, list(by_value)):
-                found.pinned += by_value[suspect]
+        suspects = (_suspects(*number, list(by_value)) for number in sorted(values))
+        for suspect in dict.fromkeys(size for sizes in suspects for size in sizes):
+            found.pinned += by_value[suspect]
 
 
 def _with_weights(root: Module, module: Module) -> Module:
