@@ -44,11 +44,11 @@ _FUNCTIONS: dict[str, Any] = {
 class Samples:
     """Point 0 is `example`. Then each group of sizes varies, and then all at random."""
 
-    def __init__(self, example: dict[Any, int], *others: dict[Any, int]) -> None:
+    def __init__(self, example: dict[Any, int]) -> None:
         symbols, base = list(example), np.array([*example.values()], float)
         groups: list[Any] = [(n,) for n in range(len(symbols))]
         groups += [tuple(np.flatnonzero(base == size)) for size in base]
-        parts = [np.array([[p[s] for s in symbols] for p in (example, *others)], float)]
+        parts = [base[None]]
         self.ranges = []
         for group in dict.fromkeys(groups):
             start = sum(map(len, parts))

@@ -8,7 +8,7 @@ a row of zeros in place of none.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -16,6 +16,8 @@ import paddle
 from paddle.autograd.backward_utils import ValueDict, ValueSet
 from paddle.base.dygraph.base import switch_to_static_graph
 from paddle.base.libpaddle import pir
+
+from x2gen.deploy.worker.writes import all_operators
 
 Arm = Callable[[], Sequence[Any]]
 _SOURCES = "masked_select nms nonzero unique unique_consecutive".split()
@@ -32,14 +34,16 @@ def allow_empty_tensors(file: str) -> bool:
     paddle.base.core.deserialize_pir_program(file, program)
     block, sizes = program.global_block(), _Sizes()
     sizes.follow(block)
-    exposed = list(filter(sizes.may_be_empty, _all(block)))
-    branches = [op for op in _all(block) if _kind(op) == "if"]
+    exposed = list(filter(sizes.may_be_empty, all_operators(block)))
+    branches = [op for op in all_operators(block) if _kind(op) == "if"]
     with paddle.static.program_guard(program):
         rows = (
             ValueDict()
         )  # the true number, for each tensor that may have one too many
         # Indices would be fused too, though oneDNN has no kernel for them.
-        for op in filter(_gives_other_dtype, list(_all(block)) if exposed else []):
+        for op in filter(
+            _gives_other_dtype, list(all_operators(block)) if exposed else []
+        ):
             _keep_from_fusing(op)
         for op in exposed:
             _protect(op, rows)
@@ -109,7 +113,7 @@ def _keep_from_folding(block: Any) -> bool:
     It cannot load a branch on one, and a write to one would stay for later rounds.
     """
     constants, written, branches = ValueSet(), ValueSet(), []
-    for op in _all(block):
+    for op in all_operators(block):
         operands = [x for x in op.operands_source() if x.initialized()]
         is_write = op.name().endswith("_") and _kind(op) != "assign_value"
         if _kind(op) == "if":
@@ -136,13 +140,6 @@ def _keep_from_folding(block: Any) -> bool:
             if use.source().is_same(x):
                 use.set_source(copy)
     return True
-
-
-def _all(block: Any) -> Iterator[Any]:
-    for op in block.ops:
-        yield op
-        for inner in op.blocks():
-            yield from _all(inner)
 
 
 def _kind(op: Any) -> str:

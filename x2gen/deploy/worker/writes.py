@@ -20,7 +20,7 @@ def written_weights(program: Any) -> dict[str, bool]:
         }
     found: dict[str, bool] = {}
     outermost = {op.id() for op in program.global_block().ops}
-    for op in _operators(program.global_block()):
+    for op in all_operators(program.global_block()):
         target = op.operand_source(0) if op.num_operands() else None
         is_write = op.name().endswith("_") and "use_global_stats" not in op.attrs()
         if is_write and (name := _weight(target)):
@@ -29,11 +29,11 @@ def written_weights(program: Any) -> dict[str, bool]:
     return found
 
 
-def _operators(block: Any) -> Iterator[Any]:
+def all_operators(block: Any) -> Iterator[Any]:
     for op in block.ops:
         yield op
         for inner in op.blocks():
-            yield from _operators(inner)
+            yield from all_operators(inner)
 
 
 def _weight(value: Any) -> str:
