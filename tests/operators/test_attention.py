@@ -56,6 +56,12 @@ def test_a_fully_masked_row_gives_zeros(attention, keys):
     attention.check(*((*heads(keys), m) for m in (mask, mask[0, 0], added, lowest)))
 
 
+def test_the_lowest_double_hides_no_whole_row(attention):
+    mask = torch.full((5, 6), torch.finfo(torch.float64).min, dtype=torch.float64)
+    mask[0], mask[1, :3] = -torch.inf, 0
+    attention.check((*heads(dtype=torch.float64), mask))
+
+
 def test_causal_with_large_scores(attention):
     q, k, v = heads()
     q, k = (q * 60).round(), (k * 60).round()  # whole scores have no rounding error

@@ -12,13 +12,12 @@ from x2gen.runtime.reduction import steady_sum
 from x2gen.runtime.softmax import softmax_or_zero
 
 
-def additive_mask(mask: Tensor, dtype: paddle.dtype) -> Tensor:
-    """What a mask adds to the scores. A boolean one is True where it hides a key."""
+def additive_mask(mask: Tensor, dtype: paddle.dtype, shows: bool = False) -> Tensor:
+    """What a mask adds to the scores. A boolean one is True where it hides or `shows` a key."""
     if mask.dtype != paddle.bool:
         return with_dtype(mask, dtype)
-    return paddle.where(
-        mask, paddle.full([], -math.inf, dtype), paddle.zeros([], dtype)
-    )
+    shown = (mask if shows else ~mask).astype(dtype)
+    return (shown - 1) / shown  # 0 or -inf, in far less time than `where` takes
 
 
 def attention_scores(
@@ -28,7 +27,6 @@ def attention_scores(
     is_causal: bool = False,
     scale: float | None = None,
 ) -> Tensor:
-    """A boolean mask is True where it shows a key."""
     if scale is None:
         scale = 1 / query.shape[-1] ** 0.5
     scores = paddle.matmul(*as_like_batches(query * scale, key), transpose_y=True)
@@ -39,9 +37,7 @@ def attention_scores(
         )
     if mask is None:
         return scores
-    return scores + additive_mask(
-        ~mask if mask.dtype == paddle.bool else mask, scores.dtype
-    )
+    return scores + additive_mask(mask, scores.dtype, shows=True)
 
 
 def scaled_dot_product_attention(

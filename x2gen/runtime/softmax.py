@@ -1,6 +1,5 @@
 """Softmax. Paddle's gives nothing below e^-64, and a finite row for one with NaN."""
 
-import math
 from collections.abc import Callable
 
 import paddle
@@ -47,10 +46,10 @@ def log_shares_of(x: Tensor, axis: int) -> Tensor:
 
 
 def shares_or_zeros_of(x: Tensor, axis: int) -> Tensor:
-    peak = peak_of(x, axis)
-    is_masked = peak == -math.inf
-    powers = unfloored_exp(x - paddle.where(is_masked, paddle.zeros_like(peak), peak))
-    return powers / (total_of(powers, axis) + is_masked.astype(x.dtype))
+    lowest = paddle.full([], paddle.finfo(x.dtype).min, x.dtype)
+    powers = unfloored_exp(x - paddle.maximum(peak_of(x, axis), lowest))
+    # A total is 0, or at least 1, where what is added is lost in rounding.
+    return powers / (total_of(powers, axis) + 1e-16)
 
 
 def softmax(x: Tensor, axis: int = -1) -> Tensor:
