@@ -159,3 +159,33 @@ def test_half_precision_can_become_float32():
     path = exported(model, (x,)).path
     widened = convert_file(path, dtype="float32").model(to_paddle(x.float()))
     assert_same(widened, model.float()(x.float()))
+
+
+def test_rows_that_are_flattened_for_addmm_keep_their_axes():
+    def forward(self, x):
+        def rows(**scales):
+            return torch.addmm(self.bias, x.view(-1, 4), self.weight, **scales)
+
+        batch, length, _ = x.shape
+        kept, scaled = (y.view(batch, length, 5) for y in (rows(), rows(alpha=2)))
+        return kept, scaled, rows().view(length, batch, 5)
+
+    weight, bias = nn.Parameter(randn(4, 5)), nn.Parameter(randn(5))
+    calls = [(randn(2, 3, 4),), (randn(5, 1, 4),)]
+    model = Model(forward, weight=weight, bias=bias)
+    code = exported(model, *calls, free=({0: FREE, 1: FREE},)).code
+    assert code.count("@ self.weight + self.bias") == 1
+
+
+def test_a_spelled_out_gelu_is_the_operator():
+    def gelu(x, cubic=0.044715, writes=False):
+        gate = 1.0 + torch.tanh((2 / torch.pi) ** 0.5 * (x + cubic * x.pow(3.0)))
+        if writes:
+            x.neg_()
+        return 0.5 * x * gate
+
+    def run(self, x):
+        return gelu(x), gelu(x, 0.4), gelu(x.clone(), writes=True)
+
+    x = torch.tensor([-torch.inf, -1e20, -9, -1, 0, 1e-20, 2, 1e20, torch.inf])
+    assert exported(Model(run), (x,), (x * torch.nan,)).code.count("F.gelu(") == 1

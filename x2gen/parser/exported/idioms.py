@@ -12,6 +12,7 @@ from x2gen.ir.graph import Block, Const, Layer, Member, Operand, Value, const, p
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.weights import Weight
 from x2gen.parser.exported.builder import aten_schema
+from x2gen.parser.exported.formulas import restore_gelu
 from x2gen.parser.exported.masks import simplify_masks
 from x2gen.parser.exported.nodes import Reader
 
@@ -33,9 +34,14 @@ class _Idioms:
         self.reads = Counter(op for op in edit.operands(body) if type(op) is not Const)
         self.renamed: edit.Substitution = {}
         self.absorbed: set[object] = set()
+        self.block: Block | None = body
+        self.near: set[Layer] = set()  # in that block, since the last write
 
     def rule(self, layer: Layer) -> list[Layer] | Operand | None:
         kernel = layer.kernel
+        if layer.parent is not self.block or effects.has_effect(layer):
+            self.block, self.near = layer.parent, set()
+        self.near.add(layer)
         if layer in self.absorbed:
             return []
         if kernel == "aten::_native_batch_norm_legit_functional":
@@ -49,7 +55,9 @@ class _Idioms:
         elif self.keeps_shape(layer):
             layer.schema, layer.args = aten_schema("alias"), layer.args[:1]
         elif kernel == "aten::view":
-            return self.before_round_trip(layer) or self.unflattened_linear(layer)
+            return self.before_round_trip(layer) or self.unflattened_product(layer)
+        elif kernel == "aten::mul":
+            restore_gelu(layer, self.near)
         elif kernel == "aten::clone" and self.was_dropout(layer):
             return layer.args[0]
         elif kernel == "aten::lift_fresh_copy" and _is_only_read(layer.output):
@@ -100,22 +108,47 @@ class _Idioms:
         source = earlier.args[0]
         return source if shapes.get(source) == shapes[view.output] else None
 
-    def unflattened_linear(self, view: Layer) -> Operand | None:
-        """Decomposing flattens the leading axes before the product."""
-        linear = producer(view.args[0], "aten::linear")
-        flattening = linear and producer(linear.args[0], "aten::view")
-        if not (linear and flattening and linear.output.uses == [view]):
-            return None
+    def unflattened_product(self, view: Layer) -> Operand | None:
+        """Decomposing flattens the leading axes first, and so does code that calls `addmm`."""
+        if linear := producer(view.args[0], "aten::linear"):
+            return linear.output if self.unflatten(linear, 0, view) else None
+        addmm = producer(view.args[0], "aten::addmm")
+        if (
+            addmm
+            and producer(addmm.args[1], "aten::view") in self.near
+            and _adds_bias(addmm)
+        ):
+            bias, _, weight = addmm.args[:3]
+            if self.unflatten(addmm, 1, view):
+                addmm.schema, addmm.args = aten_schema("matmul"), [
+                    addmm.args[1],
+                    weight,
+                ]
+                view.schema = aten_schema("add.Tensor")
+                view.args = [addmm.output, bias, const(1)]
+        return None
+
+    def unflatten(self, layer: Layer, place: int, view: Layer) -> bool:
+        """Give the product its operand with all axes, if `view` only restores them."""
+        flattening = producer(layer.args[place], "aten::view")
+        if not flattening or layer.output.uses != [view]:
+            return False
         shapes, source = self.reader.shapes, flattening.args[0]
         x, flat, product, y = (
             shapes.get(value, ())
-            for value in (source, linear.args[0], linear.output, view.output)
+            for value in (source, flattening.output, layer.output, view.output)
         )
         if not x or x[-1:] != flat[-1:] or y != x[:-1] + product[-1:]:
-            return None
-        linear.args[0] = source
-        linear.output.facts, shapes[linear.output] = view.output.facts, y
-        return linear.output
+            return False
+        layer.args[place] = source
+        layer.output.facts, shapes[layer.output] = view.output.facts, y
+        return True
+
+
+def _adds_bias(addmm: Layer) -> bool:
+    """And does no more. In half precision it rounds once, where two operators would twice."""
+    is_plain = _is_weight(addmm.args[0], 1) and set(addmm.args[3:]) <= {const(1)}
+    return is_plain and addmm.output.facts.dtype in ("float32", "float64")
 
 
 def _is_only_read(literal: Value) -> bool:
