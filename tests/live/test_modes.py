@@ -1,6 +1,7 @@
 """A live module's package does in `train()` and in `eval()` what the module does."""
 
 import random
+from unittest import mock
 
 import paddle
 import pytest
@@ -155,3 +156,50 @@ def test_dropout_draws_only_in_training():
     converted.model.train()
     dropped = converted.model(to_paddle(torch.ones(100, 3)))
     assert set(dropped.flatten().tolist()) == {0, 2}
+
+
+def long_inputs_in_training(m, x):
+    is_long = x.shape[0] > 6
+    return m.a(x * 2 if m.training and is_long else x)
+
+
+def single_rows_in_training(m, x):
+    if x.shape[0] == 1:
+        return m.a(x) * (2 if m.training else 3)
+    return m.a(x)
+
+
+def test_a_branch_on_a_size_that_only_training_takes_is_not_missed():
+    model = live(Model(long_inputs_in_training, **layers()), *CALLS).model
+    model.train()
+    with pytest.raises(ValueError, match="6"):
+        model(paddle.randn([7, 3]))
+    module = Model(single_rows_in_training, **layers())
+    in_both_modes(module, *CALLS, (torch.randn(1, 3),))
+
+
+class Rated(nn.Linear):
+    def __init__(self, rate):
+        super().__init__(3, 3)
+        self.rate = rate
+
+    def forward(self, x):
+        return super().forward(x) + (self.rate if self.training else 0.0)
+
+
+class Switched(nn.Linear):
+    def train(self, mode=True):
+        self.limit = 1e3 if mode else 1e6
+        return super().train(mode)
+
+    def forward(self, x):
+        return super().forward(x).clamp(max=self.limit)
+
+
+@pytest.mark.parametrize(
+    ("module", "count"), [(Rated(0.0), 1), (Rated(0.5), 2), (Switched(3, 3), 2)]
+)
+def test_one_export_serves_modes_that_cannot_differ(module, count):
+    with mock.patch("torch.export.export", wraps=torch.export.export) as export:
+        in_both_modes(module, CALLS[0], (CALLS[0][0] * 1e4,))
+    assert export.call_count == count

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -112,7 +113,7 @@ class Conditions:
             return False
         return [list(x.shape) for x in made if torch.is_tensor(x)] == wanted
 
-    @property
+    @cached_property
     def needed(self) -> list[Any]:
         """Without those on one size that follow from the others on it."""
         kept = self._open([*self.branches, *self.validations, *self.shaping])
@@ -136,6 +137,7 @@ class Conditions:
 
     def forget(self, facts: list[Any]) -> None:
         self.branches = [fact for fact in self.branches if fact not in facts]
+        vars(self).pop("needed", None)
 
     def tied_to(self, axis: Axis) -> list[Axis]:
         own = self.sizes[axis].node.expr
@@ -149,6 +151,7 @@ class Conditions:
             return False
         for facts in lists:
             facts[:] = [fact for fact in facts if fact.xreplace(one) is not sympy.true]
+        vars(self).pop("needed", None)
         return self.sizes[axis].node.expr.is_Symbol
 
     def against(self, sizes: dict[Axis, int]) -> set[Axis]:

@@ -25,8 +25,6 @@ class Example:
     fillers: dict[str, Callable[..., Any]] = field(default_factory=dict)
     # Further calls by keyword, which differ in the arguments that are None.
     others: tuple[dict[str, Any], ...] = ()
-    trains: bool = True
-    has_modes: bool = True  # otherwise one capture serves both
     # For an argument, its structure with the free axes in place of each tensor.
     shapes: dict[str, Any] | None = None
     # Calls by keyword at other sizes, for which the captures must hold as well.

@@ -22,8 +22,10 @@ from torch.fx.experimental import _config
 from torch.utils import _pytree as pytree
 
 from x2gen.capture import nests, statements
+from x2gen.capture.bookkeeping import brief_notes
 from x2gen.capture.conditions import Axis, Conditions
 from x2gen.capture.decisions import Decisions
+from x2gen.capture.flags import watching_flags
 from x2gen.capture.functions import tracing_backwards
 from x2gen.capture.names import watching
 from x2gen.capture.numbers import free_numbers
@@ -43,6 +45,7 @@ class Export:
     program: Any
     result: Any  # with `COMPUTED` in place of each output of the graph
     conditions: Conditions
+    reads_mode: bool  # the code may go another way in the other mode
     # Where the code asks whether a size is 1, the answer that this graph is for.
     ones: dict[Axis, bool] = field(default_factory=dict)
 
@@ -73,6 +76,7 @@ def export(
 ) -> Export:
     """Raises whatever the module or export does."""
     decisions, sizes, results = Decisions(), {}, []
+    modes: list[bool] = []
     real = weights(module)
     for name, part in module.named_modules():
         if part._backward_hooks or part._backward_pre_hooks:
@@ -96,8 +100,10 @@ def export(
                 storing_buffers(module, made),
                 Respelling(stand_ins) as respelling,
                 _without_python_draws(),
+                watching_flags() as reads,
             ):
                 made.append(nests.plain(run(fakes)))
+        modes.extend(reads)
         decisions.saw_sizes = respelling.saw_sizes
         leaves, spec = pytree.tree_flatten(made[0])
         results.append(spec.unflatten([_marked(leaf) for leaf in leaves]))
@@ -109,7 +115,7 @@ def export(
     )
     # Otherwise export takes a free size to be above 1, and checks that nowhere.
     with quietly(), _config.patch(backed_size_oblivious=True), torch.enable_grad():
-        with watching() as names:
+        with brief_notes(), watching() as names:
             program = torch.export.export(
                 _Holder(module, watched),
                 tuple(inputs),
@@ -124,7 +130,7 @@ def export(
             for graph in graphs(program)
             for node in graph.nodes
         )
-        return Export(program, results[-1], Conditions(decisions, sizes))
+        return Export(program, results[-1], Conditions(decisions, sizes), any(modes))
 
 
 def _marked(leaf: Any) -> Any:

@@ -12,7 +12,8 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from x2gen.capture import running
 from x2gen.capture.conditions import Axis
 from x2gen.capture.exporting import Export, Runner, export
-from x2gen.capture.running import Behaviour
+from x2gen.capture.modes import is_changed_by_train
+from x2gen.capture.running import Behaviour, OtherResult
 from x2gen.capture.state import Uncapturable
 
 # Each may double the number of exports.
@@ -39,6 +40,8 @@ class Freeing:
         self.module, self.run, self.inputs = module, run, inputs
         self.optional, self.numbers = optional, numbers
         self.loop = ""  # the place of one that went by a size
+        self.reads_mode = False  # in any export
+        self.evaluated: tuple[list[Export], Export] | None = None
         self.sizes = {(n, axis): inputs[n].shape[axis] for n, axis in free}
         ones = {axis for axis, size in self.sizes.items() if size == 1}
         self.free = {axis for axis, size in self.sizes.items() if size > 1}
@@ -81,11 +84,17 @@ class Freeing:
         failure: Exception = Uncapturable()
         if expected.carried:
             raise running.kept_state(expected.carried)
+        if training and self.evaluated and not self.reads_mode:
+            graphs, own = self.evaluated
+            with suppress(Exception):  # the module's own code
+                if not is_changed_by_train(self.module):
+                    running.check_export(self.module, own, expected)
+                    return graphs
         for free in self._attempts():
             try:
                 graphs, own = self._admitting_example(training, free)
                 running.check_export(self.module, own, expected)
-                self.free = free
+                self.free, self.evaluated = free, None if training else (graphs, own)
                 return graphs
             except Exception as error:  # the module's own code, and export's
                 failure = error
@@ -145,6 +154,7 @@ class Freeing:
         with running.in_mode(self.module, training):
             made = export(self.module, self.run, self._grown(free), free, as_one)
         made.ones = dict(ones)
+        self.reads_mode |= made.reads_mode
         self.loop = self.loop or made.conditions.loop
         return made
 
@@ -199,6 +209,5 @@ def _is_same(other: Export, made: Export, facts: list[Any]) -> bool:
 
 def _is_final(error: Exception) -> bool:
     """Whether fixing more sizes cannot help."""
-    if isinstance(error, GuardOnDataDependentSymNode):
-        return True
-    return isinstance(error, Uncapturable) and "another result" not in str(error)
+    final = GuardOnDataDependentSymNode | Uncapturable
+    return isinstance(error, final) and not isinstance(error, OtherResult)

@@ -5,10 +5,20 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from x2gen.capture import state
 from x2gen.capture.running import in_mode
 from x2gen.ir import edit
 from x2gen.ir.graph import Operand, const, is_training_flag
 from x2gen.ir.program import Module, Program
+
+
+def is_changed_by_train(module: Any) -> bool:
+    """Whether it binds an attribute or a child anew."""
+    with in_mode(module, False) as loan, loan.guarding():
+        before = state.attributes(module) | dict(module.named_modules())
+        module.train()
+        after = state.attributes(module) | dict(module.named_modules())
+    return bool(state.changed(before, after)) or len(before) != len(after)
 
 
 def freeze_as_trained(module: Any, program: Program) -> None:

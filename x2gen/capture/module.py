@@ -56,6 +56,16 @@ def _initialise(module: Any, methods: list[_Method], loan: Loan) -> None:
         part.training = training
 
 
+def _without_idle_mode(graphs: list[CaseGraph]) -> list[CaseGraph]:
+    """Where each graph serves both modes, it need be read only once."""
+    evaluated = [graph for graph in graphs if not graph.case[TRAINING]]
+    if {id(g.exported) for g in graphs} != {id(g.exported) for g in evaluated}:
+        return graphs
+    for graph in evaluated:
+        del graph.case[TRAINING]
+    return evaluated
+
+
 class _Method:
     def __init__(
         self, module: Any, name: str, example: Example, loops: list[str]
@@ -89,6 +99,8 @@ class _Method:
         variants = [(k, nests.copied(call)) for k, call in parameters.variants()]
         for absent, call in variants:
             self._record_modes(method, absent, call)
+        if not method.failures:
+            method.recordings = _without_idle_mode(method.recordings)
         for name, filler in self.example.fillers.items():
             method.fillers[name] = self._filler(filler, method, variants)
         return method
@@ -100,12 +112,9 @@ class _Method:
         numbers = [] if self.example.function else self.parameters.numbers
         options = [self._freeing(self.call, call, numbers=numbers)] if numbers else []
         options.append(self._freeing(self.call, call))
-        for training in (False, True) if self.example.has_modes else (False,):
-            case: Case = {TRAINING: training} if self.example.has_modes else {}
+        for training in (False, True):
+            case: Case = {TRAINING: training}
             case.update(absent.items())
-            if training and not self.example.trains:
-                method.failures.append((case, "it was captured for eval() alone"))
-                continue
             if options[1:]:
                 try:
                     method.recordings += self._recorded(options[0], case, call)
@@ -122,9 +131,7 @@ class _Method:
     def _recorded(
         self, freeing: Freeing, case: Case, call: Arguments
     ) -> list[CaseGraph]:
-        place, training = f"{type(self.module).__name__}.{self.name}", case.get(
-            TRAINING, False
-        )
+        place, training = f"{type(self.module).__name__}.{self.name}", case[TRAINING]
         try:
             expected = freeing.behaviour(training)
         except Exception as error:  # the module's own code

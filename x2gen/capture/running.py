@@ -22,6 +22,10 @@ from x2gen.parser.exported.recordings import COMPUTED, HOLDER
 _TOLERANCE = {torch.float16: 2e-2, torch.bfloat16: 5e-2}
 
 
+class OtherResult(Uncapturable):
+    """With fewer sizes free, the graph may still be right."""
+
+
 @contextmanager
 def in_mode(module: Any, training: bool) -> Iterator[Loan]:
     """Whatever the block does to the module is undone."""
@@ -83,7 +87,7 @@ class Behaviour:
     def check(self, capture: Runner) -> None:
         first, second = (trial.result(capture) for trial in self.trials)
         if not _agree(first, self.results[0]):
-            raise Uncapturable("its graph gives another result than the module itself")
+            raise OtherResult("its graph gives another result than the module itself")
         if not _agree(second, self.results[1]):
             raise kept_state(self.assigned)
 

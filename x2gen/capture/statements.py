@@ -38,7 +38,7 @@ def _is_plumbing(frame: FrameType) -> bool:
 
 def only_validates(frame: FrameType) -> bool:
     """Whether the test can only decide between going on and raising."""
-    match _statement(frame):
+    match running(frame):
         case ast.Assert() | ast.If(body=[ast.Raise()], orelse=[]):
             return True
     return frame.f_code.co_name in ("_assert", "_check_with")
@@ -46,7 +46,7 @@ def only_validates(frame: FrameType) -> bool:
 
 def asserts_one_test(frame: FrameType) -> bool:
     """Whether a test in the statement can only be one that must be true."""
-    statement = _statement(frame)
+    statement = running(frame)
     if not isinstance(statement, ast.Assert):
         return False
     choices = (ast.Or, ast.Not, ast.IfExp, ast.comprehension)
@@ -58,7 +58,7 @@ def asserts_one_test(frame: FrameType) -> bool:
 
 
 def starts_loop(frame: FrameType) -> bool:
-    statement = _statement(frame)
+    statement = running(frame)
     if isinstance(statement, ast.Assign | ast.Return):
         return any(isinstance(x, ast.comprehension) for x in ast.walk(statement))
     return isinstance(statement, ast.For | ast.While)
@@ -66,7 +66,7 @@ def starts_loop(frame: FrameType) -> bool:
 
 def loops_only_for_export(frame: FrameType) -> bool:
     """As in `if not is_exporting(): solve() else: for ...`."""
-    match _statement(frame):
+    match running(frame):
         case ast.If(ast.UnaryOp(ast.Not(), ast.Call()), eager, exported):
             pass
         case ast.If(ast.Call(), exported, eager):
@@ -79,7 +79,7 @@ def loops_only_for_export(frame: FrameType) -> bool:
 
 def is_idle(frame: FrameType) -> bool:
     """As in `length > 1 and mask is None`, where there is a mask."""
-    statement = _statement(frame)
+    statement = running(frame)
     test = getattr(statement, "test", getattr(statement, "value", None))
     if not (isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And)):
         return False
@@ -105,7 +105,7 @@ def _is_false(operand: ast.expr, known: dict[str, object]) -> bool:
     return False
 
 
-def _statement(frame: FrameType) -> ast.stmt | None:
+def running(frame: FrameType) -> ast.stmt | None:
     lines = linecache.getlines(frame.f_code.co_filename, frame.f_globals)
     return _by_line("".join(lines)).get(frame.f_lineno)
 

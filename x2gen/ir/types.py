@@ -64,6 +64,14 @@ DTYPE = Type("dtype")
 ANY = Type("any")
 
 
+def any_of(kinds: Iterable[Type]) -> Type:
+    """Their union, with None last."""
+    members = (kind.args if kind.kind == "union" else (kind,) for kind in kinds)
+    distinct = [*dict.fromkeys(kind for own in members for kind in own)] or [ANY]
+    distinct.sort(key=lambda kind: kind == NONE)
+    return distinct[0] if len(distinct) == 1 else Type("union", tuple(distinct))
+
+
 def list_of(item: Type) -> Type:
     return Type("list", (item,))
 

@@ -10,11 +10,8 @@ from inspect import Parameter
 from typing import Any
 
 import torch
-from torch.overrides import TorchFunctionMode
-from torch.utils._pytree import tree_map_only
-from torch.utils.weak import WeakTensorKeyDictionary
 
-from x2gen.capture import nests, running
+from x2gen.capture import nests
 from x2gen.capture.examples import Example, filled
 from x2gen.capture.transformers.inputs import parameters
 from x2gen.capture.transformers.trials import agree
@@ -35,7 +32,6 @@ class UsualCall:
     first_call: Arguments | None = None  # the one that has no cache yet
     probes: tuple[Arguments, ...] = ()
     labels: Any = None
-    has_modes: bool = True
 
     def with_sound_fillers(self, model: Any, trusted: Sequence[str] = ()) -> UsualCall:
         """Without those that do not give what the model makes of None."""
@@ -74,22 +70,6 @@ class UsualCall:
     def _labelled(self, model: Any, call: Arguments) -> Arguments:
         return call | {LABELS: _labels(model, self.function(model, **call)["logits"])}
 
-    def with_modes_compared(self, model: Any) -> UsualCall:
-        """Most recent models make the very same calls while they train."""
-        labels = {} if self.labels is None else {LABELS: self.labels}
-        calls = []
-        with suppress(Exception), torch.enable_grad():  # the model's own code
-            for training in (False, True):
-                with (
-                    running.in_mode(model, training) as loan,
-                    loan.guarding(),
-                    _Calls() as made,
-                ):
-                    self.function(model, **self.arguments, **labels)
-                calls.append(made.calls)
-            return replace(self, has_modes=calls[0] != calls[1])
-        return self
-
     def example(self) -> Example:
         """With a capture for the first call, and for each call with labels."""
         first, fillers, others = self.arguments, dict(self.fillers), []
@@ -103,12 +83,7 @@ class UsualCall:
         function = with_signature(self.function, {**first, **defaults}, defaults)
         unlabelled = (call | {LABELS: None} for call in self.probes if LABELS in call)
         example = Example((), first, function, fillers, tuple(others))
-        return replace(
-            example,
-            shapes=self.shapes,
-            has_modes=self.has_modes,
-            probes=(*self.probes, *unlabelled),
-        )
+        return replace(example, shapes=self.shapes, probes=(*self.probes, *unlabelled))
 
     def shortcut(self) -> Example:
         """In the fewest captures. Labels are required: see `results.py`."""
@@ -116,28 +91,7 @@ class UsualCall:
         arguments = self.arguments | labels
         function = with_signature(self.function, arguments, self.defaults)
         example = Example((), arguments, function, self.fillers)
-        return replace(
-            example, shapes=self.shapes, has_modes=self.has_modes, probes=self.probes
-        )
-
-
-class _Calls(TorchFunctionMode):
-    """Each call of torch with its arguments, of which a tensor is told by its maker."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.calls: list[Any] = []
-        self.makers = WeakTensorKeyDictionary()
-
-    def __torch_function__(
-        self, function: Any, types: Any, args: Any = (), keywords: Any = None
-    ) -> Any:
-        given = tree_map_only(torch.Tensor, self.makers.get, (args, keywords))
-        self.calls.append((function, repr(given), torch.is_grad_enabled()))
-        result = function(*args, **keywords or {})
-        for tensor in nests.tensors(result):
-            self.makers[tensor] = len(self.calls)
-        return result
+        return replace(example, shapes=self.shapes, probes=self.probes)
 
 
 def _alike(first: Any, second: Any, dtype: Any) -> bool:

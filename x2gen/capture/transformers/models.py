@@ -80,7 +80,6 @@ def live_transformer(
                     compared = written_methods(model, usages, generation)
                 elif arguments or not methods:
                     usages = {"forward": plain.usage(model, arguments)}
-                usages = {k: u.with_modes_compared(model) for k, u in usages.items()}
         except Exception as error:  # the model's own code
             name, cause = type(model).__name__, describe(error)
             if generates:

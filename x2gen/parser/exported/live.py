@@ -32,7 +32,7 @@ from x2gen.parser.exported.builder import reads_size
 from x2gen.parser.exported.cases import describe_case, refusals, with_every_flag
 from x2gen.parser.exported.functions import cut_functions
 from x2gen.parser.exported.idioms import restore_idioms
-from x2gen.parser.exported.merging import Merger, any_of, describe_alike
+from x2gen.parser.exported.merging import Merger, describe_alike
 from x2gen.parser.exported.modules import Stack, Tree
 from x2gen.parser.exported.nodes import Reader
 from x2gen.parser.exported.outlining import outline
@@ -120,7 +120,7 @@ class _MethodReader:
         checks, body, inputs = self._merged(method.recordings, self.parts)
         for name in (*self.optional, *method.fillers):
             kinds = self.params[name].type, types.type_of(method.defaults.get(name))
-            self.params[name].type = any_of(kinds)
+            self.params[name].type = types.any_of(kinds)
         body.exit = Exit.RETURN
         names = list(self.params)
         function = Function(

@@ -262,7 +262,9 @@ class Merger:
             if others == results:
                 return value
         given = [result for result in results if result != const(None)] or results
-        value = Value(any_of(result.type for result in results), producer=fork.layer)
+        value = Value(
+            types.any_of(result.type for result in results), producer=fork.layer
+        )
         value.name = next(filter(None, (getattr(r, "name", "") for r in given)), "")
         value.facts = reduce(Facts.join, (result.facts for result in given))
         describe_alike(self.builder, value, results)
@@ -330,15 +332,6 @@ def _flag(cases: Collection[CaseGraph], some: Collection[CaseGraph]) -> Flag:
         return not _is_sided(some, flag), alike
 
     return min((flag for flag in first.case if not _is_sided(cases, flag)), key=misfit)
-
-
-def any_of(kinds: Iterable[types.Type]) -> types.Type:
-    members = (kind.args if kind.kind == "union" else (kind,) for kind in kinds)
-    distinct = sorted(
-        dict.fromkeys(kind for own in members for kind in own),
-        key=lambda kind: kind == types.NONE,
-    )
-    return distinct[0] if len(distinct) == 1 else types.Type("union", tuple(distinct))
 
 
 def describe_alike(builder: Builder, value: Value, sources: Iterable[Operand]) -> None:

@@ -106,19 +106,16 @@ def _type(spec: Any, inner: list[Type]) -> Type:
     if issubclass(spec.type, tuple):
         return Type("tuple", tuple(inner))
     if issubclass(spec.type, list):
-        return types.list_of(_any_of(inner))
+        return types.list_of(types.any_of(inner))
     keys = _keys(spec)
     if issubclass(spec.type, dict) and all(type(key) in (str, int) for key in keys):
-        return Type("dict", (_any_of(list(map(types.type_of, keys))), _any_of(inner)))
+        return Type(
+            "dict", (types.any_of(map(types.type_of, keys)), types.any_of(inner))
+        )
     raise ConversionError(
         f"forward takes or returns a {spec.type.__name__}, which Paddle code cannot "
         "build: export a wrapper that uses tuples, lists and dicts with plain keys"
     )
-
-
-def _any_of(kinds: list[Type]) -> Type:
-    distinct = tuple(dict.fromkeys(kinds)) or (types.ANY,)
-    return distinct[0] if len(distinct) == 1 else Type("union", distinct)
 
 
 def _keys(spec: Any) -> list[Any]:

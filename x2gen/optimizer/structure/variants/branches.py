@@ -31,7 +31,6 @@ from x2gen.optimizer.structure.variants.conditions import (
     Distinction,
     Distinctions,
 )
-from x2gen.optimizer.structure.variants.signatures import either
 from x2gen.optimizer.structure.variants.trees import Unlike
 
 Choice = dict[Function, Any]  # a variable or a literal, for each method
@@ -197,7 +196,9 @@ class Branches:
                 Slot(r) if type(r) is Value else node(None) for r in arm.block.results
             )
         values = [result for result in results if isinstance(result, Value)]
-        made = Value(either([result.type for result in results]), producer=fork.layer)
+        made = Value(
+            types.any_of([result.type for result in results]), producer=fork.layer
+        )
         made.name = next(filter(None, (v.name for v in reversed(values))), "")
         made.facts = reduce(Facts.join, (value.facts for value in values))
         fork.layer.outputs.append(made)

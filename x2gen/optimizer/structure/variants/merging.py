@@ -34,7 +34,7 @@ from x2gen.optimizer.structure.variants.conditions import (
     Cases,
     Distinction,
 )
-from x2gen.optimizer.structure.variants.signatures import CommonSignature, either
+from x2gen.optimizer.structure.variants.signatures import CommonSignature
 from x2gen.optimizer.structure.variants.steps import (
     Step,
     line_up,
@@ -77,7 +77,7 @@ class Merged(Branches):
                 if param.type.kind not in ("union", "none", "any"):
                     self.conditions.tests.append(Distinction(param, frozenset(slot)))
                 param.type, self.none_in[param] = (
-                    either([param.type, types.NONE]),
+                    types.any_of([param.type, types.NONE]),
                     absent,
                 )
         self.emit(steps, scope)
@@ -196,7 +196,7 @@ class Merged(Branches):
     def like(self, same: dict[Function, Value]) -> Value:
         values = list(same.values())
         names = [value.name for value in values if value.name]
-        made = Value(either([value.type for value in values]), [*names, ""][0])
+        made = Value(types.any_of([value.type for value in values]), [*names, ""][0])
         made.facts = reduce(Facts.join, (value.facts for value in values))
         self.values |= dict.fromkeys(values, made)
         return made

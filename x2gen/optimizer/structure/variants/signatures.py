@@ -159,13 +159,6 @@ def _assign(
     slots += [{method: value} for value in left]
 
 
-def either(kinds: list[Type]) -> Type:
-    members = (kind.args if kind.kind == "union" else (kind,) for kind in kinds)
-    distinct = [*dict.fromkeys(kind for own in members for kind in own)]
-    distinct.sort(key=lambda kind: kind == types.NONE)
-    return distinct[0] if len(distinct) == 1 else Type("union", tuple(distinct))
-
-
 def can_adapt(call: Layer, signature: CommonSignature, methods: list[Function]) -> bool:
     """A call in a loop may reach several methods, which must then change alike."""
     first, *others = (signature.places(c) for c in call.callees if c in methods)
