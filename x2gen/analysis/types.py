@@ -27,10 +27,11 @@ _MAY_NAME_DTYPE = ("int", "dtype")
 
 def infer_facts(program: Program) -> None:
     functions = program.functions()
-    inference = _Inference(functions, {})
+    trials = Trials()
+    inference = _Inference(functions, {}, trials)
     inference.annotate()
     if implied := inference.implied():
-        _Inference(functions, implied).annotate()
+        _Inference(functions, implied, trials).annotate()
 
 
 def same_dtype(a: Operand, b: Operand) -> bool:
@@ -58,9 +59,11 @@ def output_facts(layer: Layer, trials: Trials | None = None) -> list[Facts] | No
 
 
 class _Inference(Contents):
-    def __init__(self, functions: list[Function], given: dict[Operand, Facts]) -> None:
+    def __init__(
+        self, functions: list[Function], given: dict[Operand, Facts], trials: Trials
+    ) -> None:
         super().__init__()
-        self.functions, self.trials = functions[::-1], Trials()  # callers first
+        self.functions, self.trials = functions[::-1], trials  # callers first
         layers = [layer for f in functions for layer in f.body.walk()]
         self.keeps_ranks = not any(map(_changes_rank, layers))
         self.demanded = dict(given)
@@ -95,17 +98,31 @@ class _Inference(Contents):
                 self.describe_containers([*block.params, *outputs])
 
     def implied(self) -> dict[Operand, Facts]:
-        """An input is float32 if `conv(relu(x))` always runs: no other dtype would do."""
+        """`x` is float32 if `conv(relu(x))` always follows: no other dtype would do."""
         found: dict[Operand, Facts] = {}
-        for entry in (f for f in self.functions if f.body in self.once and f.is_entry):
-            for value in _always_made(entry, self.once):
-                variable = self.narrowed.get(value)
-                if variable and variable.origin in entry.params:
-                    wanted = self.demanded[value].dtype
-                    fitting = [a for a, b in zip(DTYPES, variable.table) if b == wanted]
-                    if len(fitting) == 1:
-                        found[variable.origin] = Facts(fitting[0])  # type: ignore[index]
+        seen: set[Block] = set()
+        for function in self.functions if self.narrowed else ():
+            for block in function.body.blocks():
+                if block not in seen:
+                    self.imply(list(_always_made(block, self.once, seen)), found)
         return found
+
+    def imply(self, values: list[Value], found: dict[Operand, Facts]) -> None:
+        """A demand goes back to the first of these values with the same origin."""
+        first: dict[Hashable, Value] = {}
+        links: list[tuple[Value, Value]] = []
+        for value in values:
+            if value in self.narrowed and self.narrowed[value].origin in first:
+                links.append((first[self.narrowed[value].origin], value))
+            if value.type.kind == "tensor" and value.facts.origin is not None:
+                first.setdefault(value.facts.origin, value)
+        for earlier, value in reversed(links):
+            wanted = found.get(value, value.facts).possible
+            rows = zip(earlier.facts.variable.table, self.narrowed[value].table)  # type: ignore[union-attr]
+            fitting = {own for own, later in rows if later in wanted}
+            before = found.get(earlier, earlier.facts).possible
+            if before & fitting and before - fitting:
+                found[earlier] = Facts.among(before & fitting)
 
     def walk(self) -> None:
         self.results = {function: {} for function in self.functions}
@@ -170,7 +187,7 @@ class _Inference(Contents):
         facts = facts or UNKNOWN
         if demand := self.demanded.get(tensor):
             self.narrowed.pop(tensor, None)
-            if demand.dtype and facts.variable:
+            if facts.variable and not facts.possible <= demand.possible:
                 self.narrowed[tensor] = facts.variable
             facts = _both(facts, demand)
         if not self.keeps_ranks:
@@ -226,19 +243,26 @@ def _run_once(callers_first: list[Function], layers: list[Layer]) -> set[Block]:
     return once
 
 
-def _always_made(function: Function, once: set[Block]) -> Iterator[Value]:
-    for layer in function.body.layers:
+def _always_made(block: Block, once: set[Block], seen: set[Block]) -> Iterator[Value]:
+    seen.add(block)
+    yield from block.params
+    for layer in block.layers:
         if layer.blocks and effects.can_leave(layer):
             return
         if len(layer.callees) == 1 and layer.callees[0].body in once:
-            yield from _always_made(layer.callees[0], once)
+            yield from _always_made(layer.callees[0].body, once, seen)
         yield from layer.outputs
 
 
 def _both(known: Facts, demand: Facts) -> Facts:
+    """A variable that the demand narrows no longer follows from its origin."""
     rank = known.rank if demand.rank is None else demand.rank
     least = max(known.min_rank, demand.min_rank)
-    return Facts(demand.dtype or known.dtype, rank, least, variable=known.variable)
+    variable = known.variable
+    if demand.variable and known.possible - demand.possible:
+        if fitting := known.possible & demand.possible:
+            variable = Variable.among(fitting)
+    return Facts(demand.dtype or known.dtype, rank, least, variable=variable)
 
 
 def _demands(layer: Layer) -> Iterator[tuple[Operand, Facts]]:

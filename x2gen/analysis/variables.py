@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from itertools import product
 
@@ -12,6 +12,7 @@ from x2gen.ir.types import DTYPES, Facts, Variable
 
 # Which of the operands' unknown dtypes decides, if one does; and what it gives.
 _Found = tuple[int | None, tuple[str | None, ...]]
+_Case = dict[Value, Facts]
 
 
 class Trials:
@@ -50,7 +51,7 @@ def _likeness(operand: Operand, origins: list[Hashable]) -> Hashable:
 def _tried(rule: dtype.Rule, layer: Layer, groups: list[list[Value]]) -> _Found | None:
     before = {value: value.facts for group in groups for value in group}
 
-    def cases(group: list[Value]) -> list[dict[Value, Facts] | None]:
+    def cases(group: list[Value]) -> list[_Case | None]:
         """The group's facts for each dtype of its origin. None where it cannot be."""
         tables = (before[v].variable.table for v in group)  # type: ignore[union-attr]
         return [
@@ -62,12 +63,13 @@ def _tried(rule: dtype.Rule, layer: Layer, groups: list[list[Value]]) -> _Found 
             for row in zip(*tables)
         ]
 
-    def result(case: dict[Value, Facts]) -> str | None:
+    def result(case: _Case) -> str | None:
+        own = {value: value.facts for value in case}
         for value, facts in case.items():
             value.facts = facts
         found = rule(layer)
         for value in case:
-            value.facts = before[value]
+            value.facts = own[value]
         return found
 
     every = list(map(cases, groups))
@@ -75,10 +77,24 @@ def _tried(rule: dtype.Rule, layer: Layer, groups: list[list[Value]]) -> _Found 
         table = tuple(case and result(case) for case in own)
         if all(found in DTYPES for found, case in zip(table, own) if case):
             return index, table  # type: ignore[return-value]
-    if len(groups) != 2:
+    if len(groups) > 2:
         return None
-    pairs = [(a, b) for a, b in product(*every) if a and b]
-    results = [result(a | b) for a, b in pairs]
-    if not set(results) <= set(DTYPES):
-        return None
+    # Which dtype it is may also depend on which operands are 0-dim.
+    unsure = [a for a in layer.args if a.type.kind == "tensor" and type(a) is Value]
+    unsure = [a for a in unsure if a.facts.rank is None and not a.facts.min_rank]
+    results: set[str | None] = set()
+    for parts in product(*(filter(None, own) for own in every)):
+        case = {value: facts for part in parts for value, facts in part.items()}
+        if (found := result(case)) is None:
+            results.update(map(result, _by_rank(case, unsure)))
+        else:
+            results.add(found)
+        if not results.issubset(DTYPES):
+            return None
     return None, Variable.among(results).table
+
+
+def _by_rank(case: _Case, unsure: list[Value]) -> Iterator[_Case]:
+    dtypes = [case.get(value, value.facts).dtype for value in unsure]
+    for readings in product(*((Facts(d, 0), Facts(d, min_rank=1)) for d in dtypes)):
+        yield case | dict(zip(unsure, readings))

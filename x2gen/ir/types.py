@@ -140,6 +140,10 @@ class Facts:
             object.__setattr__(self, "dtype", min(possible))
             object.__setattr__(self, "variable", None)
 
+    @staticmethod
+    def among(possible: Iterable[str], min_rank: int = 0) -> Facts:
+        return Facts(min_rank=min_rank, variable=Variable.among(possible))
+
     @property
     def possible(self) -> frozenset[str]:
         """The dtypes that it can have."""

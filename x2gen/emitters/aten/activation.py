@@ -13,7 +13,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Grid, OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, stock
-from x2gen.emitters.rules import dtype, inputs, rank, sizes
+from x2gen.emitters.rules import demands, dtype, inputs, rank, sizes
 from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import in_paddle
@@ -177,3 +177,9 @@ declare(
 declare("softmax log_softmax _softmax _log_softmax _safe_softmax", sizes=sizes.along)
 declare("threshold hardtanh", sizes=sizes.elementwise)
 declare("prelu", sizes=sizes.per_channel)
+declare("softmax log_softmax", demands=demands.has_axes("dim"))
+declare("silu", demands=demands.fractions)
+declare(
+    "gelu mish elu selu celu softplus log_sigmoid leaky_relu hardswish hardsigmoid glu",
+    demands=demands.floats,
+)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from x2gen.emitters.aten.operands import converted, dtype_like
+from x2gen.emitters.aten.operands import as_floating, converted, dtype_like
 from x2gen.emitters.emitter import Unsupported
 from x2gen.emitters.expression import (
     Arg,
@@ -16,7 +16,12 @@ from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, emit, pure
 from x2gen.emitters.rules import dtype, rank, sizes
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
-from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
+from x2gen.emitters.rules.results import (
+    FLOATING,
+    LIKE_INPUT,
+    LIKE_INPUT_OR_ASKED,
+    Result,
+)
 from x2gen.ir.dtypes import BY_CODE
 from x2gen.ir.graph import Layer, Operand, const
 
@@ -66,6 +71,15 @@ def _to(
             "a write in place depends on whether a change of memory format copies"
         )
     return converted(x, dtype)
+
+
+emit(
+    "x2gen::floating",
+    lambda x: as_floating(x),
+    aliases=True,
+    result=FLOATING,
+    effects=MAY_RETURN_INPUT,
+)
 
 
 def _legacy_cast(name: str, wanted: str) -> None:
@@ -124,7 +138,8 @@ pure.emit("result_type", lambda args: ops.dtype_code(ops.result_dtype(*args)))
 pure.helper("promote_types can_cast", plain=True)
 declare("detach prim::data", tags=Tag.DETACHES)
 declare(
-    "to type_as _to_copy clone lift_fresh_copy detach prim::data cpu",
+    """to type_as _to_copy clone lift_fresh_copy detach prim::data cpu _cast_Float
+    x2gen::floating""",
     sizes=sizes.copied,
 )
 declare("copy", sizes=sizes.elementwise)

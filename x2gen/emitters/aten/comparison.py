@@ -6,8 +6,11 @@ import operator
 
 from x2gen.emitters.aten.operands import (
     WHOLE,
+    converted,
     dtype_like,
     have_one_dtype,
+    is_among,
+    promote_alike,
     promoted,
     promoted_dtype,
     tensor_and_number,
@@ -17,6 +20,7 @@ from x2gen.emitters.expression import (
     Expr,
     cast,
     dtype_of,
+    equals,
     is_constant,
     is_tensor,
     kind_of,
@@ -26,7 +30,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, record_of
-from x2gen.emitters.rules import dtype, rank, sizes
+from x2gen.emitters.rules import demands, dtype, rank, sizes
 from x2gen.emitters.rules.effects import operand
 from x2gen.emitters.rules.results import LIKE_INPUT, PROMOTED, Result
 from x2gen.emitters.rules.sizing import (
@@ -47,11 +51,14 @@ def _order(kernel: str, synonym: str) -> None:
     function = getattr(operator, kernel)
 
     def build(x: Arg, other: Arg) -> Expr:
-        is_plain = tensor_and_number(x, other) or have_one_dtype(x, other)
-        operands = [x, other] if is_plain else promoted(x, other, among=_ORDERED)
-        return function(*operands) if operands else getattr(ops, kernel)(x, other)
+        if tensor_and_number(x, other) or have_one_dtype(x, other):
+            return function(x, other)
+        if operands := promoted(x, other, among=_ORDERED):
+            return function(*operands)
+        is_plain = promote_alike(x, other, among=dtypes.REAL)
+        return (function if is_plain else getattr(ops, kernel))(x, other)
 
-    _comparison.emit(f"{kernel} {synonym}", build)
+    _comparison.emit(f"{kernel} {synonym}", build, demands=demands.ordered)
 
 
 def _equality(kernel: str, synonym: str = "") -> None:
@@ -61,8 +68,13 @@ def _equality(kernel: str, synonym: str = "") -> None:
         pair = tensor_and_number(x, other)
         if pair and _is_told_apart(*pair):
             return function(x, other)
-        operands = promoted(x, other, among=WHOLE)
-        return function(*operands) if operands else getattr(ops, kernel)(x, other)
+        if operands := promoted(x, other, among=WHOLE):
+            return function(*operands)
+        if equals(other, 0) and is_tensor(x) and kernel == "eq":
+            return ~x.astype("bool")
+        if equals(other, 0) and is_tensor(x) and "bool" not in x.facts.possible:
+            return converted(x, "bool")
+        return getattr(ops, kernel)(x, other)
 
     _comparison.emit(f"{kernel} {synonym}", build)
 
@@ -138,9 +150,10 @@ def _chosen_rank(layer: Layer) -> Facts:
 
 
 @pure.emit("where", result=Result(_chosen_dtype, _chosen_rank))
-def _where(condition: Arg, self: Arg, other: Arg) -> Expr:
-    dtype = promoted_dtype(self, other)
-    if dtype not in _ORDERED or dtype_of(condition) == "uint8":
+def _where(layer: Layer, condition: Arg, self: Arg, other: Arg) -> Expr:
+    dtype = promoted_dtype(self, other) or layer.output.facts.dtype
+    is_alike = have_one_dtype(self, other) and is_among(self, _ORDERED)
+    if not (dtype in _ORDERED or is_alike) or dtype_of(condition) == "uint8":
         return ops.where(condition, self, other)
     return paddle.where(condition, _branch(self, dtype), _branch(other, dtype))
 

@@ -21,7 +21,7 @@ from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import dtype, inputs, rank, sizes
 from x2gen.emitters.rules.demands import like_weight
 from x2gen.emitters.rules.proportions import Size
-from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.results import Result
 from x2gen.emitters.rules.sizing import (
     Sizes,
     Sizing,
@@ -31,7 +31,9 @@ from x2gen.emitters.spatial import is_real_batch, setting
 from x2gen.ir.program import Setting, Stock
 from x2gen.ir.windows import compact, spread
 
-_weighted = pure.of(result=LIKE_INPUT, demands=like_weight())
+_weighted = pure.of(
+    result=Result(dtype.either_operand, rank.kept), demands=like_weight()
+)
 
 pure.helper("conv_tbc", result=Result(dtype.same, rank.exactly(3)))
 for _axes_count in (1, 2, 3):

@@ -6,6 +6,7 @@ from x2gen.emitters.aten.operands import have_one_dtype
 from x2gen.emitters.expression import (
     Arg,
     Expr,
+    cast,
     dtype_of,
     equals,
     is_tensor,
@@ -35,6 +36,17 @@ def _are_alike(tensors: Arg) -> bool:
     return bool(_items(tensors)) and have_one_dtype(*_items(tensors))
 
 
+def _made_alike(layer: Layer, tensors: Arg) -> Arg:
+    """In one dtype, if a cast or two will do; else None."""
+    if _are_alike(tensors):
+        return tensors
+    dtype = layer.output.facts.dtype
+    if dtype not in dtypes.REAL or not isinstance(tensors, list):
+        return None
+    casts = sum(dtype_of(item) != dtype for item in tensors)
+    return [cast(item, dtype) for item in tensors] if 0 < casts <= 2 else None
+
+
 def _are_vectors(tensors: Arg) -> bool:
     return all(rank_of(item) == 1 for item in _items(tensors))
 
@@ -44,18 +56,20 @@ def _are_vectors(tensors: Arg) -> bool:
     result=Result(dtype.joined, rank.concatenated),
     outcome="joined",
 )
-def _concat(tensors: Arg, dim: Arg) -> Expr:
+def _concat(layer: Layer, tensors: Arg, dim: Arg) -> Expr:
     has_no_vector = all(item.facts.min_rank > 1 for item in _items(tensors))
-    is_plain = _are_alike(tensors) and (has_no_vector or _are_vectors(tensors))
-    is_plain = is_plain and dtype_of(tensors) != "bfloat16"
-    return (paddle if is_plain else ops).concat(tensors, axis=optional(dim, 0))
+    is_plain = has_no_vector or _are_vectors(tensors)
+    alike = _made_alike(layer, tensors) if is_plain else None
+    if alike is None or dtype_of(tensors) == "bfloat16":
+        return ops.concat(tensors, axis=optional(dim, 0))
+    return paddle.concat(alike, axis=optional(dim, 0))
 
 
 @_joins.emit("stack", result=Result(dtype.joined, rank.stacked), outcome="stacked")
-def _stack(tensors: Arg, dim: Arg) -> Expr:
-    return (paddle if _are_alike(tensors) else ops).stack(
-        tensors, axis=optional(dim, 0)
-    )
+def _stack(layer: Layer, tensors: Arg, dim: Arg) -> Expr:
+    if (alike := _made_alike(layer, tensors)) is None:
+        return ops.stack(tensors, axis=optional(dim, 0))
+    return paddle.stack(alike, axis=optional(dim, 0))
 
 
 def _joined(of_rank: rank.Rule) -> Result:

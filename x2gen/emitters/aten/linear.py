@@ -19,7 +19,7 @@ from x2gen.ir.program import Setting, Stock
 pure.emit(
     "linear",
     lambda x, weight, bias: ops.linear(x, weight, optional(bias)),
-    result=Result(dtype.same, rank.projected),
+    result=Result(dtype.either_operand, rank.projected),
     tags=Tag.DENSE_RESULT,
     demands=like_weight(),
     module="Linear",

@@ -14,7 +14,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, emit, helper, pure, stock
-from x2gen.emitters.rules import dtype, inputs, rank, sizes
+from x2gen.emitters.rules import demands, dtype, inputs, rank, sizes
 from x2gen.emitters.rules.effects import Effects
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.emitters.rules.sizing import (
@@ -27,7 +27,6 @@ from x2gen.emitters.spatial import is_real
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Const, Layer, Member, Operand
 from x2gen.ir.program import Setting, Stock
-from x2gen.ir.types import Facts
 from x2gen.ir.weights import Weight
 from x2gen.ir.windows import LARGEST_EPSILON
 
@@ -92,7 +91,7 @@ helper(
     "batch_norm",
     effects=_updating("training"),
     result=LIKE_INPUT,
-    demands=lambda layer: [(layer.args[0], Facts(min_rank=2))],
+    demands=demands.at_least(2),
     mode="training",
 )
 helper(
@@ -223,3 +222,5 @@ def _grouped_sizes(call: Sizing) -> Sizes:
 declare("batch_norm instance_norm", sizes=sizes.per_channel)
 declare("group_norm", sizes=_grouped_sizes)
 declare("layer_norm rms_norm", sizes=_normalised_sizes)
+declare("group_norm", demands=demands.each(demands.at_least(2), demands.normalised))
+declare("layer_norm", demands=demands.each(demands.floats, demands.normalised))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from x2gen.emitters.aten.reduction import axes
 from x2gen.emitters.expression import Arg, Expr, ops, optional
 from x2gen.emitters.registry import declare, pure
-from x2gen.emitters.rules import dtype, rank, sizes
+from x2gen.emitters.rules import demands, dtype, rank, sizes
 from x2gen.emitters.rules.effects import nothing
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 
@@ -53,4 +53,4 @@ pure.helper(
     result=Result(dtype.same, rank.at_least(2)),
 )
 pure.helper("pdist _pdist_forward", "pdist", result=Result(dtype.same, rank.exactly(1)))
-declare("norm linalg_vector_norm", sizes=sizes.reduced)
+declare("norm linalg_vector_norm", sizes=sizes.reduced, demands=demands.fractions)

@@ -59,21 +59,29 @@ def promoted(*operands: Arg, among: tuple[str, ...] = dtypes.WIDE) -> list[Expr]
 
 
 def promote_alike(a: Arg, b: Arg, among: tuple[str, ...]) -> bool:
+    return is_tensor(a) and is_tensor(b) and meet_plainly(a.facts, b.facts, among)
+
+
+def dtype_pairs(a: Facts, b: Facts) -> Iterable[Any]:
+    """The dtypes that two tensors can have together."""
+    if a.variable and b.variable and a.origin is not None and a.origin == b.origin:
+        return filter(all, zip(a.variable.table, b.variable.table))
+    return product(a.possible, b.possible)
+
+
+def meet_plainly(a: Facts, b: Facts, among: tuple[str, ...]) -> bool:
     """Whether Paddle's operators promote two tensors as PyTorch does, to one of `among`.
 
-    They do for any two dtypes of floats, unless a 0-dim tensor has the wider one.
+    They do for any two dtypes of floats, unless a 0-dim tensor has the wider one and the
+    other is not float32.
     """
-    if not (is_tensor(a) and is_tensor(b)):
-        return False
-    sides = a.facts, b.facts
-    pairs: Iterable[Any] = product(*(facts.possible for facts in sides))
-    if a.facts.origin is not None and a.facts.origin == b.facts.origin:
-        pairs = filter(all, zip(*(facts.variable.table for facts in sides)))
-    for pair in pairs:
+    for pair in dtype_pairs(a, b):
         wider = dtypes.promote(*pair)
-        known = [Facts(d, f.rank, f.min_rank) for d, f in zip(pair, sides)]
+        known = [Facts(d, f.rank, f.min_rank) for d, f in zip(pair, (a, b))]
         is_mixed = pair[0] != pair[1] and not set(pair).isdisjoint(WHOLE)
-        if is_mixed or wider not in among or dtypes.result_dtype(known) != wider:
+        if is_mixed or wider not in among:
+            return False
+        if dtypes.result_dtype(known) != wider and set(pair) != set(dtypes.REAL):
             return False
     return True
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from x2gen.emitters.expression import OMIT, Arg, Expr, F, is_constant, ops, optional
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, stock
-from x2gen.emitters.rules import sizes
+from x2gen.emitters.rules import demands, sizes
 from x2gen.emitters.rules.results import LIKE_INPUT
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import each_axis, is_real_batch, setting
@@ -186,3 +186,5 @@ def _adaptive_pool_layer(usage: Usage) -> Stock | None:
 
 for _kind in ("max", "avg", "adaptive_max", "adaptive_avg"):
     declare(" ".join(f"{_kind}_pool{n}d" for n in (1, 2, 3)), sizes=sizes.resampled)
+declare("adaptive_avg_pool2d", demands=demands.at_least(2))
+declare("avg_pool2d max_pool2d", demands=demands.at_least(3))

@@ -280,7 +280,11 @@ pure.helper("cumulative_trapezoid", result=Result(dtype.of_floats, rank.at_least
 pure.helper("gradient", "numerical_gradient", result=Result(dtype.of_floats, rank.kept))
 declare("sum mean var std", keeps_zero_sign=nothing)
 declare("sum mean", tags=Tag.FORGETS)
-declare("sum mean var std", demands=demands.has_axes("dim"))
+declare("sum", demands=demands.has_axes("dim"))
+declare(
+    "mean var std var_mean std_mean",
+    demands=demands.each(demands.has_axes("dim"), demands.fractions),
+)
 declare(
     "sum mean var std amax amin max min argmax argmin logsumexp all any",
     sizes=sizes.reduced,

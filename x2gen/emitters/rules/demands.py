@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, Member, Operand
-from x2gen.ir.types import Facts
+from x2gen.ir.types import DTYPES, Facts
 
 Rule = Callable[[Layer], list[tuple[Operand, Facts]]]
 
@@ -35,3 +36,50 @@ def like_weight(has_batch: bool = False) -> Rule:
         return [(layer.args[0], facts)]
 
     return demands
+
+
+def each(*rules: Rule) -> Rule:
+    return lambda layer: [demand for rule in rules for demand in rule(layer)]
+
+
+def among(*allowed: str) -> Rule:
+    """It must hold for an empty input too, which `softmax` takes in any dtype."""
+    facts = Facts.among(allowed)
+
+    def demands(layer: Layer) -> list[tuple[Operand, Facts]]:
+        is_cast = "dtype" in layer.named and layer.named["dtype"].type.kind != "none"
+        return [] if is_cast else [(layer.args[0], facts)]
+
+    return demands
+
+
+floats = among(*dtypes.FLOATS)
+fractions = among(*dtypes.FLOATS, *dtypes.COMPLEXES)
+_ORDERED = Facts.among(set(DTYPES).difference(dtypes.COMPLEXES))
+
+
+def ordered(layer: Layer) -> list[tuple[Operand, Facts]]:
+    return [(arg, _ORDERED) for arg in layer.args[:2] if arg.type.kind == "tensor"]
+
+
+def normalised(layer: Layer) -> list[tuple[Operand, Facts]]:
+    """A weight of float32 also serves for half precision."""
+    weight = layer.named["weight"]
+    if isinstance(weight, Member) and weight.facts.dtype == "float32":
+        return [(layer.args[0], Facts.among(("float32", *dtypes.HALVES)))]
+    return []
+
+
+def like_factor(first: int = 0) -> Rule:
+    """The dtype of a stored second factor, unless that is a batch: it may be empty."""
+
+    def demands(layer: Layer) -> list[tuple[Operand, Facts]]:
+        x, weight = layer.args[first : first + 2]
+        is_stored = isinstance(weight, Member) and weight.facts.rank in (1, 2)
+        return [(x, Facts(weight.facts.dtype))] if is_stored else []
+
+    return demands
+
+
+def at_least(rank: int) -> Rule:
+    return lambda layer: [(layer.args[0], Facts(min_rank=rank))]

@@ -7,6 +7,7 @@ from x2gen.optimizer.modules.idle import NOTHING_IDLE
 from x2gen.optimizer.paddle.copies import drop_copies
 from x2gen.optimizer.paddle.dtype_values import NAMED_DTYPES, type_dtype_values
 from x2gen.optimizer.paddle.half_precision import note_half_precision
+from x2gen.optimizer.paddle.promotion import promote_once
 from x2gen.optimizer.paddle.reductions import name_reductions
 from x2gen.optimizer.paddle.signed_zeros import mark_signed_zeros
 from x2gen.optimizer.paddle.static_graphs import copy_shifted_results
@@ -15,6 +16,7 @@ from x2gen.optimizer.phase import Pass, Phase
 PADDLE = Phase(
     needs=(TYPED, NOTHING_IDLE),
     passes=(
+        Pass(promote_once),
         Pass(type_dtype_values, ensures=(NAMED_DTYPES,)),
         Pass(name_reductions),
         Pass(mark_signed_zeros),
