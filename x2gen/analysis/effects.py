@@ -15,7 +15,7 @@ _PYTORCHS_OWN = ("aten::", "prim::", "quantized::", "x2gen::")
 
 def effects_of(layer: Layer) -> Effects:
     record = record_of(layer)
-    if record.effects:
+    if record.effects is not None:
         return record.effects
     # One that x2gen cannot write matters only if it is read, as PyTorch has it.
     is_droppable = layer.outputs and layer.kernel.startswith(_PYTORCHS_OWN)
@@ -24,7 +24,8 @@ def effects_of(layer: Layer) -> Effects:
 
 def written(layer: Layer) -> list[Operand]:
     """The arguments that the layer itself writes into."""
-    found = [arg for a, arg in zip(layer.schema.arguments, layer.args) if a.written]
+    places, args = layer.schema.written, layer.args
+    found = [args[place] for place in places if place < len(args)] if places else []
     hidden = effects_of(layer).also_writes
     return found + hidden(layer) if hidden else found
 

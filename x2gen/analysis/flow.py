@@ -14,6 +14,7 @@ from x2gen.ir import edit
 from x2gen.ir.graph import LOOP, Block, Exit, Function, Layer, Operand, Value
 
 State = TypeVar("State")
+_EXITS = tuple(Exit)
 
 
 def merges(layer: Layer) -> Iterator[tuple[Value, list[Operand]]]:
@@ -89,7 +90,7 @@ class Flow(Generic[State]):
     def run(self, function: Function, args: Sequence[State]) -> State:
         """Walk the function once. Returns the state of its result."""
         self._define_all(function.params, args)
-        ends: dict[Exit, list[list[State]]] = {exit_: [] for exit_ in Exit}
+        ends: dict[Exit, list[list[State]]] = {exit_: [] for exit_ in _EXITS}
         self._block(function.body, ends, {})
         return self.joined(results[0] for results in ends[Exit.RETURN])
 
@@ -115,7 +116,7 @@ class Flow(Generic[State]):
                 for branch in layer.blocks:
                     own = ends | {Exit.YIELD: yielded}
                     if not self.may_run(branch, layer, args):
-                        own = {exit_: [] for exit_ in Exit}
+                        own = {exit_: [] for exit_ in _EXITS}
                     self._block(branch, own, carried)
                 outputs = map(self.joined, zip(*yielded))
             elif layer.callees:

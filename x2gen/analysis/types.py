@@ -14,7 +14,16 @@ from x2gen.analysis.contents import FOREIGN, Contents, Held, Maybe
 from x2gen.analysis.spread import only_moves
 from x2gen.analysis.variables import Trials
 from x2gen.emitters.registry import record_named, record_of
-from x2gen.ir.graph import LOOP, Block, Function, Layer, Member, Operand, Value
+from x2gen.ir.graph import (
+    LOOP,
+    Block,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    fixed_items,
+)
 from x2gen.ir.program import Module, Program
 from x2gen.ir.types import DTYPES, UNKNOWN, Facts, Variable
 
@@ -85,6 +94,7 @@ class _Inference(Contents):
         self.results: dict[Function, dict[_Args, Maybe]] = {}
         self.latest: dict[Function, _Args] = {}  # what its values' facts are for
         self.unreached: dict[Value, Facts] = {}  # these tell other values nothing
+        self.ruled: dict[Layer, tuple[list[Facts], list[Facts] | None]] = {}
         self.is_annotating = False
 
     def annotate(self) -> None:
@@ -213,13 +223,22 @@ class _Inference(Contents):
         is_unsafe = effects.effects_of(layer).acts
         for operand in layer.args if is_unsafe else effects.written(layer):
             self.escape(self.get(operand))
-        found = output_facts(layer, self.trials)
+        found = self.output_facts(layer)
         if found is None:
             return [FOREIGN] * len(layer.outputs)
         if any(s is None and a.type.kind == "tensor" for a, s in zip(layer.args, args)):
             self.unreached.update(zip(layer.outputs, found))
             return []
         return [self.described(f, v.type, v) for f, v in zip(found, layer.outputs)]
+
+    def output_facts(self, layer: Layer) -> list[Facts] | None:
+        """A further walk finds most layers' operands as they were."""
+        given = [
+            o.facts for arg in layer.args for o in (arg, *(fixed_items(arg) or ()))
+        ]
+        if (known := self.ruled.get(layer)) is None or known[0] != given:
+            known = self.ruled[layer] = given, output_facts(layer, self.trials)
+        return known[1]
 
 
 def _changes_rank(layer: Layer) -> bool:

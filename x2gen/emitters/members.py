@@ -49,7 +49,7 @@ class Members:
         """The attribute name of each child, weight and attribute."""
         if module not in self._names:
             methods = (self.method(method) for method in module.methods.values())
-            namespace = Namespace([*LAYER_NAMES, *methods])
+            namespace = Namespace(LAYER_NAMES.union(methods))
             children = [] if self.container(module) else module.children
             wanted = [*children, *module.weights, *module.attributes]
             # Names that are fine as they are come first, so that they stay.

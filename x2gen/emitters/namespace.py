@@ -7,6 +7,7 @@ import keyword
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 
 # What generated modules import, by the name that they use.
 IMPORTS = {
@@ -59,6 +60,7 @@ LAYER_NAMES = frozenset("""
     """.split())
 
 
+@lru_cache(4096)
 def identifier(text: str, prefix: str = "value") -> str:
     """The nearest valid name. Python reads names in NFKC form, and mangles `__x`."""
     text = unicodedata.normalize("NFKC", text)

@@ -131,7 +131,7 @@ class Operator:
     neutral: int | None = None  # the second integer with which it gives the first
 
     def has(self, tag: Tag) -> bool:
-        return bool(self.tags & tag)
+        return bool(self.tags._value_ & tag._value_)  # a Flag's own `&` is slow
 
     def merged(self, added: Operator, overrides: bool) -> Operator:
         """Without `overrides`, a trait that is stated twice must be the same."""

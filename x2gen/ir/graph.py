@@ -18,7 +18,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from x2gen.ir.code import UNSPELLED, Code
-from x2gen.ir.links import Children, LinkedField, Reads
+from x2gen.ir.links import Children, LinkedChild, LinkedField, Reads
 from x2gen.ir.schema import Schema, made_schema
 from x2gen.ir.source import NOWHERE, Source
 from x2gen.ir.types import ANY, UNKNOWN, Facts, Type, type_of
@@ -102,6 +102,8 @@ class Exit(enum.Enum):
     BREAK = "break"  # the results are the loop's outputs
     RETURN = "return"
     NEVER = "never"  # the last layer raises, or leaves on every path
+
+    __hash__ = object.__hash__  # an Enum's own is written in Python
 
 
 class Form(enum.Enum):
@@ -192,7 +194,7 @@ class Layer:
 
     @property
     def named(self) -> dict[str, Operand]:
-        return {a.name: arg for a, arg in zip(self.schema.arguments, self.args)}
+        return dict(zip(self.schema.names, self.args))
 
     @property
     def inputs(self) -> dict[str, Value]:
@@ -208,7 +210,8 @@ class Layer:
     @property
     def attrs(self) -> dict[str, Any]:
         """The arguments that are constants."""
-        return {k: v.value for k, v in self.named.items() if isinstance(v, Const)}
+        named = zip(self.schema.names, self.args)
+        return {name: arg.value for name, arg in named if type(arg) is Const}
 
 
 for _holder, _field, _kind in (
@@ -246,11 +249,6 @@ class Function:
     problems: tuple[Problem, ...] = ()  # of its own layers
     backward: Function | None = None  # it is the forward of a `PyLayer`
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        super().__setattr__(name, value)
-        if name == "body":
-            value.parent = self
-
     @property
     def params(self) -> list[Value]:
         return self.body.params
@@ -267,6 +265,9 @@ class Function:
             index: value if isinstance(value, int | float | str) else None
             for index, value in self.defaults.items()
         }
+
+
+Function.body = LinkedChild("body")  # type: ignore[assignment]
 
 
 def function_of(part: Layer | Block) -> Function | None:

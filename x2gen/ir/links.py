@@ -107,3 +107,13 @@ class LinkedField:
         new.holder = holder
         if new:
             new.link(new)
+
+
+class LinkedChild:
+    """Makes the holder the `parent` of what is assigned."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def __set__(self, holder: Any, child: Any) -> None:
+        holder.__dict__[self.name], child.parent = child, holder

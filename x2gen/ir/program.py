@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from x2gen.errors import Problem
-from x2gen.ir.graph import Function, Layer, Member
+from x2gen.ir.graph import Block, Function, Layer, Member
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.sizes import Resizable
 from x2gen.ir.types import TENSOR, Type
@@ -111,9 +111,10 @@ class Module:
         return ".".join(self.path) or self.class_name
 
     def walk(self) -> Iterator[Module]:
-        yield self
-        for child in self.children.values():
-            yield from child.walk()
+        pending = [self]
+        while pending:
+            yield (module := pending.pop())
+            pending += reversed(module.children.values())
 
     def descend(self, path: tuple[str, ...]) -> Module:
         return self.children[path[0]].descend(path[1:]) if path else self
@@ -211,12 +212,17 @@ class Program:
 
         def visit(function: Function) -> None:
             if function not in found and not (skip and skip(function)):
-                for layer in function.body.walk():
-                    for callee in layer.callees:
-                        visit(callee)
+                visit_callees(function.body)
                 found[function] = None
                 if function.backward:
                     visit(function.backward)
+
+        def visit_callees(block: Block) -> None:
+            for layer in block.layers:  # not `walk`, since every pass pays for this
+                for callee in layer.callees:
+                    visit(callee)
+                for inner in layer.blocks:
+                    visit_callees(inner)
 
         methods = (m for module in self.root.walk() for m in module.methods.values())
         for function in (*self.implicit, *methods):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from x2gen.ir.types import ANY, Type
@@ -30,6 +30,15 @@ class Schema:
     arguments: tuple[Argument, ...] = ()
     plain: bool = False
     random: bool = False
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        return tuple(argument.name for argument in self.arguments)
+
+    @cached_property
+    def written(self) -> tuple[int, ...]:
+        """The places of the arguments that it writes into."""
+        return tuple(n for n, argument in enumerate(self.arguments) if argument.written)
 
     def __str__(self) -> str:
         return f"{self.name}.{self.overload}" if self.overload else self.name

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import ast
-import importlib
+import importlib.util
 import re
 import sys
 import zipfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -60,9 +61,9 @@ def open_archive(path: Path) -> Archive:
     try:
         return _load(path)
     except Exception as error:  # the file's own code runs here, and damage is varied
-        if "torchvision::" not in str(error) or "torchvision" in sys.modules:
+        if "torchvision::" not in str(error) or hasattr(torch.ops.torchvision, "nms"):
             raise ConversionError(f"{path} {load_failure(error)}") from error
-    import_torchvision(path)
+    _load_torchvision_operators(path)
     return open_archive(path)
 
 
@@ -87,7 +88,21 @@ def import_torchvision(path: Path) -> None:
     try:
         importlib.import_module("torchvision")
     except (ImportError, RuntimeError):
-        raise ConversionError(
-            f"{path} uses torchvision's operators: install the torchvision that "
-            f"goes with torch {torch.__version__}"
-        ) from None
+        raise _without_torchvision(path) from None
+
+
+def _load_torchvision_operators(path: Path) -> None:
+    """Reading needs only their schemas, and the package takes seconds to import."""
+    spec = importlib.util.find_spec("torchvision")
+    for library in Path(spec.origin).parent.glob("_C*") if spec and spec.origin else ():
+        with suppress(OSError):
+            torch.ops.load_library(library)
+    if not hasattr(torch.ops.torchvision, "nms"):
+        raise _without_torchvision(path)
+
+
+def _without_torchvision(path: Path) -> ConversionError:
+    return ConversionError(
+        f"{path} uses torchvision's operators: install the torchvision that "
+        f"goes with torch {torch.__version__}"
+    )

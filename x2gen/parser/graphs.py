@@ -72,7 +72,7 @@ def read_graph(
 ) -> None:
     """Fill in the body of `function`. `bound` stands for some of its parameters."""
     reader = _GraphReader(function, linker, bound)
-    function.body = reader.block(graph, Exit.RETURN)
+    function.body = reader.block(graph.block(), Exit.RETURN)
     strip_counters(function)
 
 
@@ -90,7 +90,7 @@ class _GraphReader:
         self.layers: list[Layer] = []
 
     def block(self, jit_block: Any, exit_: Exit) -> Block:
-        inputs = list(jit_block.inputs())
+        inputs = _outputs(jit_block.paramNode())
         block = Block([self.define(value) for value in inputs], exit=exit_)
         owner = self.function.owner
         if exit_ is Exit.RETURN and isinstance(owner, Module):
@@ -103,7 +103,7 @@ class _GraphReader:
             for node in nodes:
                 self.node(node)
         self.layers = outer
-        block.results = self.read(jit_block.outputs())
+        block.results = self.read(_inputs(jit_block.returnNode()))
         return block
 
     def define(self, jit_value: Any) -> Value:
@@ -129,7 +129,7 @@ class _GraphReader:
         elif kind in ("prim::GetAttr", "prim::SetAttr"):
             self.attribute(node)
         elif kind == "prim::CallFunction":
-            first, *inputs = node.inputs()
+            first, *inputs = _inputs(node)
             callee = self.linker.function(self.functions[first.unique()])
             call = self.add(node, self.read(inputs))
             call.callees = [callee]
@@ -147,7 +147,7 @@ class _GraphReader:
         layer = Layer(
             read_schema(text) if known else made_schema(node.kind(), plain=True),
             args,
-            [self.define(value) for value in node.outputs()],
+            [self.define(value) for value in _outputs(node)],
             source=Source(place) if (place := node.sourceRange()) else NOWHERE,
         )
         layer.library = self.library or layer.source.is_in_torch_nn
@@ -156,11 +156,11 @@ class _GraphReader:
         return layer
 
     def operator(self, node: Any) -> None:
-        layer = self.add(node, self.read(node.inputs()))
-        layer.blocks = [self.block(block, Exit.YIELD) for block in node.blocks()]
+        layer = self.add(node, self.read(_inputs(node)))
         kind = layer.kernel
         _restore_number(layer)
-        if layer.blocks:
+        if kind in (IF, LOOP):
+            layer.blocks = [self.block(block, Exit.YIELD) for block in node.blocks()]
             read_form(layer)
         if kind == LOOP:
             lower_loop(layer)
@@ -190,7 +190,7 @@ class _GraphReader:
 
     def refine(self, node: Any) -> None:
         """Keep a cast only where it narrows a union, so that its type is known."""
-        (source,) = self.read(node.inputs())
+        (source,) = self.read(_inputs(node))
         if source.type.kind in ("union", "any") and not self.modules(source):
             layer = self.add(node, [source])
             layer.schema = made_schema("prim::unchecked_cast", plain=True)
@@ -216,7 +216,7 @@ class _GraphReader:
             self.bind(node, literal(value, type_, self.layers))
 
     def attribute(self, node: Any) -> None:
-        name, args = node.s("name"), self.read(node.inputs())
+        name, args = node.s("name"), self.read(_inputs(node))
         holder = args[0]
         if isinstance(holder, Member) and name in holder.target.children:
             child = holder.target.children[name]
@@ -224,7 +224,7 @@ class _GraphReader:
             return
         layer = self.add(node, args)
         layer.name = name
-        holder_type, *stored = (value.type() for value in node.inputs())
+        holder_type, *stored = (value.type() for value in _inputs(node))
         fields = self.linker.state.fields[holder_type.annotation_str]
         if stored:
             fields.setdefault(name, None)
@@ -233,7 +233,7 @@ class _GraphReader:
             layer.output.name = ""  # saving names it for the attribute
 
     def call_method(self, node: Any) -> None:
-        name, args = node.s("name"), self.read(node.inputs())
+        name, args = node.s("name"), self.read(_inputs(node))
         receiver = args[0]
         if _is_no_grad(receiver.type):
             self.bind(node, const(None))
@@ -281,7 +281,7 @@ class _GraphReader:
 
     def fork(self, node: Any) -> None:
         """Run the forked code in place; its graph numbers values on its own."""
-        graph, args = node.g("Subgraph"), self.read(node.inputs())
+        graph, args = node.g("Subgraph"), self.read(_inputs(node))
         outer = self.operands, self.functions
         self.operands = {v.unique(): arg for v, arg in zip(graph.inputs(), args)}
         self.functions = {}
@@ -295,6 +295,15 @@ class _GraphReader:
         if isinstance(operand, Member):
             return [operand.target]
         return self.choices.get(operand, []) if isinstance(operand, Value) else []
+
+
+def _inputs(node: Any) -> list[Any]:
+    """torch's own iterators end in a C++ exception, which costs ten times as much."""
+    return list(map(node.inputsAt, range(node.inputsSize())))
+
+
+def _outputs(node: Any) -> list[Any]:
+    return list(map(node.outputsAt, range(node.outputsSize())))
 
 
 def _is_no_grad(type_: Type) -> bool:

@@ -12,6 +12,7 @@ from x2gen.ir.graph import Value
 from x2gen.ir.source import Inlined
 
 Body = list[ast.stmt]
+_LEAVES = {ast.Name, ast.Constant}
 _Node = TypeVar("_Node", bound=ast.AST)
 
 
@@ -78,7 +79,8 @@ def children(node: ast.AST) -> list[ast.AST]:
 def walk(*roots: ast.AST) -> list[ast.AST]:
     found = list(roots)
     for node in found:
-        found += children(node)
+        if type(node) not in _LEAVES:
+            found += children(node)
     return found
 
 

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 from typing import Any
 
 from x2gen.ir.types import DTYPES
@@ -65,7 +66,7 @@ class Imported:
     name: str
     kind = "imported"
 
-    @property
+    @cached_property
     def dtype(self) -> str | None:
         module, _, name = self.name.partition(".")
         return name if module == "paddle" and name in DTYPES else None
@@ -116,6 +117,7 @@ def one(case: Any) -> Cases:
     return frozenset([case])
 
 
+@lru_cache(1024, typed=True)
 def exactly(*values: Any) -> Cases:
     return frozenset(Exactly(value, type(value).__name__) for value in values)
 
@@ -173,19 +175,23 @@ def sole(value: Cases, kind: type) -> Any:
     return case if type(case) is kind else None
 
 
-_HOLDERS = {Closure, Display, Series, Lookup, Applied}
+def closures_in(values: Iterable[Cases]) -> list[Closure]:
+    return [closure for value in values for closure in _closures(value)]
 
 
-def closures_in(values: Iterable[Cases]) -> Iterator[Closure]:
-    for case in (c for value in values for c in value if type(c) in _HOLDERS):
+@lru_cache(4096)
+def _closures(value: Cases) -> list[Closure]:
+    found = []
+    for case in value:
         match case:
             case Closure():
-                yield case
+                found.append(case)
             case Display(items):
-                yield from closures_in(items)
+                found += closures_in(items)
             case Series(item):
-                yield from closures_in([item])
+                found += _closures(item)
             case Lookup(pairs):
-                yield from closures_in(value for _, value in pairs)
+                found += closures_in(value for _, value in pairs)
             case Applied(function, args):
-                yield from closures_in([function, *args])
+                found += closures_in([function, *args])
+    return found

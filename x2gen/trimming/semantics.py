@@ -89,6 +89,7 @@ _CATEGORIES = {"is_floating_point": dtypes.FLOATS, "is_complex": dtypes.COMPLEXE
 _METHODS = {*_MOVE - _JOINS, *_KEEP_FLOATS, *_TESTS, *_CATEGORIES, "astype", "matmul"}
 
 
+@lru_cache(4096)
 def attribute(case: Any, name: str) -> Cases | None:
     match case, name:
         case Imported("math"), "inf":
@@ -255,6 +256,7 @@ def _has_dtype(case: Any) -> set[bool]:
     return {True} if case.kind == "tensor" else {False} if is_python else {False, True}
 
 
+@lru_cache(4096)
 def called(name: str, passed: Passed) -> Cases | None:
     module, _, function = name.rpartition(".")
     if module in ("paddle", "F"):

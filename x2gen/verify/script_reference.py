@@ -15,7 +15,7 @@ from x2gen.ir.graph import Layer
 from x2gen.ir.program import Program
 from x2gen.ir.source import Source
 from x2gen.optimizer.quantisation.weighted import takes_floats
-from x2gen.parser.archive import Archive, open_archive
+from x2gen.parser.archive import Archive, import_torchvision, open_archive
 from x2gen.verify.messages import FILLER, ModelCall
 from x2gen.verify.probes import Probes, Site, SiteKind, module_paths
 from x2gen.verify.reference import (
@@ -41,7 +41,9 @@ class ScriptReference(Reference):
         self.module = None  # so that the weights are never in memory twice
         with on_engine(self.engine):
             archive, self.opened = self.opened or open_archive(self.path), None
-        layers = (layer for f in self.program.functions() for layer in f.body.walk())
+        layers = [layer for f in self.program.functions() for layer in f.body.walk()]
+        if any(layer.kernel.startswith("torchvision::") for layer in layers):
+            import_torchvision(self.path)  # which has their gradients
         kinds = {x.kernel: kind for x in layers if (kind := _kind_of(x))}
         self.watcher = watcher
         self.paths = module_paths(archive.module) if watcher else {}

@@ -21,6 +21,7 @@ def main(scratch: str, task: str) -> None:
     # x2gen may not be installed here, and its neighbours must stay off the path.
     package = sys.modules["x2gen"] = types.ModuleType("x2gen")
     package.__path__ = [str(Path(sys.path.pop(0)).parents[1])]
+    from x2gen.ending import end_quickly
     from x2gen.harness import wire
 
     gc.disable()  # Paddle's modules live to the end
@@ -32,7 +33,7 @@ def main(scratch: str, task: str) -> None:
     if job := next(items, None):
         job.extend(items)
         wire.serve(job, partial(wire.append, Path(scratch, "messages")))
-    gc.freeze()
+    end_quickly()
 
 
 def _received(items: Iterator[Any]) -> Iterator[Any]:

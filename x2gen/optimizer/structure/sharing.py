@@ -155,7 +155,7 @@ class _Shape:
         self.add(block.code)
 
     def add(self, code: Code) -> None:
-        self.key += map(ast.dump, code.trees)
+        self.key += map(_form, code.trees)
         self.add_all([slot.content for slot in code.slots])
 
     def add_all(self, contents: list[Any]) -> None:
@@ -166,6 +166,15 @@ class _Shape:
                 self.key.append(str(item.schema))
             else:
                 self.key.append(item if isinstance(item, _NAMED) else None)
+
+
+def _form(tree: Any) -> object:
+    """As `ast.dump`, which takes four times as long."""
+    if type(tree) is list:
+        return [_form(item) for item in tree]
+    if isinstance(tree, ast.AST):
+        return type(tree), [_form(getattr(tree, name, None)) for name in tree._fields]
+    return tree
 
 
 def _places(shared: LayerClass, members: Members) -> list[Place]:

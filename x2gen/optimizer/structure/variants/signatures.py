@@ -96,7 +96,8 @@ def common_params(methods: list[Function], steps: list[Step]) -> Slots:
                 is_placed = other.params[place : place + 1] == [same]
                 is_named = bool(param.name) and param.name == same.name
                 votes[number, param] += is_named + _FIRST * (is_placed and place < 2)
-        for step in (step for step in steps if method in step):
+        is_open = len(method.params) > min(2, len(methods[0].params))
+        for step in (step for step in steps if is_open and method in step):
             for other in list(step)[: list(step).index(method)][:_COMPARED]:
                 for a, b in _read_alike(step[other], step[method]):
                     if a in slot_of and b in method.params:
