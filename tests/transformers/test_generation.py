@@ -116,6 +116,23 @@ def test_forward_takes_its_own_cache_and_gives_a_loss(decoder):
     assert_same(package(to_paddle(ids), labels=to_paddle(ids)).loss, want.loss)
 
 
+def test_a_tied_head_is_a_linear_layer_and_trains_with_its_table():
+    model = tiny("llama", tie_word_embeddings=True, pad_token_id=0)
+    package, batch = converted(model), prompt(3, 5)
+    assert type(package.lm_head) is paddle.nn.Linear
+    same_tokens(model, package, batch)
+    batch["labels"] = batch["input_ids"]
+    model(**batch).loss.backward()
+    package(**to_paddle(batch)).loss.backward()
+    table = package.model.embed_tokens
+    assert_same(table.weight.grad, model.lm_head.weight.grad.T)
+    for ids in (torch.tensor(7), torch.tensor([7, 0]), torch.zeros(2, 0).long()):
+        assert_same(table(to_paddle(ids)), model.model.embed_tokens(ids))
+    for outside in (-1, 100):
+        with pytest.raises((ValueError, IndexError)):
+            table(paddle.to_tensor([outside]))
+
+
 def test_an_encoder_decoder_trains_on_labels_alone(seq2seq):
     model, package = seq2seq
     batch = prompt(2, 5) | {"labels": torch.tensor([[7, 8, 9], [10, 3, -100]])}

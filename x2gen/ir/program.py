@@ -63,6 +63,7 @@ class Stock:
     settings: list[Setting] = field(default_factory=list)
     renamed: dict[str, list[str]] = field(default_factory=dict)
     transposed: tuple[str, ...] = ()
+    turned: Stock | None = None  # the layer to take if its tied weight is transposed
 
 
 @dataclass(eq=False)

@@ -24,10 +24,15 @@ def embedding(
     rows = F.embedding(
         indices, widen_half(weight), scale_grad_by_freq=scale_grad_by_freq
     )
-    if padding_idx >= 0 and not rows.stop_gradient:
-        is_padding = (indices == padding_idx).unsqueeze(-1)
-        rows = paddle.where(is_padding, rows.detach(), rows)
-    return with_dtype(rows, weight.dtype)
+    return with_dtype(with_fixed_padding(rows, indices, padding_idx), weight.dtype)
+
+
+def with_fixed_padding(
+    rows: paddle.Tensor, indices: paddle.Tensor, padding_idx: int
+) -> paddle.Tensor:
+    if padding_idx < 0 or rows.stop_gradient:
+        return rows
+    return paddle.where((indices == padding_idx).unsqueeze(-1), rows.detach(), rows)
 
 
 def embedding_renorm(
@@ -95,3 +100,26 @@ class Embedding(nn.Embedding):
 
     def forward(self, x: paddle.Tensor) -> paddle.Tensor:
         return embedding(self.weight, x, self._padding_idx, self._scale_grad_by_freq)
+
+
+class ColumnEmbedding(nn.Layer):
+    """Its weight has a column for each token, as the `Linear` that shares it needs."""
+
+    def __init__(
+        self, num_embeddings: int, embedding_dim: int, padding_idx: int = -1
+    ) -> None:
+        super().__init__()
+        shape = [embedding_dim, num_embeddings]
+        self.weight = self.create_parameter(shape, nn.initializer.Normal())
+        self.padding_idx = padding_idx
+        if padding_idx >= 0 and self.weight._is_initialized():
+            with paddle.no_grad():
+                self.weight[:, padding_idx] = 0
+
+    def forward(self, x: paddle.Tensor) -> paddle.Tensor:
+        shape = [*x.shape, self.weight.shape[0]]
+        if has_no_elements(x):
+            return paddle.zeros(shape, self.weight.dtype)
+        columns = self.weight.index_select(without_wrapping(x).reshape([-1]), 1)
+        rows = columns.transpose([1, 0]).clone().reshape(shape)
+        return with_fixed_padding(rows, x, self.padding_idx)

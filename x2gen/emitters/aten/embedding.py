@@ -85,7 +85,9 @@ def _embedding_layer(usage: Usage) -> Stock | None:
         Setting("padding_idx", padding if padding >= 0 else None, None),
         Setting("scale_grad_by_freq", usage.attrs["scale_grad_by_freq"], False),
     ]
-    return Stock("ops.Embedding", settings)
+    turned = Stock("ops.ColumnEmbedding", settings[:3], transposed=("weight",))
+    is_scaled = usage.attrs["scale_grad_by_freq"]
+    return Stock("ops.Embedding", settings, turned=None if is_scaled else turned)
 
 
 def _ids(asked: inputs.Asked) -> Iterator[inputs.Guess]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from x2gen.emitters.expression import ops, optional
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, stock
@@ -39,10 +41,11 @@ def _linear_layer(usage: Usage) -> Stock | None:
         or (bias and bias.shape != weight.shape[:1])
     ):
         return None
-    if "weight" in usage.shared:
-        return tied_layer(weight.shape, bool(bias))
     settings = [*_sizes(weight.shape), usage.presence("bias")]
-    return Stock("nn.Linear", settings, transposed=("weight",))
+    stock = Stock("nn.Linear", settings, transposed=("weight",))
+    if "weight" in usage.shared:
+        return replace(tied_layer(weight.shape, bool(bias)), turned=stock)
+    return stock
 
 
 def _sizes(shape: list[int]) -> list[Setting]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import replace
 from functools import reduce
 
@@ -22,23 +22,41 @@ from x2gen.ir.graph import (
 )
 from x2gen.ir.program import Module, Program, Stock
 from x2gen.ir.types import Facts
+from x2gen.ir.weights import Weight
 from x2gen.optimizer.simplify import simplify
 
 
 def recover_layers(program: Program) -> None:
-    shared, facts = _shared_members(program), _input_facts(program)
+    holders: dict[Weight, list[Module]] = defaultdict(list)
+    for module in program.root.walk():
+        for weight in module.weights.values():
+            holders[weight].append(module)
+    reached, facts = _reached_members(program), _input_facts(program)
     layers = (record.layer for record in current().operators.values())
     classes = {name for layer in layers if layer for name in layer.classes}
     for module in facts:
-        if not shared[module].isdisjoint(module.attributes):
+        tied = {key for key, w in module.weights.items() if len(holders[w]) > 1}
+        shared = frozenset(tied | reached[module])
+        if not shared.isdisjoint(module.attributes):
             continue
         forward = module.methods["forward"]
         if not forward.body.layers and forward.body.results == forward.params[1:]:
             if module.is_library and not module.weights:
                 module.stock = Stock("nn.Identity")
         elif module.class_name in classes:
-            if usage := _usage(module, facts[module], frozenset(shared[module])):
+            if usage := _usage(module, facts[module], shared):
                 _recover(usage)
+    for weight, modules in holders.items() if program.generation else ():
+        if all(m.weights.get("weight") is weight and not reached[m] for m in modules):
+            _turn_tied(modules)
+
+
+def _turn_tied(modules: list[Module]) -> None:
+    """A generator's head takes a quarter less time in the layout of Paddle's `Linear`."""
+    stocks = [module.stock and module.stock.turned for module in modules]
+    if all(stocks) and any(stock and stock.name == "nn.Linear" for stock in stocks):
+        for module, stock in zip(modules, stocks):
+            module.stock = stock
 
 
 def _recover(usage: Usage) -> None:
@@ -65,23 +83,21 @@ def _keeps(stock: Stock, name: str) -> bool:
     return stock.renamed.get(name) != [] and name not in stock.transposed
 
 
-def _shared_members(program: Program) -> dict[Module, set[str]]:
-    """The members of each module that are tied, or that other code reads or sets."""
-    modules = list(program.root.walk())
-    holders = Counter(w for module in modules for w in module.weights.values())
-    shared = {m: {k for k, w in m.weights.items() if holders[w] > 1} for m in modules}
+def _reached_members(program: Program) -> dict[Module, set[str]]:
+    """The members of each module that other code reads or sets."""
+    reached: dict[Module, set[str]] = defaultdict(set)
     for function in program.functions():
         if not isinstance(function.owner, Module):
             continue
         for operand in edit.operands(function.body):
             if isinstance(operand, Member) and len(operand.path) > 1:
-                shared[function.owner.descend(operand.path[:-1])].add(operand.path[-1])
+                reached[function.owner.descend(operand.path[:-1])].add(operand.path[-1])
         for layer in function.body.walk():
             if layer.kernel in ("prim::GetAttr", "prim::SetAttr"):
                 holder = getattr(layer.args[0], "target", None)
                 if isinstance(holder, Module):
-                    shared[holder].add(layer.name)
-    return shared
+                    reached[holder].add(layer.name)
+    return reached
 
 
 def _input_facts(program: Program) -> dict[Module, Facts]:
