@@ -2,6 +2,7 @@
 
 import gc
 import runpy
+import sys
 
 from x2gen.ending import end_quickly
 from x2gen.resources import resource
@@ -11,6 +12,9 @@ def main() -> None:
     # Importing torch makes a million objects that live to the end. Searching them
     # for garbage again and again would cost more than most conversions.
     gc.set_threshold(200_000)
+    sys.setswitchinterval(
+        0.001
+    )  # threads that hash and write need the lock only briefly
     try:
         runpy.run_path(str(resource("cli.py")))["main"](prog_name="x2gen")
     finally:

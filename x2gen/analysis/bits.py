@@ -30,14 +30,16 @@ class Bits(Set[Item]):
 
     def __or__(self, other: Any) -> Bits[Item]:
         if not (self._mask and other._mask):
-            return self or other
+            return self if self._mask else other
         return Bits(self, self._mask | other._mask)
 
     def __and__(self, other: Any) -> Bits[Item]:
-        return Bits(self, self._mask & other._mask)
+        mask = self._mask & other._mask
+        return self if mask == self._mask else Bits(self, mask)
 
     def __sub__(self, other: Any) -> Bits[Item]:
-        return Bits(self, self._mask & ~other._mask)
+        mask = self._mask & ~other._mask
+        return self if mask == self._mask else Bits(self, mask)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, Bits):

@@ -15,7 +15,7 @@ from x2gen.emitters.record import UNKNOWN_OPERATOR, Operator
 from x2gen.emitters.rules.effects import PURE
 from x2gen.emitters.rules.stock import Recogniser, StockLayer
 from x2gen.ir.graph import Layer
-from x2gen.ir.schema import functional
+from x2gen.ir.schema import Schema, functional
 
 # An operator's name, and whether these are its overloads that take no tensor.
 Key = tuple[str, bool]
@@ -26,6 +26,7 @@ class Registry:
     operators: dict[Key, Operator] = field(default_factory=dict)
     added_helpers: dict[str, Helper] = field(default_factory=dict)
     overrides: bool = False  # what is added now comes before what was there
+    by_schema: dict[Schema, Operator] = field(default_factory=dict)  # found so far
 
     @property
     def helpers(self) -> dict[str, Helper]:
@@ -33,6 +34,7 @@ class Registry:
         return known | self.added_helpers if self.added_helpers else known
 
     def add(self, key: Key, added: Operator) -> None:
+        self.by_schema.clear()
         known = self.operators.get(key)
         self.operators[key] = known.merged(added, self.overrides) if known else added
 
@@ -63,9 +65,12 @@ def record_named(name: str, plain: bool = False) -> Operator:
 
 def record_of(layer: Layer) -> Operator:
     """An in-place form has the record of its functional one, unless it has its own."""
-    schema = layer.schema
-    own = _current.get().operators.get((schema.name, schema.plain))
-    return own or record_named(functional(schema).name, schema.plain)
+    registry, schema = _current.get(), layer.schema
+    if (found := registry.by_schema.get(schema)) is None:
+        own = registry.operators.get((schema.name, schema.plain))
+        found = own or record_named(functional(schema).name, schema.plain)
+        registry.by_schema[schema] = found
+    return found
 
 
 class Kind:

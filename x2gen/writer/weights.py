@@ -120,7 +120,8 @@ def write_safetensors(
     with path.open("wb") as file, ThreadPoolExecutor(1) as hasher:
         file.write(start)
         hashed = None
-        for piece in (piece for key in order for piece in _pieces(tensors[key].data)):
+        pieces = (piece for key in order for piece in _pieces(tensors[key].data))
+        for piece in _gathered(pieces):
             file.write(piece)
             if hashed:
                 hashed.result()
@@ -134,6 +135,17 @@ def _pieces(data: np.ndarray) -> Iterator[Any]:
     rows = max(PIECE_BYTES * len(data) // max(data.nbytes, 1), 1)
     for start in range(0, len(data), rows):
         yield _dense(data[start : start + rows]).reshape(-1).view(np.uint8).data
+
+
+def _gathered(pieces: Iterable[Any]) -> Iterator[Any]:
+    """Small ones joined: beside a busy thread, each piece waits for Python's lock."""
+    held, size = [], 0
+    for piece in pieces:
+        held.append(piece)
+        if (size := size + len(piece)) >= PIECE_BYTES // 2:
+            yield b"".join(held) if held[1:] else piece
+            held, size = [], 0
+    yield b"".join(held)
 
 
 def _dense(data: np.ndarray) -> np.ndarray:

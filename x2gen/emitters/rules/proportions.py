@@ -66,6 +66,8 @@ class Equations:
         return self._resolved(size.powers)
 
     def _resolved(self, powers: Powers) -> Powers:
+        if self.solved.keys().isdisjoint(powers):
+            return powers
         found: Powers = {}
         for variable, power in powers.items():
             known = {variable: 1}

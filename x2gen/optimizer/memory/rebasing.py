@@ -62,8 +62,10 @@ class _Rebaser:
         self.bases: set[Operand] = set()  # whose views are taken again
         self.movable: set[Layer] = set()
         layers = list(facts.function.body.walk())
-        for layer in layers if not any(map(effects.reshapes, layers)) else ():
-            if layer in facts.sites:
+        reached = (inner for layer in layers for inner in _with_callees(layer))
+        takes_views = any(record_of(layer).undo for layer in reached)
+        if takes_views and not any(map(effects.reshapes, layers)):
+            for layer in filter(facts.sites.__contains__, layers):
                 self.consider(layer)
         if self.bases:
             self.keep_one_mode(layers)
