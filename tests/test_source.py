@@ -9,7 +9,7 @@ import black
 import pytest
 import torch
 import torchvision
-from support.conversions import convert_file, save, scripted, traced
+from support.conversions import convert_file, from_python, save, scripted, traced
 from torch import nn
 
 from x2gen.writer.formatting import formatted
@@ -134,3 +134,55 @@ def test_the_same_file_gives_the_same_bytes():
 def test_formatting_gives_what_black_gives(line):
     text = f"def f():\n    {line}\n    b = a\n    if b:\n        {line}\n    c = b\n"
     assert formatted(text) == black.format_str(text, mode=black.Mode())
+
+
+def test_detours_of_a_script_are_shortened():
+    function = from_python("""
+def f(x: Tensor, y: Tensor, flag: bool):
+    assert x.data.dim() == 1, "rank " + str(y.dim()) + " and " + str(x.dim())
+    wraps, plain = 1.0 - x, 1 - x
+    real = x.float()
+    unit = real / real.norm().expand_as(real)
+    loss = torch.nn.functional.l1_loss(x.float(), y.float())
+    if flag is True:
+        return torch.cat([x] + [x, x]), wraps, plain, unit, loss
+    return x, wraps, plain, unit, loss
+""")
+    kinds = torch.uint8, torch.int64, torch.float16, torch.float32
+    pairs = [(torch.tensor([3, 0, 200]).to(k), torch.tensor(0.5)) for k in kinds]
+    code = scripted(
+        function, *((*p, flag) for p in pairs for flag in (True, False))
+    ).code
+    assert "1 - x" in code and "-x + 1.0" in code and "[x, x, x]" in code
+    assert not re.search("expand|detach|rejoined|broadcast|== True", code)
+
+
+def test_a_broadcast_that_decides_the_dtype_stays():
+    def f(x, y):
+        return x * y.expand_as(x), torch.nn.functional.mse_loss(x, y)
+
+    scripted(f, (torch.rand(3), torch.tensor(0.1, dtype=torch.float64)))
+
+
+def test_a_trace_joins_what_it_split_and_has_short_numbers():
+    def f(x):
+        heads = torch.cat(x.split(2, dim=1)) / 512**0.5
+        return (heads.abs() ** (1 / 3)).masked_fill(heads < 0, -1e9) * 32**-0.5
+
+    made = traced(f, (torch.randn(2, 6),), (torch.randn(3, 6),))
+    assert_clean(made)
+    assert "part" not in made.code and not re.search(r"\d{6}", made.code)
+
+
+def test_a_long_chain_is_parted_between_its_calls():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.projection_of_the_hidden_states = nn.Linear(4, 4)
+
+        def forward(self, hidden_states):
+            hidden_states = self.projection_of_the_hidden_states(hidden_states)
+            return hidden_states.reshape(-1, 2, 1, 2, 1).transpose(1, 2).flatten(2)
+
+    code = traced(Model(), (torch.randn(3, 4),)).code
+    assert not re.search(r"\.(reshape|transpose|flatten)\(\n", code)

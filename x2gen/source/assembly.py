@@ -20,13 +20,14 @@ from x2gen.source.constructors import Constructors
 from x2gen.source.definitions import ClassSource, Formal, FunctionSource, ModelSource
 from x2gen.source.finishing import finish
 from x2gen.source.functions import restore_functions
-from x2gen.source.inlining import inline_values
+from x2gen.source.inlining import LINE, inline_values
 from x2gen.source.lowering import Draft, lower
 from x2gen.source.meanings import Meanings
 from x2gen.source.missing import placeholder
 from x2gen.source.naming import name_variables
 from x2gen.source.polish import polish
 from x2gen.source.symbols import Symbols
+from x2gen.source.wrapping import unwrapped
 
 _READS_ITEMS = kernels("__getitem__ len prim::ListUnpack")
 
@@ -140,6 +141,7 @@ class _Assembly:
         is_method = bool(function.owner)
         body = inline_values(draft.body, draft.params, 1 + is_method)
         body, names = name_variables(body, draft.params, symbols, self.meanings)
+        body = unwrapped(polish(body), LINE - 4 * (1 + is_method))
         arguments = [Formal("self")] if is_method else []
         for index, argument in enumerate(names, is_method):
             if index == len(function.params) - function.keyword_only:
@@ -152,7 +154,7 @@ class _Assembly:
             self.members.method(function) if is_method else symbols.functions[function]
         )
         return FunctionSource(
-            called, arguments, symbols.annotation(function.returns).node, polish(body)
+            called, arguments, symbols.annotation(function.returns).node, body
         )
 
     def default(self, function: Function, index: int) -> ast.expr | None:

@@ -7,7 +7,7 @@ import re
 from typing import Any
 
 from x2gen.source.idioms import assertion_message, negated
-from x2gen.source.printing import spelled_number
+from x2gen.source.printing import as_formula
 from x2gen.source.trees import (
     calls,
     same_tree,
@@ -39,6 +39,11 @@ def tidied(node: Any) -> Any:
         node.exc = ast.Call(error.func, [message], []) if message else error.func
     elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Tuple):
         node.value = _uncopied_shape(node.value)
+    elif isinstance(node, ast.Attribute) and node.attr in ("shape", "ndim", "dtype"):
+        node.value = _attached(node.value)
+    elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
+        if isinstance(node.left, ast.List) and isinstance(node.right, ast.List):
+            return ast.List([*node.left.elts, *node.right.elts])
     elif isinstance(node, ast.BoolOp):
         node.values = [
             part for value in node.values for part in _operands(value, node.op)
@@ -48,7 +53,7 @@ def tidied(node: Any) -> Any:
     elif _takes_items(node, "any", "all") and type(node.args[0]) is ast.ListComp:
         if _only_computes(listed := node.args[0]):
             node.args = [ast.GeneratorExp(listed.elt, listed.generators)]
-    return spelled_number(node)
+    return as_formula(node)
 
 
 def _takes_items(node: Any, *functions: str) -> bool:
@@ -97,6 +102,13 @@ def _uncopied_shape(value: ast.expr) -> ast.expr:
     """Reading the items of `list(x.shape)` needs no list."""
     inner = value.args if isinstance(value, ast.Call) and calls(value, "list") else []
     return inner[0] if inner and getattr(inner[0], "attr", "") == "shape" else value
+
+
+def _attached(tensor: ast.expr) -> ast.expr:
+    match tensor:
+        case ast.Call(ast.Attribute(inner, "detach"), [], []):
+            return inner
+    return tensor
 
 
 def _operands(value: ast.expr, op: ast.boolop) -> list[ast.expr]:

@@ -7,6 +7,7 @@ that a function neither hides code from the passes nor keeps two classes apart.
 from __future__ import annotations
 
 import ast
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -208,14 +209,20 @@ def _function(copies: list[_Copy], symbols: Symbols) -> Draft:
 def _parameter(copies: list[_Copy], index: int) -> Local:
     column = [copy.given[index] for copy in copies]
     names = {x.hint if isinstance(x, Local) else x.tree.attr for x in column}
-    given, common = column[0], names.pop() if len(names) == 1 else ""
+    given, common = column[0], min(names) if len(names) == 1 else ""
     if isinstance(given, _Setting):
-        local = _local(f"%.{index}", common, given.type)
+        local = _local(f"%.{index}", common or _common_words(names), given.type)
         local.role = "weight" if given.type == TENSOR else "setting"
     else:
         local = _local(given, copies[0].binding(given).name or common, _type(given))
         local.role = "" if local.kind == "tensor" else given.role
     return local
+
+
+def _common_words(names: set[str]) -> str:
+    """`bias`, for `bias_alpha` and `bias_beta`."""
+    first, *others = (re.findall("[A-Za-z]+", name) for name in sorted(names))
+    return "_".join(word for word in first if all(word in own for own in others))
 
 
 def _local(text: str, hint: str, type_: Type) -> Local:

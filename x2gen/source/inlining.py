@@ -28,16 +28,17 @@ from x2gen.source.trees import (
     walk,
 )
 
-_LINE = 88
+LINE = 88
 _LONG_LINE = 200  # for what was one expression in the source
 _SMALL = 32  # a number or a list this short always joins its user
 _REACH = 12  # how many statements a value may move across
 _MAX_NESTED_LAYERS = 4
+_OPERATIONS = (ast.BinOp, ast.Compare, ast.UnaryOp)
 
 
 def inline_values(body: Body, params: list[Local], depth: int) -> Body:
     body = without_dead(body)
-    return _Inliner(body, params).suite(body, _LINE - 4 * depth)
+    return _Inliner(body, params).suite(body, LINE - 4 * depth)
 
 
 def without_dead(body: Body) -> Body:
@@ -124,7 +125,7 @@ def _width(*parts: ast.AST) -> int:
         elif isinstance(node, ast.Name):
             total += len(node.id)
         elif isinstance(node, ast.Attribute):
-            total += len(node.attr) + 1
+            total += len(node.attr) + 1 + 2 * isinstance(node.value, _OPERATIONS)
         elif isinstance(node, ast.Constant):
             total += len(repr(node.value))
         elif isinstance(node, ast.keyword):
@@ -133,11 +134,27 @@ def _width(*parts: ast.AST) -> int:
             total += 2 * max(len(node.args) + len(node.keywords), 1)
         elif isinstance(node, ast.List | ast.Tuple):
             total += 2 * len(node.elts)
+        elif isinstance(node, ast.BinOp):
+            total += 3 + 2 * sum(
+                _is_bracketed(s, node) for s in (node.left, node.right)
+            )
         elif isinstance(node, ast.expr):
             total += {ast.IfExp: 10, ast.Compare: 5, ast.ListComp: 12}.get(
                 type(node), 3
             )
     return total
+
+
+def _is_bracketed(side: ast.expr, whole: ast.BinOp) -> bool:
+    if isinstance(side, ast.BinOp):
+        return _is_sum(side) > _is_sum(whole) or (
+            side is whole.right and _is_sum(side) == _is_sum(whole)
+        )
+    return isinstance(side, ast.Compare | ast.IfExp)
+
+
+def _is_sum(operation: ast.BinOp) -> bool:
+    return isinstance(operation.op, ast.Add | ast.Sub)
 
 
 def _depth(node: ast.AST) -> int:
@@ -178,9 +195,7 @@ class _Inliner:
         if not reads:
             return statement
         target = sole_target(statement)
-        used = (
-            _width(*evaluated(statement)) + 3 + len((target and target.hint) or "out")
-        )
+        used = _width(*evaluated(statement)) + _lead(statement)
         called = getattr(getattr(statement, "value", None), "func", None)
         is_check = getattr(called, "attr", "") == "require"
         if is_check or isinstance(statement, ast.If | ast.Assert | ast.Raise | ast.For):
@@ -188,7 +203,7 @@ class _Inliner:
         nodes = walk(*evaluated(statement))
         quoted = {local_of(n.value) for n in nodes if isinstance(n, ast.FormattedValue)}
         values: dict[Local, ast.expr] = {}
-        listed = _returned_items(statement)
+        listed = _listed_items(statement)
         for read in reversed(reads):
             position = _movable(read, done)
             definition = done[position] if position is not None else None
@@ -223,11 +238,25 @@ class _Inliner:
         return self.reads[name] == 1 and self.writes[name] == 1
 
 
-def _returned_items(statement: ast.stmt) -> list[Local | None]:
-    """The items of a long result, which get a line each."""
-    value = statement.value if isinstance(statement, ast.Return) else None
-    items = value.elts if isinstance(value, ast.Tuple | ast.List) else []
-    return [local_of(item) for item in items] if len(items) > 2 else []
+def _lead(statement: ast.stmt) -> int:
+    """The width of what stands before its expression."""
+    if target := sole_target(statement):
+        return 3 + len(target.hint or target.role or "out")
+    if isinstance(statement, ast.Assign) and (names := stores(statement)):
+        return 1 + sum(2 + len(name.hint or name.role or "part1") for name in names)
+    return len("return ")
+
+
+def _listed_items(statement: ast.stmt) -> list[Local | None]:
+    """The items of a long result, or of a list that is joined, which get a line each."""
+    value = getattr(statement, "value", None)
+    if isinstance(value, ast.Call) and value.args and type(value.args[0]) is ast.List:
+        items = [local_of(item) for item in value.args[0].elts]
+        nameless = [n for n in items if n and n.kind == "tensor" and not n.hint]
+        return items if len(items) > 2 and len(nameless) > 1 else []
+    is_result = isinstance(statement, ast.Return)
+    parts = value.elts if is_result and isinstance(value, ast.Tuple | ast.List) else []
+    return [local_of(item) for item in parts] if len(parts) > 2 else []
 
 
 def _is_copy(statement: ast.stmt) -> bool:

@@ -13,7 +13,14 @@ from x2gen.ir.graph import IF, Value, producer
 from x2gen.ir.source import Rebound
 from x2gen.source.clashes import Lifetime, Lifetimes, Live, copied
 from x2gen.source.meanings import Meanings, is_generic
-from x2gen.source.roles import forms, name_as_item, outcome_of, output_name, singular
+from x2gen.source.roles import (
+    forms,
+    measured,
+    name_as_item,
+    outcome_of,
+    output_name,
+    singular,
+)
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import (
     Body,
@@ -233,11 +240,19 @@ class _Namer:
         outcome = outcome_of(value) if value and is_steady else ""
         yield name.role if is_steady else ""
         if name.kind not in ("tensor", "quantised"):
-            yield from (name.role, outcome, name.role or "value")
+            whole = self.locals.get(measured(value)) if value and is_steady else None  # type: ignore[arg-type]
+            owner = self.names.get(whole, "") if whole else ""
+            yield from (
+                name.role,
+                owner and f"{owner}_{name.role}",
+                name.role or "value",
+            )
         elif name in self.params:
             yield from ("x", "y", "z")
         else:
-            yield name_as_item(value) if value and is_steady else ""
+            if value and is_steady and (item := name_as_item(value)):
+                told = (n for n in self.neighbours(name) if not is_generic(n))
+                yield from (*(told if item.startswith("part") else ()), item)
             if name.hint and not is_generic(name.hint):
                 yield from (*self.neighbours(name), name.hint)
                 return

@@ -35,6 +35,7 @@ _GIVES = {
     "log_variance": r"(fc_?)?log_?var",
 }
 _AXES = {3: ("batch", "length", "width"), 4: ("batch", "channels", "height", "width")}
+_SIDES = (("h", "w"), ("H", "W"), ("height", "width"))
 _SAME_ELEMENTS = Tag.CASTS | Tag.PACKS | Tag.EXPANDS
 _JOINS = ("prim::ListConstruct", "prim::TupleConstruct")
 _MANY = 64
@@ -115,10 +116,6 @@ def _stock_role(call: Layer) -> str:
 
 def outcome_of(value: Value) -> str:
     """A name for the step that made it, which tells it from others of its role."""
-    layer = value.producer
-    if layer and record_of(layer).has(Tag.MEASURES):
-        measured = getattr(layer.args[0], "name", "")
-        return f"{measured}_{role_of(value)}" if measured else ""
     *_, first = forms(value)
     layer = first.producer
     if not layer or value.type.kind != "tensor":
@@ -129,6 +126,11 @@ def outcome_of(value: Value) -> str:
         return "selected"
     operator = re.sub(r"\dd$", "", layer.kernel.partition("::")[2].strip("_"))
     return _own_role(first, layer) or record_of(layer).outcome or f"{operator}_out"
+
+
+def measured(value: Value) -> Operand | None:
+    layer = value.producer
+    return layer.args[0] if layer and record_of(layer).has(Tag.MEASURES) else None
 
 
 def output_name(value: Value) -> str:
@@ -191,6 +193,8 @@ def _size_name(layer: Layer) -> str:
         return "size"
     if axis == 0:
         return "batch"
+    if name := _other_side(tensor, axis):
+        return name
     rank, dtype = tensor.facts.rank, tensor.facts.dtype or ""
     if rank == 2 and ("int" in dtype or dtype == "bool"):
         return "length"
@@ -200,6 +204,17 @@ def _size_name(layer: Layer) -> str:
     if -len(known) <= axis < len(known):
         return known[axis]
     return f"size{axis}" if axis > 0 else "size"
+
+
+def _other_side(tensor: Value, axis: int) -> str:
+    """`h`, if the source calls the next size `w`."""
+    for user in tensor.uses[:_MANY]:
+        if isinstance(user, Layer) and record_of(user).has(Tag.MEASURES):
+            step = user.attrs.get("dim", axis) - axis
+            for sides in _SIDES if step in (1, -1) else ():
+                if user.output.name == sides[step > 0]:
+                    return sides[step < 0]
+    return ""
 
 
 def _is_image(tensor: Value) -> bool:

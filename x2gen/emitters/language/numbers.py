@@ -115,6 +115,8 @@ pure.emit("Float", lambda x: _as("float", x), plain=True)
 
 @pure.emit("eq ne", plain=True)
 def _equality(layer: Layer, args: list[Arg]) -> Arg:
+    if kind_of(args[0]) == "bool" and args[1] is (layer.kernel == "aten::eq"):
+        return args[0]
     return compare(
         args[0], ast.Eq if layer.kernel == "aten::eq" else ast.NotEq, args[1]
     )

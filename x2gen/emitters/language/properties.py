@@ -123,6 +123,10 @@ def _constant(layer: Layer) -> Any:
     assert weight
     if not weight.data.size:
         return paddle.zeros(weight.shape, weight.dtype)
+    if weight.dtype == "float32" and not weight.shape:
+        short = float(str(weight.values[()]))  # 0.1, not 0.10000000149
+        if weight.values.dtype.type(short) == weight.values:
+            return paddle.to_tensor(short, dtype=weight.dtype)
     return paddle.to_tensor(weight.values.tolist(), dtype=weight.dtype)
 
 

@@ -29,7 +29,7 @@ from x2gen.emitters.expression import (
 from x2gen.emitters.language.collections import python_slice
 from x2gen.emitters.registry import emit, pure
 from x2gen.emitters.rules.effects import ACTS
-from x2gen.ir.graph import Layer
+from x2gen.ir.graph import Layer, producer
 
 _SHOWN_ALIKE = ("int", "bool", "str", "none", "device")
 
@@ -87,8 +87,11 @@ def _slice(args: list[Arg]) -> Expr:
 
 
 @_emit("add.str")
-def _concatenate(a: Arg, b: Arg) -> Expr:
-    return code(a) + b if _is_whole(a) or _is_whole(b) else ops.rejoined(code(a) + b)
+def _concatenate(layer: Layer, a: Arg, b: Arg) -> Expr:
+    shown = filter(None, (producer(arg, "aten::str") for arg in layer.args))
+    is_number = any(made.args[0].type.kind in ("int", "float") for made in shown)
+    is_apart = is_number or _is_whole(a) or _is_whole(b)
+    return code(a) + b if is_apart else ops.rejoined(code(a) + b)
 
 
 @_emit("join")

@@ -40,7 +40,7 @@ def promote_once(program: Program) -> None:
         alike[_shared(function)].append(gains)
     chosen = [run for own in alike.values() if all(own) for runs in own for run in runs]
     for run in chosen:
-        promoted = Value(TENSOR, run.x.name if run.layers[1:] else "")
+        promoted = Value(TENSOR, _name(run))
         schema = _FLOAT32 if _give_float32(run.layers) else _FLOATING
         cast = Layer(schema, [run.x], [promoted], source=run.start.source)
         edit.splice([run.start], [cast, run.start])
@@ -48,6 +48,13 @@ def promote_once(program: Program) -> None:
             layer.args = [promoted if arg is run.x else arg for arg in layer.args]
     if chosen:
         infer_facts(program)
+
+
+def _name(run: _Run) -> str:
+    if not (run.x.name and run.layers[1:]):
+        return ""
+    is_replaced = set(run.x.uses) == set(run.layers)
+    return run.x.name if is_replaced else f"{run.x.name}_float"
 
 
 def _shared(function: Function) -> object:

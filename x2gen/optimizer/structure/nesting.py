@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections import defaultdict
 
 from x2gen.emitters.members import Members
+from x2gen.ir import edit
 from x2gen.ir.graph import IF, Block, Function, Layer, Operand, Value, prim, producer
 from x2gen.ir.program import Module, Program
 from x2gen.ir.types import Facts, Type
-from x2gen.optimizer.structure.sequences import CONSTRUCTS, UNPACKS
+from x2gen.optimizer.structure.sequences import CONSTRUCTS, UNPACKS, joins
 
 
 def mark_traced_callers(program: Program) -> None:
@@ -45,6 +46,7 @@ def pass_sequences_whole(program: Program) -> None:
                     _pass_whole(layer, wholes)
                 elif layer.kernel in CONSTRUCTS:
                     _build_in_callee(layer, sole)
+                    _keep_whole(layer)
             for block in function.body.blocks():
                 _build_items_early(block)
 
@@ -158,6 +160,20 @@ def _build_in_callee(built: Layer, sole: set[Layer]) -> None:
         callee.body.layers.pop()
         call.outputs, whole.producer = [whole], call
         callee.body.results, callee.returns = [made], made.type
+
+
+def _keep_whole(built: Layer) -> None:
+    """`concat(split(x))`, which a trace unpacks and lists again."""
+    unpack = producer(built.args[0], "prim::ListUnpack") if built.args[1:] else None
+    if not (unpack and unpack.parent and built.parent is unpack.parent):
+        return
+    items = unpack.args[0]
+    is_only_joined = built.args == unpack.outputs and all(map(joins, built.output.uses))
+    if is_only_joined and getattr(items, "producer", None) and items.uses == [unpack]:  # type: ignore[union-attr]
+        if all(value.uses == [built] for value in unpack.outputs):
+            edit.replace_uses(built.output, items)
+            edit.splice([built], [])
+            edit.splice([unpack], [])
 
 
 def _returns_early(function: Function) -> bool:

@@ -11,6 +11,7 @@ from x2gen.optimizer.tracing.arguments import (
     drop_returned_arguments,
     restore_list_arguments,
 )
+from x2gen.optimizer.tracing.detours import shorten_detours
 from x2gen.optimizer.tracing.duplicates import merge_duplicates
 from x2gen.optimizer.tracing.repeated_sizes import merge_repeated_sizes
 from x2gen.optimizer.tracing.rewrites import REWRITTEN, apply_rewrites
@@ -25,6 +26,7 @@ TRACING = Phase(
         INFER,
         Pass(unbox_scalars, needs=(TYPED,), ensures=(UNBOXED,)),
         Pass(apply_rewrites, needs=(TYPED, UNBOXED), ensures=(REWRITTEN,)),
+        Pass(shorten_detours, needs=(TYPED,)),
         Pass(drop_returned_arguments, needs=(REWRITTEN,)),
         Pass(merge_repeated_sizes, needs=(UNBOXED,)),
     ),
