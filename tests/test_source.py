@@ -124,6 +124,8 @@ def test_the_same_file_gives_the_same_bytes():
         "a, b = f(x, 'y', n=1e-05)[0]",
         "a = x ** 2 + 1e+20",
         "a = x[self.n:]",
+        "a = x[..., None, :2] + y[:, -n:, ::2]",
+        "return x[n + 1:], y[:n - 1, 0], z[f(a, b):c]",
         "a = f((x,), '')",
         "self.register_buffer('w_2', paddle.zeros([1, 8]))",
         "self.f('a', (1,), x[1:], 2 ** y)",

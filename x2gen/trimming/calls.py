@@ -32,7 +32,8 @@ from x2gen.trimming.cases import (
     one,
     tensors,
 )
-from x2gen.trimming.running import Frame, Machine
+from x2gen.trimming.expressions import Evaluator
+from x2gen.trimming.running import Machine
 from x2gen.trimming.syntax import counted, parameters
 
 # In a static graph, a number that follows from a free size is a tensor.
@@ -132,12 +133,12 @@ def _literal(value: Any) -> Cases:
     return exactly(value) if isinstance(value, str) else ANYTHING
 
 
-class _Caller(Frame):
+class _Caller(Evaluator):
     """Reads the expressions of `model.py`."""
 
     def __init__(self, machine: Machine, members: dict[str, Member]) -> None:
         super().__init__(machine)
-        self.members = members
+        self.members, self.helpers = members, machine.helpers
 
     def value(self, node: Any) -> Cases:
         content = node.content if isinstance(node, Slot) else None
@@ -156,7 +157,7 @@ class _Caller(Frame):
             case ast.Name(name):
                 is_known = name in ("paddle", "F", "math", "list")
                 return super().value(node) if is_known else ANYTHING
-            case ast.Attribute() if _helper_name(node) in self.machine.helpers:
+            case ast.Attribute() if _helper_name(node) in self.helpers:
                 return self.machine.named(node.attr)
             case ast.Lambda() | ast.ListComp() | ast.DictComp() | ast.GeneratorExp():
                 names = map(_helper_name, ast.walk(node))

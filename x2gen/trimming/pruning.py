@@ -13,7 +13,7 @@ from x2gen.ir.code import map_children
 from x2gen.source.idioms import negated
 from x2gen.source.trees import Body, leaves
 from x2gen.trimming.cases import Exactly
-from x2gen.trimming.running import Findings
+from x2gen.trimming.findings import Findings
 from x2gen.trimming.syntax import counted, nodes_in, parameters
 
 Acts = Callable[[ast.AST], bool]

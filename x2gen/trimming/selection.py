@@ -12,9 +12,10 @@ from x2gen.emitters.members import Members
 from x2gen.emitters.registry import current
 from x2gen.ir.program import Program
 from x2gen.trimming.calls import run_uses, uses_in
+from x2gen.trimming.findings import SharedList
 from x2gen.trimming.printing import text_of
 from x2gen.trimming.pruning import Pruner, tidied
-from x2gen.trimming.running import Machine, SharedList
+from x2gen.trimming.running import Machine
 from x2gen.trimming.signatures import adapted, shortened, without_defaults
 from x2gen.trimming.syntax import changed_by, counted, nodes_in
 

@@ -6,8 +6,8 @@ import ast
 from collections.abc import Callable
 from typing import Any
 
+from x2gen.trimming.findings import Findings
 from x2gen.trimming.pruning import Acts, edited, rebuilt, substituted
-from x2gen.trimming.running import Findings
 from x2gen.trimming.syntax import counted, parameters
 
 # Gives a call of a helper as it must now read, or None if it cannot be adapted.

@@ -9,12 +9,13 @@ import black
 
 _MODE = black.Mode(target_versions={black.TargetVersion.PY310})
 _WORD = re.compile(r"'(\w*)'")
-# A short assignment or call of a method, with no slice, power, exponent or string but
-# a word: black would change only its quotes.
+# A short assignment, `return` or call of a method, with no power or exponent, no string
+# but a word, and no slice but between words: black would change only its quotes.
 _SETTLED = re.compile(
     r"(?!.*(?:\*\*|\de\+|,[)\]]))"
-    r"( +)(?:\w[\w.]*(?:, \w+)* = \w|self\.\w+\()"
-    r"(?:[\w .,()\[\]=+*/@<>&|~-]|'\w*')*",
+    r"( +)(?:\w[\w.]*(?:, \w+)* = \w|self\.\w+\(|return \w)"
+    r"(?:[\w .,()\[\]=+*/@<>&|~-]|'\w*'"
+    r"|(?:(?<=\[)|(?<=, ))(?:-?\w+)?(?::(?:-?\w+)?){1,2}(?=[,\]]))*",
     re.ASCII,
 )
 
