@@ -132,3 +132,19 @@ def test_a_negative_token_raises_in_the_predictor():
         create_predictor(prefix_of(converted)).run(
             [to_paddle(torch.tensor([[0, -1, 2]]))]
         )
+
+
+def test_a_long_way_before_the_first_relu_loads(monkeypatch):
+    class Late(nn.Linear):
+        def forward(self, x):
+            x = super().forward(x)
+            for _ in range(40):
+                x = x + x.reshape(-1).tanh().reshape(x.shape)
+            return x.tanh().relu()
+
+    monkeypatch.setenv("X2GEN_TIMEOUT", "60")
+    x = torch.randn(2, 3)
+    converted = packaged(Late(3, 3), (x,))
+    export(converted, "2x3", real_worker=True)
+    assert "squared_l2_norm" in prefix_of(converted).with_suffix(".json").read_text()
+    predicts_as_torch(converted, (x,), (x * math.nan,))

@@ -97,7 +97,10 @@ def _again(exact: Any, outer: Any) -> list[Any]:
     sources = (op for op in outer.ops if op.name() in _SOURCES)
     for op in exact.global_block().ops:
         if op.name() in _SOURCES:
-            copies.add(op.result(0), next(sources).result(0))
+            # An input is copied, so that the two graphs start unlike. The predictor
+            # compares like operators by every path to them, and would never finish.
+            source, is_input = next(sources).result(0), op.name() == "pd_op.data"
+            copies.add(op.result(0), paddle.assign(source) if is_input else source)
         elif op.name() == "pd_op.fetch":
             results.append(copies.look_up(op.operand_source(0)))
         else:
