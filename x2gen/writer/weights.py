@@ -18,20 +18,6 @@ from x2gen.files.hashes import PIECE_BYTES
 from x2gen.files.seals import BLANK_SEAL, SEAL_KEY
 from x2gen.ir.weights import Weight
 
-FORMATS = {
-    "bool": "BOOL",
-    "uint8": "U8",
-    "int8": "I8",
-    "int16": "I16",
-    "int32": "I32",
-    "int64": "I64",
-    "float16": "F16",
-    "bfloat16": "BF16",
-    "float32": "F32",
-    "float64": "F64",
-    "complex64": "F32",
-    "complex128": "F64",
-}
 TRANSPOSE = "transpose"
 TRANSPOSED_KEY = "x2gen_transposed"  # in the metadata of a weights file
 _STRIP = 128  # columns of a transpose that stay in the cache while they are copied
@@ -109,7 +95,7 @@ def write_safetensors(
         shape = [*weight.shape, 2] if "complex" in weight.dtype else weight.shape
         offsets = [end, end := end + weight.data.nbytes]
         header[key] = {
-            "dtype": FORMATS[weight.dtype],
+            "dtype": _kind(weight),
             "shape": shape,
             "data_offsets": offsets,
         }
@@ -127,6 +113,13 @@ def write_safetensors(
                 hashed.result()
             hashed = hasher.submit(digest.update, piece)
     return digest.hexdigest()
+
+
+def _kind(weight: Weight) -> str:
+    """safetensors' name for its dtype, such as F32."""
+    part = weight.data.real.dtype
+    usual = f"{part.kind.upper()}{8 * part.itemsize}"
+    return {"bool": "BOOL", "bfloat16": "BF16"}.get(weight.dtype, usual)
 
 
 def _pieces(data: np.ndarray) -> Iterator[Any]:
