@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import paddle
-from safetensors import safe_open
+from safetensors import SafetensorError, safe_open
 
 # A complex tensor is stored with a last axis for its two parts.
 _KINDS = {
@@ -110,8 +110,13 @@ def _as_stored(tensor: paddle.Tensor) -> tuple[str, list[int]]:
 
 
 def _read_safetensors(path: str | Path, state: _State) -> Iterator[_Stored]:
-    # safetensors only checks the file: its readers map it, or lack bfloat16.
-    with safe_open(path, "numpy"), open(path, "rb") as file:
+    with open(path, "rb") as file:
+        try:  # safetensors only checks the file: its readers map it, or lack bfloat16
+            safe_open(path, "numpy")
+        except SafetensorError as error:
+            way_out = "If it is PyTorch's checkpoint, pass it to `x2gen weights`"
+            error.args = (f"{path} is no whole safetensors file ({error}). {way_out}",)
+            raise
         length = int.from_bytes(file.read(8), "little")
         header = json.loads(file.read(length))
         if (header.pop("__metadata__", None) or {}).get("format") == "pt":

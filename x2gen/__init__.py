@@ -1,4 +1,4 @@
-"""Turn a TorchScript model into readable, runnable PaddlePaddle source."""
+"""Turn a PyTorch model into readable, runnable PaddlePaddle source."""
 
 from __future__ import annotations
 

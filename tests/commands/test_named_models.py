@@ -99,7 +99,8 @@ def test_a_checkpoint_must_fit_whole(change, cause):
 @pytest.mark.parametrize(
     "model, spec, status, cause",
     [
-        ("my code/net.py", "2x3", 2, "net.py:NAME"),
+        ("my code/net.py", "2x3", 2, "net.py:Net("),
+        ("distilbert/distilgpt2", "2x3", 1, "is written hf:OWNER/NAME"),
         ("my code/net.py:Nett", "2x3", 2, "has no Nett: it has Net, model"),
         ("my code/net.py:number", "2x3", 2, "no torch.nn.Module"),
         ("my code/net.py:model(3)", "2x3", 2, "built already"),

@@ -6,6 +6,7 @@ import ast
 import importlib
 import importlib.util
 import operator
+import os
 import random
 import re
 import sys
@@ -114,7 +115,12 @@ def source_named(model: str) -> Path | Pretrained | Recipe:
     if found := _CODE.fullmatch(model):
         return _recipe(found[1], found[2].strip())
     if path.suffix == ".py":
-        raise UsageError(f"name the model in that file: '{model}:NAME', with {_FORM}")
+        raise UsageError(f"name the model in that file, as in '{model}:Net(width=64)'")
+    if not path.suffix.startswith((".pt", ".jit")) and not os.path.exists(path):
+        raise ConversionError(
+            f"{model} does not exist: check the path. A model on the hub is written "
+            "hf:OWNER/NAME, and one in a module package.module:NAME"
+        )
     return path
 
 

@@ -147,7 +147,8 @@ def _saved_object(words: Iterable[str]) -> str:
     if "_modules" in words:
         return (
             "is a pickled nn.Module from torch.save, not TorchScript: where its class "
-            f"can be imported, load it with torch.load, then run {_SAVE}"
+            "can be imported, load it with torch.load, then run "
+            "x2gen.convert(model.eval(), DIR, example)"
         )
     return (
         "is a state_dict checkpoint or other data from torch.save, not TorchScript: "

@@ -25,7 +25,7 @@ def load_pretrained(name_or_folder: str | Path) -> Any:
         import transformers
     except ImportError:
         raise ConversionError(
-            f"{name} needs transformers: pip install 'x2gen[transformers]'"
+            f"{name} needs transformers: pip install 'transformers>=5.27'"
         ) from None
     try:
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
