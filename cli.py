@@ -20,10 +20,12 @@ TOLERANCE = click.FloatRange(min=0)
 
 MODELS = """\b
 MODEL is one of:
-  model.pt, model.pt2            a TorchScript or torch.export file
-  net.py:Net                     a module, class or function in a file of yours,
-  'package.module:make(size=4)'  or in a module. Give it --weights and --input
-  hf:NAME, or a saved folder     a transformers model
+  model.pt, model.pt2       a TorchScript or torch.export file
+  net.py:Net                a module, class or function in a file of yours
+  'pkg.module:make(n=4)'    the same in an installed module
+  hf:NAME, or a folder      a transformers model
+
+Give your own code its checkpoint with --weights, and an example with --input.
 """
 
 model_argument = click.argument("model")
@@ -31,7 +33,7 @@ weights_option = click.option(
     "--weights",
     type=PATH,
     metavar="CHECKPOINT",
-    help="Load this, strictly, into the module that MODEL builds.",
+    help="A PyTorch checkpoint for the module that MODEL builds. All of it must fit.",
 )
 json_option = click.option(
     "--json", "as_json", is_flag=True, help="Print the result as JSON."
@@ -48,8 +50,8 @@ input_option = click.option(
     "specs",
     multiple=True,
     metavar="SPEC",
-    help="[NAME=]SHAPE[:DTYPE[:LOW..HIGH]], as in 1x3x224x224 or "
-    "ids=2,?:int64:0..1000, or a literal as in sr=16000. Repeatable. "
+    help="One argument of the model: [NAME=]SHAPE[:DTYPE[:LOW..HIGH]], as in "
+    "1x3x224x224 or ids=2,16:int64:0..1000, or a literal as in sr=16000. Repeatable. "
     "For a file, what is not given is inferred.",
 )
 inputs_option = click.option(
@@ -57,13 +59,28 @@ inputs_option = click.option(
     type=FILE,
     help="Real inputs: .npz, .npy, .safetensors, or a torch.save of tensors.",
 )
+rtol_option = click.option(
+    "--rtol", type=TOLERANCE, metavar="X", help="Allowed relative error."
+)
+atol_option = click.option(
+    "--atol", type=TOLERANCE, metavar="X", help="Allowed absolute error."
+)
 CHECK_OPTIONS = [
     input_option,
     inputs_option,
-    click.option("--python", metavar="PATH", help="The Python that runs Paddle."),
-    click.option("--device", default="cpu", help="Where Paddle runs: cpu, gpu:0, ..."),
-    click.option("--rtol", type=TOLERANCE, help="Allowed relative error."),
-    click.option("--atol", type=TOLERANCE, help="Allowed absolute error."),
+    click.option(
+        "--python",
+        metavar="PATH",
+        help="Run the package with this Python, which needs only Paddle.",
+    ),
+    click.option(
+        "--device",
+        default="cpu",
+        metavar="NAME",
+        help="Where Paddle runs: cpu (the default), gpu:0, ...",
+    ),
+    rtol_option,
+    atol_option,
     click.option("--gradients", is_flag=True, help="Compare gradients too."),
     click.option(
         "--report",
@@ -80,10 +97,25 @@ def check_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"]})
+def named_size(text: str) -> tuple[str, int]:
+    name, _, number = map(str.strip, text.partition("="))
+    if not (name.isidentifier() and number.isdecimal()):
+        raise ValueError(f"write NAME=N, as in num_labels=3, and not {text!r}")
+    return name, int(number)
+
+
+class InOrderOfUse(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return ["convert", "verify", "weights", "export", "inspect", "ops"]
+
+
+@click.group(cls=InOrderOfUse, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="x2gen")
 def main() -> None:
     """Turn a PyTorch model into readable, runnable PaddlePaddle source.
+
+    \b
+    Start with:  x2gen convert model.pt -o model_paddle
 
     Exit status: 0 done, 1 refused or mismatched, 2 wrong usage.
     """
@@ -92,7 +124,12 @@ def main() -> None:
 @main.command(epilog=MODELS)
 @model_argument
 @click.option(
-    "-o", "--output", type=PATH, required=True, metavar="DIR", help="The package."
+    "-o",
+    "--output",
+    type=PATH,
+    required=True,
+    metavar="DIR",
+    help="The folder to write. Its name is the one that you import.",
 )
 @weights_option
 @check_options
@@ -246,10 +283,11 @@ def weights(
     to_torch: Path | None,
     like: Path | None,
 ) -> None:
-    """Put CHECKPOINT's weights into the package in DIR, or take them back to PyTorch.
+    """Move weights from PyTorch into a package, or back.
 
-    CHECKPOINT is a state_dict, safetensors, .pdparams, TorchScript or .pt2 file, a set
-    of shards, or a transformers folder. The code is untouched.
+    CHECKPOINT replaces the weights of the package in DIR, whose code stays as it is.
+    It is a state_dict, safetensors, .pdparams, TorchScript or .pt2 file, a set of
+    shards, or a transformers folder.
     """
     if to_torch and (output or layout == "torch"):
         raise click.UsageError("--to-torch goes with neither -o nor --layout torch")
@@ -274,7 +312,8 @@ def weights(
     "prefix",
     required=True,
     metavar="PREFIX",
-    help="Writes PREFIX.json and PREFIX.pdiparams, PREFIX.onnx or PREFIX.nb.",
+    help="A path without its ending, such as deployed/model. The files are "
+    "PREFIX.json and PREFIX.pdiparams, or PREFIX.onnx, or PREFIX.nb.",
 )
 @click.option(
     "--input",
@@ -287,8 +326,14 @@ def weights(
 )
 @inputs_option
 @click.option("--method", metavar="NAME", help="Export this method, not forward.")
+@click.option("--weights", type=FILE, help="Other weights, as from the package's save.")
 @click.option(
-    "--weights", type=FILE, help="Other weights, as the package's load takes."
+    "--size",
+    "sizes",
+    type=named_size,
+    multiple=True,
+    metavar="NAME=N",
+    help="A size that those weights were made with, as in num_labels=3. Repeatable.",
 )
 @click.option(
     "--format",
@@ -296,11 +341,14 @@ def weights(
     help="Paddle Inference (the default), ONNX, or Paddle Lite for ARM phones.",
 )
 @click.option("--python", metavar="PATH", help="The Python with the format's tools.")
-@click.option("--rtol", type=TOLERANCE, help="Allowed relative error.")
-@click.option("--atol", type=TOLERANCE, help="Allowed absolute error.")
+@rtol_option
+@atol_option
 @json_option
 def export(as_json: bool, inputs: Path | None, **request: Any) -> None:
-    """Write the package in DIR as a static model, and check it against dygraph."""
+    """Make the package in DIR a static model, for serving.
+
+    The result is run and compared with the package, and written only if they agree.
+    """
 
     def work(progress: Progress) -> Reply:
         from x2gen.commands.exporting import export_package

@@ -10,7 +10,7 @@ import pytest
 import torch
 from support.command_line import as_json, x2gen
 from support.conversions import assert_same, from_text, import_package, to_paddle
-from support.deployment import export, packaged, prefix_of, served
+from support.deployment import export, packaged, prefix_of, refusal, served
 from support.live import convert_live
 from torch import Tensor, nn
 
@@ -74,6 +74,23 @@ def test_another_method_with_other_weights(tmp_path):
     want = [x + 1, x @ converted.reference.weight.T + 1]
     assert_same(predictor.run([to_paddle(x)]), want)
     assert "find" in export(converted, "?x3", flags=("--method", "lose"), status=2)
+
+
+def test_weights_of_other_sizes(tmp_path):
+    converted = packaged(nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 2)))
+    package, x = import_package(converted.folder), paddle.randn([2, 3])
+    with pytest.warns(UserWarning):
+        tuned = package.load(strict=False, out_features=5)
+    package.save(tuned, tmp_path / "tuned.safetensors")
+    flags = "--weights", tmp_path / "tuned.safetensors"
+    assert "--size NAME=N" in refusal(converted, "?x3", flags=flags)
+    assert "NAME=N" in export(converted, "?x3", flags=(*flags, "--size=5"), status=2)
+    export(converted, "?x3", flags=(*flags, "--size=out_features=5"))
+    (got,) = create_predictor(prefix_of(converted)).run([x])
+    assert paddle.allclose(got, tuned(x), atol=1e-6)
+    torch.save(converted.reference.state_dict(), tmp_path / "best.pth")
+    with pytest.raises(Exception, match="best.pth is no whole.*x2gen weights"):
+        package.load(tmp_path / "best.pth")
 
 
 def test_a_package_that_knows_its_signature_needs_no_flags():

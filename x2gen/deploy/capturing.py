@@ -26,7 +26,7 @@ class Graph(Captured):
     package: Package
     prefix: Path
     tolerance: Tolerance
-    weights: list[str]
+    loading: dict[str, Any]
     is_step: bool
 
     def run(self, kind: type[RunGraph], python: str, *more: Any) -> Ended:
@@ -54,7 +54,7 @@ class Graph(Captured):
     def lost_write(self) -> int | None:
         """The line of model.py whose write the graph does not see, if there is one."""
         call = {name: self.calls[0][name] for name in self.inputs.tensors}
-        job = FindLostWrite(self.package.path, self.inputs, call, self.weights)
+        job = FindLostWrite(self.package.path, self.inputs, call, self.loading)
         return next((said.line for said in self.package.run(job).said(LostWrite)), None)
 
 
@@ -63,11 +63,14 @@ def capture(package: Package, job: Capture, given: Tolerance) -> Graph:
     require_tools(ended, package.python, " ".join(["paddlepaddle", *job.tools]))
     if fault := package.fault(ended):
         stage = ended.stage or f"{package.folder} cannot be loaded"
+        fault = fault.replace(
+            ", or strict=False", ", as --size NAME=N"
+        )  # `load`'s hint
         raise ConversionError(f"{stage}: {fault}")
     (captured,) = ended.said(Captured)
     is_half = captured.dtype in dtypes.HALVES
     tolerance = replace(given, precision=captured.dtype if is_half else "float32")
-    more: Any = package, Path(job.prefix), tolerance, job.weights, job.signature.is_step
+    more: Any = package, Path(job.prefix), tolerance, job.loading, job.signature.is_step
     graph = Graph(*vars(captured).values(), *more)
     graph.initial |= job.signature.empty
     return graph

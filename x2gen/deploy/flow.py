@@ -32,6 +32,7 @@ class Request:
     values: Any = None  # real inputs, with Arrays
     method: str | None = None
     weights: Path | None = None
+    sizes: Sequence[tuple[str, int]] = ()  # for the root class
     format: str | None = None
     python: str | None = None
     rtol: float | None = None
@@ -57,7 +58,9 @@ def export(request: Request, progress: Callable[[str], None]) -> Exported:
     # Paddle Lite's environment needs no Paddle.
     package = Package(request.package, sys.executable if is_lite else python)
     asked = InputRequest(request.method or "", request.specs, request.values)
-    weights = [str(request.weights.absolute())] if request.weights else []
+    loading: dict[str, Any] = dict(request.sizes)
+    if request.weights:
+        loading["weights"] = str(request.weights.absolute())
     tolerance = Tolerance("", request.rtol, request.atol)
     try:
         parts = parts_of(request.package, asked)
@@ -70,7 +73,7 @@ def export(request: Request, progress: Callable[[str], None]) -> Exported:
             for index, signature in enumerate(parts.values()):
                 progress("making a static graph")
                 prefix = str(Path(scratch, f"graph{index}"))
-                job = _CAPTURES[format_](package.path, prefix, signature, weights)
+                job = _CAPTURES[format_](package.path, prefix, signature, loading)
                 graph = capture(package, job, tolerance)
                 progress("running the result")
                 made = FORMATS[format_](graph, python)

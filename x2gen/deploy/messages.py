@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from x2gen.deploy.inputs import NEW, InputRequest, Inputs
 from x2gen.harness.spec import TensorSpec
@@ -23,7 +23,7 @@ class Capture(Job):
     has_onednn = True
     prefix: str
     signature: InputRequest
-    weights: list[str]  # the file for `load`, if it is not the package's own
+    loading: dict[str, Any]  # the keywords of the package's `load`
 
 
 class CaptureForOnnx(Capture):
@@ -60,7 +60,7 @@ class FindLostWrite(Job):
     task = "x2gen.deploy.worker.views"
     inputs: Inputs
     call: Tensors
-    weights: list[str]
+    loading: dict[str, Any]
 
 
 @dataclass

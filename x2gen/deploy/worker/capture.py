@@ -36,7 +36,7 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
     for tool in job.tools:  # so that a missing one shows before any long work
         importlib.import_module(tool)
     packages.start(say)
-    load = partial(packages.import_package(job.package).load, *job.weights)
+    load = partial(packages.import_package(job.package).load, **job.loading)
     model = load()
     floats = (w for w in model.state_dict().values() if w.is_floating_point())
     _, dtype = max(

@@ -76,7 +76,7 @@ class GraphMaker:
 
     def load(self) -> paddle.nn.Layer:
         """Afresh: a model that has been called may hold caches that fit one size."""
-        model = fill(self.package.load(*self.job.weights).eval(), self.cached)
+        model = fill(self.package.load(**self.job.loading).eval(), self.cached)
         for weight in model.parameters():  # helpers leave out what only gradients need
             weight.stop_gradient = True
         return model

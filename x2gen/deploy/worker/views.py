@@ -20,7 +20,7 @@ from x2gen.harness.worker import packages
 
 def run(job: FindLostWrite, say: Say) -> None:
     packages.start(say)
-    model = packages.import_package(job.package).load(*job.weights).eval()
+    model = packages.import_package(job.package).load(**job.loading).eval()
     watch = _Watch(Path(job.package, "model.py"))
     earlier = sys.gettrace()
     sys.settrace(watch.trace)
