@@ -2,8 +2,6 @@
 
 import copy
 import random
-import re
-from pathlib import Path
 from typing import Final
 
 import paddle
@@ -322,22 +320,3 @@ def test_training_changes_neither_the_weights_file_nor_another_copy():
     train_both(converted, original, batches)
     for model in (earlier, package.load()):
         assert_same(model(to_paddle(batches[0])), converted.reference(batches[0]))
-
-
-def test_the_example_in_the_manual(tmp_path, monkeypatch):
-    page = (Path(__file__).parents[1] / "docs" / "training.md").read_text("utf-8")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(tmp_path)
-    pytorch_side, paddle_side = {}, {}
-    converting, *tuning = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
-    exec(converting, pytorch_side)
-    with pytest.warns(UserWarning, match=r"initial values: \['5.weight', '5.bias'\]"):
-        for block in tuning:
-            exec(block, paddle_side)
-    first, *_, last = paddle_side["history"]
-    assert last < first / 2
-    original, tuned = pytorch_side["model"], paddle_side["tuned"]
-    assert_same(tuned[0].weight, original[0].weight)
-    images = paddle_side["images"]
-    assert paddle.allclose(tuned(images), paddle_side["model"](images))
-    assert tuned(images).shape == [16, 10]

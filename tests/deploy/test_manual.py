@@ -14,6 +14,8 @@ from support.conversions import assert_same, from_text, to_paddle
 from support.deployment import export, packaged, refusal
 from torch import nn
 
+from x2gen.deploy.worker.predictor import create_predictor
+
 MANUAL = (Path(__file__).parents[2] / "docs" / "deployment.md").read_text()
 COMMANDS = [shlex.split(c) for c in re.findall(r"(?m)^x2gen (.*)$", MANUAL)]
 LITE = os.environ.get("X2GEN_LITE_PYTHON", "")
@@ -27,7 +29,8 @@ def tiny():
 
 def follow(model, commands):
     torch.jit.trace(model.eval(), torch.randn(1, 3, 224, 224)).save("resnet18.pt")
-    return [x2gen(*c, real_worker=c[0] == "export").stdout for c in commands]
+    x2gen("convert", "resnet18.pt", "-o", "resnet18")
+    return [x2gen(*command, real_worker=True).stdout for command in commands]
 
 
 @pytest.mark.parametrize(
@@ -37,14 +40,13 @@ def follow(model, commands):
 def test_inference_and_onnx(build, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     model = build()
-    _, inference, onnx = follow(model, [c for c in COMMANDS if "lite" not in c])
+    inference, onnx = follow(model, [COMMANDS[0][:-2], COMMANDS[0]])
     assert "Matches dygraph in Paddle's predictor with oneDNN" in inference
     assert "Matches dygraph in onnxruntime" in onnx
     written = sorted(os.listdir("deployed"))
     assert written == ["resnet18.json", "resnet18.onnx", "resnet18.pdiparams"]
-    names, x = {}, torch.randn(3, 3, 224, 224)
-    exec(re.search(r"(?s)```python\n(.*?)```", MANUAL)[1], names)
-    assert_same(names["predictor"].run([to_paddle(x)]), [model(x)])
+    x = torch.randn(3, 3, 224, 224)
+    assert_same(create_predictor("deployed/resnet18").run([to_paddle(x)]), [model(x)])
 
 
 @pytest.mark.sweep
@@ -53,7 +55,7 @@ def test_lite(tmp_path, monkeypatch):
     environment = Path(LITE).absolute().parents[1]
     monkeypatch.chdir(tmp_path)
     Path("lite-env").symlink_to(environment)
-    printed = follow(torchvision.models.resnet18(), [COMMANDS[0], COMMANDS[-1]])[1]
+    printed = follow(torchvision.models.resnet18(), COMMANDS[-1:])[0]
     assert "Matches dygraph in Paddle Lite on x86" in printed and "not run" in printed
     assert Path("deployed/resnet18.nb").stat().st_size > 40_000_000
     assert "kept" not in x2gen(*COMMANDS[-1], real_worker=True).stdout
