@@ -13,6 +13,9 @@ from x2gen.analysis.types import infer_facts
 from x2gen.ir.types import DTYPES
 
 MODULE = """
+def scaled(x, rate: float):
+    return x * rate
+
 class M(torch.nn.Module):
     def __init__(self):
         super().__init__()
@@ -64,15 +67,16 @@ BODIES = {
     "return x.mean(1, keepdim=True) * self.w - x": 0,
     "return torch.nn.functional.gelu(x) * self.w + x": 0,
     "return x == 0, x * 1.5 != 0": 0,
-    "return x * -self.rate": 0,
+    "return x * -self.rate, scaled(x, self.rate / 2)": 0,
+    "return scaled(x, self.rate), scaled(x, 1e5)": 1,
+    "return x * x @ (self.m * 2)": 0,
 }
 
 
 @pytest.mark.parametrize("body", BODIES)
 def test_every_dtype_that_pytorch_takes(body):
     made = converted(body)
-    forward = made.code.partition("def forward")[2]
-    assert len(re.findall(HELPER, forward)) <= BODIES[body]
+    assert len(re.findall(HELPER, made.code)) <= BODIES[body]
     others = (
         samples(["int64", "float16", "float32"]) if "y" in body else [torch.ones(2)]
     )

@@ -36,11 +36,17 @@ _MAY_NAME_DTYPE = ("int", "dtype")
 
 def infer_facts(program: Program) -> None:
     functions = program.functions()
-    trials = Trials()
-    inference = _Inference(functions, {}, trials)
-    inference.annotate()
-    if implied := inference.implied():
-        _Inference(functions, implied, trials).annotate()
+    trials, given = Trials(), dict[Operand, Facts]()
+    for is_first in (True, False):
+        inference = _Inference(functions, given, trials, is_first)
+        inference.annotate()
+        is_due = is_first and inference.has_found_weights()
+        implied = inference.implied()
+        given |= implied
+        if not is_due:
+            break
+    if implied:
+        _Inference(functions, given, trials, False).annotate()
 
 
 def same_dtype(a: Operand, b: Operand) -> bool:
@@ -69,12 +75,21 @@ def output_facts(layer: Layer, trials: Trials | None = None) -> list[Facts] | No
 
 class _Inference(Contents):
     def __init__(
-        self, functions: list[Function], given: dict[Operand, Facts], trials: Trials
+        self,
+        functions: list[Function],
+        given: dict[Operand, Facts],
+        trials: Trials,
+        is_first: bool,
     ) -> None:
         super().__init__()
         self.functions, self.trials = functions[::-1], trials  # callers first
         layers = [layer for f in functions for layer in f.body.walk()]
         self.keeps_ranks = not any(map(_changes_rank, layers))
+        self.demanding = [layer for layer in layers if record_of(layer).demands]
+        for layer in self.demanding if is_first else ():
+            for weight in layer.args[1:]:
+                if type(weight) is Value:
+                    weight.facts = UNKNOWN  # they may be out of date
         self.demanded = dict(given)
         self.narrowed: dict[Value, Variable] = {}  # what they were, but for a demand
         for function in functions:
@@ -106,6 +121,16 @@ class _Inference(Contents):
             for block in function.body.blocks():
                 outputs = (v for layer in block.layers for v in layer.outputs)
                 self.describe_containers([*block.params, *outputs])
+
+    def has_found_weights(self) -> bool:
+        """Whether a computed weight, as under `weight_norm`, tells an input's dtype."""
+        return any(
+            demand.dtype and not operand.facts.dtype
+            for layer in self.demanding
+            if not layer.args[0].facts.dtype
+            and any(type(a) is Value for a in layer.args[1:2])
+            for operand, demand in _demands(layer)
+        )
 
     def implied(self) -> dict[Operand, Facts]:
         """`x` is float32 if `conv(relu(x))` always follows: no other dtype would do."""

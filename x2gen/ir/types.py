@@ -125,6 +125,7 @@ class Facts:
     """What inference knows of a tensor, or of every tensor in a list.
 
     `items` describes the members of a tuple. `variable` stands in for an unknown dtype.
+    `saved` is what a float is while the attributes have their saved values.
     """
 
     dtype: str | None = None
@@ -132,6 +133,7 @@ class Facts:
     min_rank: int = 0
     items: tuple[Facts, ...] = ()
     variable: Variable | None = None
+    saved: float | None = None
 
     def __post_init__(self) -> None:
         if self.rank is not None:

@@ -6,13 +6,13 @@ import math
 import operator
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from x2gen.emitters.aten.operands import (
     is_among,
     promote_alike,
     promoted,
     promoted_dtype,
+    saved_number,
     tensor_and_number,
 )
 from x2gen.emitters.expression import (
@@ -59,21 +59,6 @@ def _is_lost_in_a_graph(number: complex, dtype: str | None) -> bool:
     return not 2.0**-126 <= size <= 2.0**126
 
 
-def _as_saved(number: Operand, reach: int = 4) -> Any:
-    """Its value, if constants and attributes decide it, as in `-self.weight`."""
-    if not isinstance(number, Value):
-        return number.value if isinstance(number, Const) else number.target
-    made = number.producer
-    computes = made and reach and record_of(made).computes
-    if not (made and computes and number.type.kind == "float"):
-        return None
-    given = [_as_saved(arg, reach - 1) for arg in made.args]
-    try:
-        return computes(*given) if {*map(type, given)} <= {int, float} else None
-    except ArithmeticError:
-        return None
-
-
 def _is_kept(layer: Layer, x: Expr, scales: bool = False) -> bool:
     """Paddle rounds the layer's number to a float64, and then to the dtype of `x`."""
     dtype = dtype_of(x)
@@ -83,7 +68,7 @@ def _is_kept(layer: Layer, x: Expr, scales: bool = False) -> bool:
     if is_among(x, _FRACTIONAL) or dtype in dtypes.HALVES or number is None:
         return is_among(x, _FRACTIONAL)
     is_float = number.type.kind == "float"
-    saved = _as_saved(number)
+    saved = saved_number(number)
     if saved is None:
         assert isinstance(number, Value)
         is_size = number.producer and record_of(number.producer).has(Tag.MEASURES)

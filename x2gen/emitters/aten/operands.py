@@ -18,6 +18,7 @@ from x2gen.emitters.expression import (
     paddle,
 )
 from x2gen.ir import dtypes
+from x2gen.ir.graph import Const, Operand, Value
 from x2gen.ir.types import Facts
 
 WHOLE = ("bool", *dtypes.INTEGERS)
@@ -91,6 +92,13 @@ def tensor_and_number(a: Arg, b: Arg) -> tuple[Any, Any] | None:
     tensor, number = (a, b) if is_tensor(a) else (b, a)
     is_real = kind_of(number) in ("int", "float", "number")
     return (tensor, number) if is_tensor(tensor) and is_real else None
+
+
+def saved_number(number: Operand) -> Any:
+    """Its value, if constants and the saved attributes decide it; else None."""
+    if isinstance(number, Value):
+        return number.facts.saved
+    return number.value if isinstance(number, Const) else number.target
 
 
 def converted(x: Expr, dtype: Arg) -> Expr:

@@ -29,10 +29,10 @@ def like_weight(has_batch: bool = False) -> Rule:
 
     def demands(layer: Layer) -> list[tuple[Operand, Facts]]:
         weight = layer.named["weight"]
-        if not isinstance(weight, Member):
+        if not (isinstance(weight, Member) or weight.facts.dtype):
             return []
         rank = weight.facts.rank or 0
-        facts = Facts(weight.facts.dtype, rank if has_batch else None, max(rank - 1, 1))
+        facts = Facts(weight.facts.dtype, has_batch and rank or None, max(rank - 1, 1))
         return [(layer.args[0], facts)]
 
     return demands
@@ -71,12 +71,12 @@ def normalised(layer: Layer) -> list[tuple[Operand, Facts]]:
 
 
 def like_factor(first: int = 0) -> Rule:
-    """The dtype of a stored second factor, unless that is a batch: it may be empty."""
+    """The dtype of the second factor, unless that is a batch: it may be empty."""
 
     def demands(layer: Layer) -> list[tuple[Operand, Facts]]:
         x, weight = layer.args[first : first + 2]
-        is_stored = isinstance(weight, Member) and weight.facts.rank in (1, 2)
-        return [(x, Facts(weight.facts.dtype))] if is_stored else []
+        is_known = weight.facts.dtype and weight.facts.rank in (1, 2)
+        return [(x, Facts(weight.facts.dtype))] if is_known else []
 
     return demands
 
