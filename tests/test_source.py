@@ -188,3 +188,17 @@ def test_a_long_chain_is_parted_between_its_calls():
 
     code = traced(Model(), (torch.randn(3, 4),)).code
     assert not re.search(r"\.(reshape|transpose|flatten)\(\n", code)
+
+
+def test_a_nested_result_is_unpacked_at_once_and_a_default_is_left_out():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.lstm = nn.LSTM(2, 2)
+
+        def forward(self, x):
+            out, (h, c) = self.lstm(x)
+            return nn.functional.elu(out) + h * c
+
+    code = scripted(Model(), (torch.randn(3, 1, 2),)).code
+    assert "out, (h, c) = self.lstm(x)" in code and "ops.elu(out)" in code

@@ -70,16 +70,32 @@ class HelperEmitter(Emitter):
     def parameters(self) -> dict[str, bool]:
         return {name: default is None for name, default in self.signature.items()}
 
+    @cached_property
+    def floats(self) -> set[str]:
+        """The parameters to which 1 and 1.0 are the same."""
+        formals = ast.walk(self.helpers()[self.helper_name].tree.args)  # type: ignore[union-attr]
+        named = (formal for formal in formals if isinstance(formal, ast.arg))
+        return {a.arg for a in named if getattr(a.annotation, "id", "") == "float"}
+
     def __call__(self, arguments: dict[str, Arg]) -> Any:
         positional, keywords = [], {}
         for name, default in self.signature.items():
             if default is None:
                 positional.append(arguments[name])
-            elif name in arguments and not _is_default(arguments[name], default):
+            elif name in arguments and not _is_default(
+                arguments[name], default, name in self.floats
+            ):
                 keywords[name] = arguments[name]
         return getattr(ops, self.helper_name)(*positional, **keywords)
 
 
-def _is_default(value: Arg, default: ast.expr) -> bool:
+def _is_default(value: Arg, default: ast.expr, is_float: bool) -> bool:
+    if (
+        is_float
+        and type(value) is float
+        and value
+        and isinstance(default, ast.Constant)
+    ):
+        return value == default.value
     shown = tuple(value) if isinstance(value, list) else value
     return is_constant(value) and repr(shown) == ast.unparse(default)

@@ -114,6 +114,29 @@ def _unpack_in_target(loop: ast.For, counts: Counts) -> None:
         del loop.body[0]
 
 
+def unpacks_further(last: ast.stmt, statement: ast.stmt, counts: Counts) -> bool:
+    """Make `out, (h, c) = lstm(x)` of `last`, if `statement` is `h, c = state`."""
+    if not (isinstance(last, ast.Assign) and isinstance(statement, ast.Assign)):
+        return False
+    outer, inner, packed = (
+        last.targets[0],
+        statement.targets[0],
+        local_of(statement.value),
+    )
+    if not (
+        packed and type(outer) is type(inner) is ast.Tuple and packed in stores(last)
+    ):
+        return False
+    if (
+        counts.reads[packed] > 1
+        or counts.writes[packed] > 1
+        or notes_of(last).is_parallel
+    ):
+        return False
+    last.targets = [_replaced_target(outer, packed, inner)]
+    return True
+
+
 def _replaced_target(target: ast.expr, old: Local, new: ast.expr) -> ast.expr:
     if isinstance(target, ast.Tuple):
         return ast.Tuple([_replaced_target(item, old, new) for item in target.elts])

@@ -184,6 +184,8 @@ class _Inliner:
                 suite[:] = self.suite(suite, _LONG_LINE if is_expression else room - 4)
             if suites(statement):
                 statement = idioms.as_simple_statement(statement, done, self)
+            elif done and idioms.unpacks_further(done[-1], statement, self):
+                continue
             done.append(self.absorb(statement, done, room))
         return done
 

@@ -192,7 +192,7 @@ def _size_name(layer: Layer) -> str:
     if not isinstance(tensor, Value) or axis is None:
         return "size"
     if axis == 0:
-        return "batch"
+        return "length" if tensor.facts.rank == 1 else "batch"
     if name := _other_side(tensor, axis):
         return name
     rank, dtype = tensor.facts.rank, tensor.facts.dtype or ""
