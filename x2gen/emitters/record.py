@@ -11,6 +11,7 @@ from x2gen.emitters.rules.effects import Effects, Operands
 from x2gen.emitters.rules.inputs import Takes
 from x2gen.emitters.rules.quantised import InFloats, WithWeights
 from x2gen.emitters.rules.results import Result
+from x2gen.emitters.rules.signs import SignRule
 from x2gen.emitters.rules.sizing import SizeRule
 from x2gen.emitters.rules.stock import StockLayer
 from x2gen.ir.graph import Const, Layer, Operand
@@ -60,7 +61,7 @@ class Tag(enum.Flag):
     # What Paddle makes of it.
     MAY_BE_NO_STEP = enum.auto()  # a static graph may hold nothing for it
     SHIFTS = enum.auto()  # with a number, it is a step that `jit.save` can lose
-    SCALES = enum.auto()  # by a number, and then its zeros are all positive
+    LOSES_SIGN = enum.auto()  # spelled plainly, it may give 0 for -0
     FORGETS = enum.auto()  # its backward pass keeps neither its input nor its result
     FORGETS_RESULT = enum.auto()
     SHORT_FORM = enum.auto()  # its emitter can give the first result alone
@@ -108,7 +109,8 @@ class Operator:
     overlaps: Callable[[Layer], bool] | None = None  # elements of the view may coincide
     # The operands in which -0 gives another result than 0, besides another zero.
     shows_zero_sign: Operands | None = None
-    keeps_zero_sign: Operands | None = None  # those that can make it -0; by default all
+    sign: SignRule | None = None  # None: it may give -0, unless it only moves data
+    signed_layer: str = ""  # the stock layer that keeps -0, if its own does not
     undo: Undo | None = None  # for a view whose elements never coincide
     quantised: OnQuantised | Grid | None = None
     lowered: InFloats | WithWeights | None = None  # only quantised models have it

@@ -6,6 +6,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import Tensor, nn
 
+from x2gen.runtime.arithmetic import times
 from x2gen.runtime.functions import unfloored_exp
 from x2gen.runtime.gradients import with_gradient_of
 from x2gen.runtime.promotion import floating, widen, widen_half, widened, with_dtype
@@ -29,6 +30,13 @@ def relu(x: Tensor) -> Tensor:
     return F.elu(x, 0.0).abs()
 
 
+def signed_relu(x: Tensor) -> Tensor:
+    """Keeps -0 too."""
+    wide = widen(x)
+    result = paddle.where(wide.abs() <= 0, wide.detach(), relu(wide))
+    return with_dtype(result, x.dtype)
+
+
 def hardtanh(x: Tensor, low: float = -1.0, high: float = 1.0) -> Tensor:
     """`F.hardtanh` rounds the bounds to float32, and takes no integers."""
     wide = widen(x)
@@ -37,7 +45,7 @@ def hardtanh(x: Tensor, low: float = -1.0, high: float = 1.0) -> Tensor:
     if wide.dtype == paddle.float32 and x.stop_gradient and x.ndim:
         # paddle2onnx misreads its bounds. The predictor's `clip` drops NaN, and this
         # is the quickest way to bring it back.
-        return with_dtype(wide.clip(low, high) + wide.tanh() * 0.0, x.dtype)
+        return with_dtype(wide.clip(low, high) - wide.tanh() * 0.0, x.dtype)
     raised, top = replace_up_to(wide, low, low), with_dtype(high, wide.dtype)
     return with_dtype(paddle.where(raised >= top, top, raised), x.dtype)
 
@@ -69,7 +77,7 @@ def replace_up_to(x: Tensor, threshold: float, value: float) -> Tensor:
     """`F.thresholded_relu` turns -inf into NaN, and takes no integers."""
     wide = widen(x)
     is_low = wide <= with_dtype(threshold, wide.dtype)
-    replaced = paddle.where(is_low, with_dtype(value, wide.dtype), wide)
+    replaced = paddle.where(is_low, with_dtype(value, wide.dtype).expand_as(wide), wide)
     return with_dtype(replaced, x.dtype)
 
 
@@ -79,9 +87,11 @@ def leaky_relu(x: Tensor, negative_slope: float = 0.01) -> Tensor:
         if paddle.in_dynamic_mode():
             return F.leaky_relu(x, negative_slope)
         # The predictor crashes when it joins Paddle's to a convolution.
-        return paddle.maximum(x, x * negative_slope)
+        return paddle.maximum(x * negative_slope, x)
     wide = widen_half(x)
-    return with_dtype(paddle.where(wide > 0, wide, wide * negative_slope), x.dtype)
+    return with_dtype(
+        paddle.where(wide > 0, wide, times(wide, negative_slope)), x.dtype
+    )
 
 
 def sloped(x: Tensor, slopes: Tensor) -> Tensor:
@@ -112,9 +122,9 @@ def elu(
     is_positive = wide > 0
     negative = paddle.where(is_positive, paddle.zeros_like(wide), wide)
     # This is `expm1`, which is slower, and which ONNX lacks.
-    half = paddle.tanh(negative * (input_scale / 2))
-    out = paddle.where(is_positive, wide, half / (1 - half) * (2 * alpha))
-    return with_dtype(out if scale == 1 else out * scale, x.dtype)
+    half = paddle.tanh(times(negative, input_scale / 2))
+    out = paddle.where(is_positive, wide, times(half / (1 - half), 2 * alpha))
+    return with_dtype(out if scale == 1 else times(out, scale), x.dtype)
 
 
 def selu(x: Tensor) -> Tensor:
@@ -180,6 +190,13 @@ class ReLU(nn.ReLU):
 
     def forward(self, x: Tensor) -> Tensor:
         return relu(x)
+
+
+class SignedReLU(nn.ReLU):
+    """Keeps NaN and -0."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        return signed_relu(x)
 
 
 class ReLU6(nn.ReLU6):

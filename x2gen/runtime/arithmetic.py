@@ -62,7 +62,7 @@ def with_nan_of(x: paddle.Tensor, result: paddle.Tensor) -> paddle.Tensor:
     """Some of the predictor's kernels drop NaN. This is the quickest way back."""
     if paddle.in_dynamic_mode() or x.dtype != paddle.float32:
         return result
-    return result + x.tanh() * 0.0
+    return result - x.tanh() * 0.0
 
 
 def times(x: paddle.Tensor, number: complex) -> paddle.Tensor:
@@ -147,6 +147,8 @@ def square_root(x: paddle.Tensor) -> paddle.Tensor:
     if paddle.in_dynamic_mode():
         return doubled(paddle.sqrt, x)
     # Not every runtime has float64. A power alone would give infinity for -infinity.
+    if x.stop_gradient:
+        return paddle.where(x > 0, x**0.5, x * paddle.sqrt(x))  # which keeps -0
     return x**0.5 + x.detach().clip(-math.inf, 0) * 0
 
 

@@ -73,10 +73,19 @@ def allclose(
     return bool(isclose(x, other, rtol, atol, equal_nan).all())
 
 
-def where(condition: paddle.Tensor, x: Any, other: Any) -> paddle.Tensor:
-    """`paddle.where`, for any mixture of dtypes."""
+def where(
+    condition: paddle.Tensor, x: Any, other: Any, signed: bool = False
+) -> paddle.Tensor:
+    """`paddle.where`, for any mixture of dtypes. If `signed`, it keeps -0."""
     mask = with_dtype(condition, paddle.bool)
-    return elementwise(lambda a, b: paddle.where(mask, a, b), x, other)
+
+    def choose(a: paddle.Tensor, b: paddle.Tensor) -> paddle.Tensor:
+        if not signed or paddle.in_dynamic_mode():
+            return paddle.where(mask, a, b)
+        ones = paddle.ones_like(mask.astype(a.dtype) + a + b)  # Paddle would add zeros
+        return paddle.where(mask & ones.astype("bool"), a * ones, b * ones)
+
+    return elementwise(choose, x, other)
 
 
 def true_indices(condition: paddle.Tensor) -> list[paddle.Tensor]:

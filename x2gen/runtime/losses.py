@@ -6,6 +6,7 @@ import paddle
 from paddle import Tensor
 
 from x2gen.runtime.activation import log_sigmoid, replace_up_to
+from x2gen.runtime.arithmetic import times
 from x2gen.runtime.gradients import first_order_change, with_gradient_of
 from x2gen.runtime.norms import vector_norm
 from x2gen.runtime.promotion import floating, result_dtype, widen, with_dtype
@@ -46,7 +47,7 @@ def positive_part(x: Tensor) -> Tensor:
 
 
 def loss_where(condition: Tensor, loss: Tensor) -> Tensor:
-    return paddle.where(condition, loss, paddle.zeros([], loss.dtype))
+    return paddle.where(condition, loss, paddle.zeros_like(loss))
 
 
 def mse_loss(x: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
@@ -256,7 +257,7 @@ def class_losses(
     if weight is not None:
         chosen = widen(weight).reshape([-1]).index_select(target.flatten())
         shares = shares * chosen.reshape(target.shape)
-    return loss_where(counts, -picked) * shares, shares, counts
+    return loss_where(counts, times(picked, -1)) * shares, shares, counts
 
 
 def weighted_reduce(

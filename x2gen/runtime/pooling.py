@@ -9,6 +9,7 @@ import paddle
 import paddle.nn.functional as F
 from paddle import nn
 
+from x2gen.runtime.arithmetic import times
 from x2gen.runtime.promotion import widen, widen_half, with_dtype
 from x2gen.runtime.reduction import argmax, steady_mean
 from x2gen.runtime.windows import (
@@ -181,7 +182,7 @@ def max_pool(
     # The predictor is quicker with this. Halved, only -inf stays at the floor, which
     # doubles to -inf again; and a mean of bounded values is NaN only where one is.
     marks = avg_pool(paddle.tanh(x), kernel, strides, pads, ceil_mode)
-    return run(x * 0.5) * 2 + (marks - marks)
+    return times(run(times(x, 0.5)), 2) - (marks - marks)
 
 
 def avg_pool(

@@ -52,7 +52,7 @@ def erfinv(x: paddle.Tensor) -> paddle.Tensor:
     """Paddle's loses the digits of small values, and is infinite outside [-1, 1]."""
 
     def inverse(a: paddle.Tensor) -> paddle.Tensor:
-        series = a * (1 + a * a * (math.pi / 12)) * (math.sqrt(math.pi) / 2)
+        series = a * ((1 + a * a * (math.pi / 12)) * (math.sqrt(math.pi) / 2))
         result = paddle.where(a.abs() < 1e-4, series, paddle.erfinv(a))
         return nan_where(a.abs() > 1, result)
 
@@ -126,7 +126,8 @@ def times_logarithm(logarithm: Callable, x: Any, other: Any) -> paddle.Tensor:
 
     def product(a: paddle.Tensor, b: paddle.Tensor) -> paddle.Tensor:
         is_undefined = ~paddle.isfinite(logarithm(b)) & ~paddle.isnan(b)
-        return a * logarithm(b.masked_fill(eq(a, 0) & is_undefined, 1.0))
+        result = a * logarithm(b.masked_fill(eq(a, 0) & is_undefined, 1.0))
+        return paddle.where(eq(a, 0), result + 0, result)  # the sum makes -0 positive
 
     return fractional(product, x, other)
 

@@ -204,7 +204,7 @@ def _stock_spelling(op: Any) -> tuple[Any, Callable[[Any], Any]] | None:
         return None
     if op.name() == "pd_op.abs" and (elu := _made_by(op.operand_source(0), "elu")):
         return (elu.operand_source(0), F.relu) if elu.attrs()["alpha"] == 0 else None
-    if op.name() != "pd_op.add":
+    if op.name() != "pd_op.subtract":
         return None
     value, zero = op.operands_source()
     if clip := _made_by(value, "clip"):
@@ -255,8 +255,10 @@ def _number(x: Any) -> float | None:
 
 def _scaled(x: Any, factor: float) -> Any:
     """What `x` is that multiple of, or None."""
-    op = _made_by(x, "scale")
-    is_so = op and not op.attrs()["bias"] and _number(op.operand_source(1)) == factor
+    op = _made_by(x, "scale") or _made_by(x, "multiply")
+    is_so = (
+        op and not op.attrs().get("bias") and _number(op.operand_source(1)) == factor
+    )
     return op.operand_source(0) if is_so else None
 
 

@@ -41,7 +41,13 @@ def _hardtanh(x: Arg, min_val: Arg, max_val: Arg) -> Expr:
     return ops.hardtanh(x, min_val, max_val)
 
 
-_alike.helper("relu", quantised=OnQuantised.MOVES)
+_alike.emit(
+    "relu",
+    lambda layer, x: ops.signed_relu(x) if layer.signs_zero else ops.relu(x),
+    quantised=OnQuantised.MOVES,
+    tags=Tag.LOSES_SIGN,
+    signed_layer="ops.SignedReLU",
+)
 _alike.helper("hardsigmoid", quantised=Grid(1 / 256, 0))
 _alike.helper("elu selu celu silu mish hardswish softplus log_sigmoid")
 _alike.helper("prelu softshrink hardshrink")

@@ -32,7 +32,7 @@ from x2gen.emitters.expression import (
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, record_of
 from x2gen.emitters.rules import dtype, neutral, rank, sizes
-from x2gen.emitters.rules.effects import nothing, operand
+from x2gen.emitters.rules.effects import operand
 from x2gen.emitters.rules.results import (
     BROADCAST_FLOATS,
     FLOATING,
@@ -50,10 +50,12 @@ _binary = pure.of(result=PROMOTED, tags=Tag.PROMOTES)
 
 
 def _is_lost_in_a_graph(number: complex, dtype: str | None) -> bool:
-    """A static graph rounds it to float32, and that may cost more than last digits."""
+    """A static graph rounds it to float32, which is too coarse, or may cost more than digits."""
     size = abs(number)
     if dtype in ("float32", "complex64") or size in (0, math.inf):
         return False
+    if dtype in ("float64", "complex128") and math.frexp(size)[0] * 2**24 % 1 > 0:
+        return True
     if isinstance(number, int) and dtype not in _FRACTIONAL:
         return math.frexp(size)[0] * 2**24 % 1 > 0
     return not 2.0**-126 <= size <= 2.0**126
@@ -86,18 +88,15 @@ def _infix(layer: Layer, function: Callable[..., Expr], a: Arg, b: Arg) -> Arg:
     """`a + b` and the like, where Paddle's operator is right; else None."""
     if pair := tensor_and_number(a, b):
         scales = function in (operator.mul, operator.truediv)
-        loses_sign = layer.signs_zero and function is operator.mul
+        # `n / x` divides tensors, and `x + 0` is never -0.
+        is_exact = function is operator.truediv and pair[0] is b
+        is_exact |= function is operator.add and (equals(a, 0) or equals(b, 0))
+        loses_sign = layer.signs_zero and not is_exact
         is_kept = _is_kept(layer, pair[0], scales) and not loses_sign
         return function(a, b) if is_kept else None
     if operands := promoted(a, b, among=_NUMERIC):
         return function(*operands)
     return function(a, b) if promote_alike(a, b, among=_NUMERIC) else None
-
-
-def _signed_terms(layer: Layer) -> list[Operand]:
-    """A sum with a constant other than 0 is never -0."""
-    is_shifted = any(isinstance(arg, Const) and arg.value for arg in layer.args[:2])
-    return [] if is_shifted else layer.args
 
 
 def _inverted_base(layer: Layer) -> list[Operand]:
@@ -221,7 +220,7 @@ def _squared_dtype(layer: Layer) -> str | None:
     return dtypes.result_dtype([layer.args[0].facts], ["int"])
 
 
-@pure.emit("square", result=Result(_squared_dtype, rank.kept), keeps_zero_sign=nothing)
+@pure.emit("square", result=Result(_squared_dtype, rank.kept))
 def _square(x: Arg) -> Expr:
     return paddle.square(x) if dtype_of(x) in _NUMERIC else ops.power(x, 2)
 
@@ -229,13 +228,14 @@ def _square(x: Arg) -> Expr:
 pure.emit(
     "neg negative",
     lambda layer, x: ops.negative(x) if layer.signs_zero else -x,
-    tags=Tag.SCALES,
+    tags=Tag.LOSES_SIGN,
     result=LIKE_INPUT,
     on_integers=lambda layer: "aten::neg",
 )
 pure.emit("positive", lambda x: x, aliases=True, result=LIKE_INPUT)
-declare("mul multiply add sub subtract rsub", tags=Tag.SCALES)
-declare("add sub subtract rsub", keeps_zero_sign=_signed_terms)
+declare(
+    "mul multiply div divide true_divide add sub subtract rsub", tags=Tag.LOSES_SIGN
+)
 declare("div divide true_divide floor_divide", shows_zero_sign=operand(1))
 declare("addcdiv", shows_zero_sign=operand(2))
 declare("float_power", shows_zero_sign=_inverted_base)
@@ -264,15 +264,10 @@ for _name in ("gcd", "lcm"):
     _pairwise(_name, _name, partial(ops.elementwise, getattr(paddle, _name)))
 
 
-def _unless_positive(layer: Layer) -> list[Operand]:
-    return [] if (layer.attrs.get("min") or 0) > 0 else layer.args
-
-
 @pure.emit(
     "clamp clip clamp_min clamp_max",
     result=Result(dtype.promoted(0, 3), rank.broadcast),
     quantised=OnQuantised.KEEPS_SCALE,
-    keeps_zero_sign=_unless_positive,
 )
 def _clamp(x: Arg, min: Arg = None, max: Arg = None) -> Expr:
     """Paddle's `clip` has a gradient at a bound, which only integers can ignore."""
@@ -282,7 +277,7 @@ def _clamp(x: Arg, min: Arg = None, max: Arg = None) -> Expr:
     return ops.clamp(x, min=optional(min), max=optional(max))
 
 
-@pure.emit("addcmul", tags=Tag.SCALES)
+@pure.emit("addcmul", tags=Tag.LOSES_SIGN)
 def _addcmul(layer: Layer, x: Arg, tensor1: Arg, tensor2: Arg, value: Arg) -> Arg:
     operands = promoted(x, tensor1, tensor2, among=dtypes.REAL)
     if not operands or layer.signs_zero:
@@ -305,7 +300,8 @@ pure.helper("float_power", result=Result(_double_dtype, rank.broadcast))
 
 def _unshifted(layer: Layer) -> Operand | None:
     """Adding 0 makes -0 positive, and an infinite `alpha` makes NaN of it."""
-    is_plain = not layer.signs_zero and layer.attrs.get("alpha") == 1
+    is_seen = layer.signs_zero and layer.kernel == "aten::add"
+    is_plain = not is_seen and layer.attrs.get("alpha") == 1
     return (
         neutral.beside(0, either_side=layer.kernel == "aten::add")(layer)
         if is_plain

@@ -151,6 +151,8 @@ def _chosen_rank(layer: Layer) -> Facts:
 
 @pure.emit("where", result=Result(_chosen_dtype, _chosen_rank))
 def _where(layer: Layer, condition: Arg, self: Arg, other: Arg) -> Expr:
+    if layer.signs_zero:
+        return ops.where(condition, self, other, signed=True)
     dtype = promoted_dtype(self, other) or layer.output.facts.dtype
     is_alike = have_one_dtype(self, other) and is_among(self, _ORDERED)
     if not (dtype in _ORDERED or is_alike) or dtype_of(condition) == "uint8":
@@ -181,6 +183,7 @@ def _beside_true(layer: Layer) -> Operand | None:
 
 
 declare("__and__ bitwise_and logical_and", tags=Tag.CONJOINS, copies=_beside_true)
+declare("where", tags=Tag.LOSES_SIGN)
 declare("masked_fill", tags=Tag.FORGETS, filler="value")
 declare(
     """lt le gt ge eq ne __and__ __or__ bitwise_and bitwise_or bitwise_not logical_not

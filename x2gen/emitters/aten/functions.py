@@ -16,7 +16,7 @@ from x2gen.emitters.expression import (
 from x2gen.emitters.record import Grid, Tag
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank, sizes
-from x2gen.emitters.rules.effects import nothing, operand
+from x2gen.emitters.rules.effects import operand
 from x2gen.emitters.rules.results import (
     BROADCAST_FLOATS,
     FLOATING,
@@ -57,7 +57,6 @@ of_floats("sigmoid special_expit")
 of_floats("expm1 special_expm1")
 of_floats("log1p special_log1p")
 declare("rsqrt", shows_zero_sign=operand(0))
-declare("exp sigmoid cos abs absolute", keeps_zero_sign=nothing)
 declare("cos", role="cos")
 declare("sin", role="sin")
 declare("sigmoid", quantised=Grid(1 / 256, 0), role="gate")

@@ -6,11 +6,10 @@ from x2gen.emitters.aten.reduction import axes
 from x2gen.emitters.expression import Arg, Expr, ops, optional
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import demands, dtype, rank, sizes
-from x2gen.emitters.rules.effects import nothing
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 
 _LENGTH = Result(dtype.part(dtype.asked_or(dtype.same)), rank.reduced)
-_length = pure.of(result=_LENGTH, role="norm", keeps_zero_sign=nothing)
+_length = pure.of(result=_LENGTH, role="norm")
 
 
 def _vector_norm(x: Arg, ord: Arg, dim: Arg, keepdim: Arg, dtype: Arg = None) -> Expr:

@@ -24,7 +24,7 @@ from x2gen.emitters.expression import (
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, emit, pure
 from x2gen.emitters.rules import demands, dtype, inputs, rank, sizes
-from x2gen.emitters.rules.effects import Effects, nothing
+from x2gen.emitters.rules.effects import Effects
 from x2gen.emitters.rules.results import BROADCAST_FLOATS, Result
 from x2gen.emitters.rules.sizing import (
     Sizes,
@@ -207,7 +207,7 @@ declare("addmm", takes=inputs.weighted(_either_side, weight=-1))
 declare("matmul mm mv tensordot", demands=demands.like_factor())
 declare("addmm", demands=demands.like_factor(1))
 declare("bmm baddbmm", takes=inputs.MIXES)
-declare("matmul mm bmm", keeps_zero_sign=nothing, outcome="product")
+declare("matmul mm bmm", outcome="product")
 
 
 def _added_sizes(call: Sizing) -> Sizes:

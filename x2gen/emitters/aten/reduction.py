@@ -21,7 +21,7 @@ from x2gen.emitters.expression import (
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, helper, pure
 from x2gen.emitters.rules import demands, dtype, rank, sizes
-from x2gen.emitters.rules.effects import MAY_RETURN_INPUT, nothing
+from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, Result
 from x2gen.ir.dtypes import COMPLEXES, REAL, WIDE
 from x2gen.ir.graph import Layer
@@ -278,7 +278,6 @@ pure.helper(
 )
 pure.helper("cumulative_trapezoid", result=Result(dtype.of_floats, rank.at_least(1)))
 pure.helper("gradient", "numerical_gradient", result=Result(dtype.of_floats, rank.kept))
-declare("sum mean var std", keeps_zero_sign=nothing)
 declare("sum mean", tags=Tag.FORGETS)
 declare("sum", demands=demands.has_axes("dim"))
 declare(

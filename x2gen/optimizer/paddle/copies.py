@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-
 from x2gen.analysis.copying import Copying
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
-from x2gen.ir.graph import Function, Layer, Operand, Value
-from x2gen.ir.program import Module, Program
+from x2gen.ir.graph import Layer, Operand, Value
+from x2gen.ir.program import Program
+from x2gen.optimizer.paddle.peers import peers
 from x2gen.optimizer.simplify import simplify
 
 
 def drop_copies(program: Program) -> None:
     """One that another instance of the class needs stays, so that they share code."""
-    alike: dict[object, list[Layer]] = defaultdict(list)
-    for function in program.functions():
-        for place, layer in _candidates(function):
-            alike[place].append(layer)
-    idle = [layers for layers in alike.values() if all(map(_copied, layers))]
+    groups = peers(program.functions(), lambda layer: record_of(layer).copies)
+    alike = ([layer for _, layer in group] for group in groups)
+    idle = [layers for layers in alike if all(map(_copied, layers))]
     if not idle:
         return
     copying = Copying(program)
@@ -37,15 +33,6 @@ def drop_copies(program: Program) -> None:
         if not dropped.isdisjoint(function.body.walk()):
             edit.rewrite(function.body, rule)
             simplify(function)
-
-
-def _candidates(function: Function) -> Iterator[tuple[object, Layer]]:
-    owner, counts = function.owner, Counter[str]()
-    shared = (owner.type.name, function.name) if isinstance(owner, Module) else function
-    for layer in function.body.walk():
-        if record_of(layer).copies:
-            counts[layer.kernel] += 1
-            yield (shared, layer.kernel, counts[layer.kernel]), layer
 
 
 def _copied(layer: Layer) -> Operand | None:
