@@ -67,8 +67,8 @@ BODIES = {
     "return x.mean(1, keepdim=True) * self.w - x": 0,
     "return torch.nn.functional.gelu(x) * self.w + x": 0,
     "return x == 0, x * 1.5 != 0": 0,
-    "return x * -self.rate, scaled(x, self.rate / 2)": 0,
-    "return scaled(x, self.rate), scaled(x, 1e5)": 1,
+    "return x * -self.rate + 1, scaled(x, self.rate / 2) + 1": 0,
+    "return scaled(x, self.rate) + 1, scaled(x, 1e5) + 1": 1,
     "return x * x @ (self.m * 2)": 0,
 }
 

@@ -30,14 +30,14 @@ from x2gen.ir.graph import (
     uses_of,
 )
 from x2gen.ir.program import Module, Program
-from x2gen.optimizer.paddle.peers import peers
+from x2gen.optimizer.paddle.peers import by_line, peers
 
 _MOST = {"bool": Sign.POSITIVE, **dict.fromkeys(dtypes.INTEGERS, Sign.EITHER)}
 
 
 def mark_signed_zeros(program: Program) -> None:
     functions = program.functions()
-    alike = peers(functions, _loses_sign)
+    alike = peers(functions, _loses_sign, by_line)
     if not alike:
         return
     shown = _Signs(functions).shown(program)
