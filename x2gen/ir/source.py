@@ -53,6 +53,7 @@ class Source:
 
     raw: str = ""
     inlined: tuple[Inlined, ...] = field(default=(), compare=False)
+    own_line: str = field(default="", compare=False)  # where `raw` lacks its text
 
     @property
     def functions(self) -> tuple[Inlined, ...]:
@@ -70,6 +71,10 @@ class Source:
     @property
     def is_traced(self) -> bool:
         return bool(_TRACED.match(self.raw))
+
+    @property
+    def is_built_in(self) -> bool:
+        return self.raw.startswith('  File "<string>", line')
 
     @property
     def is_in_torch_nn(self) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Protocol
 
 from x2gen.emitters.record import Tag
@@ -32,6 +33,7 @@ from x2gen.parser.forms import read_form
 from x2gen.parser.limits import Limits
 from x2gen.parser.loops import lower_loop
 from x2gen.parser.names import debug_name, name_filled_list, strip_counters
+from x2gen.parser.shared_modules import is_wrapper
 from x2gen.parser.signatures import read_schema
 from x2gen.parser.state import StateReader, is_native_class
 
@@ -59,6 +61,7 @@ class Linker(Protocol):
     def module_method(
         self, module: Module, name: str, given: Mapping[int, Module] = ...
     ) -> Function: ...
+    def graph_to_inline(self, module: Module, name: str) -> Any: ...
     def argument_types(self, module: Module, name: str) -> list[Type]: ...
 
     def class_method(self, type_: Type, name: str) -> Function: ...
@@ -137,7 +140,7 @@ class _GraphReader:
         elif kind == "prim::CallMethod":
             self.call_method(node)
         elif kind in ("prim::fork", "prim::awaitable"):
-            self.fork(node)
+            self.in_place(node, node.g("Subgraph"))
         else:
             self.operator(node)
 
@@ -159,6 +162,8 @@ class _GraphReader:
         layer = self.add(node, self.read(_inputs(node)))
         kind = layer.kernel
         _restore_number(layer)
+        if layer.source.is_built_in:
+            _take_line_of_number(layer, node)
         if kind in (IF, LOOP):
             layer.blocks = [self.block(block, Exit.YIELD) for block in node.blocks()]
             read_form(layer)
@@ -242,6 +247,10 @@ class _GraphReader:
         layer.name = name
         if modules := self.modules(receiver):
             given = self.traced_modules(layer, modules[0])
+            if isinstance(receiver, Member) and is_wrapper(modules[0], given.values()):
+                self.layers.remove(layer)
+                self.in_place(node, self.linker.graph_to_inline(modules[0], name))
+                return
             layer.args = [arg for index, arg in enumerate(args) if index not in given]
             layer.callees = [self.linker.module_method(m, name, given) for m in modules]
         elif receiver.type.kind == "object" and not is_native_class(receiver.type.name):
@@ -279,14 +288,15 @@ class _GraphReader:
                     if arg is param and inner.type == ANY:
                         self.receive(inner, module)
 
-    def fork(self, node: Any) -> None:
-        """Run the forked code in place; its graph numbers values on its own."""
-        graph, args = node.g("Subgraph"), self.read(_inputs(node))
+    def in_place(self, node: Any, graph: Any) -> None:
+        """Read the code that `node` runs; its graph numbers values on its own."""
+        args, nodes = self.read(_inputs(node)), list(graph.nodes())
         outer = self.operands, self.functions
         self.operands = {v.unique(): arg for v, arg in zip(graph.inputs(), args)}
         self.functions = {}
-        for inner in graph.nodes():
-            self.node(inner)
+        with self.linker.limits.inside(f"{self.function.name}()", len(nodes)):
+            for inner in nodes:
+                self.node(inner)
         (result,) = self.read(graph.outputs())
         self.operands, self.functions = outer
         self.bind(node, result)
@@ -308,6 +318,14 @@ def _outputs(node: Any) -> list[Any]:
 
 def _is_no_grad(type_: Type) -> bool:
     return type_.name.endswith(_NO_GRAD)
+
+
+def _take_line_of_number(layer: Layer, node: Any) -> None:
+    """`0.5 * x` runs as torch's own `x * 0.5`, and only the number has the user's line."""
+    for value in _inputs(node):
+        if value.node().kind() == "prim::Constant" and len(value.uses()) == 1:
+            if line := Source(value.node().sourceRange()).text:
+                layer.source = replace(layer.source, own_line=line)
 
 
 def _restore_number(layer: Layer) -> None:

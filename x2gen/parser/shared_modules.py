@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from x2gen.ir.program import Module
 
 
 def copy_under(owner: Module, shared: Module) -> Module | None:
     copies = (m for m in owner.walk() if m is not owner and _are_copies(m, shared))
     return min(copies, key=lambda m: m.path[-1] != shared.path[-1], default=None)
+
+
+def is_wrapper(owner: Module, given: Iterable[Module]) -> bool:
+    """Whether it is small, and runs a layer that it is only lent, as `residual` does in
+    `self.residual(x, lambda x: self.attention(x))`. It runs inline in its caller."""
+    lent = (
+        w for module in given for part in module.walk() for w in part.weights.values()
+    )
+    is_small = not any(child.children for child in owner.children.values())
+    return is_small and not all(map(owner.member_for, lent))
 
 
 def free_name(owner: Module, shared: Module) -> str:

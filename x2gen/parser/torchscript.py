@@ -35,6 +35,7 @@ class _ProgramReader:
         self.handles: dict[Module, Any] = {}
         self.functions: dict[str, Function] = {}
         self.interface_uses: dict[Operand, list[Layer]] = {}
+        self.inlined: set[tuple[Module, str]] = set()
         self.classes: dict[str, ScriptClass] = {}
         self.program = Program(self.module(archive.module, ()), knows_torch_keys=False)
         self.program.archive = archive
@@ -63,7 +64,8 @@ class _ProgramReader:
         root = self.program.root
         for module, handle in list(self.handles.items()):
             for name in handle._method_names():
-                if not (name.startswith("__") or self.is_hook(handle, name)):
+                is_special = name.startswith("__") or self.is_hook(handle, name)
+                if not (is_special or (module, name) in self.inlined):
                     if name in module.methods or _may_be_entry(module, name):
                         self.module_method(module, name)
         called = {
@@ -162,6 +164,10 @@ class _ProgramReader:
         for module, original in zip(own.walk(), traced.walk()):
             self.handles[module] = self.handles[original]
         return Member(own.path[len(owner.path) :], own.type, own)
+
+    def graph_to_inline(self, module: Module, name: str) -> Any:
+        self.inlined.add((module, name))
+        return self.handles[module]._get_method(name).graph
 
     def argument_types(self, module: Module, name: str) -> list[Type]:
         arguments = self.handles[module]._get_method(name).schema.arguments

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
 from typing import Any
 
 from x2gen.emitters.expression import Expr, assign, compare, name, statement
@@ -80,6 +81,10 @@ class Constructors:
             plain = "width" if role == "size" and varies(first.attributes[key]) else key
             self.settings[key] = free.take(made.name if is_argument else plain)
             body.append(_set(self.settings[key], made))
+        if not body[1:] and ast.unparse(body[0]) == "super().__init__(*layers)":
+            for module in modules:  # the base's own constructor does that
+                self.calls[module] = replace(self.container(module), callee=class_name)
+            return [], [statement(_initialise())]
         for index, module in enumerate(modules):
             self.calls[module] = signature.call(class_name, index)
         checks = [] if first.path else self.checks(signature)
@@ -98,19 +103,18 @@ class Constructors:
         ]
 
     def base_call(self, modules: list[Module], signature: Signature) -> Body:
-        initialise = Expr(ast.Attribute(name("super")().node, "__init__"))
         if not self.members.container(modules[0]):
-            return [statement(initialise())]
+            return [statement(_initialise())]
         calls = [self.container(module) for module in modules]
         role = Setting("layers", None)
         if calls[0].callee != SEQUENTIAL:
             given = [call.settings[0].value for call in calls]
             made = signature.generalise(given, role, "layer")
-            return [statement(initialise(as_code(made)))]
+            return [statement(_initialise(as_code(made)))]
         lists, last = builds.without_optional_last([c.settings for c in calls])
         items = as_code(signature.generalise(lists, role, "layer"))
         items = items if isinstance(items, list) else [ast.Starred(items.node)]
-        body: Body = [statement(initialise(*items))]
+        body: Body = [statement(_initialise(*items))]
         if last:
             layer = as_code(signature.parameter(last, Setting("last", None), "last"))
             is_given = compare(layer, ast.IsNot, None).node
@@ -186,6 +190,10 @@ class Constructors:
         return Build(
             "ops.restore", (Setting("kind", builds.finished(class_name)), *fields)
         )
+
+
+def _initialise(*given: Any) -> Expr:
+    return Expr(ast.Attribute(name("super")().node, "__init__"))(*given)
 
 
 def _set(attribute: str, value: Any) -> ast.stmt:

@@ -14,6 +14,7 @@ from x2gen.ir.types import TENSOR, Type
 from x2gen.ir.weights import Weight
 from x2gen.parser.exported.recordings import HOLDER
 from x2gen.parser.limits import Limits
+from x2gen.parser.shared_modules import is_wrapper
 from x2gen.parser.state import WeightTable
 
 # What export calls the tensors that `forward` makes from literals.
@@ -41,6 +42,7 @@ class Tree:
         root = Type("module", name=self.classes.get("", "Model"))
         self.root = Module(root, ())
         self.modules = {"": self.root}
+        self.wrappers: set[Module] = set()
         self.table = WeightTable()
         self.literals: dict[object, Weight] = {}
         self.stored: dict[str, Member | Weight] = {}  # by the name of the graph's input
@@ -114,16 +116,27 @@ class Tree:
 
     def stack(self, node: Any, outer: Stack) -> Stack | None:
         """A module that its caller does not hold is left out, and so runs inline."""
-        frames = [
+        frames, stack = self.frames(node), outer
+        for frame in frames:
+            is_held = holds(stack[-1].module if stack else self.root, frame.module.path)
+            if is_held and frame.module not in self.wrappers:
+                stack += (frame,)
+        return stack if frames else None
+
+    def frames(self, node: Any) -> list[Call]:
+        return [
             Call(self.modules[name], key)
             for key, (name, _) in node.meta.get("nn_module_stack", {}).items()
             if name in self.modules
         ]
-        stack = outer
-        for frame in frames:
-            if holds(stack[-1].module if stack else self.root, frame.module.path):
-                stack += (frame,)
-        return stack if frames else None
+
+    def find_wrappers(self, nodes: list[Any]) -> None:
+        stacks = {(self.root, *(f.module for f in self.frames(n))) for n in nodes}
+        triples = {t for stack in stacks for t in zip(stack, stack[1:], stack[2:])}
+        for caller, wrapper, given in triples:
+            if holds(caller, given.path) and holds(caller, wrapper.path):
+                if is_wrapper(wrapper, [given]):
+                    self.wrappers.add(wrapper)
 
 
 def holds(module: Module, path: tuple[str, ...]) -> bool:

@@ -1,0 +1,99 @@
+"""What a trace or an export did to calls and lists is undone."""
+
+import pytest
+import torch
+from support.conversions import traced
+from support.torch_export import exported
+from torch import nn
+
+X, Y = torch.randn(2, 3, 4), torch.randn(2, 3, 4)
+either_file = pytest.mark.parametrize("convert", [traced, exported])
+
+
+class Residual(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.norm, self.dropout = nn.LayerNorm(4), nn.Dropout(0.1)
+
+    def forward(self, x, sublayer):
+        return x + self.dropout(sublayer(self.norm(x)))
+
+
+class Mixer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.query, self.key = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x, mask):
+        return self.query(x) * self.key(x) * mask
+
+
+class Wrapping(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mixer = Mixer()
+        self.feed = nn.Sequential(nn.Linear(4, 8), nn.ReLU(), nn.Linear(8, 4))
+        self.sublayer = nn.ModuleList([Residual(), Residual()])
+
+    def forward(self, x, mask):
+        x = self.sublayer[0](x, lambda x: self.mixer(x, mask))
+        return self.sublayer[1](x, self.feed)
+
+
+@either_file
+def test_a_sibling_that_runs_inside_a_wrapper_stays_a_call(convert):
+    code = convert(Wrapping().eval(), (X, Y)).code
+    assert "self.mixer(" in code and "self.feed(" in code
+    assert ".weight" not in code and code.count("Mixer(") == 2
+
+
+class Cell(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.gate, self.out = nn.Linear(8, 4), nn.Linear(4, 4)
+
+    def forward(self, x, state):
+        state = self.gate(torch.cat([x, state], -1)).tanh()
+        return self.out(state), state
+
+
+class Refining(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = Cell()
+
+    def forward(self, x, state):
+        flow, flows = x.cos(), []
+        for _ in range(5):
+            step, state = self.cell(flow.detach() / x.size(1), state)
+            flow = flow + step
+            flows.append(flow * 2)
+        return flows
+
+
+@either_file
+def test_the_first_and_last_steps_are_rounds_like_the_others(convert):
+    code = convert(Refining(), (X, Y)).code
+    assert "range(5)" in code and code.count("def forward") == 2
+    assert code.count("self.cell(") == 1
+
+
+@either_file
+def test_pieces_that_are_only_joined_are_not_unpacked(convert):
+    class Heads(nn.Module):
+        def forward(self, x, y):
+            first, second = y.chunk(2, 2)
+            return torch.cat(x.split(1, 2)), torch.cat([second, first], 2)
+
+    code = convert(Heads(), (X, Y), (X.flip(0), X)).code
+    assert "concat(ops.split_by_size(x, 1, axis=2))" in code
+
+
+class Unit(nn.Sequential):
+    def __init__(self, norm):
+        super().__init__(nn.Linear(4, 4), *[nn.LayerNorm(4)] * norm, nn.ReLU())
+
+
+def test_a_chain_that_is_given_all_its_layers_takes_them_as_sequential_does():
+    code = traced(nn.Sequential(Unit(False), Unit(True)), (X,)).code
+    assert "layers" not in code and "Unit(nn.Linear(" in code
