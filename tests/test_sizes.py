@@ -24,6 +24,10 @@ class Resized:
         original = make().eval()
         if way in ("live", "whole"):
             x2gen.convert(original, self.folder, (x,) if way == "live" else None)
+        elif way == "exported":
+            file = self.folder.with_name("model.pt2")
+            torch.export.save(torch.export.export(original, (x,)), file)
+            x2gen.convert(file, self.folder)
         else:
             x2gen.convert(
                 save(original, (x,) if way == "traced" else None), self.folder
@@ -72,20 +76,44 @@ def test_the_classes_of_a_resnet(way):
     assert tuned(to_paddle(IMAGES)).shape == [2, 5]
 
 
-def test_distilbert_has_the_names_of_its_configuration():
+class Logits(nn.Module):
+    def __init__(self, model):
+        super().__init__()
+        self.model = model
+
+    def forward(self, ids):
+        return self.model(ids, attention_mask=ids > 0).logits
+
+
+@pytest.mark.parametrize(
+    "attention", ["sdpa", pytest.param("eager", marks=pytest.mark.sweep)]
+)
+@pytest.mark.parametrize("way", WAYS[1:])
+def test_distilbert(way, attention):
     sizes = dict(vocab_size=20, dim=16, hidden_dim=24, n_heads=2, n_layers=3)
     sizes["num_labels"] = 7
 
     def make(**changes):
-        config = transformers.DistilBertConfig(**sizes | changes, initializer_range=0.5)
-        return transformers.DistilBertForSequenceClassification(config)
+        config = transformers.DistilBertConfig(
+            **sizes | changes, initializer_range=0.5, attn_implementation=attention
+        )
+        model = transformers.DistilBertForSequenceClassification(config)
+        return model if way == "live" else Logits(model)
 
-    resized = Resized("live", make, IDS)
-    assert resized.arguments == sizes
-    for changes in ({"n_layers": 5}, {"num_labels": 2}, {"dim": 24}, {"n_heads": 4}):
-        resized.check(changes)
-    with pytest.raises(ValueError, match="dim must be a multiple of n_heads"):
-        resized.root(dim=15)
+    resized = Resized(way, make, IDS)
+    if (way, attention) == ("live", "sdpa"):
+        assert resized.arguments == sizes
+    ours = [name for name in resized.arguments if name != "pre_classifier_size"]
+    names = {resized.arguments[name]: name for name in ours}
+    for name, value in {"n_layers": 5, "num_labels": 2, "hidden_dim": 9}.items():
+        resized.check({name: value}, {names[sizes[name]]: value})
+    wider = {"pre_classifier_size": 24} if way == "traced" else {}
+    if attention == "eager":  # its scale holds the head size
+        assert way == "traced" or "dim" not in resized.arguments
+        return
+    resized.check({"dim": 24, "n_heads": 4}, {names[16]: 24, names[2]: 4, **wider})
+    with pytest.raises(ValueError, match=f"must be a multiple of {names[2]}"):
+        resized.root(**{names[16]: 15})
 
 
 @pytest.mark.sweep
@@ -151,8 +179,6 @@ class Language(nn.Module):
 def test_sizes_pass_down_to_blocks_and_reshapes(way):
     resized = Resized(way, Language, IDS)
     theirs = {"words": 31, "width": 20, "inner": 7, "heads": 4, "depth": 2}
-    if way == "traced":  # the number of heads is a divisor like any other
-        del theirs["heads"]
     assert len(resized.arguments) == len(theirs)
     resized.check(theirs, dict(zip(resized.arguments, theirs.values())))
 
@@ -174,6 +200,7 @@ class Between(nn.Module):
         super().__init__()
         self.first, self.last = nn.Linear(5, width), nn.Linear(width, 7)
         self.step, self.width = step, width
+        self.scale, self.gain, self.ramp = width / 12, 0.3, torch.arange(4) / width
         self.table = torch.arange(float(width)).sin()
         self.register_buffer("unit", torch.tensor(width**-0.5))
 
@@ -194,13 +221,35 @@ DEPENDING = {
     "power": lambda m, x: x.abs() ** (1 / m.width),
     "bound": lambda m, x: F.hardtanh(x, 0.0, m.width**-0.5),
     "no rule": lambda m, x: x.roll(m.width // 4, 1),
+    "round": lambda m, x: x * (m.width / 12),
+    "round, beside its twin": lambda m, x: x * (m.width / 12) + 3.0,
+    "its own divisor": lambda m, x: x / (m.width // 6),
+    "a half": lambda m, x: x * (18 / m.width),
+    "one": lambda m, x: x * (36 / m.width),
+    "offset": lambda m, x: x + m.width / 360,
+    "small offset": lambda m, x: x + 0.036 / m.width,
+    "attribute": lambda m, x: x * m.scale,
+    "exponent": lambda m, x: x ** (m.width // 9),
+    "chunks": lambda m, x: torch.cat(x.chunk(m.width // 12, 1)[::-1], 1),
+    "pieces": lambda m, x: torch.cat(x.split(12, 1)[::-1], 1),
+    "groups": lambda m, x: x.view(-1, m.width // 12, 12).softmax(2).flatten(1),
+    "measured groups": lambda m, x: x.view(
+        -1, m.width // 18, x.size(1) // (m.width // 18)
+    )
+    .softmax(2)
+    .flatten(1),
+    "share of the rows": lambda m, x: x[: x.size(0) // (m.width // 18)],
+    "rows": lambda m, x: x[: m.width // 18],
+    "repeats": lambda m, x: x.repeat(m.width // 12, 1),
+    "ramp": lambda m, x: x * m.ramp[1],
 }
 FOLLOWING = {
-    "round number": lambda m, x: x * 0.3 + 1e-6,
+    "epsilon": lambda m, x: x * torch.rsqrt(x.pow(2).mean(1, True) + 1e-6),
+    "gelu": lambda m, x: x * 0.5 * (1 + torch.erf(x / math.sqrt(2))),
+    "mask": lambda m, x: (x + (1 - (x > 0).float()) * -10000.0).softmax(1),
     "measured": lambda m, x: x / x.shape[-1],
     "reshape": lambda m, x: x[None].reshape(-1, m.width),
-    "halves": lambda m, x: torch.cat(x.chunk(2, 1)[::-1], 1),
-    "pieces": lambda m, x: torch.cat(x.unflatten(1, (2, -1)).unbind(1)[::-1], 1),
+    "gate": lambda m, x: torch.mul(*torch.cat([x, x.cos()], 1).chunk(2, 1)),
     "zeros": lambda m, x: x + torch.zeros(x.shape[0], m.width),
 }
 
@@ -209,6 +258,94 @@ FOLLOWING = {
 def test_a_size_that_a_constant_may_depend_on_stays(case):
     resized = Resized("traced", partial(Between, DEPENDING[case]), torch.randn(2, 5))
     assert 36 not in resized.arguments.values()
+
+
+@pytest.mark.parametrize(
+    "case", ["round, beside its twin", "its own divisor", "one", "attribute", "chunks"]
+)
+@pytest.mark.parametrize("way", ["live", "exported"])
+def test_a_source_line_does_not_explain_a_computed_number(way, case):
+    resized = Resized(way, partial(Between, DEPENDING[case]), torch.randn(2, 5))
+    assert 36 not in resized.arguments.values()
+
+
+class Scaled(nn.Module):
+    __constants__ = ["fixed"]
+
+    def __init__(self, hidden_size=36):
+        super().__init__()
+        self.first, self.last = nn.Linear(5, hidden_size), nn.Linear(hidden_size, 7)
+        self.gain, self.scale, self.fixed = 0.3, hidden_size / 12, hidden_size / 12
+
+
+class ByLiteral(Scaled):
+    def forward(self, x):
+        a, b = self.first(x).chunk(2, 1)
+        x = torch.cat([b, a], 1) * 3.0
+        x += 0.25
+        x = 1.5 * x
+        return self.last(x.clamp(min=-2.5)) / 2
+
+
+class ByTypedAttribute(Scaled):
+    def forward(self, x):
+        return self.last(self.first(x) * self.gain)
+
+
+class ByComputedAttribute(Scaled):
+    def forward(self, x):
+        return self.last(self.first(x) * self.scale + 3.0)
+
+
+class ByConstant(Scaled):
+    def forward(self, x):
+        return self.last(self.first(x) * self.fixed + 3.0)
+
+
+@pytest.mark.parametrize("way", [*WAYS, "exported"])
+@pytest.mark.parametrize(
+    "make, shown_by",
+    [
+        (ByLiteral, ("scripted", "live", "exported")),
+        (ByTypedAttribute, ("live",)),
+        (ByComputedAttribute, ()),
+        (ByConstant, ()),
+    ],
+)
+def test_a_number_that_is_shown_to_be_typed_pins_nothing(way, make, shown_by):
+    resized = Resized(way, make, torch.randn(2, 5))
+    if way in shown_by:
+        resized.check({"hidden_size": 24})
+    else:
+        assert resized.arguments == {}
+
+
+class Residual(nn.Module):
+    def __init__(self, scale):
+        super().__init__()
+        self.scale, self.linear = scale, nn.Linear(5, 5)
+
+    def forward(self, x):
+        return x + self.linear(x) * self.scale
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_a_number_may_come_from_a_size_elsewhere(way):
+    def make(width=36, classes=8):
+        ends = nn.Linear(5, width), nn.Linear(width, classes)
+        return nn.Sequential(Residual(width / classes), *ends)
+
+    assert Resized(way, make, torch.randn(2, 5)).arguments == {}
+
+
+@pytest.mark.parametrize("way", WAYS)
+def test_heads_that_follow_from_the_width(way):
+    def make(width=12):
+        return Language(width=width, heads=width // 6)
+
+    resized = Resized(way, make, IDS)
+    names = {value: name for name, value in resized.arguments.items()}
+    resized.check({"width": 18}, {names[12]: 18, names[2]: 3})
 
 
 @pytest.mark.parametrize("case", FOLLOWING)
@@ -245,6 +382,7 @@ class Stack(nn.Module):
     [
         lambda m, states: states[-1] / len(states),
         lambda m, states: states[-1] * (2 * len(states)) ** 0.25,
+        lambda m, states: states[-1] * (len(states) / 12),
         lambda m, states: states[-1] + states[1],
         lambda m, states: m.layers[2](states[-1]),
     ],
@@ -274,6 +412,30 @@ class Tagger(nn.Module):
 def test_a_live_module_has_the_names_of_its_constructor():
     sizes = {"vocab_size": 30, "embedding_dim": 3, "hidden_dim": 5, "n_classes": 2}
     Resized("live", Tagger, IDS).check(sizes)
+
+
+def test_a_number_that_only_sets_a_window_pins_nothing():
+    class Enlarging(nn.Module):
+        def __init__(self, out_channels=4):
+            super().__init__()
+            self.conv = nn.Conv2d(3, out_channels, 1)
+
+        def forward(self, x):
+            x = self.conv(x)
+            return F.interpolate(x, size=[x.size(2) * 2, x.size(3) * 3])
+
+    resized = Resized("traced", Enlarging, IMAGES)
+    resized.check({"out_channels": 6})
+
+
+def test_a_count_of_patches_is_decided_by_the_shapes():
+    def make(num_classes=7):
+        kind = torchvision.models.VisionTransformer
+        model = kind(32, 8, 1, 2, 6, 10, num_classes=num_classes)
+        nn.init.normal_(model.heads.head.weight)
+        return model
+
+    Resized("traced", make, IMAGES).check({"num_classes": 3})
 
 
 @pytest.mark.parametrize("way", WAYS[:2])
@@ -306,8 +468,7 @@ class Attending(nn.Module):
 @pytest.mark.parametrize("way", WAYS)
 def test_torchs_own_attention(way):
     resized = Resized(way, Attending, torch.randn(4, 2, 7))
-    heads = {"num_heads": 2} if way == "scripted" else {}
-    resized.check({"hidden_size": 20, **heads})
+    resized.check({"hidden_size": 20, "num_heads": 2})
 
 
 def test_a_multiple_of_a_size_does_not_take_its_name():

@@ -28,7 +28,6 @@ from x2gen.emitters.rules.sizing import (
     Unseen,
     Untraceable,
 )
-from x2gen.emitters.rules.stock import STATISTICS
 from x2gen.ir import edit
 from x2gen.ir.graph import (
     IF,
@@ -51,7 +50,6 @@ _MAX_STEPS = 200_000  # calls that nest can multiply without bound
 # What a rule meets in a call that PyTorch refuses, such as a slice with the step 0.
 _INVALID_CALL = (ValueError, LookupError, ZeroDivisionError)
 _NUMBERS = ("int", "float", "bool", "number", "str")
-_NO_SIZES = ("dim", "axis", "dtype", "layout", "memory_format")
 
 
 class _GivenUp(Exception):
@@ -163,6 +161,9 @@ class _SizeFlow(Flow[Sizes]):
         self.walked.add(callee)
         self.function = callee
         self.module = callee.owner if isinstance(callee.owner, Module) else self.module
+        for place, operand in enumerate(call.args if call else ()):
+            if call and isinstance(operand, Const) and len(args) == len(call.args):
+                args[place] = _constant(operand.value, call)
         defaults = range(len(args), len(callee.params))
         args = [*args, *(_constant(callee.defaults.get(n, ...)) for n in defaults)]
         result = self.run(callee, args)
@@ -189,17 +190,17 @@ class _SizeFlow(Flow[Sizes]):
             return _constant(operand.value)
         assert isinstance(operand, Member)
         if isinstance(weight := operand.target, Weight):
-            is_state = weight.is_parameter or operand.path[-1] in STATISTICS
-            if weight.data.size == 1 and not is_state:
-                self.note(weight.values.item())
             return self.found.of_weight(weight)
         if type(operand.target) in (bool, str) and not is_training_flag(operand):
             return Numeral(operand.target, is_attribute=True)
         if type(operand.target) is int:
             holder = self.function.owner.descend(operand.path[:-1])
             if operand.path[-1] in holder.attributes and not holder.stock:
-                return Numeral(operand.target, (holder, operand.path[-1]), True)
-        return _constant(operand.target) if operand.target is not None else Unseen()
+                site = holder, operand.path[-1]
+                return Numeral(operand.target, site, True, operand.path[-1])
+        if operand.target is None:
+            return Unseen()
+        return _constant(operand.target, operand.path[-1] if operand.path else "")
 
     def define(self, value: Value, state: Sizes) -> None:
         if value.type.kind == "tensor":
@@ -212,8 +213,6 @@ class _SizeFlow(Flow[Sizes]):
                 lack = range((rank or 0) - len(state.sizes))
                 sizes = (*(self.found.opaque() for _ in lack), *state.sizes)
                 state = replace(state, sizes=sizes, is_open=False)
-            if isinstance(state, Dims):
-                self.found.tensors.append((self.module, state))
         elif state is None and value.type.kind in _NUMBERS:  # such as a loop's index
             state = Unseen()
         self.states[value] = state
@@ -231,8 +230,6 @@ class _SizeFlow(Flow[Sizes]):
             return tuple(map(self.join, a, b))
         if isinstance(a, Numeral) and a == b:
             return a
-        for state in (a, b):
-            self.note(state.value if isinstance(state, Numeral) else None)
         return Unseen([a, b])
 
     def common_end(self, a: Dims, b: Dims) -> Sizes:
@@ -246,10 +243,6 @@ class _SizeFlow(Flow[Sizes]):
         sizes = tuple(self.join(*pair) for pair in pairs[:count][::-1])
         is_open = a.is_open or b.is_open or not same_rank
         return Dims(sizes, is_open, a.is_given and b.is_given)
-
-    def note(self, constant: object) -> None:
-        if isinstance(constant, int | float):
-            self.found.constants.append((self.module, constant))
 
     def mismatch(self) -> None:
         self.found.mismatches += 1
@@ -306,16 +299,19 @@ class _SizeFlow(Flow[Sizes]):
     def with_sites(self, layer: Layer, args: list[Sizes]) -> list[Sizes]:
         """Only a method can read a size from an attribute in place of a literal."""
         owner = self.function.owner
-        if not isinstance(owner, Module) or (owner.stock and not owner.weights):
-            return args
-        for place, (operand, state) in enumerate(zip(layer.args, args)):
-            if isinstance(operand, Const) and type(operand.value) is int:
-                args[place] = Numeral(operand.value, (layer, place, None))
-            elif isinstance(operand, Const) and type(operand.value) is list:
-                args[place] = tuple(
-                    Numeral(v, (layer, place, n)) if type(v) is int else state[n]
-                    for n, v in enumerate(operand.value)
-                )
+        has_sites = isinstance(owner, Module) and bool(owner.weights or not owner.stock)
+
+        def numeral(value: Any, place: int, item: int | None = None) -> Sizes:
+            if has_sites and type(value) is int:
+                return Numeral(value, (layer, place, item), origin=layer)
+            return _constant(value, layer)
+
+        for place, operand in enumerate(layer.args):
+            if isinstance(operand, Const) and type(operand.value) is list:
+                items = enumerate(operand.value)
+                args[place] = tuple(numeral(v, place, n) for n, v in items)
+            elif isinstance(operand, Const):
+                args[place] = numeral(operand.value, place)
         return args
 
     def unknown(self, call: Sizing) -> list[Sizes]:
@@ -324,15 +320,13 @@ class _SizeFlow(Flow[Sizes]):
         names = [argument.name for argument in layer.schema.arguments]
         for place, state in enumerate(call.args):
             call.pin(state)
-            if not (names[place:] and names[place].startswith(_NO_SIZES)):
-                call.operand(state)
+            call.operand(state, names[place] if names[place:] else "")
         holder = getattr(layer.args[0], "target", None) if layer.args else None
         if isinstance(holder, Module) and layer.name in holder.weights:
             call.pin(self.found.of_weight(holder.weights[layer.name]))
         if layer.weight:
-            if layer.weight.data.size == 1:
-                self.note(layer.weight.values.item())
-            return [Dims(tuple(map(Size, layer.weight.shape)))]
+            call.pin(dims := self.found.of_weight(layer.weight))
+            return [dims]
         return [
             Dims((), is_open=True) if value.type.kind == "tensor" else Unseen()
             for value in layer.outputs
@@ -349,9 +343,9 @@ def _is_behind_flag(layer: Layer) -> bool:
     return isinstance(holder, Layer) and holder.kernel == IF
 
 
-def _constant(value: Any) -> Sizes:
+def _constant(value: Any, origin: Layer | str = "") -> Sizes:
     if isinstance(value, list | tuple):
-        return tuple(map(_constant, value))
+        return tuple(_constant(item, origin) for item in value)
     if isinstance(value, int | float | str):
-        return Numeral(value)
+        return Numeral(value, origin=origin)
     return None if value is None or value is ... else Unseen()

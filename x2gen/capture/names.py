@@ -16,6 +16,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
+from linecache import getline
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
@@ -74,6 +75,7 @@ class _Seen:
 
     calls: tuple[_Call, ...] = ()
     runs: tuple[_Run, ...] = ()
+    line: str = ""
 
 
 class Watcher:
@@ -145,7 +147,7 @@ class Watcher:
             inside = (run for run in seen.runs if run.call in seen.calls[-1:])
             functions = tuple(run.inlined for run in inside if run.inlined)
             node.meta.pop(_SEEN, None)
-            node.meta[NAMING] = Naming(known.get(held, {}), functions)
+            node.meta[NAMING] = Naming(known.get(held, {}), functions, seen.line)
 
 
 @contextmanager
@@ -157,7 +159,9 @@ def watching() -> Iterator[Watcher]:
     def create_node(tracer: Any, *args: Any, **keywords: Any) -> Any:
         watcher.look(tracer)
         node = create(tracer, *args, **keywords)
-        node.meta[_SEEN] = _Seen(tuple(watcher.calls), tuple(watcher.runs))
+        frame = watcher.runs[-1].frame if watcher.runs else None
+        line = getline(frame.f_code.co_filename, frame.f_lineno) if frame else ""
+        node.meta[_SEEN] = _Seen(tuple(watcher.calls), tuple(watcher.runs), line)
         return node
 
     def call_module(tracer: Any, module: Any, *args: Any) -> Any:

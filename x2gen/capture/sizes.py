@@ -1,9 +1,11 @@
-"""Note the whole numbers that a live module was built with, to name its sizes."""
+"""Note the numbers that a live module was built with: its sizes, and what was typed."""
 
 from __future__ import annotations
 
 import inspect
+import sys
 from collections.abc import Iterator, Mapping
+from types import FunctionType
 from typing import Any
 
 from x2gen.ir.program import Program
@@ -13,6 +15,9 @@ _CONFIGURATIONS = ("config", "cfg", "args", "hparams")
 
 def note_sizes(module: Any, program: Program) -> None:
     live = dict(module.named_modules(remove_duplicate=False))
+    kinds = {kind for source in live.values() for kind in type(source).__mro__}
+    literals = set(map(id, _literals(kinds)))
+    settings = _settings(module)
     for part in program.root.walk():
         if (source := live.get(".".join(part.path))) is None or part.is_library:
             continue
@@ -20,20 +25,44 @@ def note_sizes(module: Any, program: Program) -> None:
         part.attributes = held | part.attributes
         part.arguments = {name: held.get(name) for name in _parameters(source)}
         for name in _CONFIGURATIONS:
-            part.configuration |= _fields(vars(source).get(name))
+            part.configuration |= _whole_numbers(_fields(vars(source).get(name)))
+        # Arithmetic makes a new float, so the very object of a literal is that literal.
+        part.typed = settings | _settings(source)
+        literals.update(map(id, part.typed.values()))
+        for name, value in vars(source).items():
+            if type(value) is float and id(value) in literals:
+                part.typed[name] = value
+
+
+def _literals(kinds: set[type]) -> Iterator[Any]:
+    """Those in these classes, and in the functions of the packages that define them."""
+    packages = {kind.__module__.partition(".")[0] for kind in kinds} - {"torch"}
+    files = (m for k, m in [*sys.modules.items()] if k.partition(".")[0] in packages)
+    for holder in (*kinds, *files):
+        for member in getattr(holder, "__dict__", {}).values():
+            function = member.__func__ if type(member) is staticmethod else member
+            if type(function) is FunctionType:
+                yield from function.__code__.co_consts
+                yield from function.__defaults__ or ()
+                yield from (function.__kwdefaults__ or {}).values()
+
+
+def _settings(module: Any) -> dict[str, float]:
+    held = (_fields(vars(module).get(name)) for name in _CONFIGURATIONS)
+    return {k: v for named in held for k, v in named.items() if type(v) in (int, float)}
 
 
 def _whole_numbers(named: Mapping[Any, Any]) -> dict[str, int]:
     return {k: v for k, v in named.items() if type(k) is str and type(v) is int}
 
 
-def _fields(configuration: Any) -> dict[str, int]:
+def _fields(configuration: Any) -> Mapping[Any, Any]:
     if isinstance(configuration, Mapping):
-        return _whole_numbers(configuration)
+        return configuration
     fields = getattr(configuration, "__dict__", {})
     # transformers keeps the labels, and counts them when it is asked.
     labels = {"num_labels": len(fields.get("id2label") or ())}
-    return _whole_numbers(labels | fields if labels["num_labels"] else fields)
+    return labels | fields if labels["num_labels"] else fields
 
 
 def _parameters(module: Any) -> Iterator[str]:

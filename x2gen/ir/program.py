@@ -85,6 +85,8 @@ class Module:
     # The whole numbers with which a live module was built, by their names.
     arguments: dict[str, int | None] = field(default_factory=dict)  # None: not kept
     configuration: dict[str, int] = field(default_factory=dict)
+    # Its attributes and settings that hold a number as somebody typed it.
+    typed: dict[str, float] = field(default_factory=dict)
     depth: Resizable | None = None  # the number of its children, if that may be any
     is_series: bool = False  # a list of children, with names such as `b1` and `b2`
     added: dict[str, int] = field(default_factory=dict)  # the last number of each name
@@ -188,6 +190,7 @@ class Program:
     implicit: list[Function] = field(default_factory=list)  # `__lt__`, called by `sort`
     classes: list[LayerClass] = field(default_factory=list)  # each after what it builds
     quotients: list[Resizable] = field(default_factory=list)  # that must be whole
+    copies: list[tuple[Function, Layer]] = field(default_factory=list)  # now dropped
     extra_files: dict[str, bytes] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # for the package's README

@@ -131,7 +131,7 @@ declare(
 
 def _attended_sizes(call: Sizing) -> Sizes:
     query, key, value = (call.dims(name, 2) for name in ("query", "key", "value"))
-    head_size = call.equal(query[-1], key[-1])
+    head_size = call.found.scaled[call.layer] = call.equal(query[-1], key[-1])
     call.equal(key[-2], value[-2])
     if call.setting("enable_gqa", False):  # the keys have fewer heads
         call.split(sizes.measured(query[-3] // call.equal(key[-3], value[-3])))

@@ -105,7 +105,7 @@ declare("embedding_renorm", takes=inputs.Takes(_ids, keeps_sizes=True))
 def _looked_up_sizes(call: Sizing) -> Sizes:
     """Where the code computes the indices, it may rely on the number of rows."""
     table = call.weight("weight", "num_embeddings", "embedding_dim")
-    indices = call.dims("indices")
+    indices, call.found.scaled[call.layer] = call.dims("indices"), table[-1]
     if indices.is_given and 2 * call.setting("padding_idx") < (table[0].value or 0):
         call.mark(VOCABULARY, table[0])
     else:

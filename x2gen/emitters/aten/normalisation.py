@@ -215,7 +215,8 @@ def _normalised_sizes(call: Sizing) -> Sizes:
 def _grouped_sizes(call: Sizing) -> Sizes:
     """Nothing says whether the groups or their size would grow."""
     if call.setting("num_groups") > 1:
-        call.pin(call.whole()[1])
+        call.pin(channels := call.whole()[1])
+        call.count(call.setting("num_groups"), call.take("num_groups"), of=channels)
     return sizes.per_channel(call)
 
 

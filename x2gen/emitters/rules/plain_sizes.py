@@ -7,8 +7,6 @@ from dataclasses import replace
 from x2gen.emitters.rules.proportions import Size
 from x2gen.emitters.rules.sizing import Numeral, Sizes, Sizing, Untraceable
 
-_SMALL = 4  # halves and quarters of a size are no sizes themselves
-
 
 def packed(call: Sizing) -> Sizes:
     return tuple(call.take(place) for place in range(len(call.args)))
@@ -68,17 +66,12 @@ def computed(call: Sizing) -> None:
 
 
 def _factors(call: Sizing) -> tuple[Size, Size, bool]:
-    """A literal stays, since nothing says what it stands for. An attribute may vary."""
-    found, is_measured = [], True
-    for given in map(call.take, (0, 1)):
-        if isinstance(given, Numeral) and not given.is_attribute:
-            if given.value > _SMALL:
-                call.operand(given)
-            found.append(Size(given.value))
-        else:
-            found.append(call.as_size(given))
-            is_measured &= found[-1].is_measured
-    return found[0], found[1], is_measured
+    a, b = call.size(0), call.size(1)
+    follows = (
+        size.is_measured or isinstance(given, Numeral) and not given.is_attribute
+        for size, given in zip((a, b), call.args)
+    )
+    return a, b, all(follows)
 
 
 def multiplied(call: Sizing) -> Sizes:
@@ -91,6 +84,12 @@ def multiplied(call: Sizing) -> Sizes:
 def divided(call: Sizing) -> Sizes:
     if call.layer.output.type.kind != "int":
         return computed(call)
+    a, b = call.args
+    if isinstance(a, Size) and not a.value and isinstance(b, Numeral) and b.value > 1:
+        # A height and a width share their divisor, which their product may decide.
+        key, known = (call.module, b.value), call.found.divisors
+        call.note(call.take(1), gives=known.setdefault(key, call.count(b.value)))
+        return replace(a // known[key], is_measured=a.is_measured)
     a, b, is_measured = _factors(call)
     if not (a.value and b.value) or a.value % b.value:
         raise Untraceable

@@ -67,7 +67,8 @@ def _last_run(
     if call.found.equations.are_same(old[-1], new[-1]):
         return 1, 1
     if old[-1].value is None and new[-1].value is None:
-        return 1, 1
+        # The last axis that is left holds all the others, as `n * 5` holds `n` and 5.
+        return (1, 1) if rest or (len(old) == 1) == (len(new) == 1) else None
     taken, made = 1, 1
     while taken <= len(old) and made <= len(new) and new[-made] is not rest:
         a, b = product(old[-taken:]).value, product(new[-made:]).value
@@ -184,9 +185,8 @@ def _sliced(call: Sizing, size: Size, start: Sizes, end: Sizes, step: Sizes) -> 
             return size
     call.pin(size, start, end, step)
     is_known = size.value and all(b is None or type(b) is int for b in bounds)
-    return call.opaque(
-        len(range(size.value or 0)[slice(*bounds)]) if is_known else None
-    )
+    length = len(range(size.value or 0)[slice(*bounds)]) if is_known else None
+    return call.count(length, start, end, step, of=size)
 
 
 def _subscripted(call: Sizing, operands: list[Sizes]) -> Dims:
@@ -251,7 +251,7 @@ def chunked(call: Sizing) -> Sizes:
     dims, axis, count = call.dims(), call.setting("dim"), call.setting("chunks")
     if (dims[axis].value or 0) % count or count > _MAX_PIECES:
         raise Untraceable
-    piece = dims[axis] // Size(count)
+    piece = dims[axis] // call.count(count, call.take("chunks"), of=dims[axis])
     call.split(measured(piece))
     return (dims.spliced(axis, piece),) * count
 
@@ -268,7 +268,7 @@ def split(call: Sizing) -> Sizes:
         count, rest = divmod(whole.value or 0, piece.value or 1)
         if rest or not piece.value or not 0 < count <= _MAX_PIECES:
             raise Untraceable
-        call.tie(whole, piece)
+        call.tie(whole, piece * call.count(count, Numeral(count), of=whole))
         pieces = [piece] * count
     return tuple(dims.spliced(axis, piece) for piece in pieces)
 

@@ -58,7 +58,7 @@ def elementwise(call: Sizing) -> Sizes:
         elif name not in _NO_OPERANDS:
             power = call.layer.attrs.get(name) if name == "exponent" else None
             if power not in _PLAIN_POWERS:
-                call.operand(call.take(place))
+                call.operand(call.take(place), name)
     if not tensors or call.layer.output.type.kind != "tensor":
         raise Untraceable
     return call.broadcast(*tensors)
@@ -137,7 +137,7 @@ def multiplied(call: Sizing, left: int = 0) -> Dims:
     operands = call.layer.args[left : left + 2]
     if isinstance(operands[1], Member) and len(b.sizes) == 2:
         call.weight(left + 1, "in_features", "out_features")
-    inner = call.equal(a[-1], b[-2])
+    inner = call.found.scaled[call.layer] = call.equal(a[-1], b[-2])
     batch = call.broadcast(a.resized(*a.sizes[:-2]), b.resized(*b.sizes[:-2]))
     if batch.sizes and not any(isinstance(operand, Member) for operand in operands):
         call.mark(HEAD_SIZE, inner)
@@ -158,6 +158,8 @@ def contracted(call: Sizing) -> Sizes:
         for letter, size in zip(letters, dims.sizes):
             both = Dims((found.get(letter, size),)), Dims((size,))
             found[letter] = call.broadcast(*both)[0]
+    for letter in sorted(found.keys() - set(wanted))[-1:]:
+        call.found.scaled[call.layer] = found[letter]
     return Dims(tuple(found[letter] for letter in wanted))
 
 

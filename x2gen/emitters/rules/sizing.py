@@ -50,6 +50,19 @@ class Numeral:
     value: Any
     site: Hashable = None  # a layer, an argument's place and an item's; or an attribute
     is_attribute: bool = False
+    # The layer that has it as an operand, or the name of the attribute that holds it.
+    origin: Layer | str = field(default="", compare=False)
+
+
+@dataclass(frozen=True, slots=True)
+class UsedNumber:
+    """One that the source may have computed from a size."""
+
+    numeral: Numeral
+    user: Layer | None = None
+    argument: str = ""
+    gives: Size | None = None  # a size that decides it, and that weights may fix
+    cuts: Size | None = None  # the axis that it indexes or divides
 
 
 @dataclass
@@ -88,9 +101,12 @@ class SizeFacts:
     values: dict[int, int] = field(default_factory=dict)  # that a free size must have
     picks: list[tuple[Size, int]] = field(default_factory=list)  # constant indices
     roles: list[tuple[str, Size]] = field(default_factory=list)
-    # Numbers that the source may have computed from a size, and where they are used.
-    constants: list[tuple[Module, float]] = field(default_factory=list)
-    tensors: list[tuple[Module, Dims]] = field(default_factory=list)
+    numbers: list[UsedNumber] = field(default_factory=list)
+    opaques: list[Size] = field(default_factory=list)
+    divisors: dict[tuple[Module, int], Size] = field(default_factory=dict)
+    indices: set[tuple[Module, int]] = field(default_factory=set)
+    # The size by whose root a layer's operand or result is usually scaled.
+    scaled: dict[Layer, Size] = field(default_factory=dict)
     # For an argument, whether its default gives the same; and the size that decides it.
     defaults: list[tuple[Layer, int, bool, Size]] = field(default_factory=list)
     calls: list[tuple[Module, list[Sizes], Sizes]] = field(default_factory=list)
@@ -109,6 +125,7 @@ class SizeFacts:
     def opaque(self, value: int | None = None) -> Size:
         """A size that no argument changes."""
         self.pinned.append(size := Size.new(value))
+        self.opaques.append(size)
         return size
 
     @cached_property
@@ -131,12 +148,6 @@ class SizeFacts:
             )
             for size in found
         ]
-
-    def tensors_by_module(self) -> dict[Module, list[Dims]]:
-        found = defaultdict(list)
-        for module, dims in self.tensors:
-            found[module].append(dims)
-        return found
 
 
 INPUT, OUTPUT, VOCABULARY = "input", "output", "vocabulary"
@@ -233,24 +244,39 @@ class Sizing:
         if isinstance(given, Size):
             return given
         if not (isinstance(given, Numeral) and type(given.value) is int):
-            self.pin(given)
+            self.operand(given)
             return self.opaque()
-        if given.site is None or given.value < 2:
+        if given.value < 2:
             return Size(given.value)
+        if given.site is None:
+            return self.count(given.value, given)
         if given.site not in self.found.numerals:
-            self.found.numerals[given.site] = Size.new(given.value)
-            self.found.holders.append((self.found.numerals[given.site], self.module))
+            size = self.found.numerals[given.site] = Size.new(given.value)
+            self.found.holders.append((size, self.module))
+            self.note(given, gives=size)
         return self.found.numerals[given.site]
 
-    def operand(self, given: Sizes) -> None:
+    def count(self, value: int | None, *given: Sizes, of: Size | None = None) -> Size:
+        """A size that stays, and that the numbers `given` decide."""
+        self.pin(size := Size.new(value))
+        for number in given:
+            self.note(number, gives=size, cuts=of)
+        return size
+
+    def operand(self, given: Sizes, argument: str = "") -> None:
         """A number that takes part in arithmetic."""
         if isinstance(given, tuple):
             for item in given:
-                self.operand(item)
+                self.operand(item, argument)
         elif not (isinstance(given, Size) and given.is_measured):
             self.pin(given)
-            if isinstance(value := getattr(given, "value", None), int | float):
-                self.found.constants.append((self.module, value))
+            self.note(given, argument=argument)
+
+    def note(self, given: Sizes, **use: Any) -> None:
+        for part in given.parts if isinstance(given, Unseen) else ():
+            self.note(part, **use)
+        if isinstance(given, Numeral) and type(given.value) in (int, float):
+            self.found.numbers.append(UsedNumber(given, self.layer, **use))
 
     def opaque(self, value: int | None = None) -> Size:
         return self.found.opaque(value)
@@ -294,6 +320,11 @@ class Sizing:
     def pick(self, size: Size, index: Sizes) -> None:
         """One place of an axis."""
         self.pin(size, index)
+        if isinstance(index, Numeral):
+            # Code that counts up from 0 names the pieces one by one.
+            if (self.module, index.value - 1) not in self.found.indices:
+                self.note(index, cuts=size)
+            self.found.indices.add((self.module, index.value))
         if isinstance(index, Numeral) and size.value:
             self.found.picks.append((size, index.value % size.value))
 

@@ -27,6 +27,7 @@ def drop_copies(program: Program) -> None:
             return None
         if isinstance(x, Value) and x.producer and not x.name:
             x.name = layer.output.name
+        program.copies.append((function, layer))
         return x
 
     for function in program.functions():

@@ -80,6 +80,7 @@ class Reader(GraphReader):
         self.symbols: dict[str, str] = {}  # what to call the graph's own instead
         self.tree.read_weights(exported)
         nodes = [node for graph in graphs(exported) for node in graph.nodes]
+        self.tree.find_wrappers(nodes)
         self.trusts_examples = not any(map(examples.may_change_rank, nodes))
         outputs = exported.graph_signature.output_specs
         self.writes = any("MUTATION" in spec.kind.name for spec in outputs) or any(
@@ -94,7 +95,11 @@ class Reader(GraphReader):
         with self.limits.inside("forward()", len(nodes)):
             for node, stack in zip(nodes, self.stacks_of(nodes, outer)):
                 self.stack, self.outer = stack, outer
-                self.source = replace(source_of(node), inlined=names[node].functions)
+                self.source = replace(
+                    source_of(node),
+                    inlined=names[node].functions,
+                    own_line=names[node].line,
+                )
                 if node.op == "get_attr":
                     results[node] = operator.attrgetter(node.target)(module)
                 elif node.op == "call_function":

@@ -35,6 +35,7 @@ class Naming:
     # By the key of a module's call in `nn_module_stack`, or by an inlined function.
     bindings: dict[Any, Binding] = field(default_factory=dict)
     functions: tuple[Inlined, ...] = ()  # that it ran in, below its module's method
+    line: str = ""  # the text of the innermost one that is known
 
 
 class _Frame(NamedTuple):
@@ -55,6 +56,8 @@ def namings(nodes: list[Any]) -> dict[Any, Naming]:
         return {node: node.meta.get(NAMING) or Naming() for node in nodes}
     found = {node: Naming() for node in nodes}
     frames = _frames([node for node in nodes if node.op == "call_function"])
+    for node, own in frames.items():
+        found[node].line = own[-1].text
     if frames:
         _Function(found, frames, list(frames), 0).read()
     return found

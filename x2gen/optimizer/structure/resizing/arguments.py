@@ -23,7 +23,11 @@ from x2gen.ir.sizes import Resizable, SizeArgument, varies
 from x2gen.optimizer.structure.resizing import names
 from x2gen.optimizer.structure.resizing.choosing import Candidate, Choice, candidates
 from x2gen.optimizer.structure.resizing.depths import repeated_blocks
-from x2gen.optimizer.structure.resizing.solving import solve, tie_repeated_blocks
+from x2gen.optimizer.structure.resizing.solving import (
+    attention_splits,
+    solve,
+    tie_repeated_blocks,
+)
 from x2gen.optimizer.structure.resizing.suspects import pin_suspects
 
 _ORDER = (VOCABULARY, INPUT, WIDTH, HEADS, HEAD_SIZE, DEPTH, OUTPUT)
@@ -40,9 +44,10 @@ def make_size_arguments(program: Program) -> None:
     tie_repeated_blocks(root, found)
     depths = repeated_blocks(root, found)
     _drop_default_arguments(found)
-    pin_suspects(root, found, depths)
-    solve(root, found)
-    chosen = _choose(root, found, depths)
+    attention, chosen = attention_splits(found), []
+    if pin_suspects(program, found, attention, [*depths.values()]):
+        solve(root, found, attention)
+        chosen = _choose(root, found, depths, attention)
     ordered = sorted(chosen, key=lambda entry: _ORDER.index(entry.role))
     called = names.name_all(root, ordered)
     arguments = [
@@ -65,14 +70,21 @@ def _drop_default_arguments(found: SizeFacts) -> None:
 
 
 def _choose(
-    root: Module, found: SizeFacts, depths: dict[Module, Size]
+    root: Module,
+    found: SizeFacts,
+    depths: dict[Module, Size],
+    attention: list[tuple[Size, Size]],
 ) -> list[Candidate]:
     choice = Choice(root, found)
     entries = candidates(root, found)
     for entry in filter(names.counts_no_words, entries):
         choice.hold(entry.size)
-    choice.take_few(entries, HEADS)
     _tie_namesakes(root, found)
+    choice.take_few(entries, HEADS)
+    for heads, head_size in attention:
+        # A count that stays may have come from the width that it shares out.
+        if heads.value != 1 and not found.equations.powers(heads):
+            choice.hold(head_size)
     entries = candidates(root, found)
     for role in (VOCABULARY, INPUT, OUTPUT):
         choice.take_few(entries, role)

@@ -6,20 +6,26 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from x2gen.analysis.sizes import sizes_in
-from x2gen.emitters.rules.proportions import Equations, Size, product
+from x2gen.emitters.rules.proportions import Equations, Size
 from x2gen.emitters.rules.sizing import HEAD_SIZE, HEADS, Numeral, SizeFacts, Sizes
 from x2gen.emitters.rules.stock import fresh_statistic
 from x2gen.ir.program import Module
 
 
-def solve(root: Module, found: SizeFacts) -> None:
+def solve(root: Module, found: SizeFacts, attention: list[tuple[Size, Size]]) -> None:
     """Leaves in `found.roles` only the heads and head sizes that a reshape makes."""
     equations = found.equations
-    attention = _attention_splits(found)
+    counts = _classes(equations, [heads for heads, _ in attention])
+    for use in found.numbers:
+        # The 2 in `size // 2` stays, unless it counts heads.
+        if use.gives and use.user and use.user.schema.plain:
+            if not (use.numeral.is_attribute or _class(equations, use.gives) in counts):
+                found.pinned.append(use.gives)
     for size in _pinned(root, found):
         equations.pin(size)
     for heads, head_size in attention:
-        _tie_to_projected_width(found, heads, head_size)
+        if equations.is_open(head_size) or "head_dim" not in root.configuration:
+            _tie_to_projected_width(found, heads * head_size)
     # One count for all the heads that share out one width, or have one fixed size.
     shared = [
         (n, n * size if equations.is_open(size) else size) for n, size in attention
@@ -34,14 +40,17 @@ def solve(root: Module, found: SizeFacts) -> None:
         found.roles += [(HEADS, heads), (HEAD_SIZE, head_size)]
 
 
+def is_learnt(module: Module, key: str) -> bool:
+    return module.weights[key].is_parameter or fresh_statistic(module, key) is not None
+
+
 def _pinned(root: Module, found: SizeFacts) -> Iterator[Size]:
     """Also the weights whose values are not learnt."""
     fixed: list[Sizes] = list(found.pinned)
     for module in root.walk():
         follows = module.stock and any(s.follows for s in module.stock.settings)
         for key, weight in module.weights.items():
-            is_learnt = weight.is_parameter or fresh_statistic(module, key) is not None
-            if not is_learnt or (module.stock and not follows):
+            if not is_learnt(module, key) or (module.stock and not follows):
                 fixed.append(found.of_weight(weight))
     for size in sizes_in(tuple(fixed)):
         if not isinstance(size, Numeral):
@@ -82,9 +91,9 @@ def _outline(item: Module) -> tuple[int, ...]:
     return tuple(weights[-1].shape) if weights else ()
 
 
-def _attention_splits(found: SizeFacts) -> list[tuple[Size, Size]]:
+def attention_splits(found: SizeFacts) -> list[tuple[Size, Size]]:
     """Nothing says which factor of an axis grows with it, so the others are pinned."""
-    equations, pairs = found.equations, []
+    equations, pairs, others = found.equations, [], []
     heads, head_sizes = (
         _classes(equations, found.with_role(r)) for r in (HEADS, HEAD_SIZE)
     )
@@ -102,7 +111,9 @@ def _attention_splits(found: SizeFacts) -> list[tuple[Size, Size]]:
         if is_attention and before.value and last.value:
             pairs.append((before, last))
             factors = factors[:-2]
-        found.pinned += [size for size in factors if not size.is_measured]
+        others += [size for size in factors if not size.is_measured]
+    counts = _classes(equations, [heads for heads, _ in pairs])
+    found.pinned += [size for size in others if _class(equations, size) not in counts]
     # Values are as wide as their keys, if they look so.
     _tie_alike(equations, [((_class(equations, n), s.value), s) for n, s in pairs])
     return pairs
@@ -122,11 +133,9 @@ def _classes(equations: Equations, sizes: list[Size]) -> set[object]:
     return {_class(equations, size) for size in sizes}
 
 
-def _tie_to_projected_width(found: SizeFacts, heads: Size, head_size: Size) -> None:
-    """Heads share out the width that they come from, unless their size is pinned."""
-    equations, whole = found.equations, product([heads, head_size])
-    if not equations.is_open(head_size):
-        return
+def _tie_to_projected_width(found: SizeFacts, whole: Size) -> None:
+    """Heads share out the width that they come from."""
+    equations = found.equations
     for source, made in found.projections.get(whole.value or 0, ()):
         if equations.are_tied(made, whole):
             equations.tie(source, whole)

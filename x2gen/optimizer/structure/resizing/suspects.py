@@ -1,89 +1,151 @@
-"""Pin the sizes from which the source may have computed a number in the code.
+"""Account for each number in the code, since the source may have computed it from a size.
 
-A file holds `0.125`, and not `head_size ** -0.5`. So a number is compared with the sizes
-around it. One that is neither round nor explained by a size may come from any of them.
+A file holds `3.0`, and not `width / 12`. So a number needs evidence of where it came
+from. One that has none may have come from any size.
 """
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
-from x2gen.emitters.rules.proportions import Size, product
-from x2gen.emitters.rules.sizing import SizeFacts
-from x2gen.ir.program import Module
+import numpy as np
 
-_GELU = 0.044715  # which comes with a half
-_WELL_KNOWN = (
-    *(math.pi * factor for factor in (1, 2, 0.5, 1 / 180)),
-    *(math.sqrt(square) for square in (2, math.pi, 2 / math.pi, 2 * math.pi)),
-    *(math.log(2 * math.pi) * factor for factor in (1, 0.5)),
-    *(math.e, math.log(2), math.log(10), math.log(10000), 1 / 3, 2 / 3),
-)
+from x2gen.emitters.rules.proportions import Equations, Size, product
+from x2gen.emitters.rules.sizing import INPUT, Numeral, SizeFacts, UsedNumber
+from x2gen.ir.graph import Const, Function, Layer, function_of
+from x2gen.ir.program import Program
+from x2gen.ir.weights import Weight
+from x2gen.optimizer.structure.resizing.purposes import is_no_size, scaled_size
+from x2gen.optimizer.structure.resizing.solving import is_learnt
+from x2gen.optimizer.structure.resizing.typed import TypedNumbers
 
-
-def pin_suspects(root: Module, found: SizeFacts, depths: dict[Module, Size]) -> None:
-    numbers: dict[Module, set[tuple[float, bool]]] = defaultdict(set)
-    for module, value in found.constants:
-        if 1e-30 < abs(value) < 1e18 and abs(value) != 1:
-            numbers[module].add((abs(value), type(value) is float))
-    tensors = found.tensors_by_module()
-    for module, values in numbers.items():
-        if any(_close(value, _GELU) for value, _ in values):
-            values -= {(0.5, True)}
-        around = [size for dims in tensors.get(module, ()) for size in dims.sizes]
-        around += _weight_sizes(_with_weights(root, module), found)
-        around += (size for held, size in depths.items() if _are_nested(held, module))
-        by_value = defaultdict(list)
-        for size in around:
-            by_value[size.value or 1].append(size)
-        by_value.pop(1, None)
-        suspects = (_suspects(*number, list(by_value)) for number in sorted(values))
-        for suspect in dict.fromkeys(size for sizes in suspects for size in sizes):
-            found.pinned += by_value[suspect]
+_SAMPLE = 64
 
 
-def _with_weights(root: Module, module: Module) -> Module:
-    """A module without weights was told its sizes by the one that built it."""
-    while module.path and not any(inner.weights for inner in module.walk()):
-        module = root.descend(module.path[:-1])
-    return module
+def pin_suspects(
+    program: Program,
+    found: SizeFacts,
+    attention: list[tuple[Size, Size]],
+    depths: list[Size],
+) -> bool:
+    """Pins the sizes that numbers came from. False if that may be any of them."""
+    return next(_Audit(program, found, attention, depths).unexplained(), None) is None
 
 
-def _weight_sizes(module: Module, found: SizeFacts) -> Iterator[Size]:
-    for weight in (w for inner in module.walk() for w in inner.weights.values()):
-        sizes = found.of_weight(weight).sizes
-        yield from (*sizes, product(sizes[1:]))  # with its fan-in
+class _Audit:
+    def __init__(
+        self,
+        program: Program,
+        found: SizeFacts,
+        attention: list[tuple[Size, Size]],
+        depths: list[Size],
+    ) -> None:
+        self.program, self.found, self.attention = program, found, attention
+        self.typed = cache(TypedNumbers)
+        self.learnt = {
+            weight
+            for module in program.root.walk()
+            for key, weight in module.weights.items()
+            if is_learnt(module, key)
+        }
+        held = (dims for w, dims in found.weights.items() if w in self.learnt)
+        axes = [size for dims in held for size in dims.sizes]
+        self.variables = {v for size in axes for v in found.equations.powers(size)}
+        free = [*found.with_role(INPUT), *(s for s in found.opaques if not s.value)]
+        self.given = {v for size in free for v in found.equations.powers(size)}
+        self.by_value: dict[float | None, list[Size]] = defaultdict(list)
+        for size in (*axes, *depths, *(size for pair in attention for size in pair)):
+            self.by_value[size.value].append(size)
+        # What is left open here can differ between two models with the same weights.
+        self.fixed = Equations(found.equations.solved)
+        heads = (heads for heads, _ in attention)
+        for size in (*axes, *found.with_role(INPUT), *found.opaques, *heads):
+            self.fixed.pin(size)
 
+    def unexplained(self) -> Iterator[object]:
+        found = self.found
+        self.settle_sums()
+        uses = [use for use in found.numbers if self.is_open(use)]
+        left = [use for use in uses if not self.is_explained(use)]
+        doubted = {id(use.gives) for use in left}
+        for size in (use.gives for use in uses if use.gives):
+            found.pinned.append(size)
+            if id(size) not in doubted:
+                self.fixed.pin(size)
+        self.settle_sums()
+        yield from (u for u in left if self.is_open(u) and not self.cuts_axis(u))
+        for function, layer in self.program.copies:
+            for arg in (arg for arg in layer.args[:2] if isinstance(arg, Const)):
+                use = UsedNumber(Numeral(arg.value, origin=layer), layer)
+                if not self.is_explained(use, function):
+                    yield use
+        constants = (
+            w for w in found.weights if w in found.read and w not in self.learnt
+        )
+        yield from (weight for weight in constants if not self.is_table(weight))
 
-def _are_nested(a: Module, b: Module) -> bool:
-    return all(x == y for x, y in zip(a.path, b.path))
+    def is_open(self, use: UsedNumber) -> bool:
+        return not (use.gives and use.gives.powers) or self.fixed.is_open(use.gives)
 
+    def settle_sums(self) -> None:
+        for total, terms in (*self.found.sums, *reversed(self.found.sums)):
+            left = [size for size in (total, *terms) if self.fixed.is_open(size)]
+            if len(left) == 1:
+                self.fixed.pin(left[0])
 
-def _close(a: float, b: float) -> bool:
-    return math.isclose(a, b, rel_tol=1e-6)
+    def is_explained(self, use: UsedNumber, within: Function | None = None) -> bool:
+        number, origin = use.numeral.value, use.numeral.origin
+        if is_no_size(use):
+            return True
+        if isinstance(origin, Layer) and (within := within or function_of(origin)):
+            name = self.typed(within).name_for(origin, number)
+            if name is not None:  # a setting may be a size too
+                self.found.pinned += self.by_value[abs(number)] if name else []
+                return True
+        if size := scaled_size(use, self.found.scaled):
+            self.found.pinned += [size, *self.by_value[size.value]]
+        return bool(size)
 
+    def is_weighted(self, size: Size) -> bool:
+        powers = self.found.equations.powers(size)
+        return bool(size.value and powers) and not self.variables.isdisjoint(powers)
 
-def _suspects(number: float, is_float: bool, sizes: list[int]) -> list[int]:
-    large = max(number, 1 / number)
-    roots = [n for n in sizes if is_float and _close(large * large, n)]
-    if roots and large > 2:
-        return roots
-    is_power_of_ten = _close(large, 10 ** round(math.log10(large)))
-    if is_power_of_ten and number < 1e-3:  # an epsilon
-        return []
-    near = [large, large * large] if is_float and not is_power_of_ten else [large]
-    near += [n * factor for n in near if n >= 8 for factor in (2, 0.5)]
-    near += [large + step for step in (1, -1) if large >= 15]
-    is_known = any(_close(large, max(n, 1 / n)) for n in _WELL_KNOWN)
-    if is_known or _has_few_digits(number):
-        return [n for n in sizes if any(_close(n, other) for other in near)]
-    return sizes
+    def is_inner(self, size: Size) -> bool:
+        """Whether the model fixes it, and not its input."""
+        is_own = self.given.isdisjoint(self.found.equations.powers(size))
+        return bool(size.value) and is_own or self.is_weighted(size)
 
+    def cuts_axis(self, use: UsedNumber) -> bool:
+        """A place in a weight's axis or a share of it goes with that, or is a count."""
+        found, powers = self.found, self.found.equations.powers
+        axes = [use.cuts] if use.cuts else []
+        if use.gives and not axes:
+            own = powers(use.gives).keys()
+            splits = (s for s in found.splits if any(own & powers(f).keys() for f in s))
+            axes = list(map(product, splits))
+        if not (axes and all(map(self.is_inner, axes))):
+            return False
+        found.pinned += [*axes, *self.by_value[abs(use.numeral.value)]]
+        return True
 
-def _has_few_digits(number: float) -> bool:
-    """As a person types it, or its inverse; also after rounding to float32."""
-    return number % 1 == 0 or any(
-        math.isclose(n, float(f"{n:.5g}"), rel_tol=1e-7) for n in (number, 1 / number)
-    )
+    def is_table(self, weight: Weight) -> bool:
+        """Whether a constant tensor goes with its own sizes alone, which stay."""
+        values = weight.values.ravel()
+        if values.dtype.kind in "biu" and values.size != 1:  # a mask, or indices
+            return True
+        values = np.abs(values) if values.dtype.kind == "c" else values
+        with np.errstate(all="ignore"):
+            steps = np.diff(values[:_SAMPLE].astype(float))
+            is_even = np.allclose(steps, steps[:1], rtol=1e-3, atol=0)
+        if is_even and (steps.any() or (values == values[:1]).all()):
+            numbers = [*values[:1], *steps[:1]]
+        elif any(map(self.is_weighted, self.found.weights[weight].sizes)):
+            return True
+        elif heads := [s for _, s in self.attention if s.value == 2 * values.size]:
+            self.found.pinned += heads  # it has an angle for each pair in a head
+            return True
+        else:
+            numbers = list(np.unique(values))
+        return all(is_no_size(UsedNumber(Numeral(float(n)))) for n in numbers)
