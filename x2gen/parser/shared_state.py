@@ -17,6 +17,7 @@ from x2gen.ir.graph import Function, producer
 from x2gen.ir.program import Module
 from x2gen.ir.schema import kernels
 from x2gen.ir.types import Type
+from x2gen.parser.queries import Query
 from x2gen.parser.signatures import read_type
 
 _FRESH = kernels("prim::ListConstruct prim::DictConstruct copy list size slice")
@@ -66,13 +67,9 @@ def _changed_types(functions: Iterable[Function]) -> Iterator[Type]:
 
 def _are_one(*attributes: _Attribute) -> bool:
     """Python is handed copies, so TorchScript has to answer."""
-    graph, values = torch._C.Graph(), []
-    for attribute in attributes:
-        holder = graph.addInput().setType(attribute.handle._type())
-        read = graph.create("prim::GetAttr", [holder]).s_("name", attribute.name)
-        values.append(graph.insertNode(read).output().setType(attribute.jit_type))
-    same = graph.insertNode(graph.create("aten::__is__", values)).output()
-    graph.registerOutput(same.setType(torch._C.BoolType.get()))
-    with torch.jit.optimized_execution(False):
-        compare = torch._C._create_function_from_graph("are_one", graph)
-        return compare(*(attribute.handle for attribute in attributes))
+    query = Query(*(attribute.handle for attribute in attributes))
+    values = [
+        query.add("prim::GetAttr", [holder], attribute.jit_type, attribute.name)
+        for holder, attribute in zip(query.inputs, attributes)
+    ]
+    return query.answer(query.add("aten::__is__", values, torch._C.BoolType.get()))

@@ -12,6 +12,7 @@ from x2gen.ir import dtypes
 from x2gen.ir.program import EnumMember, Record
 from x2gen.ir.weights import Weight
 from x2gen.parser.quantised import read_packed
+from x2gen.parser.queries import Query
 from x2gen.parser.signatures import read_type
 
 
@@ -139,16 +140,12 @@ def is_native_class(name: str) -> bool:
 
 
 def _run(module: Any, steps: list[_Step]) -> Any:
-    graph = torch._C.Graph()
-    value = graph.addInput()
-    value.setType(module._type())
+    query = Query(module)
+    (value,) = query.inputs
     for kernel, key, result in steps:
-        indexed = key is not None and kernel != "prim::GetAttr"
-        node = graph.create(kernel, [value, graph.insertConstant(key)][: 1 + indexed])
         if kernel == "prim::GetAttr":
-            node.s_("name", key)
-        value = graph.insertNode(node).output()
-        value.setType(result)
-    graph.registerOutput(value)
-    with torch.jit.optimized_execution(False):
-        return torch._C._create_function_from_graph("read", graph)(module)
+            value = query.add(kernel, [value], result, key)
+        else:
+            keys = [] if key is None else [query.graph.insertConstant(key)]
+            value = query.add(kernel, [value, *keys], result)
+    return query.answer(value)

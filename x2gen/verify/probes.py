@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from x2gen.ir.source import NOWHERE, Source
+from x2gen.parser.queries import Query
 from x2gen.parser.signatures import unmangled
 
 _TENSORS = re.compile(r"(Tensor|Tuple|List|Optional|[][, ])+")
@@ -139,21 +140,15 @@ class Probes:
 
 def module_paths(root: Any) -> dict[int, str]:
     """The path of each module, by the identity that a CALL site reports."""
-    graph = torch._C.Graph()
-    paths, identities = [], []
+    query, identities = Query(root), {}
 
     def visit(handle: Any, value: Any, path: tuple[str, ...]) -> None:
-        value.setType(handle._type())
-        identity = graph.insertNode(graph.create("prim::id", [value])).output()
-        identities.append(identity.setType(torch._C.IntType.get()))
-        paths.append(".".join(path))
+        identities[path] = query.add("prim::id", [value], torch._C.IntType.get())
         for name, child in torch._C.ModuleDict(handle).items():
-            read = graph.create("prim::GetAttr", [value]).s_("name", name)
-            visit(child, graph.insertNode(read).output(), (*path, name))
+            read = query.add("prim::GetAttr", [value], child._type(), name)
+            visit(child, read, (*path, name))
 
-    visit(root, graph.addInput(), ())
-    listed = graph.insertNode(graph.create("prim::ListConstruct", identities)).output()
-    graph.registerOutput(listed.setType(torch._C.ListType.ofInts()))
-    with torch.jit.optimized_execution(False):
-        found = torch._C._create_function_from_graph("identities", graph)(root)
-    return dict(zip(found, paths))
+    visit(root, query.inputs[0], ())
+    numbers = torch._C.ListType.ofInts()
+    listed = query.add("prim::ListConstruct", [*identities.values()], numbers)
+    return dict(zip(query.answer(listed), map(".".join, identities)))
