@@ -15,6 +15,11 @@ class UsageError(ValueError):
     """An option is wrong in itself, or does not fit the model."""
 
 
+def first_line(error: BaseException) -> str:
+    """As much of a library's error as fits into a message."""
+    return str(error).strip().partition("\n")[0].rstrip()[:200]
+
+
 @dataclass(frozen=True)
 class Problem:
     """One operation that cannot be converted."""

@@ -31,7 +31,7 @@ from x2gen.capture.names import watching
 from x2gen.capture.numbers import free_numbers
 from x2gen.capture.state import Respelling, Uncapturable, storing_buffers, weights
 from x2gen.ir.source import is_inside_torch
-from x2gen.parser.exported.examples import SYMBOLS, may_change_rank
+from x2gen.parser.exported.examples import SYMBOLS, squeezed_sizes
 from x2gen.parser.exported.modules import graphs
 from x2gen.parser.exported.recordings import COMPUTED, HOLDER
 
@@ -160,18 +160,11 @@ def _forget_holder(program: Any) -> None:
 
 def _keep_ranks(program: Any, decisions: Decisions) -> None:
     """Code that follows a `squeeze` has seen the rank that the example gave."""
-    for node in filter(may_change_rank, program.graph.nodes):
-        if any(user.op != "output" for user in node.users):
-            shape = node.all_input_nodes[0].meta["val"].shape
-            axes = (*node.args[1:], *node.kwargs.values(), range(len(shape)))[0]
-            for size in (shape[axis] for axis in pytree.tree_leaves(_listed(axes))):
-                if isinstance(size, torch.SymInt) and size.node.hint is not None:
-                    test = sympy.Eq if size.node.hint == 1 else sympy.Ne
-                    decisions.validations[test(size.node.expr, 1)] = None
-
-
-def _listed(axes: Any) -> Any:
-    return axes if isinstance(axes, int) else list(axes)
+    for node in program.graph.nodes:
+        for size in squeezed_sizes(node):
+            if size.node.hint is not None and any(u.op != "output" for u in node.users):
+                test = sympy.Eq if size.node.hint == 1 else sympy.Ne
+                decisions.validations[test(size.node.expr, 1)] = None
 
 
 def _is_exporting() -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from x2gen.capture.state import Uncapturable
+from x2gen.errors import first_line
 from x2gen.ir.source import is_inside_torch
 
 _OWN = str(Path(__file__).parents[1])
@@ -19,8 +20,7 @@ def describe(error: BaseException) -> str:
     elif isinstance(error, Uncapturable):
         cause = str(error)
     else:
-        first = next(filter(None, str(error).splitlines()), "")[:200]
-        cause = f"{type(error).__name__}: {first}".removesuffix(": ")
+        cause = f"{type(error).__name__}: {first_line(error)}".removesuffix(": ")
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         file = frame.filename
         is_plumbing = file.startswith((_OWN, "<")) or file.endswith("contextlib.py")

@@ -19,6 +19,8 @@ import torch
 from torch.autograd.function import BackwardCFunction, FunctionCtx, FunctionMeta
 from torch.utils.checkpoint import CheckpointFunction
 
+from x2gen.errors import first_line
+
 _library = torch.library.Library("x2gen", "FRAGMENT")
 
 
@@ -194,8 +196,7 @@ class _Application:
                     self.context, *seeds
                 )
         except Exception as error:  # the user's own code runs here
-            cause = str(error).strip().partition("\n")[0][:200]
-            return {}, f"{type(error).__name__}: {cause}"
+            return {}, f"{type(error).__name__}: {first_line(error)}"
         items = found if isinstance(found, tuple | list) else [found]
         wanted = self.context.needs_input_grad
         gradients = {n: g for n, g in enumerate(items[: len(wanted)]) if wanted[n]}

@@ -14,7 +14,7 @@ from x2gen.capture import nests, running
 from x2gen.capture.examples import Live
 from x2gen.capture.modes import fix_kept_modes, freeze_as_trained
 from x2gen.capture.module import ExportFailure, capture
-from x2gen.errors import ConversionError
+from x2gen.errors import ConversionError, first_line
 from x2gen.ir.program import Program
 from x2gen.parser.borrowing import Loan, keeping_random_state
 from x2gen.parser.diagnosis import CAN_SCRIPT
@@ -52,7 +52,7 @@ def _read(source: Live, stack: ExitStack) -> Program:
             return _scripted(source, stack)
         except Exception as error:  # the module's own code, and the compiler
             raise ConversionError(
-                f"{failure}. Scripting fails too ({_cause(error)}). {_WAYS_OUT}"
+                f"{failure}. Scripting fails too ({first_line(error)}). {_WAYS_OUT}"
             ) from failure
     if loops:
         with suppress(Exception):
@@ -75,12 +75,8 @@ def _asking_for_example() -> Iterator[None]:
     except Exception as error:
         raise ConversionError(
             "pass example_inputs, or to a command --input, as in --input 1x3x224x224: "
-            f"without them the module must be scripted, which fails ({_cause(error)})"
+            f"without them the module must be scripted, which fails ({first_line(error)})"
         ) from error
-
-
-def _cause(error: Exception) -> str:
-    return next(filter(None, map(str.strip, str(error).splitlines())), "")[:200]
 
 
 def _saved(module: Any, stack: ExitStack) -> Path:

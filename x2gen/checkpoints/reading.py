@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import re
-import zipfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -23,6 +22,7 @@ from x2gen.parser.diagnosis import (
     is_lfs_pointer,
     is_pdparams,
     is_safetensors,
+    wrong_file,
 )
 from x2gen.parser.exported.detection import is_exported
 from x2gen.writer.weights import TRANSPOSED_KEY
@@ -72,7 +72,7 @@ def _read_file(path: Path) -> list[Table]:
     if is_lfs_pointer(head):
         raise ConversionError(f"{path} is a Git LFS pointer: run `git lfs pull`")
     with checking_sums(path):
-        if _is_torchscript(path):
+        if not wrong_file(path):
             tables = [_script_table(path)]
         elif is_exported(path):
             tables = [_exported_table(path)]
@@ -90,14 +90,6 @@ def _read_file(path: Path) -> list[Table]:
     ):
         raise ConversionError(f"{path} {_QUANTISED}")
     return tables
-
-
-def _is_torchscript(path: Path) -> bool:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return any(n.endswith("/constants.pkl") for n in archive.namelist())
-    except (zipfile.BadZipFile, NotImplementedError, ValueError):
-        return False
 
 
 def _script_table(path: Path) -> Table:

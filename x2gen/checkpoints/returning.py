@@ -12,11 +12,10 @@ import torch
 from x2gen.checkpoints.carrying import Entries, Tensors, are_equal
 from x2gen.checkpoints.matching import Match, best_match
 from x2gen.checkpoints.reading import Table, read_tables
+from x2gen.emitters.rules.stock import BATCH_COUNT
 from x2gen.errors import ConversionError
 from x2gen.ir import dtypes
 from x2gen.writer.weights import TRANSPOSE, TRANSPOSED_KEY
-
-_BATCH_COUNT = "num_batches_tracked"
 
 
 @dataclass
@@ -161,7 +160,7 @@ def _follow(
             returned.state[theirs] = values[key]
         else:
             returned.state[theirs] = tensor.clone()
-            returned.from_like += [theirs] * (not theirs.endswith(_BATCH_COUNT))
+            returned.from_like += [theirs] * (not theirs.endswith(BATCH_COUNT))
     named = set(like.renamed(like.table.tensors))
     present = set(map(id, returned.state.values()))
     for key, value in values.items():
@@ -175,7 +174,7 @@ def _follow(
 
 
 def _dropped(key: str, entry: dict[str, Any], returned: StateDict) -> torch.Tensor:
-    if "value" not in entry and not key.endswith(_BATCH_COUNT):
+    if "value" not in entry and not key.endswith(BATCH_COUNT):
         returned.problems.append(f"not in the package, so pass --like: {key}")
     return _zeros(entry).fill_(entry.get("value", 0))
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import click
 
-from x2gen.errors import ConversionError, UnsupportedError, UsageError
+from x2gen.errors import ConversionError, UnsupportedError, UsageError, first_line
 
 Progress = Callable[[str], None]
 _CLEAR_LINE = "\r\x1b[K"
@@ -73,7 +73,7 @@ def describe_failure(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "out of memory: free some, or use a larger machine"
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    cause = str(error).strip().partition("\n")[0]
+    cause = first_line(error)
     return (
         f"x2gen failed unexpectedly ({type(error).__name__} at "
         f"{Path(frame.filename).name}:{frame.lineno}: {cause}). Please report this "

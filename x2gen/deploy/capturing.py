@@ -63,9 +63,8 @@ def capture(package: Package, job: Capture, given: Tolerance) -> Graph:
     require_tools(ended, package.python, " ".join(["paddlepaddle", *job.tools]))
     if fault := package.fault(ended):
         stage = ended.stage or f"{package.folder} cannot be loaded"
-        fault = fault.replace(
-            ", or strict=False", ", as --size NAME=N"
-        )  # `load`'s hint
+        # The way out that `load` names, as the command spells it.
+        fault = fault.replace(", or strict=False", ", as --size NAME=N")
         raise ConversionError(f"{stage}: {fault}")
     (captured,) = ended.said(Captured)
     is_half = captured.dtype in dtypes.HALVES

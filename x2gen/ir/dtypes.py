@@ -29,6 +29,7 @@ FLOATS = ("float16", "bfloat16", "float32", "float64")
 COMPLEXES = ("complex64", "complex128")
 # Paddle has CPU kernels for these in nearly every arithmetic operator.
 REAL = ("float32", "float64")
+FRACTIONAL = (*REAL, *COMPLEXES)
 WIDE = ("int32", "int64", *REAL)
 
 SCALAR_DTYPES = {

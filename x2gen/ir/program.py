@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from x2gen.errors import Problem
+from x2gen.ir import edit
 from x2gen.ir.graph import Block, Function, Layer, Member
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.sizes import Resizable
@@ -204,9 +205,7 @@ class Program:
     as_float32: bool = False  # the user wants no half precision
     allows_missing: bool = False  # the user will write what cannot be converted
     missing: list[str] = field(default_factory=list)  # the operators left to the user
-    unconverted: dict[str, str] = field(
-        default_factory=dict
-    )  # what to say of each method
+    unconverted: dict[str, str] = field(default_factory=dict)  # a warning for each
 
     def functions(
         self, skip: Callable[[Function], bool] | None = None
@@ -241,6 +240,20 @@ class Program:
                 for callee in layer.callees:
                     sites[callee].append((function, layer))
         return sites
+
+    def member_uses(self) -> Iterator[tuple[Module, str, bool]]:
+        """Each member that code reads or sets, and whether its own module only reads it."""
+        for function in self.functions():
+            if not isinstance(owner := function.owner, Module):
+                continue
+            for operand in edit.operands(function.body):
+                if isinstance(operand, Member) and (path := operand.path):
+                    yield owner.descend(path[:-1]), path[-1], not path[1:]
+            for layer in function.body.walk():
+                if layer.kernel in ("prim::GetAttr", "prim::SetAttr"):
+                    holder = getattr(layer.args[0], "target", None)
+                    if isinstance(holder, Module):
+                        yield holder, layer.name, False
 
     def refuse(self, function: Function, layer: Layer, reason: str) -> None:
         self.problems.append(problem(function, layer, reason))

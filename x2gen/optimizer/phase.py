@@ -39,7 +39,3 @@ class Phase:
 
     needs: tuple[Condition, ...]
     passes: tuple[Pass, ...]
-
-    @property
-    def ensures(self) -> tuple[Condition, ...]:
-        return tuple(c for step in self.passes for c in step.ensures if c.lasts)

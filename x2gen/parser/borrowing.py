@@ -37,9 +37,8 @@ class Loan(ExitStack):
         super().__init__()
         self.shared: dict[int, Any] | None = {} if shares_parameters else None
         self.memo: dict[Any, Any] = {}
-        self.alive: list[Any] = (
-            []
-        )  # the memo goes by addresses, which must not be reused
+        # The memo goes by addresses, which must not be reused.
+        self.alive: list[Any] = []
 
     def borrow(self, root: Any) -> None:
         modules = list(root.modules())

@@ -14,6 +14,8 @@ from typing import IO
 
 import torch
 
+from x2gen.errors import first_line
+
 CAN_SCRIPT = hasattr(getattr(torch, "jit", None), "trace")
 _SAVE = (
     "torch.jit.trace(model.eval(), example).save('model.pt')"
@@ -24,7 +26,7 @@ _FROM_WEIGHTS = (
     "name the code that builds the model, and give it this file: x2gen convert "
     "'net.py:Net(width=64)' --weights CHECKPOINT -o DIR --input 1x3x224x224"
 )
-_AGAIN = "download or save it again"
+AGAIN = "download or save it again"
 _TORCH_PACKAGE = (
     "is a torch.package archive, which x2gen does not read: load the model with "
     f"torch.package.PackageImporter, then run {_SAVE}"
@@ -102,8 +104,8 @@ def load_failure(error: Exception) -> str:
             f"has a member called {reserved[1]}, a name that PyTorch saves but cannot "
             "load: rename it, and save the model again"
         )
-    cause = next(filter(None, map(str.strip, text.splitlines())), type(error).__name__)
-    return f"is a TorchScript file that PyTorch cannot load ({cause}): {_AGAIN}"
+    cause = first_line(error) or type(error).__name__
+    return f"is a TorchScript file that PyTorch cannot load ({cause}): {AGAIN}"
 
 
 def _archive(file: IO[bytes]) -> str | None:
@@ -118,7 +120,7 @@ def _archive(file: IO[bytes]) -> str | None:
                 with archive.open(names["data.pkl"]) as data:
                     return _saved_object(_pickled_words(data))
     except (zipfile.BadZipFile, zlib.error, NotImplementedError, ValueError):
-        return f"is truncated or damaged, so it is no whole TorchScript file: {_AGAIN}"
+        return f"is truncated or damaged, so it is no whole TorchScript file: {AGAIN}"
     return "is a zip archive, not a TorchScript file: unpack it, and pass the model"
 
 
@@ -166,7 +168,7 @@ def is_lfs_pointer(head: bytes) -> bool:
 
 def _other(head: bytes) -> str:
     if not head:
-        return f"is empty, so it is no TorchScript file: {_AGAIN}"
+        return f"is empty, so it is no TorchScript file: {AGAIN}"
     if is_lfs_pointer(head):
         return "is a Git LFS pointer, not the TorchScript file: run `git lfs pull`"
     if is_safetensors(head):

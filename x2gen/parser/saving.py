@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 
-from x2gen.errors import ConversionError
+from x2gen.errors import ConversionError, first_line
 from x2gen.parser.archive import torch_can_open
 from x2gen.parser.borrowing import keeping_random_state
 
@@ -44,10 +44,8 @@ def _save_exported(source: Any, path: Path) -> None:
         with naming_classes(source), path.open("wb") as file:
             torch.export.save(source, file)
     except Exception as error:  # it fails in many ways on what it cannot serialise
-        cause = str(error).partition("\n")[0][:200]
-        raise ConversionError(
-            f"PyTorch cannot save the exported program: {cause}"
-        ) from error
+        message = f"PyTorch cannot save the exported program: {first_line(error)}"
+        raise ConversionError(message) from error
 
 
 def _save(source: Any, path: Path) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from x2gen.emitters.registry import record_named
 from x2gen.harness.spec import TensorSpec
 from x2gen.ir import dtypes
 from x2gen.ir.program import Program
-from x2gen.ir.source import Source
 from x2gen.parser.exported.loading import load_exported
+from x2gen.parser.exported.modules import source_of
 from x2gen.parser.exported.structures import as_plain, leaves_of
 from x2gen.verify.messages import FILLER, ModelCall
 from x2gen.verify.reference import Outcome, Reference, Watcher
@@ -81,7 +80,5 @@ class _Watching(torch.fx.Interpreter):
         value = super().run_node(node)
         if node.op == "call_function":
             modules = list(node.meta.get("nn_module_stack", {}).values())
-            frames = re.findall(r'File "(.*)", line (\d+)', node.stack_trace or "")
-            stack = "".join(f"{file}({line}): \n" for file, line in reversed(frames))
-            self.watcher(modules[-1][0] if modules else "", Source(stack), value)
+            self.watcher(modules[-1][0] if modules else "", source_of(node), value)
         return value

@@ -10,6 +10,7 @@ import safetensors.torch
 import torch
 
 from x2gen.errors import UsageError
+from x2gen.parser.diagnosis import is_safetensors
 
 
 def read_inputs(path: Path) -> Any:
@@ -17,7 +18,7 @@ def read_inputs(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             head = file.read(128)
-            if head[5:9] == b"\0\0\0{":
+            if is_safetensors(head):
                 return safetensors.torch.load(head + file.read())
             file.seek(0)
             if head.startswith(b"\x93NUMPY"):

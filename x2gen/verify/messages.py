@@ -37,9 +37,7 @@ class ModelCall:
     autograd: Autograd = Autograd.OFF
     # For a backward pass: the gradient of each floating result, by its place.
     mixture: dict[str, Array] | None = None
-    is_resized: bool = (
-        False  # made from an example, so the package may refuse its sizes
-    )
+    is_resized: bool = False  # from an example, so the package may refuse its sizes
 
     @property
     def attribute(self) -> str:

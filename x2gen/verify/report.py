@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from x2gen.errors import ConversionError
+from x2gen.errors import ConversionError, first_line
 from x2gen.harness.values import mapped
 from x2gen.writer.reports import write_verdict
 
@@ -114,7 +114,7 @@ class Report:
         except Exception as error:
             if os.environ.get("X2GEN_DEBUG"):
                 traceback.print_exception(error)
-            cause = str(error).strip().partition("\n")[0]
+            cause = first_line(error)
             self.notes.append(f"{work} failed ({type(error).__name__}: {cause}).")
 
     def as_json(self) -> dict[str, Any]:

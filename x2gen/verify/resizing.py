@@ -46,9 +46,8 @@ def plan_example(call: ModelCall, specs: Sequence[str], reference: Reference) ->
 
 def first_outcome(call: ModelCall, reference: Reference) -> Outcome:
     errors = []
-    for mode in dict.fromkeys(
-        [call.autograd, *Autograd]
-    ):  # a model may take gradients itself
+    # A model may take gradients itself.
+    for mode in dict.fromkeys([call.autograd, *Autograd]):
         try:
             return reference.run(replace(call, autograd=mode))
         except Rejected as error:

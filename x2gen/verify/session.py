@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
@@ -24,6 +23,7 @@ from x2gen.ir.program import Program, held_tensors
 from x2gen.ir.source import NOWHERE
 from x2gen.ir.weights import Weight
 from x2gen.parser.archive import Archive
+from x2gen.parser.exported.detection import is_exported
 from x2gen.parser.reading import read
 from x2gen.parser.torchscript import read_program
 from x2gen.verify.arguments import Clues
@@ -201,9 +201,7 @@ def _patience(outcomes: list[Outcome]) -> float:
 
 def _open_file(path: Path, opened: Archive | None) -> Reference:
     program = read_program(opened) if opened else read(path)
-    with zipfile.ZipFile(path) as archive:
-        names = {name.partition("/")[2] for name in archive.namelist()}
-    if "constants.pkl" in names:
+    if not is_exported(path):
         return ScriptReference(path, program, opened)
     # Imported late, since torch.export is slow to load.
     from x2gen.verify.exported_reference import ExportedReference

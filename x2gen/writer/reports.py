@@ -13,7 +13,7 @@ from x2gen.files.replacing import Kept, check_output, replacing_files
 from x2gen.files.seals import BLANK_SEAL, seal, write_json
 from x2gen.writer.manifest import MANIFEST, VERIFICATION, WEIGHTS, is_as_generated
 
-_CODE = "__init__.py", "model.py", "_ops.py", "_weights.py"
+_CODE = "__init__.py", "model.py", "_ops.py", "_weights.py", "generation.py"
 _PACKAGE_NAMES = ".", *_CODE, "README.md", WEIGHTS, MANIFEST, VERIFICATION
 
 

@@ -64,7 +64,7 @@ def lay_out(members: Members) -> Layout:
             is_transposed = module.stock and name in module.stock.transposed
             transform = TRANSPOSE if is_transposed else None
             place = Placement(weight, keys, transform, name in module.torch_keys)
-            # safetensors' Paddle reader fails on a tensor without elements.
+            # A tensor without elements is not stored: `load()` makes it.
             if keys and weight.data.size:
                 place.stored_as = first_keys.setdefault(weight, keys[0])
             layout.placements[".".join([*module.path, name])] = place

@@ -44,7 +44,6 @@ from x2gen.ir import dtypes
 from x2gen.ir.graph import Const, Layer, Operand, Value
 
 _NUMERIC = (*dtypes.WIDE, *dtypes.COMPLEXES)
-_FRACTIONAL = (*dtypes.REAL, *dtypes.COMPLEXES)
 _SMALLEST_HALF, _LARGEST_HALF = 2.0**-14, 65504
 _binary = pure.of(result=PROMOTED, tags=Tag.PROMOTES)
 
@@ -56,7 +55,7 @@ def _is_lost_in_a_graph(number: complex, dtype: str | None) -> bool:
         return False
     if dtype in ("float64", "complex128") and math.frexp(size)[0] * 2**24 % 1 > 0:
         return True
-    if isinstance(number, int) and dtype not in _FRACTIONAL:
+    if isinstance(number, int) and dtype not in dtypes.FRACTIONAL:
         return math.frexp(size)[0] * 2**24 % 1 > 0
     return not 2.0**-126 <= size <= 2.0**126
 
@@ -67,8 +66,8 @@ def _is_kept(layer: Layer, x: Expr, scales: bool = False) -> bool:
     number = next((arg for arg in layer.args if arg.type.kind != "tensor"), None)
     if isinstance(number, Const) and _is_lost_in_a_graph(number.value, dtype):
         return False
-    if is_among(x, _FRACTIONAL) or dtype in dtypes.HALVES or number is None:
-        return is_among(x, _FRACTIONAL)
+    if is_among(x, dtypes.FRACTIONAL) or dtype in dtypes.HALVES or number is None:
+        return is_among(x, dtypes.FRACTIONAL)
     is_float = number.type.kind == "float"
     saved = saved_number(number)
     if saved is None:

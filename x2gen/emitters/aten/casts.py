@@ -121,9 +121,8 @@ pure.emit(
     result=LIKE_INPUT,
     tags=Tag.MAY_BE_NO_STEP,
 )
-emit(
-    "to_dense", lambda x: x, aliases=True, effects=MAY_RETURN_INPUT
-)  # no tensor is sparse
+# No tensor is sparse.
+emit("to_dense", lambda x: x, aliases=True, effects=MAY_RETURN_INPUT)
 pure.emit("copy", lambda x, src: ops.filled_with(x, src), tags=Tag.STORES | Tag.MOVES)
 pure.emit(
     "fill.Tensor",

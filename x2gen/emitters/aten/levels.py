@@ -6,7 +6,7 @@ from x2gen.emitters.expression import ops
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import pure
 from x2gen.emitters.rules import dtype, rank
-from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
 
@@ -32,12 +32,11 @@ def _of_scale(layer: Layer) -> str | None:
     return "float32" if known == "float16" else known
 
 
-_ASKED = Result(dtype.asked_or(dtype.same), rank.kept)
 for _way in ("tensor", "channel", "token", "channel_group"):
     pure.helper(
         _named(f"quantize_per_{_way}"),
         f"quantise_per_{_way}",
-        result=_ASKED,
+        result=LIKE_INPUT_OR_ASKED,
         tags=Tag.QUANTISES,
     )
     pure.helper(
@@ -78,5 +77,7 @@ pure.emit(
     result=LIKE_INPUT,
 )
 pure.emit(
-    _named("convert_element_type"), lambda x, dtype: ops.cast(x, dtype), result=_ASKED
+    _named("convert_element_type"),
+    lambda x, dtype: ops.cast(x, dtype),
+    result=LIKE_INPUT_OR_ASKED,
 )

@@ -203,9 +203,8 @@ def _extreme(layer: Layer, args: list[Arg]) -> Arg:
     function = name(layer.kernel.removeprefix("prim::"))
     items = args[0] if len(args) == 1 and isinstance(args[0], list) else args
     if len(args) == 2 and layer.output.type.kind == "float":
-        items = items[
-            ::-1
-        ]  # beside NaN, TorchScript takes the second, Python the first
+        # Beside NaN, TorchScript takes the second, and Python the first.
+        items = items[::-1]
     result = function(*items) if len(items) > 1 else function(*args)
     is_mixed = layer.output.type.kind == "float" and "int" in map(kind_of, items)
     return _float(result) if is_mixed else result

@@ -68,9 +68,7 @@ def _copy(function: Function, writes: list[tuple[Layer, Operand]]) -> None:
         write = last_write.get(base := _base(tensor))
         if not write or tensor.type != TENSOR or not _may_learn(tensor):
             return False
-        if not isinstance(
-            base, Value
-        ):  # a buffer is only guarded against its own update
+        if not isinstance(base, Value):  # a buffer is guarded against its own update
             return any(user in writers for user in layer.output.uses)
         made = order.get(base.producer, -1) if base.producer else -1
         around = (loop for loop in _loops_around(layer) if order[loop] > made)

@@ -86,17 +86,9 @@ def _keeps(stock: Stock, name: str) -> bool:
 def _reached_members(program: Program) -> dict[Module, set[str]]:
     """The members of each module that other code reads or sets."""
     reached: dict[Module, set[str]] = defaultdict(set)
-    for function in program.functions():
-        if not isinstance(function.owner, Module):
-            continue
-        for operand in edit.operands(function.body):
-            if isinstance(operand, Member) and len(operand.path) > 1:
-                reached[function.owner.descend(operand.path[:-1])].add(operand.path[-1])
-        for layer in function.body.walk():
-            if layer.kernel in ("prim::GetAttr", "prim::SetAttr"):
-                holder = getattr(layer.args[0], "target", None)
-                if isinstance(holder, Module):
-                    reached[holder].add(layer.name)
+    for module, name, is_own in program.member_uses():
+        if not is_own:
+            reached[module].add(name)
     return reached
 
 

@@ -19,7 +19,6 @@ from x2gen.ir.types import DTYPES, TENSOR, Facts, Variable
 
 _FLOATING = made_schema("x2gen::floating", "self&")
 _FLOAT32 = made_schema("aten::_cast_Float", "self&")
-_FRACTIONAL = (*dtypes.REAL, *dtypes.COMPLEXES)
 
 
 @dataclass
@@ -89,12 +88,12 @@ def _promoted_by(layer: Layer) -> Iterator[Value]:
         return
     if not record_of(layer).has(Tag.PROMOTES) or effects.acts(layer):
         return
-    if meet_plainly(pair[0].facts, pair[1].facts, _FRACTIONAL):
+    if meet_plainly(pair[0].facts, pair[1].facts, dtypes.FRACTIONAL):
         return
     for x, other in (pair, pair[::-1])[: len(set(pair))]:
         if type(x) is Value and not x.facts.dtype:
             met = {b for a, b in dtype_pairs(x.facts, other.facts) if a in WHOLE}
-            is_enough = meet_plainly(_floating(x.facts), other.facts, _FRACTIONAL)
+            is_enough = meet_plainly(_floating(x.facts), other.facts, dtypes.FRACTIONAL)
             if _give_float32([layer]) or (met == {"float32"} and is_enough):
                 yield x
 

@@ -13,6 +13,7 @@ from x2gen.ir.packed import Packed, PackedCell
 from x2gen.ir.program import Module, Setting, Stock
 from x2gen.ir.types import ANY, TENSOR, UNKNOWN, Type
 from x2gen.ir.weights import Weight
+from x2gen.ir.windows import compact
 from x2gen.optimizer.quantisation.operators import output_grid
 from x2gen.optimizer.quantisation.steps import FLOATS, Refusal, Steps, stored
 from x2gen.optimizer.stand_ins import call_of, stand_in
@@ -61,9 +62,7 @@ class Unpacker:
     ) -> Member:
         if key not in self.made:
             module = self.module
-            taken = {*module.children, *module.weights, *module.attributes}
-            names = (f"{name}_{n}" if n > 1 else name for n in range(1, len(taken) + 2))
-            name = next(free for free in names if free not in taken)
+            name = module.free_name(name)
             child = Module(_READY_MADE, (*module.path, name), stock=stock)
             is_stock = stock.name.startswith("nn.")
             for weight, data in arrays.items():
@@ -199,9 +198,8 @@ def _convolution(packed: Packed, rank: int) -> Stock:
     channels = [shape[1] * geometry["groups"], shape[0]]
     inputs, outputs = channels[::-1] if geometry["transpose"] else channels
 
-    def sizes(name: str) -> int | tuple[int, ...]:
-        values = geometry[name][-rank:]
-        return values[0] if len(set(values)) == 1 else tuple(values)
+    def sizes(name: str) -> Any:
+        return compact(geometry[name][-rank:])
 
     if any(a >= b for a, b in zip(geometry["output_padding"], geometry["stride"])):
         raise Refusal("output_padding must be less than the stride")

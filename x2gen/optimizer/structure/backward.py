@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from x2gen.emitters.members import Members
 from x2gen.emitters.namespace import Namespace
 from x2gen.ir import edit
 from x2gen.ir.graph import (
@@ -18,7 +19,7 @@ from x2gen.ir.graph import (
 )
 from x2gen.ir.program import Program
 from x2gen.ir.types import ANY, TENSOR, Type
-from x2gen.optimizer.structure.spelling import spell_function
+from x2gen.optimizer.structure.spelling import spell
 
 _CONTEXT_NAMES = """apply backward container forward inputs materialize_grads name
 non_differentiable save_for_backward saved_tensor""".split()
@@ -39,7 +40,7 @@ def set_aside_refused_backwards(program: Program) -> None:
             program.problems = [p for p in program.problems if p not in problems]
             function.backward.problems = ()
             _only_raise(program, function, str(problems[0]))
-            spell_function(program, function.backward)
+            spell(program, function.backward, Members(program))
 
 
 def _only_raise(program: Program, function: Function, cause: str) -> None:

@@ -52,10 +52,6 @@ def spell_layers(program: Program) -> None:
                 program.refuse(function, prim("a default argument", []), reason)
 
 
-def spell_function(program: Program, function: Function) -> None:
-    _Speller(program, Scope(function, Members(program))).block(function.body)
-
-
 def spell(program: Program, function: Function, members: Members) -> None:
     _Speller(program, Scope(function, members)).block(function.body)
 

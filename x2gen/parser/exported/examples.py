@@ -37,12 +37,12 @@ def facts_of(tensor: Any) -> Facts:
     return Facts(dtype if is_firm else None, tensor.ndim)
 
 
-def may_change_rank(node: Any) -> bool:
-    """Export takes a free size to be above 1, yet the file runs with a size of 1."""
+def squeezed_sizes(node: Any) -> list[Any]:
+    """The free sizes whose axes a `squeeze` would drop at 1, which export rules out."""
     name = getattr(node.target, "__name__", "")
     if not name.startswith("squeeze") or not node.all_input_nodes:
-        return False
-    shape = shape_of(node.all_input_nodes[0].meta["val"])
+        return []
+    shape = node.all_input_nodes[0].meta["val"].shape
     axes = (*node.args[1:], *node.kwargs.values(), range(len(shape)))[0]
     axes = [axes] if isinstance(axes, int) else axes
-    return bool(shape) and any(isinstance(shape[axis], str) for axis in axes)
+    return [shape[n] for n in axes if shape and not str(shape[n]).isdigit()]

@@ -16,15 +16,14 @@ from typing import Any
 
 import torch
 
-from x2gen.errors import ConversionError
+from x2gen.errors import ConversionError, first_line
 from x2gen.parser.archive import import_torchvision, torch_can_open
-from x2gen.parser.diagnosis import load_failure
+from x2gen.parser.diagnosis import AGAIN, load_failure
 from x2gen.parser.exported.stand_ins import standing_in
 
 _GRAPHS = ("models/model.json", "serialized_exported_program.json")
 _OPERATOR = re.compile(r'"torch\.ops\.(\w+)\.(\w+)')
 _EXTRA = r"(?:[^/]*/extra|extra_files)/(.+)"
-_AGAIN = "download or save it again"
 _DAMAGE = (zipfile.BadZipFile, zlib.error, NotImplementedError, ValueError, OSError)
 
 
@@ -56,7 +55,7 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     except _DAMAGE:
         raise ConversionError(
             f"{path} is truncated or damaged, so it is no whole torch.export file: "
-            f"{_AGAIN}"
+            f"{AGAIN}"
         ) from None
 
 
@@ -117,8 +116,8 @@ def _failure(error: Exception, text: str) -> str:
             "was exported on a GPU, and PyTorch cannot load it here: move it with "
             "torch.export.passes.move_to_device_pass(program, 'cpu') and save it again"
         )
-    cause = next(filter(None, str(error).splitlines()), type(error).__name__)[:200]
-    advice = _AGAIN
+    cause = first_line(error) or type(error).__name__
+    advice = AGAIN
     if isinstance(error, ImportError) or "Can't get attribute" in cause:
         advice = "its example inputs need a class: import that in a --plugin file"
     elif "version" in cause:

@@ -81,7 +81,7 @@ class Reader(GraphReader):
         self.tree.read_weights(exported)
         nodes = [node for graph in graphs(exported) for node in graph.nodes]
         self.tree.find_wrappers(nodes)
-        self.trusts_examples = not any(map(examples.may_change_rank, nodes))
+        self.trusts_examples = not any(map(examples.squeezed_sizes, nodes))
         outputs = exported.graph_signature.output_specs
         self.writes = any("MUTATION" in spec.kind.name for spec in outputs) or any(
             map(_writes, nodes)

@@ -103,7 +103,7 @@ def _source_names(root: Module, entry: Candidate) -> list[str]:
     return declared_names(root, entry) or lost or next(filter(None, held), [])
 
 
-def _by_role(entry: Candidate, entries: list[Candidate]) -> str:
+def _by_role(entry: Candidate) -> str:
     unit = "channels" if entry.is_spatial else "features"
     if entry.role in (INPUT, OUTPUT):
         side = "in" if entry.role == INPUT else "out"
@@ -136,7 +136,7 @@ def _from_source(root: Module, entries: list[Candidate]) -> dict[Candidate, str]
     for entry, names in offers.items():
         rivals = [e for e in entries if e is not entry and {*offers[e]} & {*names}]
         if names and not rivals:
-            usual = _by_role(entry, entries)
+            usual = _by_role(entry)
             found[entry] = min(names, key=lambda n: (n != usual, n.startswith("num_f")))
     return found
 
@@ -145,7 +145,7 @@ def name_all(root: Module, entries: list[Candidate]) -> dict[Candidate, str]:
     found = _from_source(root, entries)
     groups = defaultdict(list)
     for entry in entries:
-        groups[_by_role(entry, entries)].append(entry)
+        groups[_by_role(entry)].append(entry)
     for name, group in groups.items():
         group.sort(
             key=lambda entry: [m.path for m in root.walk()].index(entry.holders[0].path)
