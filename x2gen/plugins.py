@@ -20,13 +20,7 @@ from x2gen.emitters.expression import Expr, F, math, nn, np, ops, paddle
 from x2gen.emitters.helpers import Helper
 from x2gen.emitters.namespace import BUILTINS, IMPORTS
 from x2gen.emitters.record import Operator
-from x2gen.emitters.registry import (
-    Key,
-    current,
-    emit,
-    extended,
-    helper,
-)
+from x2gen.emitters.registry import Key, current, emit, extended, helper
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.effects import ACTS, MAY_RETURN_INPUT, PURE
 from x2gen.emitters.rules.results import LIKE_INPUT, Result

@@ -7,14 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from x2gen.emitters.emitter import Emitter, HelperEmitter, Unsupported
-from x2gen.emitters.expression import (
-    Arg,
-    Expr,
-    NotConstant,
-    choose,
-    equals,
-    is_none,
-)
+from x2gen.emitters.expression import Arg, Expr, NotConstant, choose, equals, is_none
 from x2gen.emitters.registry import record_named, record_of
 from x2gen.ir.graph import Layer
 from x2gen.ir.schema import REQUIRED, Argument

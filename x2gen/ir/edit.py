@@ -5,15 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from x2gen.ir.graph import (
-    LOOP,
-    Block,
-    Exit,
-    Function,
-    Layer,
-    Operand,
-    Value,
-)
+from x2gen.ir.graph import LOOP, Block, Exit, Function, Layer, Operand, Value
 
 Substitution = dict[Operand, Operand]
 

@@ -8,11 +8,7 @@ from typing import Any
 
 from x2gen.source.idioms import assertion_message, negated
 from x2gen.source.printing import as_formula
-from x2gen.source.trees import (
-    calls,
-    same_tree,
-    walk,
-)
+from x2gen.source.trees import calls, same_tree, walk
 
 _COMPUTES = re.compile(r"(ops|paddle|F|math)\.[\w.]+|len|int|float|bool|list|range|zip")
 

@@ -8,9 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from x2gen.emitters.expression import code, name
-from x2gen.source.trees import (
-    transform,
-)
+from x2gen.source.trees import transform
 
 _NAMED = {math.inf: "inf", math.pi: "pi"}
 _LARGEST_DENOMINATOR = 255

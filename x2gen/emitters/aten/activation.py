@@ -2,15 +2,7 @@
 
 from __future__ import annotations
 
-from x2gen.emitters.expression import (
-    Arg,
-    Expr,
-    F,
-    cast,
-    equals,
-    ops,
-    optional,
-)
+from x2gen.emitters.expression import Arg, Expr, F, cast, equals, ops, optional
 from x2gen.emitters.record import Grid, OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import demands, dtype, inputs, rank, sizes

@@ -4,14 +4,7 @@ from __future__ import annotations
 
 from x2gen.emitters.aten.operands import as_floating, converted, dtype_like
 from x2gen.emitters.emitter import Unsupported
-from x2gen.emitters.expression import (
-    Arg,
-    Expr,
-    choose,
-    dtype_of,
-    is_constant,
-    ops,
-)
+from x2gen.emitters.expression import Arg, Expr, choose, dtype_of, is_constant, ops
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, emit, pure
 from x2gen.emitters.rules import dtype, rank, sizes

@@ -33,11 +33,7 @@ from x2gen.emitters.registry import declare, pure, record_of
 from x2gen.emitters.rules import demands, dtype, rank, sizes
 from x2gen.emitters.rules.effects import operand
 from x2gen.emitters.rules.results import LIKE_INPUT, PROMOTED, Result
-from x2gen.emitters.rules.sizing import (
-    Sizes,
-    Sizing,
-    Untraceable,
-)
+from x2gen.emitters.rules.sizing import Sizes, Sizing, Untraceable
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, Operand, Value, const
 from x2gen.ir.types import Facts

@@ -22,10 +22,7 @@ from x2gen.emitters.rules import dtype, inputs, rank, sizes
 from x2gen.emitters.rules.demands import like_weight
 from x2gen.emitters.rules.proportions import Size
 from x2gen.emitters.rules.results import Result
-from x2gen.emitters.rules.sizing import (
-    Sizes,
-    Sizing,
-)
+from x2gen.emitters.rules.sizing import Sizes, Sizing
 from x2gen.emitters.rules.stock import Usage
 from x2gen.emitters.spatial import is_real_batch, setting
 from x2gen.ir.program import Setting, Stock

@@ -5,23 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from x2gen.emitters.emitter import first_only
-from x2gen.emitters.expression import (
-    Arg,
-    Expr,
-    code,
-    is_constant,
-    ops,
-    optional,
-)
+from x2gen.emitters.expression import Arg, Expr, code, is_constant, ops, optional
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
-from x2gen.emitters.rules.sizing import (
-    VOCABULARY,
-    Sizes,
-    Sizing,
-)
+from x2gen.emitters.rules.sizing import VOCABULARY, Sizes, Sizing
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir.graph import Layer
 from x2gen.ir.program import Setting, Stock

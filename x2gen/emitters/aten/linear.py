@@ -10,11 +10,7 @@ from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.demands import like_weight
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
-from x2gen.emitters.rules.sizing import (
-    Sizes,
-    Sizing,
-    Untraceable,
-)
+from x2gen.emitters.rules.sizing import Sizes, Sizing, Untraceable
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir.program import Setting, Stock
 

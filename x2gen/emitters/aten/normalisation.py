@@ -4,24 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
-from x2gen.emitters.expression import (
-    Arg,
-    F,
-    equals,
-    is_constant,
-    optional,
-    rank_of,
-)
+from x2gen.emitters.expression import Arg, F, equals, is_constant, optional, rank_of
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, emit, helper, pure, stock
 from x2gen.emitters.rules import demands, dtype, inputs, rank, sizes
 from x2gen.emitters.rules.effects import Effects
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
-from x2gen.emitters.rules.sizing import (
-    Dims,
-    Sizes,
-    Sizing,
-)
+from x2gen.emitters.rules.sizing import Dims, Sizes, Sizing
 from x2gen.emitters.rules.stock import BATCH_COUNT, Usage
 from x2gen.emitters.spatial import is_real
 from x2gen.ir import dtypes

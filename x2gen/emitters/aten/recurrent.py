@@ -8,12 +8,7 @@ from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import dtype, inputs, rank
 from x2gen.emitters.rules.proportions import Size
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
-from x2gen.emitters.rules.sizing import (
-    Dims,
-    Sizes,
-    Sizing,
-    Untraceable,
-)
+from x2gen.emitters.rules.sizing import Dims, Sizes, Sizing, Untraceable
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, const, fixed_items, item_facts

@@ -6,11 +6,7 @@ from x2gen.emitters.expression import name, ops
 from x2gen.emitters.registry import declare, emit, helper
 from x2gen.emitters.rules.effects import ACTS
 from x2gen.emitters.rules.proportions import Size
-from x2gen.emitters.rules.sizing import (
-    INPUT,
-    Dims,
-    Sizing,
-)
+from x2gen.emitters.rules.sizing import INPUT, Dims, Sizing
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, Operand
 from x2gen.ir.types import Facts

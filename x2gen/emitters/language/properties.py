@@ -21,12 +21,7 @@ from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import demands, dtype, rank, sizes
 from x2gen.emitters.rules.results import Result
-from x2gen.emitters.rules.sizing import (
-    Dims,
-    Numeral,
-    Sizes,
-    Sizing,
-)
+from x2gen.emitters.rules.sizing import Dims, Numeral, Sizes, Sizing
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer, Operand, const
 from x2gen.ir.types import DTYPE

@@ -6,15 +6,7 @@ from dataclasses import replace
 
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
-from x2gen.ir.graph import (
-    Const,
-    Layer,
-    Member,
-    Operand,
-    Value,
-    constant_weight,
-    prim,
-)
+from x2gen.ir.graph import Const, Layer, Member, Operand, Value, constant_weight, prim
 from x2gen.ir.schema import made_schema
 from x2gen.ir.types import TENSOR, Facts, Type, list_of
 from x2gen.ir.weights import Weight

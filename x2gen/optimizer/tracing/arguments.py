@@ -9,14 +9,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from x2gen.ir import edit
-from x2gen.ir.graph import (
-    Function,
-    Layer,
-    Operand,
-    Value,
-    prim,
-    producer,
-)
+from x2gen.ir.graph import Function, Layer, Operand, Value, prim, producer
 from x2gen.ir.program import Module, Program
 from x2gen.ir.types import Type
 from x2gen.ir.weights import Weight

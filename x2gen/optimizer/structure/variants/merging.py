@@ -30,10 +30,7 @@ from x2gen.ir.types import Facts, Type
 from x2gen.optimizer.structure.literals import Place
 from x2gen.optimizer.structure.variants import signatures
 from x2gen.optimizer.structure.variants.branches import Branches, Choice, Region
-from x2gen.optimizer.structure.variants.conditions import (
-    Cases,
-    Distinction,
-)
+from x2gen.optimizer.structure.variants.conditions import Cases, Distinction
 from x2gen.optimizer.structure.variants.signatures import CommonSignature
 from x2gen.optimizer.structure.variants.steps import (
     Step,
