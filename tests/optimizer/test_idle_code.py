@@ -66,6 +66,24 @@ def test_a_copy_stays_apart_from_writes(body):
     scripted(from_text(f"def f(a):\n x = a.to(6)\n {body}"), (torch.ones(2, 2),))
 
 
+def test_a_write_elsewhere_keeps_no_copy():
+    text = """def f(a):
+ x = a.to(6)
+ table = x.sin()
+ table[0] = 5
+ y = x.cos() * 1.0
+ y[0] = 2
+ return (x * 1.0).tanh() + table + y"""
+    assert "1.0" not in scripted(from_text(text), (torch.ones(2, 2),)).code
+
+
+def test_a_copy_shields_a_result_that_the_backward_pass_needs():
+    text = "def f(a):\n y = a.to(6).sigmoid() * 1.0\n y[0] = 2\n return y"
+    x = paddle.to_tensor([0.0, 0.0], stop_gradient=False)
+    scripted(from_text(text)).model(x).sum().backward()
+    assert x.grad.tolist() == [0.0, 0.25]
+
+
 def test_a_result_is_no_input_and_no_other_result():
     text = "def f(a):\n x = a.to(6)\n y = x.cos()\n return x * 1.0, y, y * 1.0"
     x = paddle.ones([2])

@@ -113,3 +113,4 @@ declare(
     ceil round nan_to_num""",
     sizes=sizes.kept,
 )
+declare("cos sin", tags=Tag.FORGETS_RESULT)

@@ -22,7 +22,7 @@ from x2gen.emitters.rules import demands, dtype, rank, regrouping
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Layer, fixed_items
+from x2gen.ir.graph import Layer, Operand, fixed_items
 from x2gen.ir.types import Facts
 
 _joins = pure.of(tags=Tag.MOVES, quantised=OnQuantised.JOINS)
@@ -185,7 +185,14 @@ declare(
     undo=Undo.POSITIONS,
     tags=Tag.DETACHES,
 )
-declare("cat concat concatenate", sizes=regrouping.concatenated)
+
+
+def _sole_item(layer: Layer) -> Operand | None:
+    items = fixed_items(layer.args[0]) or []
+    return items[0] if len(items) == 1 and items[0].facts.min_rank else None
+
+
+declare("cat concat concatenate", sizes=regrouping.concatenated, copies=_sole_item)
 declare("stack", sizes=regrouping.stacked)
 declare("unbind", sizes=regrouping.unbound)
 declare("chunk", sizes=regrouping.chunked)

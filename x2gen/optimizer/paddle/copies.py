@@ -5,7 +5,7 @@ from __future__ import annotations
 from x2gen.analysis.copying import Copying
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
-from x2gen.ir.graph import Layer, Operand, Value
+from x2gen.ir.graph import Const, Layer, Operand, Value
 from x2gen.ir.program import Program
 from x2gen.optimizer.paddle.peers import peers
 from x2gen.optimizer.simplify import simplify
@@ -13,7 +13,9 @@ from x2gen.optimizer.simplify import simplify
 
 def drop_copies(program: Program) -> None:
     """One that another instance of the class needs stays, so that they share code."""
-    groups = peers(program.functions(), lambda layer: record_of(layer).copies)
+    groups = peers(
+        program.functions(), lambda layer: record_of(layer).copies, kind=_kind
+    )
     alike = ([layer for _, layer in group] for group in groups)
     idle = [layers for layers in alike if all(map(_copied, layers))]
     if not idle:
@@ -34,6 +36,13 @@ def drop_copies(program: Program) -> None:
         if not dropped.isdisjoint(function.body.walk()):
             edit.rewrite(function.body, rule)
             simplify(function)
+
+
+def _kind(layer: Layer) -> object:
+    """More than its operator, since a variant of the class may have further steps."""
+    makers = [getattr(arg, "producer", None) for arg in layer.args[:2]]
+    constants = [isinstance(arg, Const) for arg in layer.args[:2]]
+    return layer.kernel, *constants, *(maker and maker.kernel for maker in makers)
 
 
 def _copied(layer: Layer) -> Operand | None:

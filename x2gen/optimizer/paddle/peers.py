@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from operator import attrgetter
 
 from x2gen.ir.graph import Const, Function, Layer
 from x2gen.ir.program import Module
@@ -13,18 +14,22 @@ def peers(
     functions: Iterable[Function],
     is_wanted: Callable[[Layer], object],
     likeness: Callable[[Layer], Hashable] = id,
+    kind: Callable[[Layer], Hashable] = attrgetter("kernel"),
 ) -> list[list[tuple[Function, Layer]]]:
-    """The wanted layers, grouped by their place in a class. Like ones have one place."""
+    """The wanted layers, grouped by their place among those of a kind in a class.
+
+    Like ones have one place.
+    """
     alike: dict[object, list[tuple[Function, Layer]]] = defaultdict(list)
     for function in functions:
         owner = function.owner
         is_shared = isinstance(owner, Module) and not owner.stock
         shared = (owner.type.name, function.name) if is_shared else function
-        places: dict[str, dict[Hashable, int]] = defaultdict(dict)
+        places: dict[Hashable, dict[Hashable, int]] = defaultdict(dict)
         for layer in filter(is_wanted, function.body.walk()):
-            seen = places[layer.kernel]
+            seen = places[own := kind(layer)]
             place = seen.setdefault(likeness(layer), len(seen))
-            alike[shared, layer.kernel, place].append((function, layer))
+            alike[shared, own, place].append((function, layer))
     return list(alike.values())
 
 
