@@ -175,6 +175,10 @@ class _Inliner:
         every = list(statements(body))
         self.reads = Counter(name for s in every for name in loads(s))
         self.writes = Counter([*params, *(name for s in every for name in stores(s))])
+        self.last_use = {
+            name: n for n, s in enumerate(every) for name in (*loads(s), *stores(s))
+        }
+        self.bound = {name: n for n, s in enumerate(every) for name in stores(s)}
 
     def suite(self, body: Body, room: int) -> Body:
         done: Body = []
@@ -186,7 +190,10 @@ class _Inliner:
                 statement = idioms.as_simple_statement(statement, done, self)
             elif done and idioms.unpacks_further(done[-1], statement, self):
                 continue
-            done.append(self.absorb(statement, done, room))
+            statement = self.absorb(statement, done, room)
+            if type(statement) is ast.Return and type(statement.value) is ast.Tuple:
+                statement = self.absorb(statement, done, room)
+            done.append(statement)
         return done
 
     def absorb(self, statement: ast.stmt, done: Body, room: int) -> ast.stmt:
@@ -222,7 +229,8 @@ class _Inliner:
             ):
                 continue
             if _keeps_name(read.name, statement, definition):
-                continue
+                if not self.takes_name(read.name, definition):
+                    continue
             is_message = isinstance(statement, ast.Assert) and statement.msg
             if is_message and effect_of(definition) > Effect.READS:
                 if read.name in locals_in(is_message):
@@ -235,6 +243,11 @@ class _Inliner:
             if target and not target.hint and _is_copy(statement):
                 target.hint = read.name.hint
         return _with_values(statement, values) if values else statement
+
+    def takes_name(self, name: Local, definition: ast.Assign) -> bool:
+        """As `x = norm(x)` does, from a value that is needed later."""
+        namesakes = (read for read in loads(definition) if read.hint == name.hint)
+        return any(self.last_use[read] > self.bound[name] for read in namesakes)
 
     def is_single(self, name: Local) -> bool:
         return self.reads[name] == 1 and self.writes[name] == 1
@@ -271,10 +284,15 @@ def _keeps_name(name: Local, user: ast.stmt, definition: ast.Assign) -> bool:
     if not name.hint or _is_copy(user):
         return False
     target = sole_target(user)
+    if notes_of(definition).functions:  # the variables of a helper matter less
+        is_indexed = isinstance(getattr(user, "value", None), ast.Subscript)
+        if name.hint == "result" or (is_indexed and target and target.hint):
+            return False
     if target:
         return target.hint != name.hint
     renews = any(read.hint == name.hint for read in loads(definition))
-    return not (isinstance(user, ast.Return) and renews)
+    is_packed = isinstance(definition.value, ast.Tuple)
+    return not (isinstance(user, ast.Return) and (renews or is_packed))
 
 
 def _movable(read: _Read, done: Body) -> int | None:

@@ -21,6 +21,8 @@ from x2gen.source.trees import (
     walk,
 )
 
+_ROOM = 77  # for the two sides of an assignment in a method
+
 
 def polish(body: Body) -> Body:
     body = _suite([transform(statement, tidied) for statement in body])
@@ -49,7 +51,7 @@ def _suite(body: Body, ends_loop: bool = False) -> Body:
         elif isinstance(statement, ast.While):
             done.append(_while(statement))
         elif isinstance(statement, ast.Assign):
-            done.append(_augmented(statement))
+            done.append(_optional_step(statement) or _augmented(statement))
         else:
             done.append(statement)
     return _returned_choice(_unpacked_sizes(done))
@@ -144,6 +146,21 @@ def _augmented(statement: ast.Assign) -> ast.stmt:
             if same_tree(value.left, target):
                 return ast.AugAssign(target, value.op, value.right)
     return statement
+
+
+def _optional_step(statement: ast.Assign) -> ast.stmt | None:
+    """`x = x if self.norm is None else self.norm(x)`, where that is too long."""
+    target, choice = statement.targets[0], statement.value
+    if (
+        type(choice) is ast.IfExp
+        and sum(len(ast.unparse(x)) for x in (target, choice)) > _ROOM
+    ):
+        if same_tree(choice.orelse, target):
+            return ast.If(choice.test, [ast.Assign([target], choice.body)], [])
+        if same_tree(choice.body, target):
+            step = ast.Assign([target], choice.orelse)
+            return ast.If(negated(choice.test), [step], [])
+    return None
 
 
 def _size_read(statement: ast.stmt) -> tuple[str, int] | None:
