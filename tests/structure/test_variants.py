@@ -3,6 +3,7 @@
 import itertools
 import random
 import re
+from collections import OrderedDict
 
 import pytest
 import torch
@@ -246,7 +247,7 @@ class PerSample(nn.Module):
 def test_shapes_of_other_lengths():
     model = nn.Sequential(PerSample(), nn.Unflatten(2, (2, 2)), PerSample())
     converted = traced(model, (X,), (torch.randn(5, 3, 4),))
-    assert classes(converted).count("PerSample2") == 0
+    assert sum("Sample" in name for name in classes(converted)) == 1
     assert "[x.shape[0], *self." in converted.code.replace("batch", "x.shape[0]")
 
 
@@ -280,3 +281,31 @@ def test_self_and_cross_attention_of_a_live_module_with_free_lengths():
     converted = live(Translator(), (MEMORY.contiguous(), X), other)
     assert classes(converted) == ["Headed", "Translator"]
     assert "self.dim" not in converted.code and "batch: int" not in converted.code
+
+
+class TokenStack(nn.Module):
+    def __init__(self, is_wide, has_gate=False):
+        super().__init__()
+        self.is_wide, self.gate = is_wide, nn.Linear(4, 4) if has_gate else None
+
+    def forward(self, x):
+        if self.is_wide:
+            x = x.sin().cumsum(1).tanh().flip(0).abs().neg()
+            return x if self.gate is None else self.gate(x)
+        return x.cos().softmax(1).square().roll(1).exp().relu()
+
+
+@pytest.mark.parametrize(
+    ("parts", "names"),
+    [
+        (
+            {"encoder": (True,), "decoder": (False,)},
+            "TokenEncoderStack TokenDecoderStack",
+        ),
+        ({"0": (False,), "1": (True, True)}, "TokenStack TokenStackWithGate"),
+        ({"0": (False,), "1": (False,), "2": (True,)}, "TokenStack TokenLastStack"),
+    ],
+)
+def test_variants_that_stay_apart_are_named_for_what_tells_them_apart(parts, names):
+    stacks = OrderedDict((name, TokenStack(*own)) for name, own in parts.items())
+    assert classes(traced(nn.Sequential(stacks), (X,)))[:-1] == names.split()

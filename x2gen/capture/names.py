@@ -25,6 +25,7 @@ from unittest.mock import patch
 import torch
 from torch.fx.experimental.proxy_tensor import _ModuleStackTracer, get_proxy_slot
 
+from x2gen.ir.graph import TRAINING
 from x2gen.ir.source import Binding, Inlined, is_inside_torch
 from x2gen.parser.exported.modules import graphs
 from x2gen.parser.exported.variables import NAMING, Naming
@@ -54,6 +55,7 @@ class _Call:
     key: str | None = None  # in `nn_module_stack`; None for the outermost
     runs: list[_Run] = field(default_factory=list)
     returned: list[Any] = field(default_factory=list)
+    numbers: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(eq=False)
@@ -147,7 +149,10 @@ class Watcher:
             inside = (run for run in seen.runs if run.call in seen.calls[-1:])
             functions = tuple(run.inlined for run in inside if run.inlined)
             node.meta.pop(_SEEN, None)
-            node.meta[NAMING] = Naming(known.get(held, {}), functions, seen.line)
+            numbers = seen.calls[-1].numbers if seen.calls else {}
+            node.meta[NAMING] = Naming(
+                known.get(held, {}), functions, seen.line, numbers
+            )
 
 
 @contextmanager
@@ -203,6 +208,9 @@ def _read(tracer: Any, run: _Run) -> None:
     variables = dict(run.frame.f_locals) if run.frame else {}
     if not issubclass(type(variables.get("self")), torch.nn.Module):  # such as a cache
         variables["self"] = getattr(variables.get("self"), "__dict__", None)
+    for name, value in variables.items():
+        if type(value) in (bool, int, float) and name[2:] and name != TRAINING:
+            run.call.numbers[name] = value
     for place, path, item in _items(variables):
         # A key is a name only in `**keywords`, or among an object's attributes.
         is_named = len(path) == 1 or run.is_new or path[0] == "self"

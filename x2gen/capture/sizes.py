@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
+from x2gen.ir.graph import TRAINING
 from x2gen.ir.program import Program
 
 _CONFIGURATIONS = ("config", "cfg", "args", "hparams")
@@ -23,6 +24,11 @@ def note_sizes(module: Any, program: Program) -> None:
             continue
         held = _whole_numbers(vars(source))
         part.attributes = held | part.attributes
+        part.source_settings = {
+            name: value
+            for name, value in vars(source).items()
+            if type(value) in (bool, int, float) and name != TRAINING and name[0] != "_"
+        } | part.source_settings
         part.arguments = {name: held.get(name) for name in _parameters(source)}
         for name in _CONFIGURATIONS:
             part.configuration |= _whole_numbers(_fields(vars(source).get(name)))

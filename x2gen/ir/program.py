@@ -88,6 +88,8 @@ class Module:
     configuration: dict[str, int] = field(default_factory=dict)
     # Its attributes and settings that hold a number as somebody typed it.
     typed: dict[str, float] = field(default_factory=dict)
+    # Its numbers and flags, and its methods', which may name what instances differ in.
+    source_settings: dict[str, float] = field(default_factory=dict)
     depth: Resizable | None = None  # the number of its children, if that may be any
     is_series: bool = False  # a list of children, with names such as `b1` and `b2`
     added: dict[str, int] = field(default_factory=dict)  # the last number of each name

@@ -16,6 +16,7 @@ from x2gen.ir.schema import REQUIRED, kernels
 from x2gen.ir.types import Type
 from x2gen.ir.weights import Weight
 from x2gen.source.builds import as_code, dotted
+from x2gen.source.class_names import class_names
 from x2gen.source.constructors import Constructors
 from x2gen.source.definitions import ClassSource, Formal, FunctionSource, ModelSource
 from x2gen.source.finishing import finish
@@ -49,7 +50,7 @@ class _Assembly:
         self.root_name = self.symbols.namespace.take(
             "Model" if is_function else root.class_name, "Model"
         )
-        self.called = {module.class_name for module in root.walk() if module.methods}
+        self.class_names = class_names(program)
         others = {module for c in program.classes for module in c.instances[1:]}
         self.drafts = {
             function: lower(function, self.symbols)
@@ -94,9 +95,7 @@ class _Assembly:
     def layer_class(self, shared: LayerClass) -> ClassSource:
         module = shared.instances[0]
         take = self.symbols.namespace.take
-        wanted = module.class_name
-        if not module.methods and wanted in self.called:  # this instance never runs
-            wanted += "Weights"
+        wanted = self.class_names[shared]
         class_name = take(wanted, "Layer") if module.path else self.root_name
         parameters, body = self.constructors.write(shared, class_name)
         arguments = [

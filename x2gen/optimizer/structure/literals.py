@@ -12,7 +12,7 @@ from x2gen.ir.graph import Block, Layer, Member
 from x2gen.ir.program import LayerClass
 from x2gen.ir.sizes import varies
 from x2gen.ir.types import type_of
-from x2gen.optimizer.structure.setting_names import setting_name
+from x2gen.optimizer.structure.setting_names import setting_name, source_name
 
 
 @dataclass
@@ -56,7 +56,7 @@ def read_from_attributes(
     namespace = Namespace([*LAYER_NAMES, *names, *methods])
     for found in differing(places, with_sizes=True):
         wanted = filter(None, (place.name or place.wanted for place in found))
-        name = namespace.take(next(wanted, "constant"))
+        name = namespace.take(source_name(found[0].values) or next(wanted, "constant"))
         shared.settings.append(name)
         for module in shared.instances:
             module.attributes[name] = found[0].values.get(module)

@@ -8,6 +8,7 @@ from typing import Any
 
 from x2gen.ir.code import Slot
 from x2gen.ir.graph import Block, Const, Layer, fixed_items
+from x2gen.ir.program import Module
 from x2gen.ir.sizes import varies
 
 _VAGUE = ("", "self", "input", "other", "a", "b")
@@ -38,6 +39,16 @@ def setting_name(parts: Sequence[Layer | Block], slots: Sequence[Slot]) -> str:
     if any(name.startswith("dim") for name in arguments[0]):
         return "axes" if is_list else "axis"
     return "" if first.schema.plain else f"{first.kernel.split('::')[1]}_operand"
+
+
+def source_name(values: dict[Module, Any]) -> str:
+    """A live module's attribute or variable that has just these values, in all instances."""
+    if len({*map(repr, values.values())}) < 2:
+        return ""
+    for name in min(values, key=lambda module: module.path).source_settings:
+        if all(repr(m.source_settings.get(name)) == repr(v) for m, v in values.items()):
+            return name
+    return ""
 
 
 def named_arguments(layer: Layer) -> dict[str, Any]:

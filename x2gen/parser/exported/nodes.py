@@ -100,6 +100,8 @@ class Reader(GraphReader):
                     inlined=names[node].functions,
                     own_line=names[node].line,
                 )
+                if stack:
+                    stack[-1].module.source_settings |= names[node].numbers
                 if node.op == "get_attr":
                     results[node] = operator.attrgetter(node.target)(module)
                 elif node.op == "call_function":
@@ -190,6 +192,9 @@ class Reader(GraphReader):
             ], math.trunc
         if target not in ON_NUMBERS:
             raise Unreadable("it is no operator: call run_decompositions() first")
+        if target is operator.add and type(args[0]) is int:  # sympy's order: `-1 + n`
+            target = operator.sub if args[0] < 0 else target
+            operands = [operands[1], const(abs(args[0]))]
         value = self.plain(ON_NUMBERS[target], operands, examples.type_of(example))
         self.describe(value, example)
         return value

@@ -36,6 +36,7 @@ class Naming:
     bindings: dict[Any, Binding] = field(default_factory=dict)
     functions: tuple[Inlined, ...] = ()  # that it ran in, below its module's method
     line: str = ""  # the text of the innermost one that is known
+    numbers: dict[str, float] = field(default_factory=dict)  # in that call's variables
 
 
 class _Frame(NamedTuple):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from x2gen.ir.graph import Function, Layer, Member, Value
+from x2gen.optimizer.structure.setting_names import source_name
 from x2gen.optimizer.structure.variants.steps import operands
 from x2gen.optimizer.structure.variants.trees import Unlike
 
@@ -60,8 +61,17 @@ class Distinctions:
                 l.args[:1] for l in rest if l.callees
             ]:
                 raise Unlike  # one thing, spelled in two ways
+        if layers[-1].kernel == "prim::TupleUnpack" and not layers[1:]:
+            raise Unlike  # one call gives results of two types
         elsewhere = set().union(*(self.kernels[method] for method in others))
-        self.flags.append(Distinction(f"use_{_subject(layers, elsewhere)}", holds))
+        name = f"use_{_subject(layers, elsewhere)}"
+        # Such as `is_decoder`, which may be set for the shorter arm.
+        for cases in (holds, others):
+            if own := source_name({m.owner: m in cases for m in holds | others}):
+                known = (m for m in self.kernels if m.owner.source_settings.get(own))
+                name, holds = own, frozenset(known)
+                break
+        self.flags.append(Distinction(name, holds))
         self.tests.append(self.flags[-1])
         return self.flags[-1]
 

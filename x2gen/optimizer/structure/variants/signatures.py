@@ -70,7 +70,8 @@ def differ_in_results(methods: list[Function]) -> bool:
         given = returned(method)
         count = len((result_tuple(method) or prim("", [const(0)])).args)
         exits = [b for b in method.body.blocks() if b.exit is Exit.RETURN]
-        if len({*given}) != count or exits != [method.body]:
+        is_handed_on = method.returns.kind == "tuple" and not result_tuple(method)
+        if len({*given}) != count or exits != [method.body] or is_handed_on:
             raise Unlike
     return True
 
