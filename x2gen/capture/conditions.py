@@ -9,6 +9,7 @@ import numpy as np
 import sympy
 import torch
 from torch.utils._pytree import tree_leaves, tree_map
+from torch.utils._sympy.functions import Mod, PythonMod
 from torch.utils._sympy.printers import PythonPrinter
 
 from x2gen.capture.decisions import Decisions, Operation
@@ -124,7 +125,23 @@ class Conditions:
                 may_hide = isinstance(fact, sympy.Ne) and not broken.any()
                 if not (may_hide or (broken & self._where(peers, but=fact)).any()):
                     kept.remove(fact)
-        return [*self.ties, *kept]
+        return [*self.ties, *self._as_multiples(kept)]
+
+    def _as_multiples(self, facts: list[Any]) -> list[Any]:
+        """A size that must be even at each of five strides is a multiple of 32."""
+        for symbol in self.example:
+            own = [
+                f for f in facts if f.free_symbols == {symbol} and f.has(Mod, PythonMod)
+            ]
+            if own[1:]:
+                holds = np.all([*map(self._holds, own)], axis=0)
+                step = int(
+                    self.samples(symbol)[holds].min(initial=self.example[symbol])
+                )
+                whole = sympy.Eq(Mod(symbol, step), 0)
+                if np.array_equal(holds, self._holds(whole)):
+                    facts = [fact for fact in facts if fact not in own] + [whole]
+        return facts
 
     def against_one(self) -> dict[Axis, list[Any]]:
         """The branches that would go the other way at a size of 1, and at no other."""

@@ -79,7 +79,7 @@ def _tie(ids: Any, inputs: dict[str, Any]) -> None:
 
 def _positions(ids: Any, start: Any) -> Any:
     positions = torch.arange(start, start + ids.shape[1], device=ids.device)
-    return positions.expand(ids.shape)
+    return positions.expand_as(ids)
 
 
 @contextmanager

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import replace
 from functools import reduce
 
@@ -43,12 +44,19 @@ def recover_layers(program: Program) -> None:
         if not forward.body.layers and forward.body.results == forward.params[1:]:
             if module.is_library and not module.weights:
                 module.stock = Stock("nn.Identity")
-        elif module.class_name in classes:
+        elif _is_among(module, classes):
             if usage := _usage(module, facts[module], shared):
                 _recover(usage)
     for weight, modules in holders.items() if program.generation else ():
         if all(m.weights.get("weight") is weight and not reached[m] for m in modules):
             _turn_tied(modules)
+
+
+def _is_among(module: Module, classes: Collection[str]) -> bool:
+    """Its own name, or one such as `NewGELUActivation` for `GELU`."""
+    stem = module.class_name.removesuffix("Activation")
+    is_wrapper = stem != module.class_name and not module.weights
+    return stem.endswith(tuple(classes)) if is_wrapper else module.class_name in classes
 
 
 def _turn_tied(modules: list[Module]) -> None:
@@ -61,7 +69,7 @@ def _turn_tied(modules: list[Module]) -> None:
 
 def _recover(usage: Usage) -> None:
     module, record = usage.module, record_of(usage.layer)
-    if not record.layer or module.class_name not in record.layer.classes:
+    if not record.layer or not _is_among(module, record.layer.classes):
         return
     # Without running statistics, instance normalisation has no use for its flag.
     has_mode = usage.layer.named.get("running_mean") != const(None)

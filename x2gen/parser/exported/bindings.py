@@ -26,10 +26,12 @@ class Host(NamedTuple):
 def calls_by_key(tree: Tree, graph_module: Any, outer: Stack) -> dict[Any, Host]:
     """For each key of `nn_module_stack`."""
     hosts: dict[Any, Host] = {None: Host(None)}
+    nameless = {".".join(m.path) for m in tree.wrappers if m.is_library}
     graphs = (part.graph for part in graph_module.modules() if hasattr(part, "graph"))
     for node in (node for graph in graphs for node in graph.nodes):
-        keys = node.meta.get("nn_module_stack", {})
-        if not keys.keys() <= hosts.keys():
+        calls = node.meta.get("nn_module_stack", {}).items()
+        keys = [key for key, (name, _) in calls if name not in nameless]
+        if not hosts.keys() >= {*keys}:
             kept = {call.key: call for call in tree.stack(node, outer) or ()}
             call = None
             for key in keys:

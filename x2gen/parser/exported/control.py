@@ -137,8 +137,12 @@ def _grad_mode(
         reader.stack, reader.learns = outer, enabled
         block.results = _run(reader, graph, *args)
     reader.learns = learns
-    inner = (reader.stacks[layer] for layer in block.layers)
+    # Export adds some layers later, such as a last `detach`, in no module's name.
+    inner = {reader.stacks[layer] for layer in block.layers} - {outer}
     reader.stack = common_stack(own, *inner)
+    for layer in block.layers:
+        if reader.stacks[layer] == outer:
+            reader.stacks[layer] = reader.stack
     context = "x2gen::enable_grad" if enabled else "x2gen::no_grad"
     outputs = _like(block.results)
     for output, result in zip(outputs, block.results):

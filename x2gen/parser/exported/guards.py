@@ -129,7 +129,7 @@ def check_conditions(
     for text in (text for text in texts if not _LAYOUT.search(text)):
         try:
             with builder.inside(Block()) as check:
-                tree = ast.parse(text, mode="eval").body
+                tree = _usual(ast.parse(text, mode="eval").body)
                 builder.source = Source(text)
                 _assert(builder, reader.read(tree), ast.unparse(reader.shown(tree)))
         except (Unreadable, LookupError, SyntaxError, ValueError):
@@ -140,6 +140,20 @@ def check_conditions(
         if (key := edit.structure(check.layers, {})) not in seen:
             seen.append(key)
             builder.layers += check.layers
+
+
+def _usual(tree: Any) -> Any:
+    """`n - 1` and `n - m`, where sympy has `-1 + n` and `n + -1 * m`."""
+    match tree := map_children(tree, _usual):
+        case ast.BinOp(ast.UnaryOp(ast.USub(), ast.Constant(1)), ast.Mult(), factor):
+            return ast.UnaryOp(ast.USub(), factor)
+        case ast.BinOp(first, ast.Add(), ast.UnaryOp(ast.USub(), second)) | ast.BinOp(
+            ast.UnaryOp(ast.USub(), second), ast.Add(), first
+        ):
+            return ast.BinOp(first, ast.Sub(), second)
+        case ast.BinOp(ast.Constant() as number, ast.Add(), other):
+            return ast.BinOp(other, ast.Add(), number)
+    return tree
 
 
 class _GuardReader:

@@ -8,7 +8,17 @@ from x2gen.analysis import effects
 from x2gen.emitters.record import Tag, Undo
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
-from x2gen.ir.graph import Block, Const, Layer, Member, Operand, Value, const, producer
+from x2gen.ir.graph import (
+    Block,
+    Const,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    const,
+    fixed_items,
+    producer,
+)
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.weights import Weight
 from x2gen.parser.exported.builder import aten_schema
@@ -25,6 +35,8 @@ def restore_idioms(reader: Reader, body: Block) -> None:
     idioms = _Idioms(reader, body)
     edit.rewrite(body, idioms.rule)
     edit.substitute(body, idioms.renamed)
+    for layer in body.walk():
+        idioms.as_flatten(layer)
     _prune(body, set())
 
 
@@ -56,6 +68,8 @@ class _Idioms:
             layer.schema, layer.args = aten_schema("alias"), layer.args[:1]
         elif kernel == "aten::view":
             return self.before_round_trip(layer) or self.unflattened_product(layer)
+        elif kernel == "aten::cat":
+            self.drop_empty(layer)
         elif kernel == "aten::mul":
             restore_gelu(layer, self.near)
         elif kernel == "aten::clone" and self.was_dropout(layer):
@@ -76,6 +90,26 @@ class _Idioms:
         return layer.output in shapes and shapes[layer.output] == shapes.get(
             layer.args[0]
         )
+
+    def as_flatten(self, layer: Layer) -> None:
+        """`x.view(-1, width)` then needs no width."""
+        if record_of(layer).undo is Undo.RESHAPE and len(layer.args) == 2:
+            shape = self.reader.shapes.get(layer.args[0], ())
+            if shape[2:] and getattr(layer.args[1], "value", None) == [-1, shape[-1]]:
+                layer.schema = aten_schema("flatten.using_ints")
+                layer.args = [layer.args[0], const(0), const(len(shape) - 2)]
+
+    def drop_empty(self, joining: Layer) -> None:
+        """`cat` skips a tensor of shape [0], with which transformers starts a cache."""
+        items = fixed_items(joining.args[0]) or []
+        kept = [
+            item
+            for item in items
+            if self.reader.shapes.get(item) != (0,)
+            or not producer(item, "aten::lift_fresh_copy")
+        ]
+        if kept and len({item.facts.dtype for item in items}) == 1:
+            joining.args[0].producer.args = kept  # type: ignore[union-attr]
 
     def was_dropout(self, copy: Layer) -> bool:
         """A copy is all that is left of dropout in `eval()`."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 import torch
@@ -23,7 +24,7 @@ from x2gen.ir.graph import (
     prim,
     producer,
 )
-from x2gen.ir.program import Program
+from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import made_schema
 from x2gen.ir.source import Source
 from x2gen.parser.exported import examples, guards, structures
@@ -36,6 +37,7 @@ from x2gen.parser.exported.merging import Merger, describe_alike
 from x2gen.parser.exported.modules import Stack, Tree
 from x2gen.parser.exported.nodes import Reader
 from x2gen.parser.exported.outlining import outline
+from x2gen.parser.exported.passed_sizes import pass_sizes
 from x2gen.parser.exported.program import declare_facts, graph_inputs
 from x2gen.parser.exported.recordings import (
     COMPUTED,
@@ -59,6 +61,7 @@ def read_recorded(module: Any, methods: list[RecordedMethod]) -> Program:
     tree = Tree.of_module(module)
     program = Program(tree.root, notes=[_CHECKS_NOTE], is_live=True)
     for method in methods:
+        tree.wrappers |= _passed_over(tree, method.recordings)
         reader = _MethodReader(Reader(tree), method)
         tree.root.methods[method.name] = reader.function()
         for graph in method.recordings:
@@ -71,6 +74,17 @@ def read_recorded(module: Any, methods: list[RecordedMethod]) -> Program:
     for function in program.functions():
         edit.rewrite(function.body, _narrowed)
     return program
+
+
+def _passed_over(tree: Tree, graphs: list[CaseGraph]) -> set[Module]:
+    """The containers that one case calls, while another calls their layers itself."""
+    return {
+        tree.modules[name]
+        for graph in graphs
+        for name in graph.calls
+        if tree.modules[name].is_library
+        if any(f"{name}.0" in g.calls and name not in g.calls for g in graphs)
+    }
 
 
 def _narrowed(layer: Layer) -> list[Layer] | None:
@@ -164,13 +178,14 @@ class _MethodReader:
         if not isinstance(flag, str):
             return self._test_size(*flag, stack)
         default = self.method.defaults.get(flag)
-        if default is True and self.params[flag].type == types.BOOL:
-            return [], self.params[flag]
+        args = [witness or self.params[flag], default]
         kernel = "aten::__is__" if default is None else "aten::eq"
+        if type(default) is bool and self.params[flag].type == types.BOOL:
+            if default:
+                return [], self.params[flag]
+            kernel, args = "aten::__not__", [self.params[flag]]
         with reader.inside(Block()) as block:
-            test = reader.plain(
-                kernel, [witness or self.params[flag], default], types.BOOL
-            )
+            test = reader.plain(kernel, args, types.BOOL)
         return list(block.layers), test
 
     def _test_size(
@@ -195,6 +210,11 @@ class _MethodReader:
             parts[key].value = whole
         checks, block, _ = self._merged(recordings, parts, is_checked=False)
         block.layers[:0] = list(checks.layers)
+        reads = Counter(edit.operands(block))
+        for read in filter(reads_size, block.layers):
+            if reads[read.output] > 1 and read.attrs["dim"]:
+                source = read.args[0].name.partition("_")[0]  # type: ignore[union-attr]
+                read.output.name = f"{source}_length"
         layers, test = self._test(name, (), None)
         reader.layers += layers
         blocks = [block, Block(results=[self.params[name]])]
@@ -328,6 +348,7 @@ class _MethodReader:
         restore_idioms(reader, body)
         cut_functions(reader, body)
         name_calls(reader, body)
+        pass_sizes(reader, body)
         return body
 
     def _share_sizes(

@@ -25,6 +25,9 @@ class _Masks:
             return self.as_slices(layer)
         if record_of(layer).has(Tag.CONJOINS):
             return self.without_true(layer)
+        if self.is_true(mask := layer.named.get("attn_mask", const(None))):
+            if layer.attrs.get("is_causal") is False:
+                layer.args = [const(None) if a is mask else a for a in layer.args]
         return None
 
     def long_axes(self, tensor: Operand) -> dict[int, object]:
@@ -69,7 +72,11 @@ class _Masks:
                     sizes[place] = count.named["end"]
                 if self.shapes[layer.args[0]][axis] != self.shapes[count.output][0]:
                     x = builder.aten("slice.Tensor", x, axis, 0, count.named["end"])
-            builder.aten("reshape", x, sizes)
+            if made.layers or const(1) not in sizes:
+                builder.aten("reshape", x, sizes)
+            else:
+                for place in (n for n, size in enumerate(sizes) if size == const(1)):
+                    x = builder.aten("unsqueeze", x, place)
         last = made.layers[-1]
         layer.schema, layer.args = last.schema, list(last.args)
         return [*made.layers[:-1], layer]
@@ -93,6 +100,8 @@ class _Masks:
         layer = mask.producer if isinstance(mask, Value) else None
         if not layer or mask.facts.dtype != "bool" or _is_written(mask):
             return False
+        if record_of(layer).has(Tag.EXPANDS):
+            return self.is_true(layer.args[0])
         test = producer(mask, "aten::ge")
         is_counted = (
             test and test.args[1] == const(0) and self.range_behind(test.args[0])

@@ -24,6 +24,7 @@ from x2gen.ir.graph import (
     Value,
     const,
     prim,
+    producer,
 )
 from x2gen.ir.types import Facts
 from x2gen.parser.exported.builder import Builder
@@ -122,7 +123,7 @@ class Merger:
         ]
         kinds = [(v.type.kind, v.type.name, v.facts) for v in layer.outputs]
         blocks = [(len(b.params), len(b.results), b.exit) for b in layer.blocks]
-        place = self.builder.stacks[layer], layer.source.raw
+        place = self.builder.stacks[layer], layer.source.raw.partition("\n")[0]
         code = [(f.name, _frozen(edit.body_structure(f.body))) for f in layer.callees]
         return id(layer.schema), layer.settings, *place, *args, *kinds, *blocks, *code
 
@@ -294,6 +295,9 @@ class Merger:
             self.builder.stacks.update(dict.fromkeys(layers, stack))
             scope.layers += layers
             return test
+        if all(op == const(not case.case[flag]) for case, op in choice.items()):
+            if negation := producer(self.tester(flag, (), None)[1], "aten::__not__"):
+                return negation.args[0]
         layers, fork = self._fork(scope, flag, stack)
         scope.layers[position:position] = layers
         fork.end = next(self.clock) + 1

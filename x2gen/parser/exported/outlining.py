@@ -110,10 +110,11 @@ class _Outliner:
     def in_source_order(self, items: list[_Item], call: Call, kind: str) -> list[_Item]:
         """Where that is not known, the order of the class's earlier calls: instances
         must agree in order to share their code."""
+        items = sorted(items, key=lambda item: item.type == types.INT)
         places = [self.reader.binding(item, call).place for item in items]
         order = sorted(range(len(items)), key=lambda n: (not places[n], places[n]))
         key = call.module.type.name, kind, len(items)
-        is_known = places.count(()) < 2
+        is_known = sum(not p and x.type != types.INT for p, x in zip(places, items)) < 2
         if not (first := self.orders.setdefault(key, order if is_known else None)):
             return items
         return [items[index] for index in (order if is_known else first)]

@@ -28,6 +28,10 @@ _AXES = {
 }
 
 
+def is_arithmetic(layer: Layer) -> bool:
+    return layer.schema.plain and layer.kernel in _ARITHMETIC
+
+
 class Sizes:
     def __init__(self, builder: Builder, body: Block, inputs: list[Value]) -> None:
         """Takes the layers that depend only on the sizes of `inputs` out of `body`."""
@@ -40,8 +44,7 @@ class Sizes:
             if reads_size(layer):
                 floats = all(value in inputs for value in values)
             else:
-                is_arithmetic = layer.schema.plain and layer.kernel in _ARITHMETIC
-                floats = is_arithmetic and all(value in self for value in values)
+                floats = is_arithmetic(layer) and all(value in self for value in values)
             if floats:
                 self.layers[layer.output] = layer
             else:
@@ -156,6 +159,8 @@ class _Method:
     def role(self, operand: Operand, found: _Axis | None) -> str:
         """A second `length` is named for its tensor too."""
         role = self.sizes.roles.get(self.builder.expressions.get(operand), "")
+        if not role and found and found.axis and found.tensor.facts.rank == 3:
+            role = "length"
         if role in self.roles and found:
             tensor = self.builder.binding(found.tensor, self.call).name
             first, *rest = (tensor or found.tensor.name).split("_")

@@ -1,0 +1,141 @@
+"""A live module's package reads as its source does."""
+
+import re
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support.conversions import to_paddle
+from support.live import in_both_modes, live
+from support.torch_export import Model
+from torch import nn
+
+X = torch.randn(2, 3, 4)
+
+
+def classes(converted):
+    return re.findall(r"^class (\w+)", converted.code, re.MULTILINE)
+
+
+class Attention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.query = nn.Linear(4, 4)
+
+    def forward(self, x, is_causal=False):
+        return F.scaled_dot_product_attention(self.query(x), x, x, is_causal=is_causal)
+
+
+class Transformer(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.blocks = nn.Sequential(Attention(), Attention())
+
+    def forward(self, x, is_causal=False):
+        if not is_causal:
+            return self.blocks(x)
+        for block in self.blocks:
+            x = block(x, is_causal)
+        return x
+
+
+def test_blocks_are_written_once_whether_or_not_their_container_calls_them():
+    converted = live(Transformer(), (X,), (X, True))
+    assert classes(converted) == ["Attention", "Transformer"]
+    assert "is_causal=is_causal" in converted.code
+    assert "x = block(x, is_causal)" in converted.code
+
+
+class Patches(nn.Conv2d):
+    def forward(self, image):
+        maps = super().forward(image)
+        height, width = maps.shape[2:]
+        return maps.flatten(2), height, width
+
+
+class Rows(nn.Module):
+    def forward(self, x, height, width):
+        return x.cos().reshape(-1, height, width).cumsum(1).reshape(x.shape)
+
+
+def staged(m, image):
+    return m.rows(*m.patches(image))
+
+
+def test_a_map_s_sizes_come_from_the_layer_that_made_it():
+    model = Model(staged, patches=Patches(1, 2, 3, 2, 1), rows=Rows())
+    images = [(torch.randn(2, 1, *size),) for size in ((8, 12), (7, 5), (1, 9))]
+    code = live(model, *images).code
+    assert "height, width = maps.shape[2:4]" in code and "//" not in code
+
+
+class Positions(nn.Module):
+    @torch.no_grad()
+    def forward(self, x):
+        return x.cumsum(1).detach()
+
+
+def test_a_method_without_gradients_does_not_cut_its_callers_apart():
+    inner = Model(lambda m, x: x.sin() * m.positions(x.cos()), positions=Positions())
+    assert "forward1" not in in_both_modes(nn.Sequential(inner), (X,)).code
+
+
+def cached(m, x):
+    keys = torch.cat([torch.tensor([]), m.key(x)], dim=-2)
+    shown = (torch.arange(x.shape[1])[None, :, None] >= 0).expand(2, -1, x.shape[1])
+    return F.scaled_dot_product_attention(x, keys, x, shown).view(-1, 4)
+
+
+def test_an_empty_cache_and_a_mask_that_hides_nothing_are_left_out():
+    code = in_both_modes(
+        Model(cached, key=nn.Linear(4, 4)), (X,), (torch.randn(2, 5, 4),)
+    ).code
+    assert not re.search("concat|arange|reshape", code)
+
+
+def padded_if_odd(m, x):
+    length = x.shape[1]
+    for _ in range(3):
+        x, length = F.pad(x, (0, 1)) if length % 2 else x.cos(), length // 2
+    return x
+
+
+def test_a_size_that_is_halved_evenly_is_checked_once():
+    converted = live(Model(padded_if_odd), (torch.ones(2, 16),), (torch.ones(2, 8),))
+    assert converted.code.count("ops.require") == 1
+    with pytest.raises(ValueError, match="% 8 == 0"):
+        converted.model(*to_paddle((torch.ones(2, 12),)))
+
+
+class Mixer(nn.Module):
+    def __init__(self, temperature, is_centred):
+        super().__init__()
+        self.linear = nn.Linear(4, 4)
+        self.temperature, self.is_centred = temperature, is_centred
+
+    def forward(self, x):
+        margin = self.temperature + 0.25
+        x = self.linear(x).tanh() / self.temperature
+        if self.is_centred:
+            x = x - x.mean()
+        return x + margin
+
+
+def test_what_instances_differ_in_has_the_source_s_name():
+    code = live(nn.Sequential(Mixer(2.0, True), Mixer(3.0, False)), (X,)).code
+    assert all(f"self.{n}" in code for n in ("temperature", "is_centred", "margin"))
+
+
+class QuickSiLUActivation(nn.Module):
+    def forward(self, x):
+        return x * torch.sigmoid(1.7 * x)
+
+
+class SiLUActivation(nn.Module):
+    def forward(self, x):
+        return F.silu(x)
+
+
+def test_an_activation_that_only_wraps_a_stock_one_becomes_that():
+    model = nn.Sequential(SiLUActivation(), QuickSiLUActivation())
+    assert classes(live(model, (X,))) == ["QuickSiLUActivation", "Sequential"]
