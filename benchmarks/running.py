@@ -43,6 +43,7 @@ def _predictor_rows(workspace: Workspace) -> Iterator[Row]:
         except Failed:
             yield Row(what, name, "does not export")
             continue
-        ours = answer(job("predictor", folder, exported["onednn"]))
+        keeping = ["keep"] * exported["keeps_memory"]
+        ours = answer(job("predictor", folder, exported["onednn"], *keeping))
         theirs = answer(job("eager", name))
         yield at_most(what, name, ours / theirs, 1, f"{ours * 1000:.3g} ms")

@@ -1,4 +1,4 @@
-"""predictor.py FOLDER ONEDNN: the seconds of one run of an exported model."""
+"""predictor.py FOLDER ONEDNN [keep]: the seconds of one run of an exported model."""
 
 import pickle
 import sys
@@ -9,7 +9,10 @@ import paddle
 from timing import fastest
 
 from x2gen.deploy.worker.predictor import create_predictor
+from x2gen.predictor_passes import KEEP_MEMORY
 
+if sys.argv[3:]:
+    paddle.set_flags(KEEP_MEMORY)
 folder = Path(sys.argv[1])
 predictor = create_predictor(folder / "static", onednn=sys.argv[2])
 arrays = paddle.utils.flatten(pickle.loads((folder / "inputs.pickle").read_bytes()))

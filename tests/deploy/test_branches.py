@@ -2,10 +2,21 @@
 
 from typing import List, Optional, Union
 
+import numpy as np
+import paddle
 import pytest
 import torch
-from support.deployment import export, packaged, predicts_as_torch, refusal
+from support.deployment import (
+    by_names,
+    export,
+    packaged,
+    predicts_as_torch,
+    prefix_of,
+    refusal,
+)
 from torch import Tensor, nn
+
+from x2gen.deploy.worker.predictor import create_predictor
 
 USUAL = (torch.rand(3, 4),), (torch.rand(1, 4),)
 RARE = (torch.full([2, 4], 200.0),)
@@ -147,3 +158,54 @@ def test_a_0_dim_buffer_that_is_written_in_place_is_state():
             return x * self.calls
 
     assert list(export(packaged(Counter()), "?x4")["state"]) == ["state.calls"]
+
+
+class Calibrating(nn.Module):
+    gain: Optional[float]
+
+    def __init__(self):
+        super().__init__()
+        self.gain = None
+
+    def forward(self, x):
+        gain = self.gain
+        if gain is None:
+            gain = float((x.max() > 50).float() + 1)
+            self.gain = gain
+        return x * gain
+
+
+def test_an_input_that_would_settle_another_value_fails():
+    converted = packaged(Calibrating())
+    report = export(converted, "?x4")
+    assert not report["state"] and "Only the first call" in report["notes"][-1]
+    predicts_as_torch(converted, *USUAL, onednn=report["onednn"])
+    predictor = create_predictor(prefix_of(converted), report["onednn"])
+    with pytest.raises(ValueError, match="ReshapeOp"):
+        predictor.run([paddle.full([2, 4], 99.0)])
+
+
+class Clipping(nn.Module):
+    """Its first call differs from later ones only at inputs that the check lacks."""
+
+    def __init__(self):
+        super().__init__()
+        self.is_first = True
+
+    def forward(self, x):
+        if self.is_first:
+            x = x.clamp(max=50)
+            self.is_first = False
+        return x * 2
+
+
+def test_a_flag_that_can_change_a_result_is_state():
+    converted = packaged(Clipping())
+    report = export(converted, "?x4")
+    run, x = by_names(prefix_of(converted), report), torch.full([2, 4], 99.0)
+    state = dict(np.load(f"{prefix_of(converted)}.state.npz"))
+    for want in (100, 198):
+        outputs = run(x=x.numpy(), **state)
+        assert (outputs["output"] == converted.reference(x).numpy()).all()
+        assert (outputs["output"] == want).all()
+        state = {name: outputs[f"new_{name}"] for name in state}

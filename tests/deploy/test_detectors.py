@@ -1,10 +1,13 @@
 """Graphs whose sizes follow their values, as a detector's do."""
 
+import math
+from pathlib import Path
+
 import pytest
 import torch
 import torch.nn.functional as F
 from support.conversions import assert_same
-from support.deployment import export, packaged, predicts_as_torch, served
+from support.deployment import export, packaged, predicts_as_torch, prefix_of, served
 from torch import nn
 from torchvision.models import detection
 from torchvision.models.detection.anchor_utils import AnchorGenerator
@@ -51,6 +54,32 @@ class Head(nn.Module):
         boxes, _ = boxes_in(image)
         x = self.up(self.conv(boxes.view(-1, 1, 2, 2)).relu()).relu()
         return F.pad(x.sigmoid(), [1] * 4), self.linear(x.flatten(1)).softmax(-1)
+
+
+class MaskHead(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.layers = nn.Sequential(
+            nn.Conv2d(1, 3, 3, padding=1),
+            nn.ReLU(),
+            nn.ConvTranspose2d(3, 6, 3, 3),
+            nn.ReLU(),
+            nn.Conv2d(6, 2, 1),
+        )
+
+    def forward(self, image):
+        boxes, scores = boxes_in(image)
+        return self.layers((boxes * scores[:, None]).view(-1, 1, 1, 4))
+
+
+def test_a_mask_head_runs_as_plain_convolutions_and_keeps_nan():
+    converted = packaged(MaskHead())
+    onednn = export(converted, "2x?x?")["onednn"]
+    text = Path(f"{prefix_of(converted)}.json").read_text()
+    assert '"1.relu"' in text and '"1.conv2d_transpose"' not in text
+    spoilt = IMAGES[0][0].clone()
+    spoilt[1, :4] = math.nan
+    predicts_as_torch(converted, *IMAGES, (spoilt,), IMAGES[1], onednn=onednn)
 
 
 def pasting(image):
@@ -136,7 +165,7 @@ def test_torchvisions_detectors(build, count):
         fill(weight)
     converted = packaged(model)
     run = served(converted, *["images=3x?x?"] * count)
-    sizes = [(75, 101), (64, 64), (120, 50), (33, 47), (40, 90)]
+    sizes = [(75, 101), (64, 64), (120, 50), (33, 47), (50, 90)]
     images = [torch.rand(3, *size) - 0.5 for size in sizes]
     images[2:2] = [torch.zeros(3, 50, 70)] * count
     counts = []

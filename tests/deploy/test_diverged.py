@@ -1,6 +1,7 @@
 """What is exact in dygraph stays so in the predictor and in ONNX."""
 
 import math
+from pathlib import Path
 
 import paddle
 import pytest
@@ -112,6 +113,37 @@ def test_stock_activations_run_only_where_no_nan_can_reach_them(gain):
         calls += [(x.index_put((torch.tensor(0),) * 4, torch.tensor(value)),), (x,)]
     for onednn in ("all", "none"):
         predicts_as_torch(converted, *calls, onednn=onednn)
+
+
+class Stretches(nn.Module):
+    """Convolutions before and after a write, in a branch, and in a loop."""
+
+    def __init__(self):
+        super().__init__()
+        self.convs = nn.ModuleList(nn.Conv2d(2, 2, 1) for _ in range(4))
+        self.up = nn.ConvTranspose2d(2, 2, 2, 2)
+
+    def forward(self, x):
+        first = self.convs[0](x).relu()
+        y = first * 2
+        y[:, 0, 0] = 1.0
+        if x.size(0) > 1:
+            y = self.convs[1](y).relu()
+        for _ in range(x.size(0)):
+            y = self.convs[2](y).relu()
+        return first, self.convs[3](self.up(y).relu()).relu()
+
+
+def test_each_straight_stretch_has_stock_activations():
+    converted, x = packaged(Stretches().eval()), torch.randn(2, 2, 3, 5)
+    onednn = export(converted, "?x2x3x5")["onednn"]
+    found = operators_outside_branches(converted)
+    assert "relu" in found and "elu" not in found
+    assert Path(f"{prefix_of(converted)}.json").read_text().count('"1.relu"') == 5
+    calls = [(x,), (x[:1],), (x * 1e30,)]
+    for value in (math.nan, math.inf, -math.inf):
+        calls += [(x.index_put((torch.tensor(1),) * 4, torch.tensor(value)),), (x,)]
+    predicts_as_torch(converted, *calls, onednn=onednn)
 
 
 @pytest.mark.parametrize(

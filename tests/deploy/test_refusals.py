@@ -5,9 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import torch
 from support.command_line import contents, edit, x2gen
 from support.conversions import from_text
 from support.deployment import export, packaged, prefix_of, refusal
+from torch import nn
 
 from x2gen.deploy import destination
 
@@ -140,3 +142,29 @@ def test_a_rename_that_fails_puts_the_earlier_files_back(
     with pytest.raises(KeyboardInterrupt):
         destination.put(new, old)
     assert contents(tmp_path) == before
+
+
+class Sensitive(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv, self.norm = nn.Conv2d(8, 8, 3), nn.BatchNorm2d(8)
+
+    def forward(self, x):
+        return torch.sin(self.norm(self.conv(x)) * 1e6)
+
+
+def test_rounding_is_named_where_dygraph_cannot_repeat_itself():
+    torch.manual_seed(0)
+    error = refusal(packaged(Sensitive().eval()), "1x8x9x9", flags=ONNX)
+    assert "mismatches" in error and "amplifies rounding" in error
+
+
+class SometimesSensitive(Sensitive):
+    def forward(self, x):
+        return torch.sin(self.norm(self.conv(x)) * 1e6) * (x.flatten()[0] > 0)
+
+
+def test_inputs_that_can_tell_nothing_are_drawn_anew():
+    torch.manual_seed(0)
+    report = export(packaged(SometimesSensitive().eval()), "1x8x9x9")
+    assert "set aside" in report["notes"][-1] and report["relative_error"] == 0

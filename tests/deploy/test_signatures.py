@@ -85,6 +85,7 @@ def test_weights_of_other_sizes(tmp_path):
     flags = "--weights", tmp_path / "tuned.safetensors"
     assert "--size NAME=N" in refusal(converted, "?x3", flags=flags)
     assert "NAME=N" in export(converted, "?x3", flags=(*flags, "--size=5"), status=2)
+    assert "out_features=2" in export(converted, "?x3", flags=["--size=n=5"], status=2)
     export(converted, "?x3", flags=(*flags, "--size=out_features=5"))
     (got,) = create_predictor(prefix_of(converted)).run([x])
     assert paddle.allclose(got, tuned(x), atol=1e-6)

@@ -57,6 +57,16 @@ def _as_json(format_: str, graph: Graph, made: Made) -> dict[str, Any]:
         "input that would take its other arm"
         for line in graph.fixed_lines
     ]
+    notes += [
+        f"Only the first call runs line {line} of model.py: the exported model fails on "
+        "an input for which it would store another value than in the check"
+        for line in graph.settled_lines
+    ]
+    if graph.drawn_anew:
+        notes += [
+            f"The check set aside {graph.drawn_anew} of the inputs that it drew, since the "
+            "model amplifies rounding there: dygraph cannot repeat its own result"
+        ]
     if graph.is_training:
         notes += ["The package loads in training mode, and was exported in eval mode"]
     ran_on = dict.fromkeys(map(graph.sizes, graph.calls))
@@ -71,6 +81,7 @@ def _as_json(format_: str, graph: Graph, made: Made) -> dict[str, Any]:
         "ran_on": list(ran_on) if made.ran_in else [],
         "relative_error": None if graph.is_random else made.error,
         "onednn": made.onednn,
+        "keeps_memory": made.keeps_memory,
         "notes": made.notes + notes,
     }
 

@@ -9,7 +9,17 @@ from pathlib import Path
 from typing import Any
 
 from x2gen.deploy.inputs import sizes
-from x2gen.deploy.messages import Capture, Captured, FindLostWrite, LostWrite, RunGraph
+from x2gen.deploy.messages import (
+    Capture,
+    Captured,
+    FindLostWrite,
+    Loading,
+    LostWrite,
+    Nudged,
+    NudgeWeights,
+    RunGraph,
+    Tensors,
+)
 from x2gen.errors import ConversionError
 from x2gen.harness.comparison import Finding, Tolerance, are_identical, compare
 from x2gen.harness.package import Package
@@ -17,6 +27,8 @@ from x2gen.harness.process import Ended
 from x2gen.harness.values import Array
 from x2gen.harness.wire import Started
 from x2gen.ir import dtypes
+
+_MOST_DRAWS = 8
 
 
 @dataclass
@@ -26,8 +38,10 @@ class Graph(Captured):
     package: Package
     prefix: Path
     tolerance: Tolerance
-    loading: dict[str, Any]
+    loading: Loading
     is_step: bool
+    drawn_anew: int = 0  # how many inputs could tell nothing
+    amplifies_rounding: bool = False  # at the last that were wrong
 
     def run(self, kind: type[RunGraph], python: str, *more: Any) -> Ended:
         job = kind(self.package.path, str(self.prefix), self.calls, self.outputs, *more)
@@ -57,14 +71,44 @@ class Graph(Captured):
         job = FindLostWrite(self.package.path, self.inputs, call, self.loading)
         return next((said.line for said in self.package.run(job).said(LostWrite)), None)
 
+    def draw_anew(self, results: list[list[Array]]) -> bool:
+        """Replace the first inputs that `results` get wrong, if they can tell nothing.
+
+        That is so if dygraph fails the check there too, once its weights are off in their
+        last bits.
+        """
+        self.amplifies_rounding = False
+        is_given = (self.tolerance.rtol, self.tolerance.atol) != (None, None)
+        if self.is_random or self.state or is_given:
+            return False
+        for call, got, want in zip(self.calls, results, self.expected):
+            if self._is_wrong(call, got, want):
+                break
+        can_draw = not self.inputs.real and self.drawn_anew < _MOST_DRAWS
+        shapes = {name: array.data.shape for name, array in call.items()}
+        other = self.inputs.drawn(shapes, 100 + self.drawn_anew) if can_draw else {}
+        job = NudgeWeights(self.package.path, self.inputs, call, self.loading, other)
+        for said in self.package.run(job).said(Nudged):
+            nudged = list(said.results.values())
+            self.amplifies_rounding = self._is_wrong(call, nudged, want)
+            if self.amplifies_rounding and can_draw:
+                self.drawn_anew += 1
+                for index, each in enumerate(self.calls):
+                    if are_identical(each, call):
+                        self.calls[index], self.expected[index] = other, said.expected
+                return True
+        return False
+
+    def _is_wrong(self, call: Tensors, got: list[Array], want: Tensors) -> bool:
+        alone = replace(self, calls=[call], expected=[want])
+        return any(found.problem for found in alone.findings([got]))
+
 
 def capture(package: Package, job: Capture, given: Tolerance) -> Graph:
     ended = package.run(job)
     require_tools(ended, package.python, " ".join(["paddlepaddle", *job.tools]))
     if fault := package.fault(ended):
         stage = ended.stage or f"{package.folder} cannot be loaded"
-        # The way out that `load` names, as the command spells it.
-        fault = fault.replace(", or strict=False", ", as --size NAME=N")
         raise ConversionError(f"{stage}: {fault}")
     (captured,) = ended.said(Captured)
     is_half = captured.dtype in dtypes.HALVES

@@ -5,21 +5,26 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 from x2gen.deploy.capturing import Graph
 from x2gen.deploy.messages import (
     AddShortcut,
+    Lighten,
     Predict,
     Ran,
+    Rewritten,
+    RunGraph,
     RunLite,
     RunOnnx,
-    Shortened,
     Supported,
+    WithoutLoops,
 )
 from x2gen.errors import ConversionError
 from x2gen.files.seals import BLANK_SEAL
 from x2gen.harness.process import Ended
 from x2gen.harness.values import Array
+from x2gen.predictor_passes import KEEP_MEMORY
 
 # How much of the model oneDNN runs, fastest first: the words for it, and the setting.
 _ONEDNN = {
@@ -38,6 +43,7 @@ class Made:
     error: float | None = None  # the largest, relative to its output's largest element
     notes: list[str] = field(default_factory=list)
     onednn: str | None = None
+    keeps_memory: bool = False  # whether it was checked with KEEP_MEMORY too
 
 
 def as_inference(graph: Graph, python: str) -> Made:
@@ -48,8 +54,7 @@ def as_inference(graph: Graph, python: str) -> Made:
     ]  # its own kernels take no empty tensor
     # oneDNN costs time for each operator and each new shape, and gains none on one token.
     for onednn in ["none"] if graph.is_step else choices:
-        ended = graph.run(Predict, python, onednn)
-        fault, error = _judge(graph, ended)
+        ended, fault, error = _check(graph, Predict, python, onednn)
         if not fault:
             break
     else:
@@ -61,38 +66,56 @@ def as_inference(graph: Graph, python: str) -> Made:
         fault, other = _judge(graph, plain)
         if not fault and plain.said(Ran)[0].seconds * 1.5 < ran.seconds:
             onednn, error, reason = "none", other, "it is slower otherwise"
-    error = max(error, _add_shortcut(graph, python, onednn))
     words, setting = _ONEDNN[onednn]
-    notes = [f"Add {setting} to the predictor's settings: {reason}"] if setting else []
-    ran_in = f"Paddle's predictor {words}"
-    return Made(files, ran.inputs, ran.outputs, ran_in, error, notes, onednn)
+    made = Made(files, ran.inputs, ran.outputs, f"Paddle's predictor {words}", error)
+    made.onednn = onednn
+    if setting:
+        made.notes += [f"Add {setting} to the predictor's settings: {reason}"]
+    (_lighten if onednn == "none" else _add_shortcut)(graph, python, made)
+    return made
 
 
-def _add_shortcut(graph: Graph, python: str, onednn: str) -> float:
-    """If both of its ways give right answers. Returns the largest error."""
-    file, plain, quick, forced = (
-        graph.prefix.with_suffix(f"{kind}.json")
-        for kind in ("", ".plain", ".quick", ".forced")
-    )
-    if not graph.run(AddShortcut, python, str(quick), str(forced)).said(Shortened):
-        return 0.0
+def _add_shortcut(graph: Graph, python: str, made: Made) -> None:
+    quick, forced = map(graph.prefix.with_suffix, (".quick.json", ".forced.json"))
+    ended = graph.run(AddShortcut, python, str(quick), str(forced))
+    if ended.said(Rewritten):
+        _take_if_right(graph, python, made, forced, quick)
+
+
+def _lighten(graph: Graph, python: str, made: Made) -> None:
+    light = graph.prefix.with_suffix(".light.json")
+    ended = graph.run(Lighten, python, str(light))
+    if ended.said(Rewritten) and not ended.failure:
+        _take_if_right(graph, python, made, light)
+    # A loop's rounds share memory, so each needs its own.
+    if graph.state and ended.said(WithoutLoops):
+        if not _judge(graph, graph.run(Predict, python, "none", True))[0]:
+            made.keeps_memory = True
+            made.notes += [
+                f"For quicker calls, run paddle.set_flags({KEEP_MEMORY}) first. The "
+                "predictor then keeps its memory"
+            ]
+
+
+def _take_if_right(graph: Graph, python: str, made: Made, *tried: Path) -> None:
+    """The last becomes the graph, if all of them give right answers."""
+    file, plain = map(graph.prefix.with_suffix, (".json", ".plain.json"))
     file.replace(plain)
-    for tried in (forced, quick):
-        tried.replace(file)
-        fault, error = _judge(graph, graph.run(Predict, python, onednn))
+    for other in tried:
+        other.replace(file)
+        _, fault, error = _check(graph, Predict, python, made.onednn)
         if fault:
             plain.replace(file)
-            return 0.0
-    return error
+            return
+    made.error = max(made.error or 0.0, error)
 
 
 def as_onnx(graph: Graph, python: str) -> Made:
-    ended = graph.run(RunOnnx, python)
+    ended, fault, error = _check(graph, RunOnnx, python)
     if "Due to the unsupported operators" in ended.output:
         (supported,) = ended.said(Supported)
         lacking = [name for name in graph.operators if name not in supported.operators]
         _refuse_operators(graph, "paddle2onnx", [n for n in lacking if "." not in n])
-    fault, error = _judge(graph, ended)
     if ended.failure and ended.stage:
         raise ConversionError(f"{ended.stage}: {fault}")
     if fault:
@@ -135,6 +158,18 @@ def _without_added_axis(got: Array, want: Array) -> Array:
     return Array(got.data.reshape(()), got.dtype) if is_number else got
 
 
+def _check(
+    graph: Graph, kind: type[RunGraph], python: str, *more: Any
+) -> tuple[Ended, str, float]:
+    """Run and judge it, at inputs where dygraph can repeat itself."""
+    while True:
+        ended = graph.run(kind, python, *more)
+        fault, error = _judge(graph, ended)
+        mismatches = fault and not graph.package.fault(ended)
+        if not (mismatches and graph.draw_anew(ended.said(Ran)[0].results)):
+            return ended, fault, error
+
+
 def _judge(graph: Graph, ended: Ended) -> tuple[str, float]:
     """What is wrong, if anything is, and the largest error."""
     if fault := graph.package.fault(ended):
@@ -156,6 +191,12 @@ def _refusal(graph: Graph, ended: Ended, runtime: str, fault: str) -> Conversion
         fault += (
             ". The likely cause is a write, which a static graph does not see in the "
             f"tensors that share its memory: assign to their base{package.at(line)}"
+        )
+    elif graph.amplifies_rounding:
+        fault += (
+            ". The model amplifies rounding at these inputs: with its weights off in "
+            "their last bits, dygraph fails the check too. Give other inputs with "
+            "--inputs, or a range, as in --input '3x64x64:float32:0..1'"
         )
     return ConversionError(f"the exported model mismatches in {runtime}: {fault}")
 

@@ -12,6 +12,7 @@ from x2gen.harness.values import Array
 from x2gen.harness.wire import Job, Message
 
 Tensors = dict[str, Array]
+Loading = dict[str, Any]  # the keyword arguments for the package's `load`
 
 
 @dataclass
@@ -23,7 +24,7 @@ class Capture(Job):
     has_onednn = True
     prefix: str
     signature: InputRequest
-    loading: dict[str, Any]  # the keywords of the package's `load`
+    loading: Loading
 
 
 class CaptureForOnnx(Capture):
@@ -48,6 +49,7 @@ class Captured(Message):
     initial: Tensors
     dead_ends: list[int]  # the lines of branches that only the package can take
     fixed_lines: list[int]  # those of branches that hold one arm alone
+    settled_lines: list[int]  # those that check what a first call would store
     may_be_empty: bool  # whether a tensor's size follows values
     operators: dict[str, int]  # the first line of model.py that makes each
     dtype: str  # the model's own
@@ -60,7 +62,19 @@ class FindLostWrite(Job):
     task = "x2gen.deploy.worker.views"
     inputs: Inputs
     call: Tensors
-    loading: dict[str, Any]
+    loading: Loading
+
+
+@dataclass
+class NudgeWeights(FindLostWrite):
+    task = "x2gen.deploy.worker.rounding"
+    other: Tensors  # inputs for the model as it is, if any
+
+
+@dataclass
+class Nudged(Message):
+    results: Tensors
+    expected: Tensors  # for the other inputs
 
 
 @dataclass
@@ -89,6 +103,7 @@ class RunGraph(Job):
 class Predict(RunGraph):
     task = "x2gen.deploy.worker.predictor"
     onednn: str
+    keeps_memory: bool = False
 
 
 @dataclass
@@ -98,7 +113,17 @@ class AddShortcut(RunGraph):
     forced: str  # a copy that never takes the shortcut
 
 
-class Shortened(Message):
+@dataclass
+class Lighten(RunGraph):
+    task = "x2gen.deploy.worker.lightening"
+    file: str
+
+
+class Rewritten(Message):
+    pass
+
+
+class WithoutLoops(Message):
     pass
 
 

@@ -27,6 +27,11 @@ def rejects(is_wrong: Any) -> bool:
 
 
 @paddle.jit.not_to_static
+def sets_up(owner: Any, names: list[str]) -> bool:
+    return not paddle.in_dynamic_mode() and memory.is_unchecked(owner, names)
+
+
+@paddle.jit.not_to_static
 def attributes(owner: Any) -> _Attributes:
     return _Attributes(owner)
 

@@ -15,8 +15,10 @@ from x2gen.deploy.worker.branches import with_fixed
 from x2gen.deploy.worker.caches import settle
 from x2gen.deploy.worker.dygraph import Dygraph, EagerCall, called
 from x2gen.deploy.worker.emptiness import allow_empty_tensors
-from x2gen.deploy.worker.signature import inputs_of
+from x2gen.deploy.worker.operators import edited, made_by
+from x2gen.deploy.worker.signature import inputs_of, loaded
 from x2gen.deploy.worker.state import with_state
+from x2gen.deploy.worker.tidying import tidy, untie
 from x2gen.errors import ConversionError
 from x2gen.harness.comparison import are_identical
 from x2gen.harness.wire import Attempt, Say
@@ -36,8 +38,8 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
     for tool in job.tools:  # so that a missing one shows before any long work
         importlib.import_module(tool)
     packages.start(say)
-    load = partial(packages.import_package(job.package).load, **job.loading)
-    model = load()
+    package = packages.import_package(job.package)
+    load, model = partial(package.load, **job.loading), loaded(package, job.loading)
     floats = (w for w in model.state_dict().values() if w.is_floating_point())
     _, dtype = max(
         ((int(w.size), str(w.dtype)) for w in floats), default=(0, "float32")
@@ -51,7 +53,7 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
     steps = _steps(dygraph, job, say)
     again = called(dygraph.flat, dygraph.fresh(), steps[0].inputs, seed=1)
     is_random = not are_identical(again, steps[0].results)
-    cached = settle(dygraph, steps[-1])
+    cached = settle(dygraph, steps[-1], Path(job.package, "model.py"))
 
     say(Attempt(job.not_static))
     builder = partial(graphs.GraphMaker, job, dygraph.flat, inputs, say, survey, cached)
@@ -60,7 +62,7 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
         lambda: [called(dygraph.flat, builder().load(), s.inputs) for s in steps],
     )
     lines = built.save()
-    may_be_empty = job.has_onednn and allow_empty_tensors(f"{job.prefix}.json")
+    may_be_empty = job.has_onednn and _suit_to_predictor(f"{job.prefix}.json")
     calls: list[Tensors] = []
     expected: list[Tensors] = []
     # The first call comes again, since a runtime may keep what the others left.
@@ -80,6 +82,7 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
             built.layout.initial,
             sorted(set(filter(None, built.memory.dead_ends))),
             fixed,
+            sorted(built.memory.settled_lines),
             may_be_empty,
             lines,
             dtype,
@@ -87,6 +90,16 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
             is_training,
         )
     )
+
+
+def _suit_to_predictor(file: str) -> bool:
+    """Returns whether a tensor's size follows values."""
+    with edited(file, file) as block:
+        tidy(block)
+        if may_be_empty := allow_empty_tensors(block):
+            # oneDNN then makes none of these, so they need no copy out of its layout.
+            untie(block, lambda x: made_by(x, "gather", "slice"))
+    return may_be_empty
 
 
 def _steps(dygraph: Dygraph, job: Capture, say: Say) -> list[EagerCall]:

@@ -44,9 +44,10 @@ class Guard:
         )
         sizes = np.array([n for x in inputs for n in (*x.shape, -2)])
         is_fixed = (sizes != -1).astype("int64")
-        fixed = paddle.multiply(shapes, paddle.assign(is_fixed))
+        if not is_fixed.all():
+            shapes = paddle.multiply(shapes, paddle.assign(is_fixed))
         wanted = paddle.assign(np.maximum(sizes, -1) * is_fixed)
-        self._fail_if(paddle.any(paddle.not_equal(fixed, wanted)), None)
+        self._fail_if(paddle.any(paddle.not_equal(shapes, wanted), keepdim=True), None)
 
     def current(self) -> Any:
         return paddle.zeros([], "int64") if self.zero is None else self.zero

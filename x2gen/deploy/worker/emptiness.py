@@ -14,10 +14,17 @@ from typing import Any
 
 import paddle
 from paddle.autograd.backward_utils import ValueDict, ValueSet
-from paddle.base.dygraph.base import switch_to_static_graph
 from paddle.base.libpaddle import pir
 
-from x2gen.deploy.worker.writes import all_operators
+from x2gen.deploy.worker.operators import (
+    all_operators,
+    drop_unused,
+    is_dense,
+    is_fixed,
+    is_write,
+    kind_of,
+)
+from x2gen.deploy.worker.phases import split_into_phases
 
 Arm = Callable[[], Sequence[Any]]
 _SOURCES = "masked_select nms nonzero unique unique_consecutive".split()
@@ -27,34 +34,32 @@ _BY_ROW = "abs add batch_norm elu".split()  # what follows those, and may fuse w
 _FUSING = "add batch_norm matmul multiply scale softplus squeeze subtract transpose"
 
 
-@switch_to_static_graph
-def allow_empty_tensors(file: str) -> bool:
-    """Rewrites a saved graph. Returns whether oneDNN's placement pass must be off."""
-    program = paddle.static.Program()
-    paddle.base.core.deserialize_pir_program(file, program)
-    block, sizes = program.global_block(), _Sizes()
-    sizes.follow(block)
-    exposed = list(filter(sizes.may_be_empty, all_operators(block)))
-    branches = [op for op in all_operators(block) if _kind(op) == "if"]
-    with paddle.static.program_guard(program):
-        rows = (
-            ValueDict()
-        )  # the true number, for each tensor that may have one too many
-        # Indices would be fused too, though oneDNN has no kernel for them.
-        for op in filter(
-            _gives_other_dtype, list(all_operators(block)) if exposed else []
-        ):
-            _keep_from_fusing(op)
-        for op in exposed:
-            _protect(op, rows)
-        for padded, count in rows.items():
-            _cut(padded, count, rows)
-        for op in branches:
-            _rebuild(op)
-        is_changed = _keep_from_folding(block)
-    if exposed or is_changed:
-        paddle.base.core.serialize_pir_program(program, file)
+def allow_empty_tensors(block: Any) -> bool:
+    """Returns whether oneDNN's placement pass must be off."""
+    if exposed := _exposed(block):
+        for op in list(all_operators(block)):
+            split_into_phases(op)
+        drop_unused(block)
+        exposed = _exposed(block)
+    branches = [op for op in all_operators(block) if kind_of(op) == "if"]
+    rows = ValueDict()  # the true number, for each tensor that may have one too many
+    # Indices would be fused too, though oneDNN has no kernel for them.
+    for op in filter(_gives_other_dtype, list(all_operators(block)) if exposed else []):
+        _keep_from_fusing(op)
+    for op in exposed:
+        _protect(op, rows)
+    for padded, count in rows.items():
+        _cut(padded, count, rows)
+    for op in branches:
+        _rebuild(op)
+    _keep_from_folding(block)
     return bool(exposed)
+
+
+def _exposed(block: Any) -> list[Any]:
+    sizes = _Sizes()
+    sizes.follow(block)
+    return list(filter(sizes.may_be_empty, all_operators(block)))
 
 
 def cond(test: Any, arms: Sequence[Arm], types: Sequence[Any]) -> list[Any]:
@@ -63,7 +68,7 @@ def cond(test: Any, arms: Sequence[Arm], types: Sequence[Any]) -> list[Any]:
     In place of an empty one the predictor would give that of the call before. So an arm
     gives the shape too, and for an empty tensor a larger one.
     """
-    are_free = [_is_dense(x) and not _is_fixed(x) for x in types]
+    are_free = [is_dense(x) and not is_fixed(x) for x in types]
 
     def giving(arm: Arm) -> list[Any]:
         return [_filled(x) if is_free else [x] for x, is_free in zip(arm(), are_free)]
@@ -90,7 +95,7 @@ def _filled(x: Any) -> list[Any]:
 def _rebuild(branch: Any) -> None:
     used = [n for n, x in enumerate(branch.results()) if not x.use_empty()]
     results = list(map(branch.result, used))
-    if all(_is_fixed(x) or not _is_dense(x) for x in results):
+    if all(is_fixed(x) or not is_dense(x) for x in results):
         return
 
     def moved(block: Any) -> list[Any]:
@@ -107,26 +112,25 @@ def _rebuild(branch: Any) -> None:
     branch.erase()
 
 
-def _keep_from_folding(block: Any) -> bool:
-    """The predictor folds constants. Returns whether that would have done harm.
+def _keep_from_folding(block: Any) -> None:
+    """The predictor folds constants.
 
     It cannot load a branch on one, and a write to one would stay for later rounds.
     """
     constants, written, branches = ValueSet(), ValueSet(), []
     for op in all_operators(block):
         operands = [x for x in op.operands_source() if x.initialized()]
-        is_write = op.name().endswith("_") and _kind(op) != "assign_value"
-        if _kind(op) == "if":
-            branches.append(op)
-        elif is_write and operands and operands[0] in constants:
+        if kind_of(op) == "if":
+            branches += [op] if operands[0] in constants else []
+        elif is_write(op) and operands and operands[0] in constants:
             maker = operands[0].get_defining_op()
-            if _is_dense(operands[0]) and _kind(maker) != "parameter":
+            if is_dense(operands[0]) and kind_of(maker) != "parameter":
                 written.add(operands[0])
-        elif _kind(op) != "data" and all(x in constants for x in operands):
+        elif kind_of(op) != "data" and all(x in constants for x in operands):
             constants.update(op.results())
-    fed = next((op for op in block.ops if _kind(op) == "data"), None)
+    fed = next((op for op in block.ops if kind_of(op) == "data"), None)
     if not (fed and (branches or len(written))):
-        return False
+        return
     pir.set_insertion_point_after(fed)
     always = paddle.numel(fed.result(0)) >= 0
     for op in branches:
@@ -139,23 +143,10 @@ def _keep_from_folding(block: Any) -> bool:
         for use in (use for op in readers for use in op.operands()):
             if use.source().is_same(x):
                 use.set_source(copy)
-    return True
-
-
-def _kind(op: Any) -> str:
-    return op.name().split(".")[1].rstrip("_")
-
-
-def _is_dense(x: Any) -> bool:
-    return x.initialized() and x.is_dense_tensor_type()
-
-
-def _is_fixed(x: Any) -> bool:
-    return _is_dense(x) and min(x.shape, default=1) > 0
 
 
 def _gives_other_dtype(op: Any) -> bool:
-    return any(_is_dense(x) and x.dtype != paddle.float32 for x in op.results()[:1])
+    return any(is_dense(x) and x.dtype != paddle.float32 for x in op.results()[:1])
 
 
 class _Sizes:
@@ -166,32 +157,32 @@ class _Sizes:
 
     def may_be_empty(self, op: Any) -> bool:
         """Whether it makes such a tensor, of the dtype that oneDNN takes."""
-        results = (x for x in op.results() if x in self.found and _is_dense(x))
+        results = (x for x in op.results() if x in self.found and is_dense(x))
         return any(x.dtype == paddle.float32 for x in results)
 
     def follow(self, block: Any) -> bool:
         """Returns whether the block's last operator, which yields, reads one."""
         reads = False
         for op in block.ops:
-            operands = op.operands_source()[: 1 if _kind(op) in _WRITES else None]
-            reads = _kind(op) in _SOURCES or any(x in self.found for x in operands)
+            operands = op.operands_source()[: 1 if kind_of(op) in _WRITES else None]
+            reads = kind_of(op) in _SOURCES or any(x in self.found for x in operands)
             for inner in op.blocks():
                 reads = self.follow(inner) or reads
                 if reads and inner.args():  # a loop's next round
                     self._add(inner.args())
                     self.follow(inner)
             if reads:
-                self._add([*op.results(), *operands[: _kind(op) == "array_write"]])
+                self._add([*op.results(), *operands[: kind_of(op) == "array_write"]])
         return reads
 
     def _add(self, values: list[Any]) -> None:
         for x in values:
-            if x.initialized() and not (_is_fixed(x) and x.dtype == paddle.float32):
+            if x.initialized() and not (is_fixed(x) and x.dtype == paddle.float32):
                 self.found.add(x)
 
 
 def _protect(op: Any, rows: ValueDict) -> None:
-    kind, result = _kind(op), op.result(0)
+    kind, result = kind_of(op), op.result(0)
     if _keeps_rows(op) and op.operand_source(0) in rows:
         rows[result] = rows[op.operand_source(0)]
     elif _keeps_rows(op) and kind in _HEAVY:
@@ -209,7 +200,7 @@ def _protect(op: Any, rows: ValueDict) -> None:
 
 
 def _keep_from_fusing(op: Any) -> None:
-    if _kind(op) in _FUSING.split() and op.result(0).ndim:
+    if kind_of(op) in _FUSING.split() and op.result(0).ndim:
         pir.set_insertion_point_after(op)
         copy = paddle.assign(op.result(0))
         op.result(0).replace_all_uses_with(copy)
@@ -218,23 +209,26 @@ def _keep_from_fusing(op: Any) -> None:
 
 def _keeps_rows(op: Any) -> bool:
     """Whether each row of its result comes from that row of its first operand alone."""
-    if _kind(op) not in _HEAVY + _BY_ROW:
+    if kind_of(op) not in _HEAVY + _BY_ROW:
         return False
     (x, *others), result = op.operands_source(), op.result(0)
-    others = [other for other in others if _is_dense(other)]
-    if not all(map(_is_fixed, others)) or not 1 < x.ndim == result.ndim:
+    others = [other for other in others if is_dense(other) and other.shape != [0]]
+    if not all(map(is_fixed, others)) or not 1 < x.ndim == result.ndim:
         return False
-    if _kind(op) == "add":
+    if kind_of(op) == "add":
         return others[0].ndim < x.ndim or others[0].shape[0] == 1
-    return _kind(op) != "matmul" or x.ndim == 2 and not op.attrs()["transpose_x"]
+    return kind_of(op) != "matmul" or x.ndim == 2 and not op.attrs()["transpose_x"]
 
 
 def _cut(padded: Any, count: Any, rows: ValueDict) -> None:
     """For the operators that must not see the added row."""
-    for op in padded.all_used_ops():
+    readers = padded.all_used_ops()
+    pir.set_insertion_point_after(padded.get_defining_op())
+    cut = paddle.slice(padded, [0], [0], count)
+    for op in readers:
         if not (op.num_results() and op.result(0) in rows):
-            pir.set_insertion_point(op)
-            cut = paddle.slice(padded, [0], [0], count)
             for operand in op.operands():
                 if operand.source().is_same(padded):
                     operand.set_source(cut)
+    if cut.use_empty():
+        cut.get_defining_op().erase()

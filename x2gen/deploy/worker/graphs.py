@@ -83,7 +83,7 @@ class GraphMaker:
 
     def build(self, layout: StateLayout, first: EagerCall) -> Built:
         model, guard = self.load(), Guard(self.line_map.current)
-        memory = adapters.memory = Memory(model, layout, guard)
+        memory = adapters.memory = Memory(model, layout, guard, self.cached.keys())
         built = Built(self, layout, memory, list(first.results))
         # Without `stop_gradient`, a mask that comes from an input cannot be expanded.
         built.specs = [

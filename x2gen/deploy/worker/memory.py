@@ -23,9 +23,16 @@ from x2gen.harness.values import leaves, mapped
 
 class Memory:
     def __init__(
-        self, model: paddle.nn.Layer, layout: StateLayout, guard: Guard
+        self,
+        model: paddle.nn.Layer,
+        layout: StateLayout,
+        guard: Guard,
+        settled: Collection[Place],
     ) -> None:
         self.layout, self.guard = layout, guard
+        self.settled = settled  # they hold what a first call stores
+        self.checked: set[Place] = set()
+        self.settled_lines: set[int] = set()  # where that depends on the inputs
         self.owners = attributes.owners(model)
         self.paths = {id(owner): path for path, owner in self.owners.items()}
         self.values = dict(attributes.values(self.owners))
@@ -63,6 +70,10 @@ class Memory:
         if place not in self.values:
             setattr(owner, name, value)
             return
+        if place in self.settled:
+            self._check(value, self.values[place])
+            self.checked.update(() if self.guard.deciders else [place])
+            return
         if self.layout.forms.get(place) is float and form(value) == ("bool", 0):
             value = sizes.as_number(paddle.assign(value))  # such as `a and b` gives
         if (
@@ -74,6 +85,25 @@ class Memory:
         self.lines.setdefault(place, self.guard.line())
         if not self.guard.deciders:
             self.replaced.add(place)
+
+    def is_unchecked(self, owner: Any, names: list[str]) -> bool:
+        places = ((self.paths.get(id(owner), "?"), name) for name in names)
+        return any(p in self.settled and p not in self.checked for p in places)
+
+    def _check(self, value: Any, settled: Any) -> None:
+        """The graph fails if a first call would store anything else."""
+        if attributes.is_own(value) and attributes.is_own(settled):
+            return self._check(vars(value), vars(settled))
+        shapes = [mapped(each, lambda _: None) for each in (value, settled)]
+        if shapes[0] == shapes[1] and shapes[0] is not None:
+            for pair in zip(leaves(value), leaves(settled)):
+                self._check(*pair)
+            return
+        is_other = shapes[0] != shapes[1] or value != settled
+        if paddle.is_tensor(is_other) or is_other:
+            self.settled_lines.add(self.guard.line() or 0)
+        if self.guard.rejects(is_other):
+            raise TypeError("its first call stores a value that the graph does not")
 
     def changed(self) -> set[Place]:
         """Assigned, or a container whose items are others."""
@@ -120,6 +150,7 @@ class Memory:
             self.values = {p: mapped(v, lambda x: x) for p, v in self.fresh.items()}
             self.values |= {p: mapped(state[p], leaf) for p in self.layout.held}
             self.replaced.clear()
+            self.checked.clear()
             self.guard.zero = None
             outputs = [*call(), *self._outputs()]
             return [self.guard.tied(outputs[0]), *outputs[1:]]

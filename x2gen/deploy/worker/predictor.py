@@ -11,7 +11,7 @@ from x2gen.deploy.messages import Predict, Ran
 from x2gen.harness.values import Array
 from x2gen.harness.wire import Say
 from x2gen.harness.worker import packages
-from x2gen.predictor_passes import UNSOUND_PASSES
+from x2gen.predictor_passes import KEEP_MEMORY, UNSOUND_PASSES
 
 
 def create_predictor(
@@ -32,6 +32,15 @@ def create_predictor(
 
 def run(job: Predict, say: Say) -> None:
     packages.start(say)
+    flags = paddle.get_flags(list(KEEP_MEMORY))
+    paddle.set_flags(KEEP_MEMORY if job.keeps_memory else flags)
+    try:
+        say(_ran(job))
+    finally:
+        paddle.set_flags(flags)
+
+
+def _ran(job: Predict) -> Ran:
     predictor = create_predictor(job.prefix, job.onednn)
     names = predictor.get_input_names()
     last: dict[int, paddle.Tensor] = {}  # a stream passes these on as they are
@@ -50,4 +59,4 @@ def run(job: Predict, say: Say) -> None:
         return arrays
 
     results = job.answers(names, answer)
-    say(Ran(names, predictor.get_output_names(), results, min(seconds)))
+    return Ran(names, predictor.get_output_names(), results, min(seconds))

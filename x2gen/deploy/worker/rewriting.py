@@ -12,6 +12,7 @@ from typing import Any, cast
 
 from x2gen.deploy.worker import adapters
 from x2gen.deploy.worker.branches import FixBranches
+from x2gen.deploy.worker.setups import repeat_setups
 
 _ON_NUMBERS = ("min", "max", "divmod", "len", "round", "math", "np")
 _METHODS = ("unbind", "masked_fill")
@@ -28,6 +29,7 @@ def rewrite(
     tree = ast.parse(source.read_bytes())
     is_model = source.stem == "model"
     if is_model:
+        repeat_setups(tree)
         tree = FixBranches().visit(tree)
         tree.body.extend(ast.parse("isinstance = _adapters.is_instance").body)
     # No helper has a comprehension over a free length.

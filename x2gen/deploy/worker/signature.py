@@ -10,12 +10,34 @@ from typing import Any
 import paddle
 
 from x2gen.deploy.inputs import InputRequest, Inputs, match_inputs
-from x2gen.errors import UsageError
+from x2gen.deploy.messages import Loading
+from x2gen.errors import ConversionError, UsageError
 from x2gen.harness.worker import packages
 from x2gen.ir.types import Type
 
 _KINDS = {kind: kind.__name__ for kind in (bool, int, float, complex, str)}
 _OTHER_KINDS = {paddle.Tensor: "tensor", Any: "any", None: "none", type(None): "none"}
+
+
+def loaded(package: types.ModuleType, loading: Loading) -> paddle.nn.Layer:
+    """With errors that speak of the command's flags."""
+    root = inspect.signature(package.load, eval_str=True).return_annotation
+    takes_sizes = "sizes" in inspect.signature(package.load).parameters
+    own = inspect.signature(root).parameters.values() if takes_sizes else ()
+    sizes = {p.name: p.default for p in own if p.default is not p.empty}
+    listed = ", ".join(f"{name}={value!r}" for name, value in sizes.items())
+    if unknown := loading.keys() - {"weights", *sizes}:
+        raise UsageError(
+            f"the model has no size {min(unknown)}. --size takes: {listed or 'none'}"
+        )
+    try:
+        return package.load(**loading)
+    except ValueError as error:
+        misfit, way_out, _ = str(error).partition(". Pass the sizes")
+        if not way_out:
+            raise
+        flag = f". Give the sizes that it was saved with as --size NAME=N. It takes: {listed}"
+        raise ConversionError(misfit + flag * bool(sizes)) from None
 
 
 def inputs_of(model: paddle.nn.Layer, signature: InputRequest, dtype: str) -> Inputs:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import paddle
+
+from x2gen.deploy.worker.operators import all_operators
 
 
 def written_weights(program: Any) -> dict[str, bool]:
@@ -27,13 +28,6 @@ def written_weights(program: Any) -> dict[str, bool]:
             is_early = op.id() in outermost and _prepares(op, name)
             found[name] = found.get(name, True) and is_early
     return found
-
-
-def all_operators(block: Any) -> Iterator[Any]:
-    for op in block.ops:
-        yield op
-        for inner in op.blocks():
-            yield from all_operators(inner)
 
 
 def _weight(value: Any) -> str:
