@@ -7,7 +7,7 @@ the facts that hold for all of its calls.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 from x2gen.analysis import effects
 from x2gen.analysis.contents import FOREIGN, Contents, Held, Maybe
@@ -34,19 +34,40 @@ _MAX_WAYS = 16
 _MAY_NAME_DTYPE = ("int", "dtype")
 
 
+@dataclass
+class _Findings:
+    """What one inference of a program leaves for the next."""
+
+    trials: Trials = field(default_factory=Trials)
+    implied: dict[Operand, Facts] = field(default_factory=dict)
+    code: list[object] = field(default_factory=list)  # as it was then
+
+
 def infer_facts(program: Program) -> None:
     functions = program.functions()
-    trials, given = Trials(), dict[Operand, Facts]()
+    known = program.inferred = program.inferred or _Findings()
+    if (code := _snapshot(functions)) == known.code:
+        return
     for is_first in (True, False):
-        inference = _Inference(functions, given, trials, is_first)
+        inference = _Inference(functions, known.implied, known.trials, is_first)
         inference.annotate()
         is_due = is_first and inference.has_found_weights()
         implied = inference.implied()
-        given |= implied
+        known.implied |= implied
         if not is_due:
             break
     if implied:
-        _Inference(functions, given, trials, False).annotate()
+        _Inference(functions, known.implied, known.trials, False).annotate()
+    known.code = code
+
+
+def _snapshot(functions: list[Function]) -> list[object]:
+    code: list[object] = []
+    for block in (block for function in functions for block in function.body.blocks()):
+        for layer in block.layers:
+            code += [layer, layer.schema, *layer.args, *layer.outputs, *layer.callees]
+        code += [block.exit, *block.params, *block.results]
+    return code
 
 
 def same_dtype(a: Operand, b: Operand) -> bool:

@@ -202,6 +202,7 @@ class Program:
     inputs: dict[str, list[str]] = field(default_factory=dict)
     examples: dict[str, list[str]] = field(default_factory=dict)
     archive: Any = None  # the open TorchScript file, so that verifying need not load it
+    inferred: Any = None  # what the last inference of types left for the next
     is_live: bool = False  # so both of its modes are known
     generation: Generation | None = None
     as_float32: bool = False  # the user wants no half precision
@@ -224,14 +225,18 @@ class Program:
 
         def visit_callees(block: Block) -> None:
             for layer in block.layers:  # not `walk`, since every pass pays for this
-                for callee in layer.callees:
-                    visit(callee)
-                for inner in layer.blocks:
-                    visit_callees(inner)
+                if layer.callees or layer.blocks:
+                    for callee in layer.callees:
+                        visit(callee)
+                    for inner in layer.blocks:
+                        visit_callees(inner)
 
-        methods = (m for module in self.root.walk() for m in module.methods.values())
-        for function in (*self.implicit, *methods):
-            visit(function)
+        roots = list(self.implicit)
+        for module in self.root.walk():
+            roots += module.methods.values()
+        for function in roots:
+            if function not in found:
+                visit(function)
         return list(found)
 
     def call_sites(self) -> dict[Function, list[tuple[Function, Layer]]]:

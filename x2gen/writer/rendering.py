@@ -53,6 +53,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
+        optimized=False,  # which takes longer than it saves in one conversion
     )
     environment.filters.update(
         code=expression_text,
