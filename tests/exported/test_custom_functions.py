@@ -94,6 +94,15 @@ def test_a_gradient_through_one_raises(options):
     assert "autograd.Function" in (converted.folder / "README.md").read_text("utf-8")
 
 
+def test_a_file_that_does_not_show_one_has_the_files_own_gradient():
+    x = torch.randn(2, 3)
+    program = export(Applies(), (x,))
+    for node in program.graph.nodes:
+        for key in ("stack_trace", "torch_fn", "source_fn_stack"):
+            node.meta.pop(key, None)
+    same_backward(convert_file(save(program)), x)
+
+
 class Quantiser(nn.Module):
     def forward(self, x):
         return rounded(x)

@@ -4,6 +4,7 @@ import inspect
 from collections import UserDict
 from dataclasses import dataclass
 
+import paddle
 import pytest
 import torch
 from support.conversions import Method, assert_same, to_paddle
@@ -126,6 +127,25 @@ def test_several_methods_share_the_weights(example):
     converted.check(Method("encode", (Y,)), Method("decode", (Y[:, 1:],)))
     assert len(converted.model.parameters()) == 4
     assert ("def forward" in converted.code) == (example is not None)
+
+
+def test_a_keyword_that_is_bound_again_survives_to_static():
+    class Shifts(nn.Module):
+        def forward(self, x, *, shift=None):
+            if shift is None:
+                return x.exp()
+            shift = shift.tanh()
+            return x * shift + shift
+
+    x = torch.randn(2, 3)
+    converted = convert_live(Shifts(), {"x": x, "shift": x + 1})
+    model = converted.model
+
+    def both(x, shift):
+        return model(x), model(x, shift=shift)
+
+    got = paddle.jit.to_static(both, full_graph=True)(*to_paddle((x, x + 1)))
+    assert_same(tuple(got), (Shifts()(x), Shifts()(x, shift=x + 1)))
 
 
 def test_hooks_run():

@@ -40,6 +40,13 @@ def test_adaptive_pools_at_unusual_ranks():
     assert_same(paddle.utils.flatten(static(*to_paddle(args))), want)
 
 
+def test_a_known_float64_keeps_the_digits_of_its_numbers():
+    converted = methods(["return (a.double() * 0.1 + 0.7) / 1.1"], "a")
+    static = paddle.jit.to_static(converted.model.f0, full_graph=True)
+    x = torch.rand(4)
+    assert_same(static(to_paddle(x)), converted.reference.f0(x), tolerance=1e-11)
+
+
 def test_numbers_that_float32_does_not_hold():
     formulas = (
         "i * 16777217, i - 16777217, d * 1e300, (d * 0 + 1e-300) > 0, tiny.rsqrt()"

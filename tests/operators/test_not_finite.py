@@ -2,12 +2,14 @@
 
 import math
 
+import paddle
 import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
 from support.conversions import assert_same, convert_file, save, to_paddle
 from support.moved_elements import same_gradients, together
+from support.tensor_formulas import check_all
 from torch import nn
 
 SPECIAL = torch.tensor([math.nan, math.inf, -math.inf, 1.0, 2.0])
@@ -168,3 +170,51 @@ def test_resizing_one_axis_spreads_nothing_along_the_other(size, corners):
     x = torch.randn(1, 3, 4, 5)
     x[0, 0, 2, 2], x[0, 1, 0, 0], x[0, 2, 3, 4] = math.inf, -math.inf, math.nan
     check_traced(lambda x: F.interpolate(x, size, None, "bilinear", corners), x)
+
+
+@pytest.mark.parametrize("free", [2, 3])
+def test_resizing_one_free_axis_spreads_nothing_along_the_other(free):
+    x = torch.randn(2, 3, 4, 5)
+    x[0, 0, 2, 2], x[0, 1, 0, 0], x[1, 2, 3, 4] = math.inf, -math.inf, math.nan
+    resized = "torch._C._nn.upsample_bilinear2d(x, {}, {}, {})".format
+    calls = [resized([4, 9], True, None), resized([7, 5], False, None)][3 - free]
+    scaled = [resized(None, False, scales) for scales in ([1.0, 2.0], [2.0, 1.0])]
+    converted = together("x", calls, *scaled)
+    shape = [None if axis in (0, free) else n for axis, n in enumerate(x.shape)]
+    spec = [paddle.static.InputSpec(shape)]
+    static = paddle.jit.to_static(converted.model, spec, full_graph=True)
+    assert_same(tuple(static(to_paddle(x))), converted.reference(x))
+
+
+def test_searching_among_nan():
+    rows = (
+        torch.randint(4, (20, 7)).float().masked_fill(torch.rand(20, 7) < 0.3, math.nan)
+    )
+    formulas = """
+        torch.searchsorted(a, b); torch.searchsorted(a, b, right=True)
+        torch.bucketize(b, a[0]); torch.bucketize(b[0, 0], a[1], right=True)
+    """
+    ordered = rows.sort().values
+    check_all(formulas, [(ordered, rows), (ordered.nan_to_num(9), rows)], "a, b")
+
+
+@pytest.mark.parametrize("call", ["x.mode()[0]", "torch.unique(x, dim=0)"])
+def test_an_undefined_order_among_nan_raises(call):
+    converted, x = together("x", call), torch.tensor([[1.0, 1, 2], [1, 1, 2]])
+    converted.check((x,))
+    x[1, 1] = math.nan
+    with pytest.raises(AssertionError, match="no defined result among NaN"):
+        converted.model(to_paddle(x))
+
+
+def test_one_of_equal_values_has_the_gradient_of_a_quantile():
+    """Which one differs between PyTorch's own kernels, for few and for many quantiles."""
+    x = torch.randint(4, (600,)).float().requires_grad_()
+    few, many = x.quantile(0.4), x.quantile(torch.linspace(0.4, 1, 500))[0]
+    few, many = (torch.autograd.grad(y, x)[0] for y in (few, many))
+    assert not torch.allclose(few, many)
+    given = to_paddle(x)
+    given.stop_gradient = False
+    together("x", "x.quantile(0.4)").model(given)[0].backward()
+    totals = x.long().bincount(few), x.long().bincount(torch.tensor(given.grad.numpy()))
+    torch.testing.assert_close(*totals)

@@ -38,6 +38,8 @@ class Tag(enum.Flag):
     STORES = enum.auto()  # its in-place form ignores what the target held
     MOVES = enum.auto()  # it only moves or marks data
     DETACHES = enum.auto()  # a view whose gradient does not follow writes
+    SELECTS = enum.auto()  # values may decide the size of its result
+    TAKES_SHAPE = enum.auto()  # and the dtype of a tensor, but not its values
     CASTS = enum.auto()  # its input, unless it is given another dtype
     PROMOTES = enum.auto()  # elementwise on two operands, of which one may be a number
     REVERSED = enum.auto()  # its second operand comes first
@@ -111,6 +113,7 @@ class Operator:
     shows_zero_sign: Operands | None = None
     sign: SignRule | None = None  # None: it may give -0, unless it only moves data
     signed_layer: str = ""  # the stock layer that keeps -0, if its own does not
+    factors: Operands | None = None  # the two of a product that may be spelled `@`
     undo: Undo | None = None  # for a view whose elements never coincide
     quantised: OnQuantised | Grid | None = None
     lowered: InFloats | WithWeights | None = None  # only quantised models have it

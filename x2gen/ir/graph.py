@@ -157,6 +157,7 @@ class Layer:
     library: bool = False  # part of torch's own Python code, not the user's
     must_alias: bool = False  # a view that a later write can tell from a copy
     signs_zero: bool = False  # later code can tell a -0 in its result from 0
+    meets_empty: bool = False  # of its factors, only an empty one may lack a gradient
     name: str = ""  # of the attribute or the method
     pattern: tuple[str, ...] = ()  # of a subscript
     types: tuple[Type, ...] = ()  # that an `isinstance` tests for
@@ -186,7 +187,7 @@ class Layer:
     def settings(self) -> tuple[object, ...]:
         """All that decides its result, besides its schema, operands and code."""
         made = self.name, self.pattern, self.types, self.weight, self.declared
-        return *made, self.signs_zero
+        return *made, self.signs_zero, self.meets_empty
 
     @property
     def output(self) -> Value:

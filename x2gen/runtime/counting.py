@@ -13,7 +13,7 @@ from x2gen.runtime.indexing import index_select
 from x2gen.runtime.promotion import widen, with_dtype
 from x2gen.runtime.reduction import holds_nothing
 from x2gen.runtime.scans import neighbour_differences
-from x2gen.runtime.sorting import insertion_points
+from x2gen.runtime.sorting import insertion_points, require_order
 
 
 def distinct(x: Tensor, dim: int, consecutive: bool) -> tuple[Tensor, Tensor, Tensor]:
@@ -41,6 +41,8 @@ def unique(
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Always three results. The inverse has the shape of `x`, and each NaN is distinct."""
     if dim is not None and x.ndim:
+        if not consecutive:
+            require_order(x, "unique along an axis")
         return distinct(x, dim, consecutive)
     values, inverse, counts = distinct(x.flatten(), 0, consecutive)
     nothing = paddle.zeros([0], "int64")

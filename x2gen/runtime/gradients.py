@@ -30,8 +30,19 @@ def tied_together(*tensors: Tensor) -> list[Tensor]:
     return [x - zero.astype(x.dtype) for x in tensors]
 
 
+def as_factor(x: Tensor, other: Tensor) -> Tensor:
+    """The gradient of a product fails if only a factor that is empty needs none."""
+    is_alone = x.stop_gradient and not other.stop_gradient and paddle.in_dynamic_mode()
+    if not is_alone or x.size:
+        return x
+    stand_in = x.detach()
+    stand_in.stop_gradient = False
+    return stand_in
+
+
 def as_like_batches(a: Tensor, b: Tensor) -> tuple[Tensor, Tensor]:
     """The gradient of a product fails if both have batch axes, but not equally many."""
+    a, b = as_factor(a, b), as_factor(b, a)
     if a.ndim == b.ndim or min(a.ndim, b.ndim) < 3:
         return a, b
     added = list(range(abs(a.ndim - b.ndim)))

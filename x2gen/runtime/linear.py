@@ -5,6 +5,7 @@ import math
 import paddle
 from paddle import nn
 
+from x2gen.runtime.gradients import as_factor
 from x2gen.runtime.promotion import widen, with_dtype
 
 
@@ -12,6 +13,7 @@ def linear(
     x: paddle.Tensor, weight: paddle.Tensor, bias: paddle.Tensor | None = None
 ) -> paddle.Tensor:
     """The weight is `[out, in]`, where `F.linear` takes `[in, out]`."""
+    x, weight = as_factor(x, weight), as_factor(weight, x)
     out = paddle.matmul(widen(x), widen(weight), transpose_y=weight.ndim > 1)
     return with_dtype(out if bias is None else out + widen(bias), x.dtype)
 
@@ -26,6 +28,7 @@ def bilinear(
     outputs, first, second = weight.shape
     leading = input1.shape[:-1]
     rows = math.prod(leading)
+    input1 = as_factor(input1, weight)
     mixed = paddle.matmul(widen(input1).reshape([rows, first]), widen(weight))
     out = (mixed * widen(input2).reshape([rows, second])).sum(-1, dtype=mixed.dtype)
     out = out.transpose([1, 0]).reshape([*leading, outputs])

@@ -8,7 +8,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from x2gen.runtime.gradients import as_like_batches, tied_together
+from x2gen.runtime.gradients import as_like_batches
 from x2gen.runtime.joining import of_one_dtype
 from x2gen.runtime.promotion import promote, widen, widened, with_dtype
 from x2gen.runtime.reduction import holds_nothing, reduce_sum, stretch
@@ -29,7 +29,7 @@ def matmul(x: Tensor, other: Tensor) -> Tensor:
     """Paddle multiplies integers in float32, and lacks half precision on a CPU."""
     x, other = as_like_batches(x, other)
     if holds_nothing(x) or holds_nothing(other):
-        x, other = tied_together(with_dtype(x, other.dtype), other)
+        x = with_dtype(x, other.dtype)
     if x.is_floating_point() or x.is_complex():
         return widened(paddle.matmul, x, widen(other))
     left, right = integer_digits(x), integer_digits(other)

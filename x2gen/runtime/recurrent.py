@@ -9,6 +9,7 @@ import paddle.nn.functional as F
 from paddle import Tensor
 
 from x2gen.runtime.activation import relu
+from x2gen.runtime.gradients import as_factor
 from x2gen.runtime.promotion import widen, with_dtype
 from x2gen.runtime.windows import has_no_elements
 
@@ -19,7 +20,7 @@ def affine(x: Tensor, weight: Any, bias: Tensor | None = None) -> Tensor:
         return weight(x)
     if weight.dtype != paddle.float32:
         x, weight, bias = widen(x), widen(weight), None if bias is None else widen(bias)
-    out = paddle.matmul(x, weight, transpose_y=True)
+    out = paddle.matmul(as_factor(x, weight), weight, transpose_y=True)
     return out if bias is None else out + bias
 
 

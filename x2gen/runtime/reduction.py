@@ -26,7 +26,8 @@ def reduced_axes(x: Tensor, dim: Axes) -> list[int]:
 
 
 def reduced_count(x: Tensor, dim: Axes) -> Any:
-    return math.prod([x.shape[axis] for axis in reduced_axes(x, dim)])
+    shape, axes = x.shape, reduced_axes(x, dim)  # `to_static` fails on `x` in a closure
+    return math.prod([shape[axis] for axis in axes])
 
 
 def stretch(x: Tensor, dim: int, start: int | None, stop: int | None) -> Tensor:

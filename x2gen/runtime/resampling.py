@@ -56,6 +56,10 @@ def resize(
     if not (x.is_floating_point() or mode.startswith("nearest")):
         return resize_bytes(x, size, scales, mode, align_corners, antialias)
     out = widen(x)
+    if mode == "bilinear" and not antialias and not paddle.in_dynamic_mode():
+        kept = lone_kept_axis(out, size, scales)
+        if kept is not None:
+            return with_dtype(resize_lines(out, kept, size, align_corners), x.dtype)
     sizes = [pair for pair in zip(size, x.shape[2:]) if set(map(type, pair)) == {int}]
     may_spread = False
     if "linear" in mode and not antialias and any(new == old for new, old in sizes):
@@ -91,6 +95,31 @@ def resize(
         else:
             out = blend_axis(out, axis, *point_taps(new, step, mode, align_corners))
     return with_dtype(out, x.dtype)
+
+
+def lone_kept_axis(
+    x: paddle.Tensor, size: list[int], scales: list[float | None]
+) -> int | None:
+    """In a static graph with a free size, the height or width that surely stays."""
+    pairs = list(zip(size, x.shape[2:]))
+    fixed = [isinstance(new, int) and isinstance(old, int) for new, old in pairs]
+    if all(fixed) or not fits_resize_kernel(x, size, scales, "bilinear"):
+        return None
+    if scales[0] == 1 or (fixed[0] and size[0] == x.shape[2]):
+        return 2
+    return 3 if scales[1] == 1 or (fixed[1] and size[1] == x.shape[3]) else None
+
+
+def resize_lines(
+    x: paddle.Tensor, kept: int, size: list[int], align_corners: bool
+) -> paddle.Tensor:
+    """Each row or column is an image of its own, so that no NaN reaches the next."""
+    lines = x if kept == 2 else x.transpose([0, 1, 3, 2])
+    shape = [*lines.shape[:3], size[3 - kept]]
+    lines = lines.flatten(1, 2).unsqueeze(2)
+    out = F.interpolate(lines, [1, shape[3]], None, "bilinear", align_corners)
+    out = out.reshape(shape)
+    return out if kept == 2 else out.transpose([0, 1, 3, 2])
 
 
 def sample_step(

@@ -11,6 +11,12 @@ from x2gen.runtime.promotion import promote, widen, with_dtype
 from x2gen.runtime.reduction import holds_nothing, picked, reduce_sum
 
 
+def require_order(x: Tensor, name: str) -> None:
+    """PyTorch sorts for it with a comparison that NaN breaks, which C++ leaves undefined."""
+    if x.is_floating_point():
+        assert not widen(x).isnan().any(), f"{name} has no defined result among NaN"
+
+
 def sort_along(
     x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = False
 ) -> tuple[Tensor, Tensor]:
@@ -100,6 +106,20 @@ def insertion_points(ordered: Tensor, x: Tensor, right: bool) -> Tensor:
     return points if x.ndim else points.squeeze(0)
 
 
+def bisected(ordered: Tensor, x: Tensor, right: bool) -> Tensor:
+    """PyTorch's own search, which goes on to the right of each NaN that it meets."""
+    values = x.flatten() if ordered.ndim == 1 else x
+    low = paddle.zeros(values.shape, "int64")
+    high = low + ordered.shape[-1]
+    for _ in range(ordered.shape[-1].bit_length()):
+        middle = (low + high) // 2
+        met = ordered.take_along_axis(middle.clip(max=ordered.shape[-1] - 1), -1)
+        goes_left = (met > values if right else met >= values) | (low >= high)
+        low = paddle.where(goes_left, low, middle + 1)
+        high = paddle.where(goes_left, middle, high)
+    return low.reshape(x.shape)
+
+
 def searchsorted(
     sorted_sequence: Tensor,
     x: Any,
@@ -114,7 +134,9 @@ def searchsorted(
         past_end = ordered.shape[-1]  # Paddle raises only there
         sorter = sorter.masked_fill(sorter < 0, past_end)
         ordered = paddle.take_along_axis(ordered, sorter, -1)
-    points = insertion_points(ordered, x, right or side == "right")
+    has_nan = paddle.in_dynamic_mode() and x.size and ordered.isnan().any()
+    search = bisected if has_nan else insertion_points
+    points = search(ordered, x, right or side == "right")
     return points.astype("int32") if out_int32 else points
 
 

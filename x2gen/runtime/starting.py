@@ -8,15 +8,24 @@ import numpy as np
 import paddle
 from paddle import nn
 
+from x2gen.runtime.gradients import as_factor
+
 
 def initialise(model: nn.Layer) -> None:
     """Start linear and convolutional layers as PyTorch does."""
     for layer in model.sublayers():
+        if isinstance(layer, nn.Linear):
+            layer.register_forward_pre_hook(allow_no_rows)
         if isinstance(layer, nn.Linear | nn.layer.conv._ConvNd):
             shape = layer.weight.shape
             bound = math.prod(shape[1:] if shape[2:] else shape[:1]) ** -0.5
             for weight in layer.parameters():
                 nn.initializer.Uniform(-bound, bound)(weight)
+
+
+def allow_no_rows(layer: nn.Linear, given: tuple) -> tuple:
+    """Lets a linear layer train on an empty batch."""
+    return (as_factor(given[0], layer.weight),) if given else given
 
 
 def parameter(

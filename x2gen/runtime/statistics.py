@@ -21,6 +21,7 @@ from x2gen.runtime.reduction import (
     steady_mean,
     steady_sum,
 )
+from x2gen.runtime.sorting import require_order
 
 
 def centred(x: Tensor, dim: Axes) -> Tensor:
@@ -134,6 +135,7 @@ def mode_along(
     """Takes booleans and narrow dtypes too."""
     if x.ndim == 0 or holds_nothing(x):
         return picked(x, argmax(x, dim, keepdim=True), dim, keepdim)
+    require_order(x, "mode")
     values, indices = paddle.mode(widen(x), dim, keepdim)
     return with_dtype(values, x.dtype), indices
 

@@ -139,7 +139,10 @@ class _Assembly:
         function, symbols = draft.function, self.symbols
         is_method = bool(function.owner)
         body = inline_values(draft.body, draft.params, 1 + is_method)
-        body, names = name_variables(body, draft.params, symbols, self.meanings)
+        keywords = draft.params[len(draft.params) - function.keyword_only :]
+        body, names = name_variables(
+            body, draft.params, keywords, symbols, self.meanings
+        )
         body = unwrapped(polish(body), LINE - 4 * (1 + is_method))
         arguments = [Formal("self")] if is_method else []
         for index, argument in enumerate(names, is_method):

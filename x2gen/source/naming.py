@@ -46,12 +46,17 @@ _KEPT = 3  # a variable that is read this many statements on is set aside for la
 
 
 def name_variables(
-    body: Body, params: list[Local], symbols: Symbols, meanings: Meanings
+    body: Body,
+    params: list[Local],
+    keywords: list[Local],
+    symbols: Symbols,
+    meanings: Meanings,
 ) -> tuple[Body, list[str]]:
+    """`to_static` forgets a keyword-only argument that is bound again, so none is."""
     body = _set_aside(body, params)
     used = {node.id for node in walk(*body) if isinstance(node, ast.Name)}
     globals_ = {name for name in used if type(name) is not Local}
-    namer = _Namer(body, params, globals_, meanings)
+    namer = _Namer(body, params, keywords, globals_, meanings)
     arguments = [namer.names[param] for param in params]
     hidden = {name: symbols.alias(name) for name in arguments if name in namer.globals}
 
@@ -125,9 +130,15 @@ class _Numbered:
 
 class _Namer:
     def __init__(
-        self, body: Body, params: list[Local], globals_: set[str], meanings: Meanings
+        self,
+        body: Body,
+        params: list[Local],
+        keywords: list[Local],
+        globals_: set[str],
+        meanings: Meanings,
     ) -> None:
         self.globals, self.params, self.meanings = globals_, params, meanings
+        self.keywords = keywords
         self.reserved = globals_ | _NEVER | IMPORTS.keys() - {"string", "copy"}
         self.lives = Lifetimes(body, params)
         self.held: dict[str, Lifetime] = {}  # by the variables that have each name
@@ -171,6 +182,8 @@ class _Namer:
         clash = self.lives[a].clashes(self.lives[b])
         if a == b or clash or differ or (a in params and b in params):
             return
+        if a in self.keywords or b in self.keywords:
+            return
         keep, drop = sorted((a, b), key=lambda n: (n not in params, not n.hint))
         self.merged[drop] = keep
         self.lives[keep] |= self.lives[drop]
@@ -209,7 +222,8 @@ class _Namer:
 
     def take(self, name: Local, options: Iterable[str]) -> None:
         life, held = self.lives[name], self.held
-        for option in options:
+        kept = set(map(self.names.get, self.keywords))
+        for option in (option for option in options if option not in kept):
             if option not in held or not life.clashes(held[option]):
                 self.names[name], held[option] = option, held.get(option, life) | life
                 return

@@ -28,7 +28,7 @@ from x2gen.emitters.rules.results import LIKE_INPUT, LIKE_INPUT_OR_ASKED, Result
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Layer
 
-_like = pure.of(result=LIKE_INPUT_OR_ASKED, tags=Tag.MOVES)
+_like = pure.of(result=LIKE_INPUT_OR_ASKED, tags=Tag.MOVES | Tag.TAKES_SHAPE)
 _new = _like.of(result=Result(dtype.asked_or(dtype.same), rank.sized))
 _FLOATS = dtype.asked_or(dtype.fixed("float32"))
 FLOAT_VECTOR = Result(_FLOATS, rank.exactly(1))

@@ -11,8 +11,8 @@ from x2gen.emitters.expression import (
     ops,
     optional,
 )
-from x2gen.emitters.record import OnQuantised
-from x2gen.emitters.registry import pure
+from x2gen.emitters.record import OnQuantised, Tag
+from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.results import LIKE_INPUT, REARRANGED, Result
 from x2gen.ir import dtypes
@@ -76,3 +76,11 @@ def _nonzero(x: Arg) -> Expr:
     if dtype_of(x) in (*dtypes.WIDE, "bool") and has_axes(x):
         return x.nonzero()
     return ops.nonzero(x)
+
+
+declare(
+    """index _unsafe_index masked_select nonzero nonzero_numpy argwhere repeat_interleave
+    _unique _unique2 unique_dim unique_consecutive unique_dim_consecutive bincount
+    torchvision::nms""",
+    tags=Tag.SELECTS,
+)

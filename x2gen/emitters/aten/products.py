@@ -50,22 +50,25 @@ def _is_float(*factors: Arg) -> bool:
     return any(is_among(factor, (*REAL, *COMPLEXES)) for factor in factors)
 
 
-def _product(a: Arg, b: Arg, may_be_batched: bool = False) -> Expr:
+def _product(layer: Layer, a: Arg, b: Arg, may_be_batched: bool = False) -> Expr:
     """Empty batches may differ in dtype, and Paddle then takes the first."""
     found = {dtype_of(a), dtype_of(b)}
     is_batched = may_be_batched and not {rank_of(a), rank_of(b)} & {1, 2}
     is_mixed = len(found if is_batched else found - {None}) > 1
-    return a @ b if _is_float(a, b) and not is_mixed else ops.matmul(a, b)
+    is_plain = _is_float(a, b) and not (is_mixed or layer.meets_empty)
+    return a @ b if is_plain else ops.matmul(a, b)
 
 
-def _broadcast_product(x: Arg, other: Arg) -> Expr:
+def _broadcast_product(layer: Layer, x: Arg, other: Arg) -> Expr:
     """Paddle's backward pass fails on two batches that differ in their number of axes."""
     ranks = {rank_of(x), rank_of(other)}
     is_plain = ranks & {1, 2} or (len(ranks) == 1 and None not in ranks)
-    return _product(x, other, True) if is_plain else ops.matmul(x, other)
+    return _product(layer, x, other, True) if is_plain else ops.matmul(x, other)
 
 
-def _added(x: Arg, a: Arg, b: Arg, beta: Arg, alpha: Arg, summed: bool = False) -> Expr:
+def _added(
+    layer: Layer, x: Arg, a: Arg, b: Arg, beta: Arg, alpha: Arg, summed: bool = False
+) -> Expr:
     """`beta * x + alpha * (a @ b)`, the product `summed` over its batch or not."""
     if not (_is_float(x, a, b) and is_constant(beta)):
         product = ops.matmul(a, b)
@@ -73,7 +76,8 @@ def _added(x: Arg, a: Arg, b: Arg, beta: Arg, alpha: Arg, summed: bool = False) 
         return ops.scaled_sum(
             x, product, beta=optional(beta, 1), alpha=optional(alpha, 1)
         )
-    product = ops.reduce_sum(a @ b, 0) if summed else a @ b
+    product = ops.matmul(a, b) if layer.meets_empty else a @ b
+    product = ops.reduce_sum(product, 0) if summed else product
     product = product if equals(alpha, 1) else alpha * product
     return product if beta == 0 else (x if beta == 1 else beta * x) + product
 
@@ -86,22 +90,22 @@ pure.emit(
 )
 pure.emit(
     "mm",
-    lambda x, mat2: _product(x, mat2),
+    lambda layer, x, mat2: _product(layer, x, mat2),
     result=Result(dtype.either_operand, rank.multiplied),
     tags=Tag.DENSE_RESULT,
 )
 pure.emit(
     "bmm",
-    lambda x, mat2: _product(x, mat2, True),
+    lambda layer, x, mat2: _product(layer, x, mat2, True),
     result=_BATCHED,
     tags=Tag.DENSE_RESULT,
 )
 pure.emit(
     "mv",
-    lambda x, vec: _product(x, vec),
+    lambda layer, x, vec: _product(layer, x, vec),
     result=Result(dtype.either_operand, rank.exactly(1)),
 )
-pure.emit("dot", lambda x, tensor: _product(x, tensor), result=_DOT)
+pure.emit("dot", lambda layer, x, tensor: _product(layer, x, tensor), result=_DOT)
 pure.emit(
     "_int_mm",
     lambda x, mat2: ops.matmul(cast(x, "int32"), cast(mat2, "int32")),
@@ -109,32 +113,36 @@ pure.emit(
 )
 pure.emit(
     "addmm",
-    lambda x, mat1, mat2, beta, alpha: _added(x, mat1, mat2, beta, alpha),
+    lambda layer, x, mat1, mat2, beta, alpha: _added(layer, x, mat1, mat2, beta, alpha),
     result=Result(dtype.either_operand, rank.exactly(2)),
     tags=Tag.DENSE_RESULT,
 )
 pure.emit(
     "addmv",
-    lambda x, mat, vec, beta, alpha: _added(x, mat, vec, beta, alpha),
+    lambda layer, x, mat, vec, beta, alpha: _added(layer, x, mat, vec, beta, alpha),
     result=Result(dtype.either_operand, rank.exactly(1)),
 )
 
 
 @pure.emit("baddbmm", result=Result(dtype.either_operand, rank.exactly(3)))
-def _baddbmm(x: Arg, batch1: Arg, batch2: Arg, beta: Arg, alpha: Arg) -> Expr:
-    return _added(x, batch1, batch2, beta, alpha)
+def _baddbmm(
+    layer: Layer, x: Arg, batch1: Arg, batch2: Arg, beta: Arg, alpha: Arg
+) -> Expr:
+    return _added(layer, x, batch1, batch2, beta, alpha)
 
 
 @pure.emit("addbmm", result=Result(dtype.either_operand, rank.exactly(2)))
-def _addbmm(x: Arg, batch1: Arg, batch2: Arg, beta: Arg, alpha: Arg) -> Expr:
-    return _added(x, batch1, batch2, beta, alpha, summed=True)
+def _addbmm(
+    layer: Layer, x: Arg, batch1: Arg, batch2: Arg, beta: Arg, alpha: Arg
+) -> Expr:
+    return _added(layer, x, batch1, batch2, beta, alpha, summed=True)
 
 
 @pure.emit("_addmm_activation", result=Result(dtype.either_operand, rank.exactly(2)))
 def _activated(
-    x: Arg, mat1: Arg, mat2: Arg, beta: Arg, alpha: Arg, use_gelu: Arg
+    layer: Layer, x: Arg, mat1: Arg, mat2: Arg, beta: Arg, alpha: Arg, use_gelu: Arg
 ) -> Expr:
-    return (F.gelu if use_gelu else ops.relu)(_added(x, mat1, mat2, beta, alpha))
+    return (F.gelu if use_gelu else ops.relu)(_added(layer, x, mat1, mat2, beta, alpha))
 
 
 @pure.emit("addr", result=Result(dtype.of_floats, rank.exactly(2)))
@@ -206,6 +214,11 @@ declare("matmul mm", takes=inputs.weighted(_either_side))
 declare("addmm", takes=inputs.weighted(_either_side, weight=-1))
 declare("matmul mm mv tensordot", demands=demands.like_factor())
 declare("addmm", demands=demands.like_factor(1))
+declare("matmul linalg_matmul mm bmm mv dot", factors=lambda layer: layer.args[:2])
+declare(
+    "addmm addmv baddbmm addbmm _addmm_activation",
+    factors=lambda layer: layer.args[1:3],
+)
 declare("bmm baddbmm", takes=inputs.MIXES)
 declare("matmul mm bmm", outcome="product")
 

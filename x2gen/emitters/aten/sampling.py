@@ -165,3 +165,4 @@ def _channel_dropout_layer(usage: Usage) -> Stock | None:
 declare("dropout feature_dropout alpha_dropout rand_like randn_like", sizes=sizes.kept)
 declare("bernoulli", sizes=sizes.elementwise)
 declare("rand randn", sizes=sizes.created)
+declare("rand_like randn_like randint_like bernoulli", tags=Tag.TAKES_SHAPE)

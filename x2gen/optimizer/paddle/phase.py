@@ -6,6 +6,7 @@ from x2gen.optimizer.inference import TYPED
 from x2gen.optimizer.modules.idle import NOTHING_IDLE
 from x2gen.optimizer.paddle.copies import drop_copies
 from x2gen.optimizer.paddle.dtype_values import NAMED_DTYPES, type_dtype_values
+from x2gen.optimizer.paddle.empty_factors import mark_empty_factors
 from x2gen.optimizer.paddle.half_precision import note_half_precision
 from x2gen.optimizer.paddle.promotion import promote_once
 from x2gen.optimizer.paddle.reductions import name_reductions
@@ -23,6 +24,7 @@ PADDLE = Phase(
         Pass(name_reductions),
         Pass(mark_signed_zeros),
         Pass(drop_copies),
+        Pass(mark_empty_factors),
         Pass(copy_shifted_results),
         Pass(note_half_precision),
     ),

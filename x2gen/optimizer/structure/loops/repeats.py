@@ -91,7 +91,7 @@ def _key(layer: Layer, likeness: Likeness) -> Hashable:
     is_number = weight and weight.data.size == 1 and not weight.is_written
     return (
         (layer.kernel, layer.schema.overload, layer.name, layer.pattern, layer.types),
-        (layer.signs_zero, layer.must_alias, layer.form),
+        (layer.signs_zero, layer.meets_empty, layer.must_alias, layer.form),
         (weight.facts, weight.data.tobytes()) if weight and is_number else weight,
         keys(layer.args[:indices], may_count=True),
         keys(layer.args[indices:]),
