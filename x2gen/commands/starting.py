@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import gc
+import importlib.util
+import os
 import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -36,7 +40,22 @@ def importing(model: Path, package: Path) -> Iterator[None]:
     # A million objects that live to the end: no search for garbage need visit them.
     gc.disable()
     try:
+        _import_while_torch_links()
         yield
     finally:
         gc.freeze()
         gc.enable()
+
+
+def _import_while_torch_links() -> None:
+    """The system takes a third of a second for torch's largest library, and needs no
+    Python for it. Compiled modules would wait for that, so they come first."""
+    for name in ("numpy", "jinja2", "difflib", "fractions", "unicodedata"):
+        importlib.import_module(name)
+    spec = importlib.util.find_spec("torch")
+    if sys.platform == "linux" and spec and spec.origin:
+        library = Path(spec.origin).with_name("lib") / "libtorch_cpu.so"
+        arguments = bytes(library), os.RTLD_NOW
+        threading.Thread(target=ctypes.CDLL(None).dlopen, args=arguments).start()
+    for name in ("optimizer.pipeline", "source.assembly"):
+        importlib.import_module(f"x2gen.{name}")
