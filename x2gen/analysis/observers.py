@@ -13,13 +13,9 @@ from x2gen.ir.graph import Function, Layer, Operand, Value
 
 
 def written_tensors(layer: Layer) -> list[Operand]:
-    if layer.schema.plain:
+    if layer.schema.plain or not (written := effects.written(layer)):
         return []
-    return [
-        arg
-        for arg in effects.written(layer)
-        if arg.type.kind != "dict" and arg.type.holds_tensors
-    ]
+    return [a for a in written if a.type.kind != "dict" and a.type.holds_tensors]
 
 
 # A value with more roots than this is looked at for every write.
@@ -60,7 +56,7 @@ class Observers(Aliases):
             writes = self.inner[callee].writes
             targets += [a for p, a in zip(callee.params, layer.args) if p in writes]
             stored |= self.joined(self.root(r) for r in writes if type(r) is not Value)
-        return targets, stored | self.reach(targets)
+        return targets, stored | self.reach(targets) if targets else stored
 
     def outlives_call(self, roots: Roots) -> bool:
         kept = self.outer - self.outer.only(self.owned)

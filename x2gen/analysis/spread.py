@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
+from operator import attrgetter
 
 from x2gen.analysis import effects
 from x2gen.analysis.flow import Flow, State, merges, returned
@@ -11,13 +12,14 @@ from x2gen.ir.graph import Function, Layer, Member, Operand, Value
 from x2gen.ir.types import Type
 
 ATTRIBUTES = ("prim::GetAttr", "prim::SetAttr")
+_KIND = attrgetter("type.kind")
 
 
 def only_moves(layer: Layer) -> bool:
     """Whether it takes tensors only to put them into containers, or take them out."""
     if layer.schema.plain:
         return not layer.weight
-    return any(part.type.kind == "dict" for part in (*layer.args, *layer.outputs))
+    return "dict" in map(_KIND, (*layer.args, *layer.outputs))
 
 
 class Spread(Flow[State]):

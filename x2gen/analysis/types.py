@@ -30,8 +30,6 @@ from x2gen.ir.types import DTYPES, UNKNOWN, Facts, Variable
 _Args = tuple[Maybe, ...]
 # A function that is called in more ways than this is walked for all the rest at once.
 _MAX_WAYS = 16
-# A number can name a dtype, and then has that dtype as its fact.
-_MAY_NAME_DTYPE = ("int", "dtype")
 
 
 @dataclass
@@ -90,7 +88,7 @@ def output_facts(layer: Layer, trials: Trials | None = None) -> list[Facts] | No
     for index, (facts, rule) in enumerate(zip(found, rules)):
         if not facts.dtype:
             variable = (trials or Trials()).variable(rule.of_dtype, layer)
-            found[index] = replace(facts, variable=variable)
+            found[index] = facts.with_variable(variable)
     return found
 
 
@@ -222,8 +220,9 @@ class _Inference(Contents):
             self.escape(state)
             state = FOREIGN
         elif not type_.holds_tensors:
-            names_dtype = any(part.kind in _MAY_NAME_DTYPE for part in type_.walk())
-            state = state if names_dtype and not type_.has_containers else FOREIGN
+            state = (
+                state if type_.may_name_dtype and not type_.has_containers else FOREIGN
+            )
         if state and (start := self.loop_starts.get(value)):
             # What the last round defined is not what this round defines.
             state = state.renamed(
@@ -251,7 +250,7 @@ class _Inference(Contents):
         if facts.dtype or facts.origin is not None:
             return facts
         table = Variable.among(facts.possible).table if facts.variable else DTYPES
-        return replace(facts, variable=Variable(tensor, table))
+        return facts.with_variable(Variable(tensor, table))
 
     def describe_containers(self, operands: list[Operand] | list[Value]) -> None:
         for value in operands:

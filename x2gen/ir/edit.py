@@ -63,11 +63,12 @@ def rewrite(body: Block, rule: Callable[[Layer], list[Layer] | Operand | None]) 
     It returns the layers to stand in its place, the operand that its one output
     equals, or None to keep it.
     """
-    layers = []
+    layers, has_changed = [], False
     for layer in body.layers:
         for inner in layer.blocks:
             rewrite(inner, rule)
         outcome = rule(layer)
+        has_changed |= outcome is not None
         if outcome is None:
             layers.append(layer)
         elif isinstance(outcome, list):
@@ -76,7 +77,8 @@ def rewrite(body: Block, rule: Callable[[Layer], list[Layer] | Operand | None]) 
             if isinstance(outcome, Value) and outcome.producer and not outcome.name:
                 outcome.name = layer.output.name
             replace_uses(layer.output, outcome)
-    body.layers = layers
+    if has_changed:
+        body.layers = layers
 
 
 def clone_layer(layer: Layer, mapping: Substitution) -> Layer:

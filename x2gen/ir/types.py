@@ -35,6 +35,11 @@ class Type:
         return self.args[0] if is_optional else self
 
     @cached_property
+    def may_name_dtype(self) -> bool:
+        """As a number can, which then has that dtype as its fact."""
+        return any(part.kind in ("int", "dtype") for part in self.walk())
+
+    @cached_property
     def holds_tensors(self) -> bool:
         return any(part.kind in ("tensor", "object", "any") for part in self.walk())
 
@@ -162,6 +167,9 @@ class Facts:
             return self.dtype is not None and self.dtype == other.dtype
         return self.variable == other.variable
 
+    def with_variable(self, variable: Variable | None) -> Facts:
+        return Facts(**vars(self) | {"variable": variable})  # `replace` is slow
+
     def renamed(self, name: Callable[[Hashable], Hashable]) -> Facts:
         """With the origin of its variable replaced, or by None forgotten."""
         if self.items:
@@ -169,8 +177,8 @@ class Facts:
         if self.variable is None or self.origin is None:
             return self
         if (origin := name(self.origin)) is None:
-            return replace(self, variable=Variable.among(self.possible))
-        return replace(self, variable=Variable(origin, self.variable.table))
+            return self.with_variable(Variable.among(self.possible))
+        return self.with_variable(Variable(origin, self.variable.table))
 
     def join(self, other: Facts) -> Facts:
         """What holds for both."""

@@ -11,7 +11,8 @@ def remove_dead_code(function: Function) -> None:
     marks = _Marks(function.body)
     function.acts = marks.acts
     for block in function.body.blocks():
-        block.layers = [layer for layer in block.layers if layer in marks.layers]
+        if not marks.layers.issuperset(block.layers):
+            block.layers = [layer for layer in block.layers if layer in marks.layers]
         for layer in block.layers:
             if layer.blocks:
                 _drop_outputs(layer, marks.values)

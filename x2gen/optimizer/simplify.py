@@ -58,7 +58,8 @@ class _Folder:
     def run(self, block: Block, out: list[Layer]) -> Block:
         """Fold the layers into `out`. Returns the block whose exit ends them."""
         for layer in block.layers:
-            layer.args = [edit.resolve(arg, self.mapping) for arg in layer.args]
+            if self.mapping:
+                layer.args = [edit.resolve(arg, self.mapping) for arg in layer.args]
             if layer.kernel == IF:
                 if end := self.branch(layer, out):
                     return end
