@@ -207,6 +207,7 @@ class _Verification:
                 f"Paddle did not start in {session.package.python} on "
                 f"{session.checks.device}: {ended.failure}. Check --python and --device"
             )
+            report.inputs, report.unreached = [], []  # nothing was compared on them
             return
         report.settings = {
             "torch": str(torch.__version__),
