@@ -11,6 +11,11 @@ from x2gen.runtime.reduction import steady_sum
 from x2gen.runtime.windows import has_no_elements
 
 
+def may_meet_onednn() -> bool:
+    """Whether a graph is being made, which the predictor may run with oneDNN."""
+    return not paddle.in_dynamic_mode()
+
+
 def along_rows(
     function: Callable[[Tensor, int], Tensor], x: Tensor, axis: int
 ) -> Tensor:
@@ -18,9 +23,9 @@ def along_rows(
     if has_no_elements(x):
         return x.clone()
     wide = widen_half(x)
-    if paddle.in_dynamic_mode() or x.ndim == 0 or axis not in (-1, x.ndim - 1):
+    if not may_meet_onednn() or x.ndim == 0 or axis not in (-1, x.ndim - 1):
         return with_dtype(function(wide, axis), x.dtype)
-    # In any other shape, the predictor is five times as slow to broadcast over rows.
+    # In any other shape, oneDNN is five times as slow to broadcast over rows.
     rows = function(wide.reshape([1, -1, x.shape[-1]]), 2)
     return with_dtype(rows.reshape(x.shape), x.dtype)
 
@@ -30,9 +35,9 @@ def peak_of(x: Tensor, axis: int) -> Tensor:
 
 
 def total_of(powers: Tensor, axis: int) -> Tensor:
-    """The predictor's `exp` turns NaN into inf, which this turns back."""
+    """oneDNN's `exp` turns NaN into inf, which this turns back."""
     total = steady_sum(powers, axis, True)
-    return total if paddle.in_dynamic_mode() else total + (total - total)
+    return total + (total - total) if may_meet_onednn() else total
 
 
 def shares_of(x: Tensor, axis: int) -> Tensor:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field
@@ -69,6 +70,9 @@ class GraphMaker:
                 self.line_map.copied = {(str(copy), n): old for n, old in lines.items()}
         say(Located(self.line_map.copied))
         self.package = packages.import_package(job.package, str(scratch))
+        helpers: Any = sys.modules.get(f"{packages.NAME}._ops")
+        if helpers and job.signature.is_step:
+            helpers.may_meet_onednn = paddle.jit.not_to_static(lambda: False)
 
     @property
     def taken(self) -> list[str]:
