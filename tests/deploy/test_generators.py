@@ -1,6 +1,7 @@
 """A generator exports with no flags, and its README's loop gives transformers' tokens."""
 
 import re
+from pathlib import Path
 
 import paddle
 import pytest
@@ -27,6 +28,7 @@ def served(tmp_path, monkeypatch):
         x2gen(*command.split()[1:])
         names = {}
         exec(code, names)
+        follow_readme.names = names
         return names["generate"]
 
     return follow_readme
@@ -37,12 +39,21 @@ def served(tmp_path, monkeypatch):
     ["gpt2", *(pytest.param(name, marks=sweep) for name in ("llama", "mamba"))],
 )
 def test_a_decoder(served, name):
-    small = {"n_layer": 1, "n_embd": 16, "n_head": 2} if name == "gpt2" else {}
-    model = tiny(name, **small)
+    small = {"n_layer": 1, "n_embd": 16, "n_head": 2, "n_inner": 2048}
+    model = tiny(name, **small if name == "gpt2" else {})
     generate = served(model)
     for prompt in ([7], [9, 41, 12, 60, 33]):
         want = model.generate(torch.tensor([prompt]), max_new_tokens=8)
         assert generate(prompt, 8, stops=[3]) == want[0].tolist()
+    if name == "gpt2":
+        assert '"1.fc"' in Path("deployed/model.json").read_text()
+        step, one = served.names["step"], paddle.ones([1, 1], "int64")
+        given = dict.fromkeys(("input_ids", "attention_mask", "position_ids"), one)
+        given |= served.names["empty"]
+        # Each would broadcast, were it not checked.
+        for shape in ([2, 1], [1, 2]):
+            with pytest.raises(ValueError, match="(?i)reshape"):
+                step(given | {"position_ids": one.expand(shape)})
 
 
 @sweep

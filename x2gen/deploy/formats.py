@@ -84,7 +84,7 @@ def _add_shortcut(graph: Graph, python: str, made: Made) -> None:
 
 def _lighten(graph: Graph, python: str, made: Made) -> None:
     light = graph.prefix.with_suffix(".light.json")
-    ended = graph.run(Lighten, python, str(light))
+    ended = graph.run(Lighten, python, str(light), graph.is_step)
     if ended.said(Rewritten) and not ended.failure:
         _take_if_right(graph, python, made, light)
     # A loop's rounds share memory, so each needs its own.

@@ -117,6 +117,7 @@ class AddShortcut(RunGraph):
 class Lighten(RunGraph):
     task = "x2gen.deploy.worker.lightening"
     file: str
+    is_step: bool
 
 
 class Rewritten(Message):

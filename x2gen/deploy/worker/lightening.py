@@ -9,6 +9,7 @@ import paddle.nn.functional as F
 from paddle.base.libpaddle import pir
 
 from x2gen.deploy.messages import Lighten, Rewritten, WithoutLoops
+from x2gen.deploy.worker.joint_checks import join_checks
 from x2gen.deploy.worker.operators import (
     all_operators,
     edited,
@@ -17,6 +18,7 @@ from x2gen.deploy.worker.operators import (
     made_by,
 )
 from x2gen.deploy.worker.products import use_quick_product
+from x2gen.deploy.worker.step_products import use_step_products
 from x2gen.deploy.worker.tidying import tidy, untie
 from x2gen.harness.wire import Say
 
@@ -27,6 +29,9 @@ def run(job: Lighten, say: Say) -> None:
         for op in list(all_operators(block)):
             _use_plain_relu(op)
             use_quick_product(op)
+        if job.is_step:
+            use_step_products(block)
+        join_checks(block)
         untie(block)
         tidy(block)
         if before != [op.id() for op in all_operators(block)]:
