@@ -202,3 +202,14 @@ def test_a_nested_result_is_unpacked_at_once_and_a_default_is_left_out():
 
     code = scripted(Model(), (torch.randn(3, 1, 2),)).code
     assert "out, (h, c) = self.lstm(x)" in code and "ops.elu(out)" in code
+
+
+def test_optional_bounds_are_passed_on_and_signs_are_not_doubled():
+    function = from_python("""
+def f(x: Tensor, low: Optional[Tensor], high: Optional[Tensor]):
+    return torch.clamp(x.float(), low, high).float(), x + -3, x * 0.5 - -1.5
+""")
+    x, bound = torch.tensor([1, 200], dtype=torch.uint8), torch.tensor([2.5]).double()
+    made = scripted(function, (x, bound, None), (x, None, bound), (x, bound, bound))
+    assert made.code.count("ops.clamp") == 1 and "x - 3" in made.code
+    assert "+ 1.5" in made.code

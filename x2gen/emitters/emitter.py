@@ -73,7 +73,7 @@ class HelperEmitter(Emitter):
     @cached_property
     def floats(self) -> set[str]:
         """The parameters to which 1 and 1.0 are the same."""
-        formals = ast.walk(self.helpers()[self.helper_name].tree.args)  # type: ignore[union-attr]
+        formals = ast.walk(self.helpers()[self.helper_name].tree.args)  # type: ignore[attr-defined]
         named = (formal for formal in formals if isinstance(formal, ast.arg))
         return {a.arg for a in named if getattr(a.annotation, "id", "") == "float"}
 

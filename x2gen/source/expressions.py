@@ -37,9 +37,8 @@ def tidied(node: Any) -> Any:
         node.value = _uncopied_shape(node.value)
     elif isinstance(node, ast.Attribute) and node.attr in ("shape", "ndim", "dtype"):
         node.value = _attached(node.value)
-    elif isinstance(node, ast.BinOp) and isinstance(node.op, ast.Add):
-        if isinstance(node.left, ast.List) and isinstance(node.right, ast.List):
-            return ast.List([*node.left.elts, *node.right.elts])
+    elif isinstance(node, ast.BinOp):
+        return _sum(node)
     elif isinstance(node, ast.BoolOp):
         node.values = [
             part for value in node.values for part in _operands(value, node.op)
@@ -98,6 +97,22 @@ def _uncopied_shape(value: ast.expr) -> ast.expr:
     """Reading the items of `list(x.shape)` needs no list."""
     inner = value.args if isinstance(value, ast.Call) and calls(value, "list") else []
     return inner[0] if inner and getattr(inner[0], "attr", "") == "shape" else value
+
+
+def _sum(node: ast.BinOp) -> ast.expr:
+    """`[a] + [b]` is `[a, b]`, and `x + -1` is `x - 1`."""
+    match node:
+        case ast.BinOp(ast.List(first), ast.Add(), ast.List(second)):
+            return ast.List([*first, *second])
+        case ast.BinOp(
+            left,
+            ast.Add() | ast.Sub() as op,
+            ast.UnaryOp(ast.USub(), ast.Constant(int() | float()) as size),
+        ) if size.value:
+            return ast.BinOp(
+                left, ast.Sub() if type(op) is ast.Add else ast.Add(), size
+            )
+    return node
 
 
 def _attached(tensor: ast.expr) -> ast.expr:

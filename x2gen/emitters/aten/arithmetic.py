@@ -276,6 +276,9 @@ def _clamp(x: Arg, min: Arg = None, max: Arg = None) -> Expr:
     return ops.clamp(x, min=optional(min), max=optional(max))
 
 
+pure.helper("clamp clip", "clamp")  # for bounds that may be None at run time
+
+
 @pure.emit("addcmul", tags=Tag.LOSES_SIGN)
 def _addcmul(layer: Layer, x: Arg, tensor1: Arg, tensor2: Arg, value: Arg) -> Arg:
     operands = promoted(x, tensor1, tensor2, among=dtypes.REAL)

@@ -34,6 +34,8 @@ def floating(rule: Rule) -> Rule:
 def promoted(start: int = 0, stop: int = 2) -> Rule:
     def made(layer: Layer) -> str | None:
         args = [arg for arg in layer.args[start:stop] if arg.type.kind != "none"]
+        if any(arg.type.kind == "union" and arg.type.holds_tensors for arg in args):
+            return None
         tensors = [arg.facts for arg in args if arg.type.kind == "tensor"]
         scalars = [arg.type.kind for arg in args if arg.type.kind != "tensor"]
         return dtypes.result_dtype(tensors, scalars)
