@@ -213,3 +213,12 @@ def f(x: Tensor, low: Optional[Tensor], high: Optional[Tensor]):
     made = scripted(function, (x, bound, None), (x, None, bound), (x, bound, bound))
     assert made.code.count("ops.clamp") == 1 and "x - 3" in made.code
     assert "+ 1.5" in made.code
+
+
+def test_the_three_parts_of_an_attention_are_named_for_their_use():
+    def attend(parts):
+        scores = parts[2] @ parts[0].transpose(0, 1)
+        return scores.softmax(-1) @ parts[1]
+
+    code = traced(lambda x: attend(x.chunk(3, 1)), (torch.randn(2, 6),)).code
+    assert "key, value, query = " in code

@@ -144,6 +144,8 @@ def output_name(value: Value) -> str:
 def name_as_item(value: Value) -> str:
     """For one of several that were split or will be joined, which are named alike."""
     unpack = producer(value, "prim::ListUnpack")
+    if unpack and (roles := _in_attention(unpack.outputs)):
+        return roles.get(value, "value")
     split = unpack and getattr(unpack.args[0], "producer", None)
     if unpack and split and record_of(split).undo:
         return f"part{unpack.outputs.index(value) + 1}"
@@ -155,6 +157,21 @@ def name_as_item(value: Value) -> str:
     stems = [_stem(item) for item in items]
     stem = stems[items.index(value)]
     return f"{stem}{items.index(value) + 1}" if stem and stems.count(stem) > 1 else stem
+
+
+def _in_attention(items: list[Value]) -> dict[Value, str]:
+    """Of three, the two that are multiplied as matrices are the query and the key."""
+    views = list(items) if len(items) == 3 else []
+    for view in views:
+        for user in (u for u in view.uses if isinstance(u, Layer)):
+            if rearranged(user) is view and len(views) < _MANY:
+                views.append(user.output)
+            elif record_of(user).has(Tag.DENSE_RESULT) and len(user.args) == 2:
+                factors = (arg for arg in user.args if isinstance(arg, Value))
+                pair = [form for arg in factors for form in forms(arg) if form in items]
+                if len(set(pair)) == 2:
+                    return dict(zip(pair, ("query", "key")))
+    return {}
 
 
 def _stem(value: Value) -> str:
