@@ -82,6 +82,7 @@ def test_a_method_without_gradients_does_not_cut_its_callers_apart():
 
 def cached(m, x):
     keys = torch.cat([torch.tensor([]), m.key(x)], dim=-2)
+    keys = torch.cat([keys.cos(), keys[..., 4:]], dim=-1)
     shown = (torch.arange(x.shape[1])[None, :, None] >= 0).expand(2, -1, x.shape[1])
     return F.scaled_dot_product_attention(x, keys, x, shown).view(-1, 4)
 
@@ -139,3 +140,35 @@ class SiLUActivation(nn.Module):
 def test_an_activation_that_only_wraps_a_stock_one_becomes_that():
     model = nn.Sequential(SiLUActivation(), QuickSiLUActivation())
     assert classes(live(model, (X,))) == ["QuickSiLUActivation", "Sequential"]
+
+
+class Step(nn.Module):
+    def __init__(self, norm, act):
+        super().__init__()
+        self.linear, self.norm, self.act = nn.Linear(4, 4), norm, act
+
+    def forward(self, x):
+        return self.act(self.norm(self.linear(x)))
+
+
+def test_a_layer_that_is_held_twice_flattens_nothing():
+    norm, act = nn.BatchNorm1d(3), nn.PReLU()
+    last = Step(norm, act)
+    model = nn.Sequential(Step(norm, act), last, last)
+    converted = in_both_modes(model, (X,))
+    assert "return self.act(self.norm(self.linear(x)))" in converted.code
+    ours = converted.model
+    assert ours[1].linear.weight is ours[2].linear.weight
+    assert ours[0].norm.weight is ours[2].norm.weight
+
+
+def masked(m, x, mask):
+    if m.training:
+        torch._check(mask.shape[1] == x.shape[1])
+    return x.sum(1, keepdim=True) * mask.cos().reshape(-1, mask.shape[1], 1)
+
+
+def test_a_size_that_one_mode_ties_to_another_is_not_chosen_by_the_mode():
+    converted = in_both_modes(Model(masked), (X, torch.randn(2, 3)))
+    converted.check((X, torch.randn(2, 5)))
+    assert "if self.training else" not in converted.code

@@ -1,8 +1,9 @@
-"""Spare export the notes on each node that cost it a fifth of its time."""
+"""Change how export notes where each node came from."""
 
 from __future__ import annotations
 
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -16,7 +17,7 @@ from torch.fx.experimental.proxy_tensor import _ModuleStackTracer
 
 @contextmanager
 def brief_notes() -> Iterator[None]:
-    """Export would read the source of every frame, and test each memory format."""
+    """Export spends a fifth of its time on the source of frames and on memory formats."""
     create = _ModuleStackTracer.create_node
     shown: dict[tuple[str, int, str], str] = {}
 
@@ -39,5 +40,33 @@ def brief_notes() -> Iterator[None]:
     with (
         patch.object(_ModuleStackTracer, "create_node", create_node),
         patch.object(proxy_tensor, "_extract_tensor_metadata", described),
+    ):
+        yield
+
+
+@contextmanager
+def callers_paths() -> Iterator[None]:
+    """A module that has several names runs under the one that its caller has for it.
+
+    Export would follow attributes from its own root, which the module is not called by.
+    """
+    start, first_path = _ModuleStackTracer.__init__, _ModuleStackTracer.path_of_module
+    calls: Counter[str] = Counter()
+
+    def initialise(tracer: Any, *args: Any, **keywords: Any) -> None:
+        start(tracer, *args, **keywords)
+        tracer.enable_attr_proxy = False
+
+    def path_of_module(tracer: Any, module: Any) -> str:
+        paths, caller = tracer.module_id_cache[id(module)], tracer.scope.module_path
+        own = [path for path in paths if path.startswith(f"{caller}.")]
+        if not own:
+            return first_path(tracer, module)
+        path = min(own, key=lambda path: (path.count("."), calls[path]))
+        calls[path] += 1
+        return path
+
+    with patch.multiple(
+        _ModuleStackTracer, __init__=initialise, path_of_module=path_of_module
     ):
         yield

@@ -22,7 +22,7 @@ from torch.fx.experimental import _config
 from torch.utils import _pytree as pytree
 
 from x2gen.capture import nests, statements
-from x2gen.capture.bookkeeping import brief_notes
+from x2gen.capture.bookkeeping import brief_notes, callers_paths
 from x2gen.capture.conditions import Axis, Conditions
 from x2gen.capture.decisions import Decisions
 from x2gen.capture.flags import watching_flags
@@ -115,7 +115,7 @@ def export(
     )
     # Otherwise export takes a free size to be above 1, and checks that nowhere.
     with quietly(), _config.patch(backed_size_oblivious=True), torch.enable_grad():
-        with brief_notes(), watching() as names:
+        with brief_notes(), callers_paths(), watching() as names:
             program = torch.export.export(
                 _Holder(module, watched),
                 tuple(inputs),

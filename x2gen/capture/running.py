@@ -117,7 +117,7 @@ def _observed(
 ) -> Behaviour:
     with in_mode(module, training) as loan, loan.guarding():
         calls: Counter[str] = Counter()
-        for name, part in module.named_modules():
+        for name, part in module.named_modules(remove_duplicate=False):
             if not isinstance(part, torch.jit.ScriptModule):
                 part.register_forward_pre_hook(_counter(calls, name))
         states, results = [state.attributes(module)], []

@@ -100,16 +100,20 @@ class _Idioms:
                 layer.args = [layer.args[0], const(0), const(len(shape) - 2)]
 
     def drop_empty(self, joining: Layer) -> None:
-        """`cat` skips a tensor of shape [0], with which transformers starts a cache."""
+        """Such as the `tensor([])` with which transformers starts a cache."""
         items = fixed_items(joining.args[0]) or []
-        kept = [
-            item
-            for item in items
-            if self.reader.shapes.get(item) != (0,)
-            or not producer(item, "aten::lift_fresh_copy")
-        ]
+        kept = [item for item in items if not self.adds_nothing(item, joining)]
         if kept and len({item.facts.dtype for item in items}) == 1:
             joining.args[0].producer.args = kept  # type: ignore[union-attr]
+
+    def adds_nothing(self, item: Operand, joining: Layer) -> bool:
+        shape = self.reader.shapes.get(item)
+        if shape == (0,) and producer(item, "aten::lift_fresh_copy"):
+            return True
+        # If nothing else read the whole, its gradient would be None instead of zeros.
+        cut = producer(item, "aten::slice")
+        is_rest = shape and cut and self.reads[cut.args[0]] > 1
+        return bool(shape and is_rest) and shape[joining.attrs.get("dim", 0)] == 0
 
     def was_dropout(self, copy: Layer) -> bool:
         """A copy is all that is left of dropout in `eval()`."""

@@ -242,7 +242,7 @@ class _MethodReader:
             for part in whole.walk()
             if part.value.type == types.TENSOR
         ]
-        checks, bodies = {}, {}
+        checks, bodies, shapes = {}, {}, {}
         sizes: dict[object, Layer] = {}
         seen: dict[Value, list[Operand]] = {}
         for recording in recordings:
@@ -251,6 +251,7 @@ class _MethodReader:
             self._name_symbols(checks[recording], inputs)
             bodies[recording] = body = self._body(recording, given)
             self._share_sizes(body, inputs, sizes, seen)
+            shapes[recording] = {value: reader.shapes[value] for value in inputs}
         for value, copies in seen.items():
             describe_alike(reader, value, copies)
         items: dict[Operand, str] = {}
@@ -259,7 +260,12 @@ class _MethodReader:
                 reader.shapes.pop(part.value, None)
                 if part.is_leaf and part is not parts[name]:
                     items[part.value] = name
-        head, body = Merger(reader, self._test, items).merge(checks, bodies)
+        reads = {
+            (recording, read.output): own[read.args[0]][read.attrs["dim"]]
+            for recording, own in shapes.items()
+            for read in filter(reads_size, sizes.values())
+        }
+        head, body = Merger(reader, self._test, items, reads).merge(checks, bodies)
         body.layers[:0] = [*sizes.values(), *self.hoisted]
         return head, body, inputs
 

@@ -61,12 +61,20 @@ class _Fork:
 
 
 class Merger:
-    """`parts` gives the argument that each item of an optional argument is of."""
+    """`parts` gives the argument that each item of an optional argument is of.
+
+    `sizes` has what each read of an input's size gives in each case.
+    """
 
     def __init__(
-        self, builder: Builder, tester: Tester, parts: dict[Operand, str]
+        self,
+        builder: Builder,
+        tester: Tester,
+        parts: dict[Operand, str],
+        sizes: dict[tuple[CaseGraph, Operand], object],
     ) -> None:
         self.builder, self.tester, self.parts = builder, tester, parts
+        self.sizes = sizes
         self.merged: dict[tuple[CaseGraph, Operand], Value] = {}
         self.homes: dict[Operand, tuple[_Region, int]] = {}
         self.clock = count()
@@ -227,9 +235,14 @@ class Merger:
             fork = max(forks, key=lambda fork: fork.end)
             early = {c: op for c, op in choice.items() if self._time(op) < fork.end}
             choice |= dict.fromkeys(early, self._join(fork, early))
-        if len(set(choice.values())) > 1:
-            return self._select(choice, scope, stack)
-        return next(iter(choice.values()), const(None))
+        if len(set(choice.values())) < 2:
+            return next(iter(choice.values()), const(None))
+        if all(pair in self.sizes for pair in choice.items()):
+            for size in choice.values():  # one case may require two to be equal
+                own = [self.sizes.get((case, size)) for case in choice]
+                if own == [self.sizes[pair] for pair in choice.items()]:
+                    return size
+        return self._select(choice, scope, stack)
 
     def _time(self, operand: Operand) -> int:
         return self.homes[operand][1] if operand in self.homes else -1

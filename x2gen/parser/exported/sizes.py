@@ -88,6 +88,7 @@ class _Method:
         self.sizes, self.builder, self.call = sizes, sizes.builder, call
         self.reads = Counter(op for op in edit.operands(body) if op in sizes)
         self.axes: dict[object, _Axis] = {}
+        self.given = given
         tensors = [(-1, tensor) for tensor in given]
         for place, layer in enumerate(body.layers if self.reads else ()):
             tensors += (
@@ -120,7 +121,7 @@ class _Method:
                 found.tensor, const(found.axis), value
             )
             self.layers[place].append(((found.order, found.axis), read))
-        elif not reads_size(layer) or not self.call:
+        elif not reads_size(layer) or not self.call or layer.args[0] in self.given:
             args = [self.local(arg, before) for arg in layer.args]
             place = max(self.places.get(arg, -1) for arg in args)
             step = Layer(layer.schema, args, [value], source=layer.source)
