@@ -41,15 +41,16 @@ def watching_flags() -> Iterator[list[bool]]:
 def _is_ignored(frame: FrameType) -> bool:
     """As in `self.rate if self.training else 0.0`, where the rate is 0."""
     statement = statements.running(frame)
+    nodes: list[Any] = [*ast.walk(statement)] if statement else []
     flags = [
         node
-        for node in (ast.walk(statement) if statement else ())
-        if _is_flag(node) and node.lineno <= frame.f_lineno <= node.end_lineno
+        for node in filter(_is_flag, nodes)
+        if node.lineno <= frame.f_lineno <= node.end_lineno
     ]
     return bool(flags) and all(
         any(
             _is_steady(choice, frame.f_locals)
-            for choice in ast.walk(statement)
+            for choice in nodes
             if isinstance(choice, _CHOICES)
             if [*filter(_is_flag, ast.walk(choice))] == [flag]
         )

@@ -107,7 +107,7 @@ class _Idioms:
             joining.args[0].producer.args = kept  # type: ignore[union-attr]
 
     def adds_nothing(self, item: Operand, joining: Layer) -> bool:
-        shape = self.reader.shapes.get(item)
+        shape = self.reader.shapes.get(item, ())
         if shape == (0,) and producer(item, "aten::lift_fresh_copy"):
             return True
         # If nothing else read the whole, its gradient would be None instead of zeros.

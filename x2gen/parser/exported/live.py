@@ -242,7 +242,8 @@ class _MethodReader:
             for part in whole.walk()
             if part.value.type == types.TENSOR
         ]
-        checks, bodies, shapes = {}, {}, {}
+        checks, bodies = {}, {}
+        shapes: dict[CaseGraph, dict[Operand, Any]] = {}
         sizes: dict[object, Layer] = {}
         seen: dict[Value, list[Operand]] = {}
         for recording in recordings:
@@ -260,7 +261,7 @@ class _MethodReader:
                 reader.shapes.pop(part.value, None)
                 if part.is_leaf and part is not parts[name]:
                     items[part.value] = name
-        reads = {
+        reads: dict[tuple[CaseGraph, Operand], object] = {
             (recording, read.output): own[read.args[0]][read.attrs["dim"]]
             for recording, own in shapes.items()
             for read in filter(reads_size, sizes.values())
