@@ -123,9 +123,10 @@ def test_saved_traces_hold_numbers_as_tensors():
         ),
         ("a.float() ** 2", 'paddle.square(a.astype("float32"))'),
         ("a.float().clamp(min=0)", 'ops.clamp(a.astype("float32"), min=0)'),
-        ("-a * 2", "-a * 2"),
+        ("(-a * 2).exp()", "ops.exp(-a * 2)"),
         ("b / (-a * 2)", "ops.div(b, ops.mul(ops.negative(a), 2))"),
-        ("b / (-a + 1)", "ops.div(b, -a + 1)"),
+        ("b / (-a + 1)", "ops.div(b, 1 - a)"),
+        ("a.float() * 2", 'a.astype("float32") * paddle.full([], 2, "float32")'),
     ],
 )
 def test_spelling(formula, expected):

@@ -176,6 +176,7 @@ declare("softmax log_softmax _softmax _log_softmax _safe_softmax", sizes=sizes.a
 declare("threshold hardtanh", sizes=sizes.elementwise)
 declare("prelu", sizes=sizes.per_channel)
 declare("softmax log_softmax", demands=demands.has_axes("dim"))
+declare("relu", demands=demands.ordered)
 declare("silu", demands=demands.fractions)
 declare(
     "gelu mish elu selu celu softplus log_sigmoid leaky_relu hardswish hardsigmoid glu",

@@ -31,7 +31,7 @@ from x2gen.emitters.expression import (
 )
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, record_of
-from x2gen.emitters.rules import dtype, neutral, rank, sizes
+from x2gen.emitters.rules import demands, dtype, neutral, rank, sizes
 from x2gen.emitters.rules.effects import operand
 from x2gen.emitters.rules.results import (
     BROADCAST_FLOATS,
@@ -90,9 +90,14 @@ def _infix(layer: Layer, function: Callable[..., Expr], a: Arg, b: Arg) -> Arg:
         # `n / x` divides tensors, and `x + 0` is never -0.
         is_exact = function is operator.truediv and pair[0] is b
         is_exact |= function is operator.add and (equals(a, 0) or equals(b, 0))
-        loses_sign = layer.signs_zero and not is_exact
-        is_kept = _is_kept(layer, pair[0], scales) and not loses_sign
-        return function(a, b) if is_kept else None
+        if not _is_kept(layer, pair[0], scales):
+            return None
+        if is_exact or not layer.signs_zero:
+            return function(a, b)
+        # Two tensors keep the sign. `scale` with a bias of -0 would too, but then the
+        # other operators of a static graph get -0 for their bias of 0.
+        operands = promoted(a, b, among=dtypes.REAL) if scales else None
+        return function(*operands) if operands else None
     if operands := promoted(a, b, among=_NUMERIC):
         return function(*operands)
     return function(a, b) if promote_alike(a, b, among=_NUMERIC) else None
@@ -276,6 +281,7 @@ def _clamp(x: Arg, min: Arg = None, max: Arg = None) -> Expr:
     return ops.clamp(x, min=optional(min), max=optional(max))
 
 
+declare("clamp clip clamp_min clamp_max", demands=demands.ordered)
 pure.helper("clamp clip", "clamp")  # for bounds that may be None at run time
 
 
