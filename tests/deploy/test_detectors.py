@@ -82,6 +82,17 @@ def test_a_mask_head_runs_as_plain_convolutions_and_keeps_nan():
     predicts_as_torch(converted, *IMAGES, (spoilt,), IMAGES[1], onednn=onednn)
 
 
+class Rows(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Conv1d(2, 3, 1), nn.Tanh(), nn.Conv1d(3, 2, 2))
+
+    def forward(self, image):
+        x = boxes_in(image)[0].view(-1, 2, 2)
+        for layer in self:
+            x = layer(x)
+        return x.squeeze(2)
+
+
 def pasting(image):
     boxes, scores = boxes_in(image)
     canvases = []
@@ -97,7 +108,7 @@ def pasting(image):
 
 
 @pytest.mark.parametrize(
-    "source", [suppressing, pooling_at_a_computed_scale, Head(), pasting]
+    "source", [suppressing, pooling_at_a_computed_scale, Head(), Rows(), pasting]
 )
 def test_any_number_of_boxes(source):
     converted = packaged(source)

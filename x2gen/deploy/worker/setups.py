@@ -45,7 +45,7 @@ def repeat_setups(tree: ast.Module) -> None:
 
 def _in_method(method: ast.stmt) -> Iterator[Setup]:
     for parent in ast.walk(method):
-        for body in (getattr(parent, part, None) for part in ("body", "orelse")):
+        for body in (getattr(parent, part, []) for part in ("body", "orelse")):
             for index, node in enumerate(body) if isinstance(body, list) else ():
                 if isinstance(node, ast.If) and not node.orelse:
                     if each := _setup(

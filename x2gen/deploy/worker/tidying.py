@@ -186,5 +186,6 @@ def _size(x: Any, axis: int) -> Any:
             shape = item and made_by(item.operand_source(0), "shape64")
             start = item and number_in(item.operand_source(1))
             if shape and start and not is_written(asked):
-                return _size(shape.operand_source(0), start[0])
+                other = shape.operand_source(0)
+                return _size(other, start[0] % other.ndim)
     return x.hash(), axis
