@@ -164,7 +164,7 @@ class SometimesSensitive(Sensitive):
         return torch.sin(self.norm(self.conv(x)) * 1e6) * (x.flatten()[0] > 0)
 
 
-def test_inputs_that_can_tell_nothing_are_drawn_anew():
+def test_inputs_that_can_tell_nothing_are_set_aside():
     torch.manual_seed(0)
     report = export(packaged(SometimesSensitive().eval()), "1x8x9x9")
     assert "set aside" in report["notes"][-1] and report["relative_error"] == 0

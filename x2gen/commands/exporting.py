@@ -62,9 +62,9 @@ def _as_json(format_: str, graph: Graph, made: Made) -> dict[str, Any]:
         "an input for which it would store another value than in the check"
         for line in graph.settled_lines
     ]
-    if graph.drawn_anew:
+    if count := sum(graph.unstable.values()):
         notes += [
-            f"The check set aside {graph.drawn_anew} of the inputs that it drew, since the "
+            f"The check set aside {count} of the inputs that it drew, since the "
             "model amplifies rounding there: dygraph cannot repeat its own result"
         ]
     if graph.is_training:

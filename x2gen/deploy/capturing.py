@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from x2gen.deploy.inputs import sizes
 from x2gen.deploy.messages import (
+    Called,
+    CallPackage,
     Capture,
     Captured,
     FindLostWrite,
     Loading,
     LostWrite,
-    Nudged,
-    NudgeWeights,
     RunGraph,
     Tensors,
 )
@@ -28,7 +28,7 @@ from x2gen.harness.values import Array
 from x2gen.harness.wire import Started
 from x2gen.ir import dtypes
 
-_MOST_DRAWS = 8
+_MOST_CALLS = 12  # at one size
 
 
 @dataclass
@@ -40,8 +40,8 @@ class Graph(Captured):
     tolerance: Tolerance
     loading: Loading
     is_step: bool
-    drawn_anew: int = 0  # how many inputs could tell nothing
-    amplifies_rounding: bool = False  # at the last that were wrong
+    unstable: dict[int, bool] = field(default_factory=dict)  # of the calls tried so
+    set_aside: Sequence[int] = ()  # the calls whose results are not judged
 
     def run(self, kind: type[RunGraph], python: str, *more: Any) -> Ended:
         job = kind(self.package.path, str(self.prefix), self.calls, self.outputs, *more)
@@ -51,7 +51,8 @@ class Graph(Captured):
         return sizes({name: call[name] for name in self.inputs.tensors})
 
     def findings(self, results: list[list[Array]]) -> Iterator[Finding]:
-        for call, got, want in zip(self.calls, results, self.expected, strict=True):
+        rows = enumerate(zip(self.calls, results, self.expected, strict=True))
+        for call, got, want in (row for n, row in rows if n not in self.set_aside):
             if len(got) != len(want):
                 yield Finding(f"there are {len(got)} outputs, and not {len(want)}")
             for place, ours, theirs in zip(want, got, want.values()):
@@ -71,36 +72,53 @@ class Graph(Captured):
         job = FindLostWrite(self.package.path, self.inputs, call, self.loading)
         return next((said.line for said in self.package.run(job).said(LostWrite)), None)
 
-    def draw_anew(self, results: list[list[Array]]) -> bool:
-        """Replace the first inputs that `results` get wrong, if they can tell nothing.
+    def set_aside_unstable(self, results: list[list[Array]]) -> bool:
+        """The calls that `results` get wrong, if none of them can tell anything.
 
-        That is so if dygraph fails the check there too, once its weights are off in their
+        That is so where dygraph fails the check too, once its weights are off in their
         last bits.
         """
-        self.amplifies_rounding = False
         is_given = (self.tolerance.rtol, self.tolerance.atol) != (None, None)
         if self.is_random or self.state or is_given:
             return False
-        for call, got, want in zip(self.calls, results, self.expected):
-            if self._is_wrong(call, got, want):
-                break
-        can_draw = not self.inputs.real and self.drawn_anew < _MOST_DRAWS
-        shapes = {name: array.data.shape for name, array in call.items()}
-        other = self.inputs.drawn(shapes, 100 + self.drawn_anew) if can_draw else {}
-        job = NudgeWeights(self.package.path, self.inputs, call, self.loading, other)
-        for said in self.package.run(job).said(Nudged):
-            nudged = list(said.results.values())
-            self.amplifies_rounding = self._is_wrong(call, nudged, want)
-            if self.amplifies_rounding and can_draw:
-                self.drawn_anew += 1
-                for index, each in enumerate(self.calls):
-                    if are_identical(each, call):
-                        self.calls[index], self.expected[index] = other, said.expected
-                return True
-        return False
+        wrong = [n for n, got in enumerate(results) if self._is_wrong(n, got)]
+        if all(map(self._is_unstable, wrong)):
+            self.set_aside = wrong
+        return bool(self.set_aside)
 
-    def _is_wrong(self, call: Tensors, got: list[Array], want: Tensors) -> bool:
-        alone = replace(self, calls=[call], expected=[want])
+    def unchecked(self) -> Tensors | None:
+        """A call at whose sizes all inputs are set aside."""
+        others = (c for n, c in enumerate(self.calls) if n not in self.set_aside)
+        checked = set(map(self.sizes, others))
+        return next((c for c in self.calls if self.sizes(c) not in checked), None)
+
+    def draw_like(self, call: Tensors) -> bool:
+        """Adds a call with other values, if there can be one."""
+        alike = sum(self.sizes(each) == self.sizes(call) for each in self.calls)
+        if self.inputs.real or alike >= _MOST_CALLS:
+            return False
+        shapes = {name: array.data.shape for name, array in call.items()}
+        other = self.inputs.drawn(shapes, 100 + len(self.calls))
+        if results := self._called(other, is_nudged=False):
+            self.calls, self.expected = [*self.calls, other], [*self.expected, results]
+        return bool(results)
+
+    def _is_unstable(self, index: int) -> bool:
+        call = self.calls[index]
+        first = next(n for n, c in enumerate(self.calls) if are_identical(c, call))
+        if first not in self.unstable:
+            nudged = list(self._called(call, is_nudged=True).values())
+            self.unstable[first] = bool(nudged) and self._is_wrong(first, nudged)
+        return self.unstable[first]
+
+    def _called(self, call: Tensors, is_nudged: bool) -> Tensors:
+        job = CallPackage(self.package.path, self.inputs, call, self.loading, is_nudged)
+        return next((said.results for said in self.package.run(job).said(Called)), {})
+
+    def _is_wrong(self, index: int, got: list[Array]) -> bool:
+        alone = replace(
+            self, calls=[self.calls[index]], expected=[self.expected[index]]
+        )
         return any(found.problem for found in alone.findings([got]))
 
 

@@ -161,12 +161,17 @@ def _without_added_axis(got: Array, want: Array) -> Array:
 def _check(
     graph: Graph, kind: type[RunGraph], python: str, *more: Any
 ) -> tuple[Ended, str, float]:
-    """Run and judge it, at inputs where dygraph can repeat itself."""
+    """Run and judge it. At each size, some input must tell whether it is right."""
     while True:
+        graph.set_aside = ()
         ended = graph.run(kind, python, *more)
         fault, error = _judge(graph, ended)
         mismatches = fault and not graph.package.fault(ended)
-        if not (mismatches and graph.draw_anew(ended.said(Ran)[0].results)):
+        if not (mismatches and graph.set_aside_unstable(ended.said(Ran)[0].results)):
+            return ended, fault, error
+        if not (call := graph.unchecked()):
+            return ended, *_judge(graph, ended)
+        if not graph.draw_like(call):
             return ended, fault, error
 
 
@@ -192,7 +197,7 @@ def _refusal(graph: Graph, ended: Ended, runtime: str, fault: str) -> Conversion
             ". The likely cause is a write, which a static graph does not see in the "
             f"tensors that share its memory: assign to their base{package.at(line)}"
         )
-    elif graph.amplifies_rounding:
+    elif graph.set_aside:
         fault += (
             ". The model amplifies rounding at these inputs: with its weights off in "
             "their last bits, dygraph fails the check too. Give other inputs with "

@@ -66,15 +66,14 @@ class FindLostWrite(Job):
 
 
 @dataclass
-class NudgeWeights(FindLostWrite):
+class CallPackage(FindLostWrite):
     task = "x2gen.deploy.worker.rounding"
-    other: Tensors  # inputs for the model as it is, if any
+    is_nudged: bool  # with its weights off in their last bits
 
 
 @dataclass
-class Nudged(Message):
+class Called(Message):
     results: Tensors
-    expected: Tensors  # for the other inputs
 
 
 @dataclass
