@@ -116,6 +116,10 @@ def _container(module: Module) -> str | None:
     if module.is_numbered:
         return SEQUENTIAL if module.class_name == "Sequential" else LAYER_LIST
     is_dict = module.is_library and module.class_name == "ModuleDict"
+    # Its parent calls the children one by one.
+    is_dict |= (
+        module.is_library and module.class_name == "Sequential" and not module.methods
+    )
     is_dict |= module.is_series
     return LAYER_DICT if is_dict and _has_plain_keys(module) else None
 

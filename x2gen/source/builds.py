@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from fractions import Fraction
 from functools import reduce
 from itertools import groupby
 from math import inf
@@ -20,7 +22,9 @@ from x2gen.source.symbols import union
 
 # Callees that are syntax. `CODE` holds finished text, such as `self.weight`.
 LIST, TUPLE, DICT, REPEAT, CODE = "[]", "()", "{}", "*", "code"
-_MAX_POSITIONAL = 3
+_MAX_POSITIONAL, _MOST_PASSED_LAYERS, _MOST_TIMES = 3, 2, 8
+_ACTIVATIONS = re.compile(r"(?i)elu|silu|swish|mish|sigmoid|tanh|^identity$")
+_WIDTHS = re.compile(r"channels|features|shape|width|dim$|index|^size|(?<!kernel)_size")
 
 
 @dataclass(frozen=True)
@@ -141,6 +145,32 @@ def _opens(values: list[Any], is_repeated: bool = False) -> bool:
     return True
 
 
+def _passed_layers(values: list[Any]) -> int:
+    """How many layers a class must be given, if it makes this call itself."""
+    if _is_uniform(values):
+        return 0
+    if _opens(values):
+        return sum(map(_passed_layers, _columns(values)))
+    return any(isinstance(value, Build) and value.is_layer for value in values)
+
+
+def _role(called: str, values: list[Any]) -> str:
+    """A name for a parameter that gives this setting."""
+    if called == "normalized_shape" and all(isinstance(v, int) for v in values):
+        return "num_features"
+    kinds = (getattr(value, "callee", "").rpartition(".")[2] for value in values)
+    return (
+        "activation"
+        if called == "layer" and all(map(_ACTIVATIONS.search, kinds))
+        else called
+    )
+
+
+def _are_widths(called: str, values: list[Any]) -> bool:
+    is_counted = all(type(value) is int and value > 1 for value in values)
+    return is_counted and bool(_WIDTHS.search(called))
+
+
 @dataclass
 class Signature:
     """Collects the parameters of one class."""
@@ -153,7 +183,11 @@ class Signature:
         """One value that gives each of `values`, once its parameters are filled in."""
         if len(values) == 1 or _is_uniform(values):
             return self.with_sizes(values[0])
-        if not _opens(values):
+        if known := self.multiple(values, setting) or self.shape(
+            values, setting, owner
+        ):
+            return known
+        if not _opens(values) or _passed_layers(values) > _MOST_PASSED_LAYERS:
             return self.parameter(values, setting, owner)
         first = values[0]
         settings = (
@@ -161,6 +195,49 @@ class Signature:
             for inner, column in zip(first.settings, _columns(values))
         )
         return replace(first, settings=tuple(settings))
+
+    def multiple(self, values: list[Any], setting: Setting) -> Build | None:
+        """A width that is the same multiple of another in every instance."""
+        if not _are_widths(setting.name, values):
+            return None
+        own = [
+            p
+            for p in self.parameters
+            if not p.argument and _are_widths(p.name, p.values)
+        ]
+        if any(p.values == values for p in own):
+            return None
+        for known in own:
+            ratio, *others = set(map(Fraction, values, known.values))
+            if not others and ratio in range(2, _MOST_TIMES + 1):
+                return finished(code(int(ratio)) * name(known.name))
+            # Two widths are often in some ratio by chance.
+            if (
+                not others
+                and 1 / ratio in range(2, _MOST_TIMES + 1)
+                and len({*values}) > 2
+            ):
+                return finished(name(known.name) // int(1 / ratio))
+        return None
+
+    def shape(self, values: list[Any], setting: Setting, owner: str) -> Build | None:
+        """Lists of numbers such as `[width, 1, 1]`, which need at most one parameter."""
+        if any(type(v) is not list or {*map(type, v)} != {int} for v in values):
+            return None
+        columns = [list(column) for column in zip(*values)]
+        known = [p.values for p in self.parameters]
+        new = {
+            (*c,)
+            for c in columns
+            if len({*c}) > 1 and c not in known and not self.multiple(c, setting)
+        }
+        if len(set(map(len, values))) > 1 or len(new) > 1:
+            return None
+        role = Setting(
+            "size" if setting.name.startswith("shape") else setting.name, None
+        )
+        items = [self.generalise(column, role, owner) for column in columns]
+        return sequence(LIST, setting.name, items)
 
     def with_sizes(self, value: Any) -> Any:
         """Each size that varies is computed from the arguments that it follows."""
@@ -198,7 +275,7 @@ class Signature:
             for known in self.parameters:
                 if repr(known.values) == repr(values):
                     return known
-        wanted = setting.name
+        wanted = _role(setting.name, values)
         if identifier(wanted) in self.namespace.taken and not wanted.startswith(owner):
             wanted = f"{owner}_{wanted}"
         default = setting.default

@@ -26,6 +26,8 @@ from x2gen.source.starts import STORED, starts
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import Body
 
+_HANDING_ON = ("super().__init__(*layers)", "super().__init__(layers)")
+
 
 class Constructors:
     """Classes are given children first, so the calls that a class makes are known."""
@@ -81,7 +83,7 @@ class Constructors:
             plain = "width" if role == "size" and varies(first.attributes[key]) else key
             self.settings[key] = free.take(made.name if is_argument else plain)
             body.append(_set(self.settings[key], made))
-        if not body[1:] and ast.unparse(body[0]) == "super().__init__(*layers)":
+        if not body[1:] and ast.unparse(body[0]) in _HANDING_ON:
             for module in modules:  # the base's own constructor does that
                 self.calls[module] = replace(self.container(module), callee=class_name)
             return [], [statement(_initialise())]
