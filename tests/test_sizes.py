@@ -200,7 +200,7 @@ class Between(nn.Module):
         super().__init__()
         self.first, self.last = nn.Linear(5, width), nn.Linear(width, 7)
         self.step, self.width = step, width
-        self.scale, self.gain, self.ramp = width / 12, 0.3, torch.arange(4) / width
+        self.scale, self.ramp = width / 12, torch.arange(4) / width
         self.table = torch.arange(float(width)).sin()
         self.register_buffer("unit", torch.tensor(width**-0.5))
 
@@ -239,6 +239,8 @@ DEPENDING = {
     .softmax(2)
     .flatten(1),
     "share of the rows": lambda m, x: x[: x.size(0) // (m.width // 18)],
+    "setting": lambda m, x: F.softplus(x, beta=m.width / 12),
+    "in place": lambda m, x: (x[:, None].mul_(m.width / 12), x)[1],
     "rows": lambda m, x: x[: m.width // 18],
     "repeats": lambda m, x: x.repeat(m.width // 12, 1),
     "ramp": lambda m, x: x * m.ramp[1],
@@ -246,6 +248,7 @@ DEPENDING = {
 FOLLOWING = {
     "epsilon": lambda m, x: x * torch.rsqrt(x.pow(2).mean(1, True) + 1e-6),
     "gelu": lambda m, x: x * 0.5 * (1 + torch.erf(x / math.sqrt(2))),
+    "defaults": lambda m, x: F.leaky_relu(F.softplus(F.elu(x)), 0.2),
     "mask": lambda m, x: (x + (1 - (x > 0).float()) * -10000.0).softmax(1),
     "measured": lambda m, x: x / x.shape[-1],
     "reshape": lambda m, x: x[None].reshape(-1, m.width),
@@ -275,7 +278,11 @@ class Scaled(nn.Module):
     def __init__(self, hidden_size=36):
         super().__init__()
         self.first, self.last = nn.Linear(5, hidden_size), nn.Linear(hidden_size, 7)
-        self.gain, self.scale, self.fixed = 0.3, hidden_size / 12, hidden_size / 12
+        self.gain, self.scale_factor, self.fixed = (
+            0.3,
+            hidden_size / 12,
+            hidden_size / 12,
+        )
 
 
 class ByLiteral(Scaled):
@@ -294,7 +301,7 @@ class ByTypedAttribute(Scaled):
 
 class ByComputedAttribute(Scaled):
     def forward(self, x):
-        return self.last(self.first(x) * self.scale + 3.0)
+        return self.last(self.first(x) * self.scale_factor + 3.0)
 
 
 class ByConstant(Scaled):

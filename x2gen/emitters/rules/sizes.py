@@ -23,8 +23,10 @@ _PLAIN_POWERS = (2, 3, 0.5, -0.5, -2)
 
 
 def kept(call: Sizing) -> Sizes:
-    """Those of the first argument. Its other arguments have nothing to do with sizes."""
+    """Those of the first argument."""
     dims = call.dims()
+    for argument, given in zip(call.layer.schema.arguments[1:], call.args[1:]):
+        call.note(given, argument=argument.name)
     return dims.resized(*dims.sizes)
 
 

@@ -11,15 +11,20 @@ from x2gen.emitters.rules.sizing import UsedNumber
 from x2gen.ir.graph import Const, Layer, Value, function_of, producer
 from x2gen.ir.schema import kernels
 
-# By the names of arguments and attributes.
-_WINDOWS = re.compile(
-    r"kernel|stride|pad|dilation|window|patch|scale_factor|output_size"
+_RATES = r"^p$|(^|_)eps(ilon)?$|momentum|drop(out)?(_p|_prob|_rate)?$|slope"
+_WINDOWS = r"kernel_size|stride|^pad$|padding$|dilation|output_size"
+_CODES = (
+    r"^(dims?\d?|ax[ie]s|idx|ord)$|^(start|end)_dim$|_(idx|index)$|dtype|layout|format"
 )
-_NO_SIZES = re.compile(
-    r"^(dims?\d?|ax[ie]s|dtype|layout|memory_format|idx|p|ord|correction|reduction)$|"
-    r"^(start|end)_dim$|mode$|image_|img_|(^|_)eps|momentum|drop|prob|slope|ignore_index|"
-    + _WINDOWS.pattern
+_SETS_WINDOW = re.compile(f"{_WINDOWS}|scale_factor")
+_ARGUMENTS = re.compile(
+    f"{_SETS_WINDOW.pattern}|{_RATES}|{_CODES}|mode$|correction|reduction"
 )
+# The names that a script's attributes may have.
+_ATTRIBUTES = {
+    float: re.compile(f"{_RATES}|^image_(mean|std)$"),
+    int: re.compile(f"{_WINDOWS}|(window|patch|image|img)_size"),
+}
 _MASK = 1e4  # what is this far below 0 stands for minus infinity
 _ENDLESS = 2**31 - 1
 _EPSILON = 1e-3
@@ -42,9 +47,9 @@ def is_no_size(use: UsedNumber) -> bool:
     if number == 1:
         return not (user and _scales_floats(user))
     origin = use.numeral.origin
-    if _NO_SIZES.search(use.argument):
+    if _ARGUMENTS.search(use.argument) or _is_default(use):
         return True
-    if type(origin) is str and _NO_SIZES.search(origin) and "dim" not in origin:
+    if type(origin) is str and _ATTRIBUTES[type(number)].search(origin):
         return True
     if user and user.schema.plain and (user.library or not _gives_number(user)):
         return True
@@ -84,6 +89,11 @@ def _around(layer: Layer) -> Iterator[Layer]:
 
 def _tensors(layer: Layer) -> list[Value]:
     return [a for a in layer.args if type(a) is Value and a.type.kind == "tensor"]
+
+
+def _is_default(use: UsedNumber) -> bool:
+    arguments = use.user.schema.arguments if use.user else ()
+    return (use.argument, use.numeral.value) in ((a.name, a.default) for a in arguments)
 
 
 def _gives_number(layer: Layer) -> bool:
@@ -139,15 +149,19 @@ def _only_sets_windows(layer: Layer) -> bool:
     """As the 2 in `interpolate(x, size=height * 2)`, and those that work out a padding."""
     reached, waiting = {layer}, [layer]
     while waiting and len(reached) < _MOST_FOLLOWED:
-        if not (outputs := waiting.pop().outputs):
+        uses = [(v, user) for v in waiting.pop().outputs for user in v.uses]
+        for value, user in uses:
+            if not isinstance(user, Layer) or user.callees or user.blocks:
+                return False
+            if not (user in reached or _sets_window(user, value)):
+                reached.add(user)
+                waiting.append(user)
+        if not uses:
             return False
-        for value in outputs:
-            for user in value.uses:
-                if not isinstance(user, Layer) or user.callees or user.blocks:
-                    return False
-                names = " ".join(k for k, arg in user.named.items() if arg is value)
-                is_resized = names == "size" and user.kernel == "x2gen::interpolate"
-                if not (_WINDOWS.search(names) or is_resized or user in reached):
-                    reached.add(user)
-                    waiting.append(user)
     return not waiting
+
+
+def _sets_window(user: Layer, value: Value) -> bool:
+    names = [name for name, arg in user.named.items() if arg is value]
+    is_resized = names == ["size"] and user.kernel == "x2gen::interpolate"
+    return is_resized or bool(names) and all(map(_SETS_WINDOW.search, names))
