@@ -84,6 +84,31 @@ def filling_scalars(x):
     return x * steps[0] + steps[1]
 
 
+def storing(x):
+    total = x.sum()
+    kept = [total]
+    if x.max() > 5:
+        total.add_(x.max())
+    for row in range(x.size(0)):
+        total.mul_(x[row, 0].cos())
+    return x + kept[0]
+
+
+def _raise_first(total, x):
+    if x.max() > 5:
+        total[0] = x.max()
+    return x.sin()
+
+
+def writing_an_argument_and_items(x):
+    total, parts = x.sum(0), [x.amax(0), x.amin(0)]
+    out = _raise_first(total, x)
+    if x.max() <= 5:
+        for part in parts:
+            part.add_(x.max())
+    return out + total + torch.stack(parts).sum(0)
+
+
 def zipping(x):
     total = x[0]
     for row, scale in zip(x, [2.0]):
@@ -108,6 +133,8 @@ def a_constant_condition(x):
         unlike_but_unread,
         asking_for_types,
         filling_scalars,
+        storing,
+        writing_an_argument_and_items,
         zipping,
         unpacking,
         a_constant_condition,

@@ -1,8 +1,14 @@
 """The elementwise code that real models use must survive a static graph."""
 
 import paddle
+import pytest
 import torch
-from support.conversions import assert_same, to_paddle
+from support.conversions import assert_same, from_text, scripted, to_paddle
+from support.moved_elements import (
+    same_gradients,
+    same_in_the_predictor,
+    same_when_static,
+)
 from support.tensor_formulas import methods
 
 from x2gen.deploy.worker.loops import safe_loops
@@ -40,6 +46,22 @@ def test_adaptive_pools_at_unusual_ranks():
     assert_same(paddle.utils.flatten(static(*to_paddle(args))), want)
 
 
+def test_a_buffer_without_axes_is_written():
+    class Counts(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("steps", torch.zeros([]))
+
+        def forward(self, x):
+            early = x * self.steps
+            self.steps.add_(x.sum())
+            return early + self.steps
+
+    converted = scripted(Counts())
+    paddle.jit.to_static(converted.model, full_graph=True)
+    converted.check(*[(torch.rand(3),) for _ in range(3)])
+
+
 def test_a_known_float64_keeps_the_digits_of_its_numbers():
     converted = methods(["return (a.double() * 0.1 + 0.7) / 1.1"], "a")
     static = paddle.jit.to_static(converted.model.f0, full_graph=True)
@@ -56,3 +78,24 @@ def test_numbers_that_float32_does_not_hold():
     for tiny in (1e-40, -1e-40, 0.0, -0.0, 1e-31, 1e38, torch.inf):
         args = torch.arange(3), torch.rand(3).double(), torch.full([16], tiny)
         assert_same(tuple(static(*to_paddle(args))), converted.reference.f0(*args))
+
+
+@pytest.mark.parametrize("total", ["a.sum()", "a.sum(0)"])
+def test_a_stored_write_in_a_branch(total):
+    body = f"""total = {total}
+ kept, before = [total], total * 2
+ total.mul_(a[0, 0])
+ if a[0, 1] > 0:
+  total.add_(a.max())
+ return (a * before + kept[0],)"""
+    converted = scripted(from_text(f"def f(a):\n {body}"))
+    assert "ops.store(" in converted.code
+    if total == "a.sum()":
+        with pytest.raises(NotImplementedError, match="0-dim"):
+            same_when_static(converted, (torch.ones(2, 2),))
+        return
+    calls = [(torch.tensor([[3.0, sign], [2, 5]]),) for sign in (1, -1, 1)]
+    same_in_the_predictor(converted, *calls, as_documented=True)
+    same_when_static(converted, *calls)
+    paddle.jit.to_static(converted.model, full_graph=True)
+    same_gradients(converted, *calls[0])

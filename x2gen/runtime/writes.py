@@ -11,17 +11,29 @@ from x2gen.runtime.promotion import with_dtype
 from x2gen.runtime.values import scalar_like
 
 
-def store(target: paddle.Tensor, value: Any) -> None:
+def store(target: paddle.Tensor, value: Any) -> paddle.Tensor:
     """`target[...] = value`, which Paddle rejects for a 0-dim tensor."""
     if not paddle.is_tensor(value):
         value = scalar_like(value, target)
     if target.ndim:
         target[...] = value
-    elif target.stop_gradient and value.stop_gradient or not paddle.in_dynamic_mode():
+    elif not paddle.in_dynamic_mode():
+        store_in_graph(target, with_dtype(value, target.dtype).reshape([]))
+    elif target.stop_gradient and value.stop_gradient:
         target.unsqueeze(0)[...] = value
     else:  # gradients see a write only in the tensor that it is made on
         target.unsqueeze_(0)[...] = value
         target.squeeze_(0)
+    return target
+
+
+def store_in_graph(target: paddle.Tensor, value: paddle.Tensor) -> None:
+    """Of 0-dim tensors, a static graph can write only into weights and buffers."""
+    if not target.persistable:
+        raise NotImplementedError(
+            "`to_static` would lose this write to a 0-dim tensor: use `x2gen export`"
+        )
+    paddle.assign(value, target)
 
 
 def positions(x: paddle.Tensor) -> paddle.Tensor:

@@ -6,7 +6,7 @@ import ast
 from itertools import groupby
 from typing import Any
 
-from x2gen.emitters.expression import code
+from x2gen.emitters.expression import code, ops
 from x2gen.source.expressions import tidied
 from x2gen.source.idioms import negated
 from x2gen.source.trees import (
@@ -21,6 +21,7 @@ from x2gen.source.trees import (
     walk,
 )
 
+_STORE = ops.store(None, None).node.func  # type: ignore[attr-defined]
 _ROOM = 77  # for the two sides of an assignment in a method
 
 
@@ -45,7 +46,7 @@ def _suite(body: Body, ends_loop: bool = False) -> Body:
         is_loop = isinstance(statement, ast.For | ast.While)
         is_last = ends_loop and statement is body[-1] and isinstance(statement, ast.If)
         for suite in suites(statement):
-            suite[:] = _suite(suite, is_loop or is_last)
+            suite[:] = _suite(list(map(_bound_again, suite)), is_loop or is_last)
         if isinstance(statement, ast.If):
             done += _branch(statement)
         elif isinstance(statement, ast.While):
@@ -55,6 +56,15 @@ def _suite(body: Body, ends_loop: bool = False) -> Body:
         else:
             done.append(statement)
     return _returned_choice(_unpacked_sizes(done))
+
+
+def _bound_again(statement: ast.stmt) -> ast.stmt:
+    """`x = ops.store(x, y)`: only a name that is assigned leaves a graph's branch."""
+    call = statement.value if type(statement) is ast.Expr else None
+    if isinstance(call, ast.Call) and same_tree(call.func, _STORE):
+        if name := local_of(call.args[0]):
+            return ast.Assign([ast.Name(name)], call)
+    return statement
 
 
 def _joined_copies(body: Body) -> Body:

@@ -52,6 +52,11 @@ class Guard:
     def current(self) -> Any:
         return paddle.zeros([], "int64") if self.zero is None else self.zero
 
+    def keep_block(self) -> None:
+        """Make the result depend on the branch or loop that is being built."""
+        self.zero = paddle.assign(self.current())
+        self.count += 1
+
     def tied(self, x: Any) -> Any:
         """The same values, once every condition has held."""
         if self.zero is None:

@@ -12,6 +12,7 @@ from paddle.jit.dy2static import convert_operators
 
 from x2gen.deploy.worker import sizes
 from x2gen.deploy.worker.memory import Memory
+from x2gen.deploy.worker.operators import is_write, maker_of
 
 _COND, _WHILE = convert_operators._run_paddle_cond, convert_operators._run_paddle_while
 Part = Callable[[], Any]
@@ -54,6 +55,16 @@ class _Variables:
             yield value if is_same else paddle.utils.pack_sequence_as(value, new)
 
 
+def _writes_outside() -> bool:
+    """Whether the current block writes into a tensor from before it."""
+    if not paddle.framework.use_pir_api():
+        return False
+    ops = paddle.pir.get_current_insertion_point().block().ops
+    own = {op.id() for op in ops}
+    makers = (maker_of(op.operand_source(0)) for op in ops if is_write(op))
+    return any(maker and maker.id() not in own for maker in makers)
+
+
 @contextmanager
 def carrying(memory: Memory) -> Iterator[None]:
     guard = memory.guard
@@ -76,6 +87,8 @@ def carrying(memory: Memory) -> Iterator[None]:
             guard.deciders.append(decider())
             entry = memory.state()
             part()
+            if _writes_outside():  # Paddle drops a block whose results nothing reads
+                guard.keep_block()
             changes[-1] |= memory.end_block(entry)
             guard.deciders.pop()
 

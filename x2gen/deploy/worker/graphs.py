@@ -34,7 +34,7 @@ from x2gen.deploy.worker.numbers import exact_numbers
 from x2gen.deploy.worker.pooling import even_pooling
 from x2gen.deploy.worker.resizing import centred_resizing
 from x2gen.deploy.worker.rewriting import rewrite
-from x2gen.deploy.worker.scalars import written_scalars
+from x2gen.deploy.worker.scalars import store_in_graph
 from x2gen.deploy.worker.sequences import free_zips
 from x2gen.deploy.worker.sizes import python_numbers, scalar
 from x2gen.deploy.worker.writes import written_weights
@@ -71,6 +71,8 @@ class GraphMaker:
         say(Located(self.line_map.copied))
         self.package = packages.import_package(job.package, str(scratch))
         helpers: Any = sys.modules.get(f"{packages.NAME}._ops")
+        if helpers:
+            helpers.store_in_graph = store_in_graph
         if helpers and job.signature.is_step:
             helpers.may_meet_onednn = paddle.jit.not_to_static(lambda: False)
 
@@ -105,7 +107,6 @@ class GraphMaker:
                 even_pooling(),
                 centred_resizing(),
                 safe_loops(),
-                written_scalars(),
                 memory.watching(self.assigned),
                 carrying(memory),
                 unlike_arms(self.line_map.current),
