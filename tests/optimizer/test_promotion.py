@@ -107,3 +107,10 @@ def test_a_demand_goes_back_only_where_its_layer_is_sure_to_run():
     )
     assert "int64" not in v["x"].facts.possible and "float16" in v["x"].facts.possible
     assert v["late"].facts.dtype == "float32" and v["y"].facts.possible == set(DTYPES)
+
+
+def test_softmax_takes_only_floats():
+    made = converted("return x.softmax(0) * self.w + x")
+    assert not re.findall(HELPER, made.code)
+    floats = samples(["float16", "bfloat16", "float32", "float64"])
+    made.check(*((x, torch.ones(2)) for x in floats))

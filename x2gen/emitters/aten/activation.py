@@ -175,7 +175,9 @@ declare(
 declare("softmax log_softmax _softmax _log_softmax _safe_softmax", sizes=sizes.along)
 declare("threshold hardtanh", sizes=sizes.elementwise)
 declare("prelu", sizes=sizes.per_channel)
-declare("softmax log_softmax", demands=demands.has_axes("dim"))
+declare(
+    "softmax log_softmax", demands=demands.each(demands.has_axes("dim"), demands.floats)
+)
 declare("relu", demands=demands.ordered)
 declare("silu", demands=demands.fractions)
 declare(

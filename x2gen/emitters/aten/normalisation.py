@@ -212,5 +212,8 @@ def _grouped_sizes(call: Sizing) -> Sizes:
 declare("batch_norm instance_norm", sizes=sizes.per_channel)
 declare("group_norm", sizes=_grouped_sizes)
 declare("layer_norm rms_norm", sizes=_normalised_sizes)
-declare("group_norm", demands=demands.each(demands.at_least(2), demands.normalised))
+declare(
+    "group_norm",
+    demands=demands.each(demands.at_least(2), demands.floats, demands.normalised),
+)
 declare("layer_norm", demands=demands.each(demands.floats, demands.normalised))

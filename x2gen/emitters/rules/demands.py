@@ -43,7 +43,7 @@ def each(*rules: Rule) -> Rule:
 
 
 def among(*allowed: str) -> Rule:
-    """It must hold for an empty input too, which `softmax` takes in any dtype."""
+    """Any other is an invalid call, though PyTorch may let an empty tensor pass."""
     facts = Facts.among(allowed)
 
     def demands(layer: Layer) -> list[tuple[Operand, Facts]]:
