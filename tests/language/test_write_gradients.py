@@ -35,6 +35,11 @@ REBASED = {
         total = total + row * 2
         y.t()[i] = x[:, i] * w[i]
     return total, row""",
+    "scaled": """
+    half, minus = y / 2, -y
+    half[0] = w * 2
+    y[1] = w
+    return half, minus, y""",
     "branch": """
     flat = y.view(-1)
     if bool(w.sum() > -100):

@@ -168,7 +168,8 @@ class Facts:
         return self.variable == other.variable
 
     def with_variable(self, variable: Variable | None) -> Facts:
-        return Facts(**vars(self) | {"variable": variable})  # `replace` is slow
+        known = self.dtype, self.rank, self.min_rank, self.items
+        return Facts(*known, variable, self.saved)  # `replace` is slow
 
     def renamed(self, name: Callable[[Hashable], Hashable]) -> Facts:
         """With the origin of its variable replaced, or by None forgotten."""

@@ -6,6 +6,8 @@ Its backward pass raises if one of them has changed.
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from x2gen.analysis import effects
 from x2gen.analysis.flow import returned
 from x2gen.analysis.grad_modes import GradModes
@@ -18,11 +20,21 @@ from x2gen.ir.schema import CLONE
 from x2gen.ir.subscript import ASSIGN
 from x2gen.ir.types import TENSOR
 
+_Keeps = Callable[[Layer], bool]  # whether a layer keeps its inputs
 _KEEPS_NOTHING = Tag.FORGETS | Tag.MOVES | Tag.SHIFTS
 _KEEPS_NO_RESULT = Tag.FORGETS_RESULT | Tag.DENSE_RESULT | Tag.CONVOLVES
 
 
 def copy_saved_tensors(program: Program) -> None:
+    _copy_all(program, _keeps_inputs)
+
+
+def copy_for_signed_zeros(program: Program) -> None:
+    """To keep -0, `x * 2` becomes a product of two tensors, which keeps both."""
+    _copy_all(program, lambda layer: layer.signs_zero and not _keeps_inputs(layer))
+
+
+def _copy_all(program: Program, keeps: _Keeps) -> None:
     assigned: dict[Function, set[Operand]] = {}
     for function in program.functions():
         writes = [
@@ -32,7 +44,7 @@ def copy_saved_tensors(program: Program) -> None:
         ]
         assigned[function] = {base for _, base in writes}
         if writes:
-            _copy(function, writes)
+            _copy(function, writes, keeps)
 
 
 def _targets(layer: Layer, assigned: dict[Function, set[Operand]]) -> list[Operand]:
@@ -55,7 +67,9 @@ def _base(tensor: Operand) -> Operand:
     return tensor
 
 
-def _copy(function: Function, writes: list[tuple[Layer, Operand]]) -> None:
+def _copy(
+    function: Function, writes: list[tuple[Layer, Operand]], keeps: _Keeps
+) -> None:
     modes = GradModes(function)
     order = {layer: place for place, layer in enumerate(function.body.walk())}
     last_write: dict[Operand, Layer] = {}
@@ -78,13 +92,13 @@ def _copy(function: Function, writes: list[tuple[Layer, Operand]]) -> None:
         if modes.is_off(layer) or not layer.outputs:
             return None
         before, after = [], []
-        for arg in dict.fromkeys(layer.args) if _keeps_inputs(layer) else ():
+        for arg in dict.fromkeys(layer.args) if keeps(layer) else ():
             if is_written_after(layer, arg):
                 copy = Value(TENSOR, facts=arg.facts)
                 before.append(Layer(CLONE, [arg], [copy], source=layer.source))
                 layer.args = [copy if other is arg else other for other in layer.args]
         result = layer.outputs[0]
-        if result in last_write and _may_learn(result) and _keeps_result(layer):
+        if result in last_write and _may_learn(result) and _keeps_result(layer, keeps):
             layer.outputs[0] = kept = Value(TENSOR, producer=layer, facts=result.facts)
             after.append(Layer(CLONE, [kept], [result], source=layer.source))
         return [*before, layer, *after]
@@ -115,13 +129,13 @@ def _keeps_inputs(layer: Layer) -> bool:
     return bool(tensors) and not only_scales and any(map(_may_learn, layer.outputs))
 
 
-def _keeps_result(layer: Layer) -> bool:
+def _keeps_result(layer: Layer, keeps: _Keeps) -> bool:
     if not layer.callees:
-        return _keeps_inputs(layer) and not record_of(layer).has(_KEEPS_NO_RESULT)
+        return keeps(layer) and not record_of(layer).has(_KEEPS_NO_RESULT)
     results = [result for callee in layer.callees for result in returned(callee)]
     # A copy would hide the write from an argument or an attribute that the call gives.
     makers = [getattr(result, "producer", None) for result in results]
     return all(
-        maker and len(result.uses) == 1 and _keeps_result(maker)  # type: ignore[union-attr]
+        maker and len(result.uses) == 1 and _keeps_result(maker, keeps)  # type: ignore[union-attr]
         for maker, result in zip(makers, results)
     )

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from x2gen.analysis.copying import Copying
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
-from x2gen.ir.graph import Const, Layer, Operand, Value
+from x2gen.ir.graph import Const, Function, Layer, Operand, Value
 from x2gen.ir.program import Program
 from x2gen.optimizer.paddle.peers import peers
 from x2gen.optimizer.simplify import simplify
@@ -23,7 +25,7 @@ def drop_copies(program: Program) -> None:
     copying = Copying(program)
     dropped = {layer for layers in idle for layer in layers}
 
-    def rule(layer: Layer) -> Operand | None:
+    def rule(function: Function, layer: Layer) -> Operand | None:
         x = _copied(layer) if layer in dropped else None
         if not x or not copying.is_unseen(layer, x):
             return None
@@ -34,7 +36,7 @@ def drop_copies(program: Program) -> None:
 
     for function in program.functions():
         if not dropped.isdisjoint(function.body.walk()):
-            edit.rewrite(function.body, rule)
+            edit.rewrite(function.body, partial(rule, function))
             simplify(function)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from x2gen.optimizer.inference import TYPED
+from x2gen.optimizer.memory.saved import copy_for_signed_zeros
 from x2gen.optimizer.modules.idle import NOTHING_IDLE
 from x2gen.optimizer.paddle.copies import drop_copies
 from x2gen.optimizer.paddle.dtype_values import NAMED_DTYPES, type_dtype_values
@@ -23,6 +24,7 @@ PADDLE = Phase(
         Pass(type_dtype_values, ensures=(NAMED_DTYPES,)),
         Pass(name_reductions),
         Pass(mark_signed_zeros),
+        Pass(copy_for_signed_zeros),
         Pass(drop_copies),
         Pass(mark_empty_factors),
         Pass(copy_shifted_results),
