@@ -45,6 +45,13 @@ def test_what_only_copies_is_left_out(prologue, text):
     assert others == [plain] * len(others)
 
 
+def test_padding_by_nothing_is_left_out():
+    def body(x):
+        return torch.nn.functional.pad(x.cos(), [0, 0, 0, 0], "reflect").sin()
+
+    assert "pad(" not in scripted(body, (torch.randn(2, 3, 4),)).code
+
+
 def test_a_neutral_number_still_promotes_and_rounds():
     text = """
         a * 1.0; a + 0; a / 1; a // 1; a ** 1.0; (a > 0) * 1.0; (a > 0) + 0; a & True

@@ -100,8 +100,9 @@ def _places(module: Module) -> list[str]:
 
 
 def _in_role(stem: str, role: str) -> str:
-    """`T5DecoderStack` for `T5Stack` as a `decoder`."""
-    place = max((word.start() for word in _WORD.finditer(stem)), default=0)
+    """`T5DecoderStack` for `T5Stack` as a `decoder`. A name such as `BatchNorm2d` stays whole."""
+    starts = [word.start() for word in _WORD.finditer(stem)]
+    place = 0 if re.search(r"\d[dD]$", stem) else max(starts, default=0)
     return stem[:place] + _words(role, stem) + stem[place:]
 
 

@@ -8,6 +8,7 @@ from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import regrouping
 from x2gen.emitters.rules.results import LIKE_INPUT
 from x2gen.emitters.rules.stock import Usage
+from x2gen.ir.graph import Const, Layer, Operand
 from x2gen.ir.program import Setting, Stock
 from x2gen.ir.windows import compact
 
@@ -59,4 +60,9 @@ def _pad_layer(usage: Usage) -> Stock | None:
     return Stock(f"nn.Pad{axes}D", settings)
 
 
-declare("pad constant_pad_nd", sizes=regrouping.padded)
+def _unpadded(layer: Layer) -> Operand | None:
+    x, sides = layer.args[:2]
+    return x if isinstance(sides, Const) and not any(sides.value) else None
+
+
+declare("pad constant_pad_nd", sizes=regrouping.padded, copies=_unpadded)

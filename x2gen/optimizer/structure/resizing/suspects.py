@@ -77,7 +77,8 @@ class _Audit:
         self.settle_sums()
         yield from (u for u in left if self.is_open(u) and not self.cuts_axis(u))
         for function, layer in self.program.copies:
-            for arg in (arg for arg in layer.args[:2] if isinstance(arg, Const)):
+            constants = (arg for arg in layer.args[:2] if isinstance(arg, Const))
+            for arg in (arg for arg in constants if arg.type.kind != "list"):
                 use = UsedNumber(Numeral(arg.value, origin=layer), layer)
                 if not self.is_explained(use, function):
                     yield use
