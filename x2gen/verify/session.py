@@ -41,6 +41,7 @@ from x2gen.writer.manifest import read_manifest
 
 # Paddle gets this long to start, and then this many times what PyTorch took.
 _START_SECONDS, _SLOWDOWN = 120, 100
+_TRACE_SECONDS = 3600  # for a call that PyTorch has not timed yet
 Layers = dict[str, str] | None
 
 
@@ -106,7 +107,11 @@ class Session(ExitStack):
         ]
 
     def search(self, method: Function, finder: Reference) -> Plan:
-        plan = plan_calls(self.clues(method, finder), finder)
+        clues = self.clues(method, finder)
+        # A trace takes its example's sizes, so Paddle need not wait to hear that.
+        is_sure = clues.traced and not (clues.given or self.sent)
+        hurried = partial(self.send, seconds=_TRACE_SECONDS) if is_sure else None
+        plan = plan_calls(clues, finder, hurried)
         if finder is not self.reference:
             plan.first = first_outcome(plan.first.call, self.reference)
         return plan
@@ -144,9 +149,13 @@ class Session(ExitStack):
 
     def send_ahead(self, outcome: Outcome) -> None:
         """The next call that `replay` will most likely be given."""
+        if not (self.sent and self.sent[-1] is outcome.call):
+            self.send(outcome.call, _patience([outcome]))
+
+    def send(self, call: ModelCall, seconds: float) -> None:
         if self.early:
-            self.sent.append(outcome.call)
-            self.early.send(outcome.call.mapped(self.plain), _patience([outcome]))
+            self.sent.append(call)
+            self.early.send(call.mapped(self.plain), seconds)
 
     def replay(self, outcomes: list[Outcome], layers: Layers = None) -> Ended:
         """Make the same calls on the package."""

@@ -27,6 +27,7 @@ _TWO_SIZES = re.compile(
     r"multiplied \(\d+x(\d+) and (\d+)x|tensor a \((\d+)\).*tensor b \((\d+)\)"
     r"|[Ee]xpected \D*(\d+)\D*(?:got|found) \D*(\d+)"
 )
+Listener = Callable[[ModelCall], None]
 
 
 @dataclass
@@ -36,9 +37,9 @@ class Plan:
     repeats: list[ModelCall]  # for a model that keeps state
 
 
-def plan_calls(clues: Clues, reference: Reference) -> Plan:
-    """Raises NoInputs."""
-    builder, first = find_call(clues, reference)
+def plan_calls(clues: Clues, reference: Reference, hear_first: Listener | None) -> Plan:
+    """`hear_first` gets the first guess before it is tried. Raises NoInputs."""
+    builder, first = find_call(clues, reference, hear_first)
 
     def call(seed: int, resized: set[str]) -> ModelCall:
         return CallMaker(clues, builder.choices, seed, resized).call()
@@ -74,7 +75,9 @@ def run_plan(
     return [reference.run(first.call)], True
 
 
-def find_call(clues: Clues, reference: Reference) -> tuple[CallMaker, Outcome]:
+def find_call(
+    clues: Clues, reference: Reference, hear_first: Listener | None
+) -> tuple[CallMaker, Outcome]:
     """Try the likeliest choices first. Raises NoInputs."""
     order = itertools.count()
     queue: list[tuple[float, int, dict[Any, Any]]] = [(0, next(order), {})]
@@ -89,6 +92,8 @@ def find_call(clues: Clues, reference: Reference) -> tuple[CallMaker, Outcome]:
         if repr(answers) in seen:
             continue
         seen.add(repr(answers))
+        if hear_first and not failures:
+            hear_first(call)
         try:
             return _without_nan(builder, reference.run(call), reference)
         except Rejected as error:
