@@ -99,7 +99,7 @@ class Graph(Captured):
             return False
         shapes = {name: array.data.shape for name, array in call.items()}
         other = self.inputs.drawn(shapes, 100 + len(self.calls))
-        if results := self._called(other, is_nudged=False):
+        if results := self._called(other, nudge=0):
             self.calls, self.expected = [*self.calls, other], [*self.expected, results]
         return bool(results)
 
@@ -107,12 +107,13 @@ class Graph(Captured):
         call = self.calls[index]
         first = next(n for n, c in enumerate(self.calls) if are_identical(c, call))
         if first not in self.unstable:
-            nudged = list(self._called(call, is_nudged=True).values())
-            self.unstable[first] = bool(nudged) and self._is_wrong(first, nudged)
+            # Only one of the two ways may tip a near tie.
+            nudged = (list(self._called(call, way).values()) for way in (1, -1))
+            self.unstable[first] = any(r and self._is_wrong(first, r) for r in nudged)
         return self.unstable[first]
 
-    def _called(self, call: Tensors, is_nudged: bool) -> Tensors:
-        job = CallPackage(self.package.path, self.inputs, call, self.loading, is_nudged)
+    def _called(self, call: Tensors, nudge: int) -> Tensors:
+        job = CallPackage(self.package.path, self.inputs, call, self.loading, nudge)
         return next((said.results for said in self.package.run(job).said(Called)), {})
 
     def _is_wrong(self, index: int, got: list[Array]) -> bool:

@@ -106,6 +106,11 @@ def _take_if_right(graph: Graph, python: str, made: Made, *tried: Path) -> None:
         _, fault, error = _check(graph, Predict, python, made.onednn)
         if fault:
             plain.replace(file)
+            if graph.set_aside:
+                made.notes += [
+                    "A quicker graph was left out, since no input could tell whether it "
+                    "is right: give real ones with --inputs, or a narrower range"
+                ]
             return
     made.error = max(made.error or 0.0, error)
 

@@ -68,7 +68,7 @@ class FindLostWrite(Job):
 @dataclass
 class CallPackage(FindLostWrite):
     task = "x2gen.deploy.worker.rounding"
-    is_nudged: bool  # with its weights off in their last bits
+    nudge: int  # the way in which its weights are off in their last bits: 1, -1 or 0
 
 
 @dataclass

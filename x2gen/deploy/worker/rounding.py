@@ -17,8 +17,8 @@ def run(job: CallPackage, say: Say) -> None:
     packages.start(say)
     model = packages.import_package(job.package).load(**job.loading).eval()
     generator = np.random.default_rng(0)
-    for weight in model.parameters() if job.is_nudged else ():
+    for weight in model.parameters() if job.nudge else ():
         if (data := weight.numpy()).dtype == np.float32 and data.size:
             steps = generator.integers(-_STEPS, _STEPS + 1, data.shape, "int8")
-            weight.set_value(np.asarray(data + np.spacing(data) * steps))
+            weight.set_value(np.asarray(data + np.spacing(data) * steps * job.nudge))
     say(Called(called(Flat(job.inputs), model, job.call)))
