@@ -34,6 +34,7 @@ FREE = {
     "clamped slice": lambda m, x: x[:, :5].reshape(-1) * x[:, :5].shape[1],
     "contiguous": lambda m, x: x.transpose(0, 1).contiguous().view(-1),
     "last squeeze": lambda m, x: x.sum(2).squeeze(),
+    "countdown": lambda m, x: torch.arange(x.shape[1], -x.shape[1], -1.0) + x.sum(),
     "one row": one_row_apart,
     "one step": one_step_apart,
 }

@@ -108,8 +108,7 @@ class Conditions:
         except Exception:  # each operator refuses in its own way
             return None
         try:
-            expected = filter(torch.is_tensor, tree_leaves(call.result))
-            wanted = [list(map(number, tensor.shape)) for tensor in expected]
+            wanted = [list(map(number, shape)) for shape in call.shapes]
         except (LookupError, ValueError, OverflowError):
             return False
         return [list(x.shape) for x in made if torch.is_tensor(x)] == wanted

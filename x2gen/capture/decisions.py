@@ -19,6 +19,7 @@ import sympy
 import torch
 from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
+from torch.utils._pytree import tree_leaves
 from torch.utils._sympy.functions import Mod
 
 from x2gen.capture import statements
@@ -32,7 +33,8 @@ class Operation:
 
     operator: Any
     arguments: Any
-    result: Any = None
+    # Of its results. Were a new tensor kept, torch would hand on a copy that is untraced.
+    shapes: list[Any] = field(default_factory=list)
     facts: dict[Any, None] = field(default_factory=dict)
 
 
@@ -77,12 +79,15 @@ class Decisions:
         self._inside = operation = Operation(operator, rest[-2:])
         try:
             with without_steps(operator):
-                operation.result = self._call(mode, operator, *rest)
+                result = self._call(mode, operator, *rest)
         finally:
             self._inside = None
         if operation.facts:
+            operation.shapes = [
+                x.shape for x in tree_leaves(result) if torch.is_tensor(x)
+            ]
             self.operations.append(operation)
-        return operation.result
+        return result
 
     def _decide(self, node: Any, *args: Any, **keywords: Any) -> Any:
         expression, hint = node.expr, node.hint
