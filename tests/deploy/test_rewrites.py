@@ -82,7 +82,7 @@ def test_small_layers_without_onednn(batch):
         patch.setattr("x2gen.deploy.formats._add_shortcut", lambda *_: None)
         export(converted)
     prefix = str(prefix_of(converted))
-    lightening.run(Lighten("", prefix, [], [], f"{prefix}.json"), lambda _: None)
+    lightening.run(Lighten("", prefix, [], [], f"{prefix}.json", False), lambda _: None)
     found = counted(converted)
     assert [found[kind] for kind in ("conv2d", "unfold", "addmm", "elu")] == [
         1,

@@ -162,7 +162,7 @@ def test_half_precision_can_become_float32():
 
 
 def test_rows_that_are_flattened_for_addmm_keep_their_axes():
-    def forward(self, x):
+    def run(self, x):
         def rows(**scales):
             return torch.addmm(self.bias, x.view(-1, 4), self.weight, **scales)
 
@@ -172,9 +172,9 @@ def test_rows_that_are_flattened_for_addmm_keep_their_axes():
 
     weight, bias = nn.Parameter(randn(4, 5)), nn.Parameter(randn(5))
     calls = [(randn(2, 3, 4),), (randn(5, 1, 4),)]
-    model = Model(forward, weight=weight, bias=bias)
+    model = Model(run, weight=weight, bias=bias)
     code = exported(model, *calls, free=({0: FREE, 1: FREE},)).code
-    assert code.count("@ self.weight + self.bias") == 1
+    assert code.count(", self.weight) + self.bias") == 1
 
 
 def test_a_spelled_out_gelu_is_the_operator():

@@ -110,7 +110,7 @@ class Frozen(nn.Sequential):
 
 @pytest.mark.parametrize("has_example", [True, False])
 def test_an_overridden_train(has_example):
-    model = Frozen(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.BatchNorm1d(3))
+    model = Frozen(nn.Linear(3, 3), nn.BatchNorm1d(3), nn.Tanh(), nn.BatchNorm1d(3))
     converted = convert_live(model, CALLS[0] if has_example else None)
     converted.model.train(), model.train()
     converted.check(*CALLS)

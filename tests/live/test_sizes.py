@@ -91,6 +91,15 @@ def test_a_loop_that_cannot_be_scripted_fixes_its_size_but_not_that_of_tokens():
         live(Model(forward), (torch.randint(9, (2, 3)),))
 
 
+def test_a_loop_over_the_batch_is_refused_unless_that_is_one():
+    def forward(m, x):
+        return torch.stack([x[row] * 2 for row in range(x.shape[0])])
+
+    live(Model(forward), (torch.randn(1, 3),), (torch.randn(1, 5),))
+    with pytest.raises(x2gen.ConversionError, match="the batch size at 2"):
+        live(Model(forward), (torch.randn(2, 3),))
+
+
 def padded_to_even(m, x):
     return F.pad(x, (0, 1)) if x.shape[1] % 2 else x
 

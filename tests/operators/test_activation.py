@@ -99,7 +99,7 @@ def test_layers():
     check_layers(
         [3, 4, 6],
         [
-            (nn.ReLU(inplace=True), "ops.ReLU()"),
+            (nn.ReLU(inplace=True), "ops.SignedReLU()"),  # since the caller sees its -0
             (nn.ReLU6(inplace=True), "ops.ReLU6()"),
             (nn.Hardtanh(-0.5, 0.25), "ops.Hardtanh(min=-0.5, max=0.25)"),
             (nn.SiLU(inplace=True), "ops.Silu()"),

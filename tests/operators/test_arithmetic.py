@@ -126,7 +126,7 @@ def test_saved_traces_hold_numbers_as_tensors():
         ("(-a * 2).exp()", "ops.exp(-a * 2)"),
         ("b / (-a * 2)", "ops.div(b, ops.mul(ops.negative(a), 2))"),
         ("b / (-a + 1)", "ops.div(b, 1 - a)"),
-        ("a.float() * 2", 'a.astype("float32") * paddle.full([], 2, "float32")'),
+        ("a.float() * 2", 'ops.signed_mul(a.astype("float32"), 2)'),
     ],
 )
 def test_spelling(formula, expected):

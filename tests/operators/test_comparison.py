@@ -80,8 +80,8 @@ def test_where_keeps_half_precision():
         ("a.masked_fill(a > 0, 1.0)", "a.masked_fill(a > 0, 1.0)"),
         ("(a > 0) & ~(a > 2)", "(a > 0) & ~(a > 2)"),
         (
-            "torch.where(a > 0, a.float(), 0)",
-            'paddle.where(a > 0, a.astype("float32"), 0.0)',
+            "torch.where(a > 0, a.float(), 0) + 1",
+            'paddle.where(a > 0, a.astype("float32"), 0.0) + 1',
         ),
     ],
 )

@@ -16,7 +16,7 @@ from x2gen.harness import wire
 from x2gen.harness.values import Array, named_tuple
 
 DOUBLE = "def f(x):\n  return x.float() * 2.0"
-DOUBLED = 'x.astype("float32") * 2.0'
+DOUBLED = 'ops.signed_mul(x.astype("float32"), 2.0)'
 
 
 class Branchy(nn.Module):

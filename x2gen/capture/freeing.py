@@ -103,15 +103,16 @@ class Freeing:
         raise failure
 
     def check_lengths(self, graphs: list[Export]) -> None:
-        """A model that takes just one number of tokens serves nobody."""
-        sizes = graphs[0].conditions.sizes
-        fixed = [axis for axis, size in sizes.items() if size.node.expr.is_Number]
-        tokens = [a for a in fixed if a[1] and self.inputs[a[0]].dtype == torch.int64]
-        if self.loop and tokens:
-            raise Uncapturable(
-                f"its loop at {self.loop} would fix the number of tokens at "
-                f"{self.sizes[tokens[0]]}"
-            )
+        """A model that takes just one batch size or number of tokens serves nobody."""
+        sizes = graphs[0].conditions.sizes if self.loop else {}
+        for (n, axis), size in sizes.items():
+            is_text = self.inputs[n].dtype == torch.int64
+            is_vital = is_text if axis else self.sizes[n, axis] > 1
+            if is_vital and size.node.expr.is_Number:
+                what = "the number of tokens" if axis else "the batch size"
+                raise Uncapturable(
+                    f"its loop at {self.loop} would fix {what} at {self.sizes[n, axis]}"
+                )
 
     def check_at(self, graphs: list[Export], inputs: list[Any]) -> None:
         """Raises unless the capture of `eval()` holds for these inputs too."""

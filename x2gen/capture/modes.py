@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 from x2gen.capture import state
 from x2gen.capture.running import in_mode
 from x2gen.ir import edit
-from x2gen.ir.graph import Operand, const, is_training_flag
+from x2gen.ir.graph import TRAINING, Layer, Operand, const
 from x2gen.ir.program import Module, Program
 
 
@@ -39,13 +38,13 @@ def fix_kept_modes(module: Any, program: Program) -> None:
             modes.append({(name, part.training) for name, part in parts})
     kept = dict(modes[0] & modes[1])
 
-    def fixed(owner: Module, operand: Any) -> Operand:
-        if not is_training_flag(operand):
-            return operand
-        mode = kept.get(".".join((*owner.path, *operand.path[:-1])))
-        return operand if mode is None else const(mode)
+    def fixed(layer: Layer) -> Operand | None:
+        is_flag = layer.kernel == "prim::GetAttr" and layer.name == TRAINING
+        holder = getattr(layer.args[0], "target", None) if is_flag else None
+        mode = kept.get(".".join(holder.path)) if isinstance(holder, Module) else None
+        return None if mode is None else const(mode)
 
     for part in program.root.walk():
         part.has_both_modes = ".".join(part.path) in kept
         for method in part.methods.values():
-            edit.map_operands(method.body, partial(fixed, part))
+            edit.rewrite(method.body, fixed)

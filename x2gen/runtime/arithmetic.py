@@ -65,6 +65,16 @@ def with_nan_of(x: paddle.Tensor, result: paddle.Tensor) -> paddle.Tensor:
     return result - x.tanh() * 0.0
 
 
+def signed_mul(x: paddle.Tensor, number: float) -> paddle.Tensor:
+    """Paddle's `x * number` never gives -0."""
+    return x * with_dtype(number, x.dtype)
+
+
+def signed_div(x: paddle.Tensor, number: float) -> paddle.Tensor:
+    """In a static graph, Paddle's `x / number` never gives -0."""
+    return x / with_dtype(number, x.dtype)
+
+
 def times(x: paddle.Tensor, number: complex) -> paddle.Tensor:
     """`x * number` in the dtype of `x`, exact for large integers too."""
     return x * with_dtype(number, x.dtype)

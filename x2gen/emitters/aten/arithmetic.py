@@ -96,8 +96,9 @@ def _infix(layer: Layer, function: Callable[..., Expr], a: Arg, b: Arg) -> Arg:
             return function(a, b)
         # Two tensors keep the sign. `scale` with a bias of -0 would too, but then the
         # other operators of a static graph get -0 for their bias of 0.
-        operands = promoted(a, b, among=dtypes.REAL) if scales else None
-        return function(*operands) if operands else None
+        if not (scales and is_among(pair[0], dtypes.REAL)):
+            return None
+        return (ops.signed_mul if function is operator.mul else ops.signed_div)(*pair)
     if operands := promoted(a, b, among=_NUMERIC):
         return function(*operands)
     return function(a, b) if promote_alike(a, b, among=_NUMERIC) else None

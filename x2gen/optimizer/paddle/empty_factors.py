@@ -69,9 +69,15 @@ class _Gradients(Spread[_May]):
         factors = record_of(product).factors
         assert factors
         a, b = factors(product)
-        return product not in self._off and any(
-            _May.STOP in self.get(x) and _May.LEARN in self.get(y) and not _is_stored(x)
-            for x, y in ((a, b), (b, a))
+        return (
+            a is not b
+            and product not in self._off
+            and any(
+                _May.STOP in self.get(x)
+                and _May.LEARN in self.get(y)
+                and not _is_stored(x)
+                for x, y in ((a, b), (b, a))
+            )
         )
 
     def join(self, a: _May, b: _May) -> _May:
