@@ -100,6 +100,16 @@ def test_a_loop_over_the_batch_is_refused_unless_that_is_one():
         live(Model(forward), (torch.randn(2, 3),))
 
 
+def test_sizes_with_endless_formulas_are_fixed_but_for_the_batch():
+    def forward(m, x):
+        for window in (3, 5, 7, 4, 9, 11):
+            x = F.pad(x, (0, (window - x.shape[1] % window) % window))[:, ::2] + 1
+        return x
+
+    converted = live(Model(forward), (torch.randn(2, 200),), (torch.randn(3, 200),))
+    assert "[None, 200]" in converted.code
+
+
 def padded_to_even(m, x):
     return F.pad(x, (0, 1)) if x.shape[1] % 2 else x
 

@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import combinations
 from pathlib import Path
 from typing import Any
@@ -20,11 +21,14 @@ import torch
 from torch.fx.experimental import proxy_tensor
 from torch.fx.experimental.symbolic_shapes import free_unbacked_symbols
 from torch.utils._pytree import tree_leaves
-from torch.utils._sympy.functions import Mod
+from torch.utils._sympy.functions import Mod, PythonMod
 
 from x2gen.capture import statements
 from x2gen.capture.recurrence import without_steps
 from x2gen.ir.source import is_inside_torch
+
+# Padding to whole windows nests them, and each level doubles sympy's time.
+_MOST_REMAINDERS = 16
 
 
 @dataclass
@@ -82,10 +86,11 @@ class Decisions:
                 result = self._call(mode, operator, *rest)
         finally:
             self._inside = None
+        operation.shapes = [x.shape for x in tree_leaves(result) if torch.is_tensor(x)]
+        free = (n for shape in operation.shapes for n in shape if type(n) is not int)
+        if any(_remainders(size.node._expr) > _MOST_REMAINDERS for size in free):
+            raise OverflowError("a free size has too long a formula")
         if operation.facts:
-            operation.shapes = [
-                x.shape for x in tree_leaves(result) if torch.is_tensor(x)
-            ]
             self.operations.append(operation)
         return result
 
@@ -152,6 +157,11 @@ class Decisions:
             self.branches[fact] = None
         elif is_own or isinstance(fact, sympy.Eq):
             self.validations[fact] = None
+
+
+@lru_cache(4096)
+def _remainders(formula: Any) -> int:
+    return isinstance(formula, Mod | PythonMod) + sum(map(_remainders, formula.args))
 
 
 def _defines_size(equality: Any) -> bool:
