@@ -17,6 +17,7 @@ from x2gen.capture.specs import note_inputs
 from x2gen.emitters.members import Members
 from x2gen.errors import ConversionError
 from x2gen.files.hashes import file_hash
+from x2gen.files.reserving import reserving
 from x2gen.ir.program import Program
 from x2gen.optimizer.pipeline import optimize
 from x2gen.parser.limits import room_to_nest
@@ -25,6 +26,7 @@ from x2gen.parser.saving import as_file
 from x2gen.plugins import loaded
 from x2gen.source.assembly import assemble
 from x2gen.writer.folder import staging
+from x2gen.writer.manifest import WEIGHTS
 from x2gen.writer.package import write_package
 
 PathLike = str | os.PathLike[str]
@@ -49,18 +51,16 @@ def write(
     if options.dtype not in (None, "float32"):
         raise ConversionError(f"dtype can only be float32, not {options.dtype}")
     progress("reading")
-    with (
-        room_to_nest(),
-        loaded(options.plugins),
-        read_source(model) as program,
-        ThreadPoolExecutor(1) as hasher,
-    ):
-        source_hash = hasher.submit(_hash, model)
-        program.as_float32 = options.dtype is not None
-        program.allows_missing = options.allow_missing
-        note_inputs(program, model)
-        progress("optimizing")
-        optimize(program, checked)
+    with room_to_nest(), loaded(options.plugins), ExitStack() as stack:
+        with reserving(folder / WEIGHTS, _size(model)):
+            program = stack.enter_context(read_source(model))
+            hasher = stack.enter_context(ThreadPoolExecutor(1))
+            source_hash = hasher.submit(_hash, model)
+            program.as_float32 = options.dtype is not None
+            program.allows_missing = options.allow_missing
+            note_inputs(program, model)
+            progress("optimizing")
+            optimize(program, checked)
         progress("writing")
         members = Members(program)
         source = assemble(program, members)
@@ -78,6 +78,10 @@ def read_source(model: Path | Live) -> AbstractContextManager[Program]:
     if isinstance(model, LiveTransformer):
         return nullcontext(model.capture())
     return reading_live(model)
+
+
+def _size(model: Path | Live) -> int:
+    return model.stat().st_size if isinstance(model, Path) and model.is_file() else 0
 
 
 def _hash(model: Path | Live) -> str | None:

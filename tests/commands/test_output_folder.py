@@ -7,6 +7,7 @@ import json
 import os
 import threading
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -208,3 +209,14 @@ def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
     time.sleep(0.06)
     if os.name == "posix":  # Windows has no time of the last change
         assert hashes.file_hash(file) == hashlib.sha256(b"other").hexdigest()
+
+
+def test_the_room_reserved_for_the_weights_leaves_no_trace(models, out, monkeypatch):
+    def reserving(path, size):
+        path.write_bytes(bytes(1_000_000))
+        return nullcontext()
+
+    before = contents(out)
+    monkeypatch.setattr(conversion, "reserving", reserving)
+    convert(models[0], out)
+    assert contents(out) == before

@@ -103,7 +103,8 @@ def write_safetensors(
     text += b" " * (-len(text) % 8)
     start = struct.pack("<Q", len(text)) + text
     digest = hashlib.sha256(start)
-    with path.open("wb") as file, ThreadPoolExecutor(1) as hasher:
+    path.touch()  # room may be reserved in it
+    with path.open("r+b") as file, ThreadPoolExecutor(1) as hasher:
         file.write(start)
         hashed = None
         pieces = (piece for key in order for piece in _pieces(tensors[key].data))
@@ -112,6 +113,7 @@ def write_safetensors(
             if hashed:
                 hashed.result()
             hashed = hasher.submit(digest.update, piece)
+        file.truncate()
     return digest.hexdigest()
 
 
