@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from x2gen.harness.blas import blas_environment
 from x2gen.harness.values import Array, mapped, placed_leaves
 from x2gen.harness.wire import Job, Message
 
@@ -70,7 +71,7 @@ class Replay(Job):
         "NVIDIA_TF32_OVERRIDE": "0",
         "XPU_PADDLE_FC_FLOAT": "1",
         "XPU_PADDLE_CONV_FLOAT": "1",
-    }
+    } | blas_environment()
     device: str
     calls: Iterable[ModelCall]
     ties: Rounded | None
