@@ -203,3 +203,13 @@ class Nested(nn.Module):
 def test_a_loop_does_not_hide_what_it_runs_over():
     code = scripted(Nested(), (torch.randn(2, 3),)).code
     assert code.count(" in ") >= 2 and not re.search(r"for (\w+) in \1:", code)
+
+
+def test_the_sizes_of_a_resize_are_its_height_and_width():
+    class Resize(nn.Module):
+        def forward(self, x, y):
+            size = y.relu().shape[2:]
+            return [nn.functional.interpolate(v, size) for v in (x, x * 2)]
+
+    converted = traced(Resize(), (torch.randn(1, 2, 3, 4), torch.randn(1, 2, 5, 7)))
+    assert "height, width = " in converted.code

@@ -1,5 +1,7 @@
 """What a trace or an export did to calls and lists is undone."""
 
+import re
+
 import pytest
 import torch
 from support.conversions import traced
@@ -97,3 +99,67 @@ class Unit(nn.Sequential):
 def test_a_chain_that_is_given_all_its_layers_takes_them_as_sequential_does():
     code = traced(nn.Sequential(Unit(False), Unit(True)), (X,)).code
     assert "layers" not in code and "Unit(nn.Linear(" in code
+
+
+def test_a_traced_layer_with_many_places_is_plain_in_each():
+    class Unit(nn.Module):
+        def __init__(self, act):
+            super().__init__()
+            self.linear, self.act = nn.Linear(4, 4), act
+
+        def forward(self, x):
+            return self.act(self.linear(x))
+
+    act, gate = nn.ReLU(inplace=True), nn.Tanh()
+    head = nn.Sequential(gate, nn.Linear(4, 4), gate, nn.Linear(4, 2), gate)
+    model = nn.Sequential(Unit(act), Unit(act), Unit(act), head)
+    code = traced(model.eval(), (X,)).code
+    assert re.findall(r"class (\w+)", code) == ["Unit", "Sequential"], code
+    assert code.count("nn.Tanh()") == 3 and "Identity" not in code
+
+
+def test_a_traced_size_is_returned_and_passed_once():
+    class Embed(nn.Module):
+        def forward(self, x):
+            x = x[:, 1:]
+            return x.flatten(1), x.shape[1], x.shape[2]
+
+    class Mix(nn.Module):
+        def forward(self, x, rows, columns):
+            x = x.reshape(-1, rows, columns).flip(1).flatten(1)
+            return x.reshape(-1, columns, rows).flip(2).flatten(1)
+
+    class Net(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.embed, self.first, self.second = Embed(), Mix(), Mix()
+
+        def forward(self, x):
+            x, rows, columns = self.embed(x)
+            return self.second(self.first(x, rows, columns), rows, columns)
+
+    code = traced(Net(), (X,), (torch.randn(3, 6, 7),)).code
+    assert "tuple[paddle.Tensor, int, int]" in code and code.count(": int") == 2
+
+
+def test_a_padding_by_nothing_is_an_identity():
+    model = nn.Sequential(nn.ReflectionPad1d(0), nn.Conv1d(3, 2, 1))
+    assert "nn.Identity()" in traced(model, (X,)).code
+
+
+@either_file
+def test_a_list_of_pairs_of_layers_is_one_loop(convert):
+    class Pairs(nn.Module):
+        def __init__(self):
+            super().__init__()
+            pairs = [nn.ModuleList([nn.Linear(4, 4), nn.LayerNorm(4)]) for _ in "abc"]
+            self.layers = nn.ModuleList(pairs)
+
+        def forward(self, x):
+            for attention, feed in self.layers:
+                x = x + attention(x)
+                x = x + feed(x)
+            return x
+
+    code = convert(Pairs(), (X,)).code
+    assert " in self.layers:" in code and "self.layers[" not in code, code

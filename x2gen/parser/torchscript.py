@@ -36,6 +36,7 @@ class _ProgramReader:
         self.functions: dict[str, Function] = {}
         self.interface_uses: dict[Operand, list[Layer]] = {}
         self.inlined: set[tuple[Module, str]] = set()
+        self.copied: set[tuple[int, str]] = set()  # by a shared module's handle
         self.classes: dict[str, ScriptClass] = {}
         self.program = Program(self.module(archive.module, ()), knows_torch_keys=False)
         self.program.archive = archive
@@ -66,7 +67,9 @@ class _ProgramReader:
             for name in handle._method_names():
                 is_special = name.startswith("__") or self.is_hook(handle, name)
                 if not (is_special or (module, name) in self.inlined):
-                    if name in module.methods or _may_be_entry(module, name):
+                    # A trace keeps all the calls of a shared module on one copy.
+                    is_lent = (id(handle), name) in self.copied
+                    if _may_be_entry(module, name) and not (is_lent and module.methods):
                         self.module_method(module, name)
         called = {
             callee
@@ -150,6 +153,7 @@ class _ProgramReader:
             params = enumerate(function.params)
             function.params[:] = [p for index, p in params if index not in given]
             module.methods[name] = function
+            self.copied.add((id(self.handles[module]), name))
         return module.methods[name]
 
     def adopt(self, owner: Module, traced: Module) -> Member:

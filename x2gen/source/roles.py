@@ -210,7 +210,7 @@ def _size_name(layer: Layer) -> str:
         return "size"
     if axis == 0:
         return "length" if tensor.facts.rank == 1 else "batch"
-    if name := _other_side(tensor, axis):
+    if name := _other_side(tensor, axis) or _side_of_image(layer.output):
         return name
     rank, dtype = tensor.facts.rank, tensor.facts.dtype or ""
     if rank == 2 and ("int" in dtype or dtype == "bool"):
@@ -221,6 +221,16 @@ def _size_name(layer: Layer) -> str:
     if -len(known) <= axis < len(known):
         return known[axis]
     return f"size{axis}" if axis > 0 else "size"
+
+
+def _side_of_image(size: Value) -> str:
+    """One of the two sizes to which something is resized or pooled."""
+    for pair in size.uses[:_MANY]:
+        if isinstance(pair, Layer) and pair.is_fixed and len(pair.args) == 2:
+            users = (u for u in pair.output.uses if isinstance(u, Layer))
+            if any(u.named.get("output_size") is pair.output for u in users):
+                return dict(zip(pair.args, ("height", "width"))).get(size, "")
+    return ""
 
 
 def _other_side(tensor: Value, axis: int) -> str:

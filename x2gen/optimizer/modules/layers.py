@@ -38,13 +38,7 @@ def recover_layers(program: Program) -> None:
     for module in facts:
         tied = {key for key, w in module.weights.items() if len(holders[w]) > 1}
         shared = frozenset(tied | reached[module])
-        if not shared.isdisjoint(module.attributes):
-            continue
-        forward = module.methods["forward"]
-        if not forward.body.layers and forward.body.results == forward.params[1:]:
-            if module.is_library and not module.weights:
-                module.stock = Stock("nn.Identity")
-        elif _is_among(module, classes):
+        if shared.isdisjoint(module.attributes) and _is_among(module, classes):
             if usage := _usage(module, facts[module], shared):
                 _recover(usage)
     for weight, modules in holders.items() if program.generation else ():

@@ -13,6 +13,24 @@ IDENTITY = "nn.Identity"
 _MANY = 6
 
 
+def recover_identities(program: Program) -> None:
+    """Torch's layers that have nothing left to do, such as a padding by 0."""
+    idle = [m for m in list(program.root.walk())[1:] if _only_passes_on(m)]
+    uses = program.member_uses() if any(m.attributes for m in idle) else ()
+    read = {m for m, name, is_own in uses if name in m.attributes and not is_own}
+    for module in idle:
+        if module not in read:
+            module.stock = Stock(IDENTITY)
+
+
+def _only_passes_on(module: Module) -> bool:
+    is_bare = not (module.stock or module.weights or module.children)
+    if not (is_bare and module.is_library and list(module.methods) == ["forward"]):
+        return False
+    body = module.methods["forward"].body
+    return not body.layers and len(body.params) == 2 and body.results == body.params[1:]
+
+
 def recover_containers(program: Program) -> None:
     reached: set[Module] = set()
     for function in program.functions():

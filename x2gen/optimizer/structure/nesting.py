@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from x2gen.analysis.traces import traced_functions
 from x2gen.emitters.members import Members
 from x2gen.ir import edit
 from x2gen.ir.graph import IF, Block, Function, Layer, Operand, Value, prim, producer
@@ -13,14 +14,8 @@ from x2gen.optimizer.structure.sequences import CONSTRUCTS, UNPACKS, joins
 
 
 def mark_traced_callers(program: Program) -> None:
-    """A method that only calls its children has no operator to show that it was traced."""
-    for function in program.functions():
-        layers = function.body.layers
-        callees = [callee for layer in layers for callee in layer.callees]
-        if all(l.callees or l.kernel in (*UNPACKS, *CONSTRUCTS) for l in layers):
-            is_plain = isinstance(function.owner, Module) and not function.defaults
-            if callees and is_plain and all(callee.is_traced for callee in callees):
-                function.is_traced = True
+    for function in traced_functions(program.functions()):
+        function.is_traced = True
 
 
 def pass_sequences_whole(program: Program) -> None:

@@ -8,7 +8,7 @@ from x2gen.optimizer.structure.backward import (
     part_backwards,
     set_aside_refused_backwards,
 )
-from x2gen.optimizer.structure.containers import recover_containers
+from x2gen.optimizer.structure.containers import recover_containers, recover_identities
 from x2gen.optimizer.structure.input_checks import shorten_input_checks
 from x2gen.optimizer.structure.iteration import ITERATES, restore_iteration
 from x2gen.optimizer.structure.loops.filling import repeat_equal_items
@@ -30,6 +30,7 @@ from x2gen.optimizer.structure.unused import drop_unused_attributes
 STRUCTURE = Phase(
     needs=(NAMED_DTYPES,),
     passes=(
+        Pass(recover_identities),
         Pass(store_tensor_constants, ensures=(STORED,)),
         Pass(make_size_arguments, needs=(STORED,)),
         Pass(drop_unused_attributes),

@@ -1,7 +1,8 @@
 """Undo what tracing does to the arguments of inner modules.
 
 It passes a tied weight in, even to a module that holds it too, passes the items of a
-list one by one, and returns arguments that the source did not.
+list one by one, passes a size once for each use, and returns arguments that the source
+did not.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ from collections import defaultdict
 from x2gen.ir import edit
 from x2gen.ir.graph import Function, Layer, Operand, Value, prim, producer
 from x2gen.ir.program import Module, Program
-from x2gen.ir.types import Type
+from x2gen.ir.types import INT, Type
 from x2gen.ir.weights import Weight
 
 
@@ -79,8 +80,33 @@ def _list_of_params(function: Function) -> Layer | None:
     return None
 
 
-def drop_returned_arguments(program: Program) -> None:
-    """After `x.to(dtype)` gave `x` itself, the trace hands it back to the caller."""
+def pass_sizes_once(program: Program) -> None:
+    """And after the tensors, where a trace has them in the order of their first use."""
+    for function, calls in _inner_methods(program.call_sites()).items():
+        if function.is_traced and any(map(_is_size, function.params)):
+            _pass_once(function, calls, sorts=bool(program.archive))
+
+
+def _pass_once(function: Function, calls: list[Layer], sorts: bool) -> None:
+    params, kept = list(function.params), []
+    first: dict[tuple[Operand, ...], Value] = {}
+    for index, param in enumerate(params):
+        given = tuple(call.args[index] for call in calls)
+        if all(map(_is_size, given)) and first.setdefault(given, param) is not param:
+            edit.replace_uses(param, first[given])
+        else:
+            kept.append(index)
+    kept.sort(key=lambda index: sorts and _is_size(params[index]))
+    function.params[:] = [params[index] for index in kept]
+    for call in calls:
+        call.args = [call.args[index] for index in kept]
+
+
+def drop_needless_results(program: Program) -> None:
+    """After `x.to(dtype)` gave `x` itself, the trace hands it back to the caller.
+
+    It also returns a size once for each use that the caller has for it.
+    """
     sites = program.call_sites()
     methods = _inner_methods(sites)
     callers = {call: f for s in sites.values() for f, call in s}
@@ -89,13 +115,24 @@ def drop_returned_arguments(program: Program) -> None:
         built = body.results and producer(body.results[0], "prim::TupleConstruct")
         if not (function.is_traced and built and built is body.layers[-1]):
             continue
-        kept = [item for item in built.args if item not in function.params]
-        if 0 < len(kept) < len(built.args) and not function.returns.name:
+        kept = [
+            item
+            for index, item in enumerate(built.args)
+            if item not in function.params
+            and not (_is_size(item) and item in built.args[:index])
+        ]
+        if program.archive:
+            kept.sort(key=_is_size)
+        if kept and kept != built.args and not function.returns.name:
             unpacks = [_sole_unpack(callers[call], call) for call in calls]
             if all(unpacks):
                 for call, unpack in zip(calls, filter(None, unpacks)):
-                    _take_from_arguments(callers[call], call, unpack, built.args)
+                    _unpack_only(callers[call], call, unpack, built.args, kept)
                 _return_only(function, built, kept)
+
+
+def _is_size(operand: Operand) -> bool:
+    return isinstance(operand, Value) and operand.type == INT
 
 
 def _sole_unpack(caller: Function, call: Layer) -> Layer | None:
@@ -106,13 +143,25 @@ def _sole_unpack(caller: Function, call: Layer) -> Layer | None:
     return None
 
 
-def _take_from_arguments(
-    caller: Function, call: Layer, unpack: Layer, returned: list[Operand]
+def _unpack_only(
+    caller: Function,
+    call: Layer,
+    unpack: Layer,
+    returned: list[Operand],
+    kept: list[Operand],
 ) -> None:
+    """The others are arguments of the call, or sizes that it gives already."""
     given: edit.Substitution = dict(zip(call.callees[0].params, call.args))
-    pairs = list(zip(unpack.outputs, returned))
-    same: edit.Substitution = {out: given[item] for out, item in pairs if item in given}
-    unpack.outputs = [out for out, _ in pairs if out not in same]
+    same: edit.Substitution = {}
+    places: dict[Operand, list[Value]] = defaultdict(list)
+    for out, item in zip(unpack.outputs, returned):
+        if item in given:
+            same[out] = given[item]
+        else:
+            places[item].append(out)
+            if _is_size(item):
+                given[item] = out
+    unpack.outputs = [places[item].pop(0) for item in kept]
     call.output.type = Type("tuple", tuple(out.type for out in unpack.outputs))
     if len(unpack.outputs) == 1:
         caller.body.layers.remove(unpack)

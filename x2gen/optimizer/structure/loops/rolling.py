@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
+from functools import cache, partial
 
 from x2gen.emitters.members import Members
 from x2gen.ir.graph import Block, Function, Member
@@ -49,14 +50,14 @@ def _likenesses(function: Function, block: Block) -> Iterator[Likeness]:
         yield lambda member: member
     layers = (inner for layer in block.layers for inner in layer.walk())
     paths = {op.path for l in layers for op in l.args if isinstance(op, Member)}
-    numbers = {path: _numbers(function.owner, path) for path in paths}
-    for which in (-1, 0)[: max(map(len, numbers.values()), default=0)]:
-        alike = {
-            path: (path[: places[which]], path[places[which] + 1 :])
-            for path, places in numbers.items()
-            if places
-        }
-        yield lambda member: alike.get(member.path, member)  # noqa: B023
+    depth = max((len(_numbers(function.owner, path)) for path in paths), default=0)
+    for which in (-1, 0)[:depth]:
+        yield cache(partial(_but_for_number, function.owner, which))
+
+
+def _but_for_number(owner: Module, which: int, member: Member) -> Hashable:
+    path, places = member.path, _numbers(owner, member.path)
+    return (path[: places[which]], path[places[which] + 1 :]) if places else member
 
 
 def _numbers(owner: Module, path: tuple[str, ...]) -> list[int]:

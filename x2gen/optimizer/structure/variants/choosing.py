@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -16,11 +15,11 @@ from x2gen.optimizer.structure.spelling import spell
 from x2gen.optimizer.structure.variants import signatures
 from x2gen.optimizer.structure.variants.merging import Merged
 from x2gen.optimizer.structure.variants.trees import Unlike
+from x2gen.optimizer.tracing.shared_layers import CALL
 
 Variant = list[Module]  # instances whose code differs only in literals
 _MOST_VARIANTS, _MOST_FLAGS, _MOST_BRANCHES = 12, 3, 8
 _MOST_AWKWARD, _MOST_OPTIONAL, _MOST_ABSENT = 3, 4, 8
-_CALL = re.compile(r"forward\d*")
 _CLASSES_TRIED = 6
 _CLASS_LINES = 3
 
@@ -121,7 +120,7 @@ class Variants:
 
     def merge_calls(self, module: Module) -> None:
         """A trace has a method for each call. A literal that differs becomes a parameter."""
-        methods = [m for m in module.methods.values() if _CALL.fullmatch(m.name)]
+        methods = [m for m in module.methods.values() if CALL.fullmatch(m.name)]
         if len(methods) < 2 or not module.path or self.program.problems:
             return
         calls = {call: caller for m in methods for caller, call in self.sites[m]}
