@@ -36,6 +36,16 @@ def test_no_tensor_operator_is_named_all_over():
     assert {k: v for k, v in files.items() if len(v) > MOST_FILES} == {}
 
 
+def test_no_pass_keeps_a_table_of_tensor_operators():
+    records = current().operators
+    of_tensors = {name for name, _ in records if (name, True) not in records}
+    for path in PACKAGE.rglob("*.py"):
+        text = "" if "emitters" in path.parts else path.read_text("utf-8")
+        for table in re.findall(r'kernels\(\s*"+([^"]*)"', text):
+            named = of_tensors & {f"aten::{word}" for word in table.split()}
+            assert len(named) <= 2, (path.name, named)
+
+
 def test_every_built_in_operator_declares_its_effects():
     records = current().operators.items()
     assert [key for key, r in records if r.emitters and not r.effects] == []

@@ -163,3 +163,18 @@ def test_a_list_of_pairs_of_layers_is_one_loop(convert):
 
     code = convert(Pairs(), (X,)).code
     assert " in self.layers:" in code and "self.layers[" not in code, code
+
+
+def test_a_traced_layer_that_a_list_shares_with_its_parent_keeps_its_place():
+    class Pooling(nn.Module):
+        def __init__(self):
+            super().__init__()
+            pool = nn.MaxPool1d(2)
+            self.body = nn.Sequential(nn.Conv1d(3, 3, 1), pool)
+            self.pool = pool
+
+        def forward(self, x):
+            return self.body(x) + self.pool(x)
+
+    code = traced(Pooling(), (X,)).code
+    assert "Identity" not in code and '"pool"' not in code

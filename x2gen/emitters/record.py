@@ -42,6 +42,9 @@ class Tag(enum.Flag):
     TAKES_SHAPE = enum.auto()  # and the dtype of a tensor, but not its values
     CASTS = enum.auto()  # its input, unless it is given another dtype
     PROMOTES = enum.auto()  # elementwise on two operands, of which one may be a number
+    SCALES = enum.auto()  # it multiplies or divides
+    SINGULAR_AT_ZERO = enum.auto()  # people add a small number to its operand
+    COMPARES_PAIRS = enum.auto()  # a loss that broadcasts its two operands itself
     REVERSED = enum.auto()  # its second operand comes first
     TAKES_NUMBER = enum.auto()  # TorchScript runs a 0-dim constant `other` as a number
     ROUNDS = enum.auto()  # to a whole number

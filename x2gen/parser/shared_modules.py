@@ -2,13 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from x2gen.ir.program import Module
 
 
-def copy_under(owner: Module, shared: Module) -> Module | None:
-    copies = (m for m in owner.walk() if m is not owner and _are_copies(m, shared))
+def copy_under(
+    owner: Module, shared: Module, is_free: Callable[[Module], bool]
+) -> Module | None:
+    """Without weights, a like module of another name could differ in its settings.
+
+    It serves only if it is an item of a list that `is_free` of any code of its own.
+    """
+    outline = _outline(shared)
+    has_weights = any(module.weights for module in shared.walk())
+    items = owner.children.values() if owner.is_numbered else ()
+    copies = (
+        m
+        for m in list(owner.walk())[1:]
+        if _outline(m) == outline
+        if has_weights or m.path[-1] == shared.path[-1] or (m in items and is_free(m))
+    )
     return min(copies, key=lambda m: m.path[-1] != shared.path[-1], default=None)
 
 
@@ -30,11 +44,5 @@ def free_name(owner: Module, shared: Module) -> str:
     return name
 
 
-def _are_copies(a: Module, b: Module) -> bool:
-    """Whether `a` may stand for `b`. Another without weights could differ in settings."""
-
-    def outline(module: Module) -> list[object]:
-        return [(m.type, m.weights, list(m.children)) for m in module.walk()]
-
-    has_weights = any(module.weights for module in a.walk())
-    return outline(a) == outline(b) and (has_weights or a.path[-1] == b.path[-1])
+def _outline(module: Module) -> list[object]:
+    return [(m.type, m.weights, list(m.children)) for m in module.walk()]

@@ -158,7 +158,12 @@ class _ProgramReader:
 
     def adopt(self, owner: Module, traced: Module) -> Member:
         """The owner's copy of a shared module. Only one copy has the traced methods."""
-        own = copy_under(owner, traced)
+
+        def is_free(module: Module) -> bool:
+            handle = self.handles[module]
+            return handle is self.handles[traced] or not handle._method_names()
+
+        own = copy_under(owner, traced, is_free)
         if own is None:
             name = free_name(owner, traced)
             own = self.module(self.handles[traced], (*owner.path, name))

@@ -114,3 +114,4 @@ declare(
     sizes=sizes.kept,
 )
 declare("cos sin", tags=Tag.FORGETS_RESULT)
+declare("sqrt rsqrt log log2 log10 reciprocal", tags=Tag.SINGULAR_AT_ZERO)

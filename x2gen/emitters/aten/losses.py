@@ -6,6 +6,7 @@ from typing import Any
 
 from x2gen.emitters.emitter import HelperEmitter
 from x2gen.emitters.expression import Arg, is_constant, kind_of, ops
+from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import dtype, rank
 from x2gen.emitters.rules.results import Result
@@ -111,3 +112,4 @@ declare(
     binary_cross_entropy_with_logits""",
     sizes=_loss_sizes,
 )
+declare("mse_loss l1_loss smooth_l1_loss huber_loss", tags=Tag.COMPARES_PAIRS)

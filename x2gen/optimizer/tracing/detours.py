@@ -7,11 +7,10 @@ from x2gen.emitters.registry import record_of
 from x2gen.ir import dtypes, edit
 from x2gen.ir.graph import Layer, Operand, Value, const, fixed_items, producer
 from x2gen.ir.program import Program
-from x2gen.ir.schema import kernels, made_schema
+from x2gen.ir.schema import made_schema
 from x2gen.optimizer.dead_code import remove_dead_code
 
 _SUBTRACT_FROM = made_schema("aten::rsub", "self", "other", "alpha")
-_BROADCASTING_LOSSES = kernels("mse_loss l1_loss smooth_l1_loss huber_loss")
 
 
 def shorten_detours(program: Program) -> None:
@@ -63,7 +62,7 @@ def _unexpanded(expansion: Layer, layer: Layer) -> bool:
 def _unbroadcast(unpack: Layer, loss: Layer) -> bool:
     made = producer(unpack.args[0], "aten::broadcast_tensors")
     given = made and fixed_items(made.args[0])
-    if not (made and given and loss.kernel in _BROADCASTING_LOSSES and loss.parent):
+    if not (made and given and record_of(loss).has(Tag.COMPARES_PAIRS) and loss.parent):
         return False
     layers = loss.parent.layers
     is_next = layers[layers.index(unpack) - 1] is made

@@ -6,10 +6,11 @@ import math
 import re
 from collections.abc import Iterator
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_named, record_of
 from x2gen.emitters.rules.proportions import Size
 from x2gen.emitters.rules.sizing import UsedNumber
 from x2gen.ir.graph import Const, Layer, Value, function_of, producer
-from x2gen.ir.schema import kernels
 
 _RATES = r"^p$|(^|_)eps(ilon)?$|momentum|drop(out)?(_p|_prob|_rate)?$|slope"
 _WINDOWS = r"kernel_size|stride|^pad$|padding$|dilation|output_size"
@@ -35,8 +36,6 @@ _WELL_KNOWN = (
     *(math.e, 0.044715, 1.702),
 )
 _GELU, _IN_GELU = 0.044715, (0.5, math.sqrt(2))
-_SCALING = kernels("mul multiply div divide true_divide")
-_NEED_POSITIVE = kernels("sqrt rsqrt log log2 log10 pow reciprocal div true_divide")
 _MOST_STEPS, _MOST_FOLLOWED = 6, 40
 
 
@@ -106,7 +105,7 @@ def _gives_number(layer: Layer) -> bool:
 
 def _scales_floats(layer: Layer) -> bool:
     """As `base_width / width` may be 1. Else a 1 converts a mask, or is a numerator."""
-    if layer.kernel not in _SCALING or layer.schema.plain:
+    if not record_of(layer).has(Tag.SCALES):
         return False
     first = layer.args[0]
     return not (
@@ -128,10 +127,11 @@ def _is_decimal(number: float) -> bool:
 
 def _is_epsilon(number: float, user: Layer) -> bool:
     """It keeps a divisor, a root or a logarithm away from 0."""
-    if not 0 < number <= _EPSILON or user.kernel in _SCALING or not user.outputs:
+    scales = record_named(user.kernel).has(Tag.SCALES)
+    if not 0 < number <= _EPSILON or scales or not user.outputs:
         return False
-    users = [getattr(later, "kernel", "") for later in user.output.uses]
-    return _is_decimal(number) and all(kernel in _NEED_POSITIVE for kernel in users)
+    users = [record_named(getattr(later, "kernel", "")) for later in user.output.uses]
+    return _is_decimal(number) and all(u.has(Tag.SINGULAR_AT_ZERO) for u in users)
 
 
 def _is_in_gelu(number: float, user: Layer) -> bool:

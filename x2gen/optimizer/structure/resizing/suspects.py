@@ -82,10 +82,8 @@ class _Audit:
                 use = UsedNumber(Numeral(arg.value, origin=layer), layer)
                 if not self.is_explained(use, function):
                     yield use
-        constants = (
-            w for w in found.weights if w in found.read and w not in self.learnt
-        )
-        yield from (weight for weight in constants if not self.is_table(weight))
+        read = (w for w in found.weights if w in found.read and w not in self.learnt)
+        yield from (weight for weight in read if not self.is_table(weight))
 
     def is_open(self, use: UsedNumber) -> bool:
         return not (use.gives and use.gives.powers) or self.fixed.is_open(use.gives)
