@@ -91,10 +91,17 @@ def test_a_loop_that_cannot_be_scripted_fixes_its_size_but_not_that_of_tokens():
         live(Model(forward), (torch.randint(9, (2, 3)),))
 
 
-def test_a_loop_over_the_batch_is_refused_unless_that_is_one():
-    def forward(m, x):
-        return torch.stack([x[row] * 2 for row in range(x.shape[0])])
+def row_by_row(m, x):
+    return torch.stack([x[row] * 2 for row in range(x.shape[0])])
 
+
+def with_a_factor_for_each_row(m, x):
+    factors = [2] * x.shape[0]
+    return torch.stack([row * factor for row, factor in zip(x, factors)])
+
+
+@pytest.mark.parametrize("forward", [row_by_row, with_a_factor_for_each_row])
+def test_a_loop_over_the_batch_is_refused_unless_that_is_one(forward):
     live(Model(forward), (torch.randn(1, 3),), (torch.randn(1, 5),))
     with pytest.raises(x2gen.ConversionError, match="the batch size at 2"):
         live(Model(forward), (torch.randn(2, 3),))

@@ -60,8 +60,15 @@ def asserts_one_test(frame: FrameType) -> bool:
 def starts_loop(frame: FrameType) -> bool:
     statement = running(frame)
     if isinstance(statement, ast.Assign | ast.Return):
-        return any(isinstance(x, ast.comprehension) for x in ast.walk(statement))
+        return any(map(_makes_items, ast.walk(statement)))
     return isinstance(statement, ast.For | ast.While)
+
+
+def _makes_items(node: ast.AST) -> bool:
+    match node:
+        case ast.comprehension() | ast.BinOp(ast.List() | ast.Tuple(), ast.Mult()):
+            return True
+    return False
 
 
 def loops_only_for_export(frame: FrameType) -> bool:
