@@ -28,6 +28,7 @@ from x2gen.harness.values import Array
 from x2gen.harness.wire import Started
 from x2gen.ir import dtypes
 
+_PADDLE = "paddlepaddle~=3.3.1"  # an export reaches into its static graphs
 _MOST_CALLS = 12  # at one size
 
 
@@ -125,7 +126,7 @@ class Graph(Captured):
 
 def capture(package: Package, job: Capture, given: Tolerance) -> Graph:
     ended = package.run(job)
-    require_tools(ended, package.python, " ".join(["paddlepaddle", *job.tools]))
+    require_tools(ended, package.python, shlex.join([_PADDLE, *job.tools]))
     if fault := package.fault(ended):
         stage = ended.stage or f"{package.folder} cannot be loaded"
         raise ConversionError(f"{stage}: {fault}")
