@@ -48,4 +48,4 @@ def _predictor_rows(workspace: Workspace) -> Iterator[Row]:
         keeping = ["keep"] * exported["keeps_memory"]
         ours = answer(job("predictor", folder, exported["onednn"], *keeping))
         theirs = answer(job("eager", name))
-        yield at_most(what, name, ours / theirs, 1, f"{ours * 1000:.3g} ms")
+        yield at_most(what, name, ours / theirs, 1, f"{ours * 1000:.4g} ms")

@@ -209,3 +209,14 @@ def test_a_write_through_narrow_is_a_slice_assignment():
     function = from_text(f"def f(x, n: int):\n {body}\n return y")
     calls = [(torch.rand(2, 4), n) for n in (0, 2, 3, 4)]
     assert "put" not in scripted(function, *calls, may_raise=True).code
+
+
+@pytest.mark.parametrize("loss", [nn.functional.mse_loss, nn.functional.l1_loss])
+def test_a_loss_has_no_weight_of_one(loss):
+    class Weighted(nn.Module):
+        def forward(self, x, y):
+            return 1.0 * loss(x, y, reduction="none").mean()
+
+    x, y = torch.randn(2, 3), torch.randn(3)
+    calls = (x, y), (x.half(), y), (x, y.double()), (x.bfloat16(), y[0].double())
+    assert "1.0" not in traced(Weighted(), *calls).code

@@ -178,3 +178,25 @@ def test_a_traced_layer_that_a_list_shares_with_its_parent_keeps_its_place():
 
     code = traced(Pooling(), (X,)).code
     assert "Identity" not in code and '"pool"' not in code
+
+
+def test_a_traced_layer_is_called_by_the_name_that_its_caller_has_for_it():
+    class Gate(nn.Module):
+        def __init__(self, act):
+            super().__init__()
+            self.act, self.linear = act, nn.Linear(4, 4)
+
+        def forward(self, x):
+            return self.act(self.linear(x))
+
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.act = nn.LeakyReLU(0.3)
+            self.gate = Gate(self.act)
+
+        def forward(self, x):
+            return self.gate(self.act(x)) * self.act(x + 1)
+
+    code = traced(Block(), (X,)).code
+    assert "self.gate.act" not in code and code.count("self.act(") == 3

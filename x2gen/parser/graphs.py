@@ -58,6 +58,7 @@ class Linker(Protocol):
     interface_uses: dict[Operand, list[Layer]]
 
     def function(self, qualified_name: str) -> Function: ...
+    def nearest(self, owner: Module, receiver: Member, name: str) -> Member: ...
     def module_method(
         self, module: Module, name: str, given: Mapping[int, Module] = ...
     ) -> Function: ...
@@ -239,6 +240,8 @@ class _GraphReader:
 
     def call_method(self, node: Any) -> None:
         name, args = node.s("name"), self.read(_inputs(node))
+        if isinstance(args[0], Member) and args[0].path[1:]:
+            args[0] = self.linker.nearest(self.function.owner, args[0], name)
         receiver = args[0]
         if _is_no_grad(receiver.type):
             self.bind(node, const(None))

@@ -14,13 +14,13 @@ def copy_under(
 
     It serves only if it is an item of a list that `is_free` of any code of its own.
     """
-    outline = _outline(shared)
+    wanted = outline(shared)
     has_weights = any(module.weights for module in shared.walk())
     items = owner.children.values() if owner.is_numbered else ()
     copies = (
         m
         for m in list(owner.walk())[1:]
-        if _outline(m) == outline
+        if outline(m) == wanted
         if has_weights or m.path[-1] == shared.path[-1] or (m in items and is_free(m))
     )
     return min(copies, key=lambda m: m.path[-1] != shared.path[-1], default=None)
@@ -44,5 +44,5 @@ def free_name(owner: Module, shared: Module) -> str:
     return name
 
 
-def _outline(module: Module) -> list[object]:
+def outline(module: Module) -> list[object]:
     return [(m.type, m.weights, list(m.children)) for m in module.walk()]

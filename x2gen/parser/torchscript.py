@@ -10,12 +10,13 @@ import torch
 from x2gen.errors import ConversionError
 from x2gen.ir.graph import Block, Function, Layer, Member, Operand
 from x2gen.ir.program import Module, Program, ScriptClass
+from x2gen.ir.source import Source
 from x2gen.ir.types import Type
 from x2gen.parser.archive import Archive
 from x2gen.parser.graphs import read_graph
 from x2gen.parser.hooks import call_with_hooks
 from x2gen.parser.limits import Limits, check_nodes
-from x2gen.parser.shared_modules import copy_under, free_name
+from x2gen.parser.shared_modules import copy_under, free_name, outline
 from x2gen.parser.shared_state import refuse_shared_state
 from x2gen.parser.signatures import read_type, unmangled
 from x2gen.parser.state import StateReader
@@ -158,18 +159,29 @@ class _ProgramReader:
 
     def adopt(self, owner: Module, traced: Module) -> Member:
         """The owner's copy of a shared module. Only one copy has the traced methods."""
-
-        def is_free(module: Module) -> bool:
-            handle = self.handles[module]
-            return handle is self.handles[traced] or not handle._method_names()
-
-        own = copy_under(owner, traced, is_free)
+        own = copy_under(owner, traced, lambda module: self.is_free(module, traced))
         if own is None:
             name = free_name(owner, traced)
             own = self.module(self.handles[traced], (*owner.path, name))
             owner.children[name] = own
             for module in own.walk():
                 module.torch_keys = set()
+        return self.standing_for(owner, own, traced)
+
+    def nearest(self, owner: Module, receiver: Member, name: str) -> Member:
+        """A trace may call the owner's child under the name that a grandchild has."""
+        traced, own = receiver.target, owner.children.get(receiver.path[-1])
+        if not (own and outline(own) == outline(traced) and self.is_free(own, traced)):
+            return receiver
+        nodes = self.handles[traced]._get_method(name).graph.nodes()
+        is_traced = any(Source(node.sourceRange()).is_traced for node in nodes)
+        return self.standing_for(owner, own, traced) if is_traced else receiver
+
+    def is_free(self, module: Module, traced: Module) -> bool:
+        handle = self.handles[module]
+        return handle is self.handles[traced] or not handle._method_names()
+
+    def standing_for(self, owner: Module, own: Module, traced: Module) -> Member:
         for module, original in zip(own.walk(), traced.walk()):
             self.handles[module] = self.handles[original]
         return Member(own.path[len(owner.path) :], own.type, own)

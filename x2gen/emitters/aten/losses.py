@@ -64,8 +64,9 @@ def _of_scores(layer: Layer) -> str | None:
 
 _PER_TARGET, _PER_ROW = rank.like("target"), rank.plus(-1)
 
+_loss("mse_loss l1_loss", dtype.part(dtype.promoted()), rank.broadcast)
 _loss(
-    """mse_loss l1_loss smooth_l1_loss huber_loss kl_div poisson_nll_loss
+    """smooth_l1_loss huber_loss kl_div poisson_nll_loss
     margin_ranking_loss hinge_embedding_loss""",
     dtype.of_floats,
     rank.broadcast,

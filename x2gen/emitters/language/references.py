@@ -156,7 +156,9 @@ def _pattern(type_: Type) -> Arg:
     if type_.kind == "union":
         return reduce(or_, inner)
     outer = _python_type(type_)
-    return outer[inner] if inner and not type_.name else outer
+    if not inner or type_.name:
+        return outer
+    return outer[inner if inner[1:] else inner[0]]
 
 
 def _is_instance(scope: Scope, layer: Layer, value: Arg) -> Expr:
