@@ -13,6 +13,8 @@ from support.live import live
 from support.torch_export import FREE, exported
 from torch import nn
 
+from x2gen.source.roles import singular
+
 
 def signatures(converted):
     """The parameters of each function, and of each class's `forward`."""
@@ -213,3 +215,24 @@ def test_the_sizes_of_a_resize_are_its_height_and_width():
 
     converted = traced(Resize(), (torch.randn(1, 2, 3, 4), torch.randn(1, 2, 5, 7)))
     assert "height, width = " in converted.code
+
+
+def test_the_parts_of_a_split_are_named_for_the_whole():
+    class Mixing(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gains = nn.Parameter(torch.randn(6))
+
+        def forward(self, x):
+            parts = self.gains.chunk(2)
+            return x * parts[0] + x.sin() * parts[1]
+
+    assert "gain1, gain2 = " in traced(Mixing(), (torch.randn(2, 3),)).code
+
+
+def test_only_a_plural_has_a_singular():
+    words = "gates batches biases losses head_list bias axis loss".split()
+    assert list(map(singular, words)) == [
+        *"gate batch bias loss head".split(),
+        *[""] * 3,
+    ]

@@ -9,7 +9,7 @@ from itertools import chain, count
 
 from x2gen.emitters.expression import assign
 from x2gen.emitters.namespace import BUILTINS, IMPORTS, identifier
-from x2gen.ir.graph import IF, Value, producer
+from x2gen.ir.graph import IF, Member, Value, producer
 from x2gen.ir.source import Rebound
 from x2gen.source.clashes import Lifetime, Lifetimes, Live, copied
 from x2gen.source.meanings import Meanings, is_generic
@@ -20,6 +20,7 @@ from x2gen.source.roles import (
     outcome_of,
     output_name,
     singular,
+    split_from,
 )
 from x2gen.source.symbols import Symbols
 from x2gen.source.trees import (
@@ -266,13 +267,25 @@ class _Namer:
         else:
             if value and is_steady and (item := name_as_item(value)):
                 told = (n for n in self.neighbours(name) if not is_generic(n))
-                yield from (*(told if item.startswith("part") else ()), item)
+                if item.startswith("part"):
+                    yield from (*told, self.name_as_part(value, item))
+                yield item
             if name.hint and not is_generic(name.hint):
                 yield from (*self.neighbours(name), name.hint)
                 return
             if value and places[-1] + _KEPT <= self.read[name][-1] and is_steady:
                 yield output_name(value)
             yield from (*self.neighbours(name), name.hint, "out", outcome)
+
+    def name_as_part(self, value: Value, part: str) -> str:
+        """`gate2`, for the second of what was split from `gates`."""
+        whole = split_from(value)
+        if isinstance(whole, Value):
+            name = self.names.get(self.locals.get(whole), whole.name)  # type: ignore[arg-type]
+        else:
+            name = whole.path[-1] if isinstance(whole, Member) else ""
+        is_telling = name[-1:].isalpha() and not is_generic(name)
+        return part.replace("part", singular(name) or name) if is_telling else ""
 
     def item_names(self, name: Local, loop: ast.stmt) -> list[str]:
         if name.role == "i":

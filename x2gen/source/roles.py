@@ -34,6 +34,7 @@ _GIVES = {
     "mean": r"(fc_?)?(mu|mean)",
     "log_variance": r"(fc_?)?log_?var",
 }
+_PLURAL = r"(\w*(?:ch|sh|x|ias|ss))es|(\w+[^sui])(?<!ia)s|(\w+)_list"
 _AXES = {3: ("batch", "length", "width"), 4: ("batch", "channels", "height", "width")}
 _SIDES = (("h", "w"), ("H", "W"), ("height", "width"))
 _SAME_ELEMENTS = Tag.CASTS | Tag.PACKS | Tag.EXPANDS
@@ -146,8 +147,7 @@ def name_as_item(value: Value) -> str:
     unpack = producer(value, "prim::ListUnpack")
     if unpack and (roles := _in_attention(unpack.outputs)):
         return roles.get(value, "value")
-    split = unpack and getattr(unpack.args[0], "producer", None)
-    if unpack and split and record_of(split).undo:
+    if unpack and split_from(value):
         return f"part{unpack.outputs.index(value) + 1}"
     joins = [u for u in value.uses if isinstance(u, Layer) and u.kernel in _JOINS]
     listed = joins[0].args[:_MANY] if joins else []
@@ -157,6 +157,12 @@ def name_as_item(value: Value) -> str:
     stems = [_stem(item) for item in items]
     stem = stems[items.index(value)]
     return f"{stem}{items.index(value) + 1}" if stem and stems.count(stem) > 1 else stem
+
+
+def split_from(value: Value) -> Operand | None:
+    unpack = producer(value, "prim::ListUnpack")
+    split = unpack and getattr(unpack.args[0], "producer", None)
+    return split.args[0] if split and record_of(split).undo else None
 
 
 def _in_attention(items: list[Value]) -> dict[Value, str]:
@@ -179,7 +185,7 @@ def _stem(value: Value) -> str:
 
 
 def singular(name: str) -> str:
-    found = re.fullmatch(r"(\w*(?:ch|sh|x))es|(\w+[^su])s|(\w+)_list", name)
+    found = re.fullmatch(_PLURAL, name)
     return next(filter(None, found.groups())) if found else ""
 
 
