@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cache
 from typing import Any, Protocol
 
 from x2gen.emitters.record import Tag
@@ -92,6 +93,7 @@ class _GraphReader:
         self.functions: dict[int, str] = {}
         self.choices: dict[Operand, list[Module]] = {}  # modules picked at run time
         self.layers: list[Layer] = []
+        self.own_line = cache(_own_line)  # a number may have thousands of uses
 
     def block(self, jit_block: Any, exit_: Exit) -> Block:
         inputs = _outputs(jit_block.paramNode())
@@ -164,7 +166,8 @@ class _GraphReader:
         kind = layer.kernel
         _restore_number(layer)
         if layer.source.is_built_in:
-            _take_line_of_number(layer, node)
+            for line in filter(None, map(self.own_line, _inputs(node))):
+                layer.source = replace(layer.source, own_line=line)
         if kind in (IF, LOOP):
             layer.blocks = [self.block(block, Exit.YIELD) for block in node.blocks()]
             read_form(layer)
@@ -323,12 +326,10 @@ def _is_no_grad(type_: Type) -> bool:
     return type_.name.endswith(_NO_GRAD)
 
 
-def _take_line_of_number(layer: Layer, node: Any) -> None:
+def _own_line(value: Any) -> str:
     """`0.5 * x` runs as torch's own `x * 0.5`, and only the number has the user's line."""
-    for value in _inputs(node):
-        if value.node().kind() == "prim::Constant" and len(value.uses()) == 1:
-            if line := Source(value.node().sourceRange()).text:
-                layer.source = replace(layer.source, own_line=line)
+    is_own = value.node().kind() == "prim::Constant" and len(value.uses()) == 1
+    return Source(value.node().sourceRange()).text if is_own else ""
 
 
 def _restore_number(layer: Layer) -> None:

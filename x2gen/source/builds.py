@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import groupby
 from math import inf
 from operator import mul
@@ -86,6 +86,10 @@ class Parameter:
     values: list[Any]
     default: Any = REQUIRED
     argument: SizeArgument | None = None  # of the root class, which it passes on
+
+    @cached_property
+    def is_whole(self) -> bool:
+        return all(kind_of(value) == "int" for value in self.values)
 
     @property
     def annotation(self) -> Expr:
@@ -300,7 +304,7 @@ class Signature:
             if p.argument:
                 settings.append(Setting(p.name, p.values[0]))
                 continue
-            by_name |= not all(kind_of(value) == "int" for value in p.values)
+            by_name |= not p.is_whole
             settings.append(Setting(p.name, p.values[index], p.default, by_name))
         return Build(class_name, tuple(settings), is_layer=True)
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_named, record_of
 from x2gen.emitters.rules.proportions import Size
 from x2gen.emitters.rules.sizing import UsedNumber
-from x2gen.ir.graph import Const, Layer, Value, function_of, producer
+from x2gen.ir.graph import Const, Function, Layer, Value, producer
 
 _RATES = r"^p$|(^|_)eps(ilon)?$|momentum|drop(out)?(_p|_prob|_rate)?$|slope"
 _WINDOWS = r"kernel_size|stride|^pad$|padding$|dilation|output_size"
@@ -56,7 +57,7 @@ def is_no_size(use: UsedNumber) -> bool:
         return True  # ReLU6
     if _is_among(number, _WELL_KNOWN) or abs(number) < 1e-7 and _is_decimal(number):
         return True
-    if user and (_is_epsilon(number, user) or _is_in_gelu(number, user)):
+    if user and _is_epsilon(number, user):
         return True
     return bool(user and _only_sets_windows(user))
 
@@ -134,15 +135,14 @@ def _is_epsilon(number: float, user: Layer) -> bool:
     return _is_decimal(number) and all(u.has(Tag.SINGULAR_AT_ZERO) for u in users)
 
 
-def _is_in_gelu(number: float, user: Layer) -> bool:
-    """The function has a half for each GELU, and none besides."""
-    function = function_of(user)
-    if not (function and _is_among(number, _IN_GELU)):
-        return False
+def numbers_of_gelus(function: Function) -> set[float]:
+    """A half counts if the function has one for each GELU, and none besides."""
     layers = list(function.body.walk())
-    held = [a.value for x in layers for a in x.args if isinstance(a, Const)]
-    count = held.count(_GELU) + sum(x.kernel == "aten::erf" for x in layers)
-    return held.count(number) <= count > 0
+    constants = (a.value for x in layers for a in x.args if isinstance(a, Const))
+    held = Counter(value for value in constants if type(value) in (int, float))
+    count = held[_GELU] + sum(x.kernel == "aten::erf" for x in layers)
+    spelled = (n for n in held if n and _is_among(n, _IN_GELU))
+    return {number for number in spelled if held[number] <= count}
 
 
 def _only_sets_windows(layer: Layer) -> bool:

@@ -17,7 +17,11 @@ from x2gen.emitters.rules.sizing import INPUT, Numeral, SizeFacts, UsedNumber
 from x2gen.ir.graph import Const, Function, Layer, function_of
 from x2gen.ir.program import Program
 from x2gen.ir.weights import Weight
-from x2gen.optimizer.structure.resizing.purposes import is_no_size, scaled_size
+from x2gen.optimizer.structure.resizing.purposes import (
+    is_no_size,
+    numbers_of_gelus,
+    scaled_size,
+)
 from x2gen.optimizer.structure.resizing.solving import is_learnt
 from x2gen.optimizer.structure.resizing.typed import TypedNumbers
 
@@ -43,7 +47,7 @@ class _Audit:
         depths: list[Size],
     ) -> None:
         self.program, self.found, self.attention = program, found, attention
-        self.typed = cache(TypedNumbers)
+        self.typed, self.in_gelus = cache(TypedNumbers), cache(numbers_of_gelus)
         self.learnt = {
             weight
             for module in program.root.walk()
@@ -96,7 +100,8 @@ class _Audit:
 
     def is_explained(self, use: UsedNumber, within: Function | None = None) -> bool:
         number, origin = use.numeral.value, use.numeral.origin
-        if is_no_size(use):
+        function = use.user and function_of(use.user)
+        if is_no_size(use) or (function and number in self.in_gelus(function)):
             return True
         if isinstance(origin, Layer) and (within := within or function_of(origin)):
             name = self.typed(within).name_for(origin, number)
