@@ -170,8 +170,11 @@ class _Namer:
                 self.bound[self.find(name)].append(place)
 
     def find(self, name: Local) -> Local:
+        passed = []
         while name in self.merged:
+            passed.append(name)
             name = self.merged[name]
+        self.merged.update(dict.fromkeys(passed, name))  # so that chains stay short
         return name
 
     def name_of(self, name: Local) -> str:
