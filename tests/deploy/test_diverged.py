@@ -85,8 +85,12 @@ class Deep(nn.Module):
         )
         self.head = nn.Sequential(nn.Conv2d(4, 4, 1, groups=4), nn.ReLU6())
         self.rows = nn.Sequential(nn.Linear(9, 3), nn.ReLU())
+        # Only one product can overflow, and NaN comes from two infinite channels. Where
+        # an overflow meets an opposite infinity, kernels with and without FMA disagree.
+        weight = torch.eye(4) - 0.1
+        weight[0, 0], weight[1, 0] = gain, 0.1
         for convolution in self.body[::2]:
-            convolution.weight.data = (torch.eye(4) - 0.1)[..., None, None] * gain
+            convolution.weight.data = weight.clone()[..., None, None]
 
     def forward(self, x):
         x = self.stem(x)
