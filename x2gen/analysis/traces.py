@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from x2gen.ir.graph import Function
+from x2gen.ir.graph import CONSTRUCTS, UNPACKS, Function
 from x2gen.ir.program import Module
-
-_PACKING = ("Unpack", "ListConstruct", "TupleConstruct")
 
 
 def traced_functions(callees_first: Iterable[Function]) -> set[Function]:
@@ -23,7 +21,7 @@ def _only_calls(function: Function, traced: set[Function]) -> bool:
     layers = function.body.layers
     if not isinstance(function.owner, Module) or function.defaults:
         return False
-    if not all(layer.callees or layer.kernel.endswith(_PACKING) for layer in layers):
+    if not all(x.callees or x.kernel in (*UNPACKS, *CONSTRUCTS) for x in layers):
         return False
     callees = {callee for layer in layers for callee in layer.callees}
     return bool(callees) and callees <= traced

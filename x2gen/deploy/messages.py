@@ -35,8 +35,11 @@ class CaptureForOnnx(Capture):
 class CaptureForLite(Capture):
     task = "x2gen.deploy.worker.lite_graph"
     not_static = f"{Capture.not_static} in the older format of Paddle Lite"
-    environment = {"FLAGS_enable_pir_api": "0"}
     checks_shapes = has_onednn = False
+
+    @staticmethod
+    def environment() -> dict[str, str]:
+        return {"FLAGS_enable_pir_api": "0"}
 
 
 @dataclass

@@ -90,7 +90,7 @@ class Worker(ExitStack):
                     stdin=subprocess.PIPE,
                     stdout=log,
                     stderr=log,
-                    env=os.environ | kind.environment,
+                    env=os.environ | kind.environment(),
                 )
             except OSError as error:
                 self.process = error

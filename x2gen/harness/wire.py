@@ -27,8 +27,12 @@ _NOISE = re.compile(
 @dataclass
 class Job:
     task: ClassVar[str]  # the module whose `run(job, say)` does it
-    environment: ClassVar[dict[str, str]] = {}  # what must be set before Paddle loads
     package: str
+
+    @staticmethod
+    def environment() -> dict[str, str]:
+        """What must be set before Paddle loads."""
+        return {}
 
     def extend(self, parts: Iterator[Any]) -> None:
         """Take the parts that are sent while it runs."""

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 IF = "prim::If"
 LOOP = "prim::Loop"
+UNPACKS = ("prim::ListUnpack", "prim::TupleUnpack")
+CONSTRUCTS = ("prim::ListConstruct", "prim::TupleConstruct")
 TRAINING = "training"  # the attribute that holds a module's mode
 ENTER, EXIT = "prim::Enter", "prim::Exit"
 APPLY = "apply"  # the name of a layer that calls a custom `autograd.Function`

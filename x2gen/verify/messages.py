@@ -66,17 +66,20 @@ class Rounded:
 @dataclass
 class Replay(Job):
     task = "x2gen.verify.worker.replay"
-    # NVIDIA's and XPU's kernels would round float32 to TF32, with 10 bits for 23.
-    environment = {
-        "NVIDIA_TF32_OVERRIDE": "0",
-        "XPU_PADDLE_FC_FLOAT": "1",
-        "XPU_PADDLE_CONV_FLOAT": "1",
-    } | blas_environment()
     device: str
     calls: Iterable[ModelCall]
     ties: Rounded | None
     # With PyTorch's path for each layer of Paddle's, the values inside are recorded.
     layers: dict[str, str] | None
+
+    @staticmethod
+    def environment() -> dict[str, str]:
+        # NVIDIA's and XPU's kernels would round float32 to TF32, with 10 bits for 23.
+        return {
+            "NVIDIA_TF32_OVERRIDE": "0",
+            "XPU_PADDLE_FC_FLOAT": "1",
+            "XPU_PADDLE_CONV_FLOAT": "1",
+        } | blas_environment()
 
     def extend(self, parts: Iterator[Any]) -> None:
         self.calls = chain(self.calls, parts)

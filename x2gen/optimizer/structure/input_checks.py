@@ -10,10 +10,20 @@ from typing import Any
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit, types
-from x2gen.ir.graph import Block, Function, Layer, Operand, Value, const, prim, producer
+from x2gen.ir.graph import (
+    UNPACKS,
+    Block,
+    Function,
+    Layer,
+    Operand,
+    Value,
+    const,
+    prim,
+    producer,
+)
 from x2gen.ir.program import Program
 from x2gen.optimizer.dead_code import remove_dead_code
-from x2gen.optimizer.structure.sequences import REQUIRE, UNPACKS
+from x2gen.optimizer.structure.sequences import REQUIRE
 
 _LETTERS = "nmkpqr"
 

@@ -7,10 +7,21 @@ from collections import defaultdict
 from x2gen.analysis.traces import traced_functions
 from x2gen.emitters.members import Members
 from x2gen.ir import edit
-from x2gen.ir.graph import IF, Block, Function, Layer, Operand, Value, prim, producer
+from x2gen.ir.graph import (
+    CONSTRUCTS,
+    IF,
+    UNPACKS,
+    Block,
+    Function,
+    Layer,
+    Operand,
+    Value,
+    prim,
+    producer,
+)
 from x2gen.ir.program import Module, Program
 from x2gen.ir.types import Facts, Type
-from x2gen.optimizer.structure.sequences import CONSTRUCTS, UNPACKS, joins
+from x2gen.optimizer.structure.sequences import joins
 
 
 def mark_traced_callers(program: Program) -> None:

@@ -10,6 +10,8 @@ from x2gen.emitters.record import OnQuantised
 from x2gen.emitters.registry import record_of
 from x2gen.ir import edit, types
 from x2gen.ir.graph import (
+    CONSTRUCTS,
+    UNPACKS,
     Block,
     Const,
     Function,
@@ -26,8 +28,6 @@ from x2gen.ir.graph import (
 from x2gen.ir.schema import made_schema
 from x2gen.ir.types import Facts
 
-UNPACKS = ("prim::ListUnpack", "prim::TupleUnpack")
-CONSTRUCTS = ("prim::ListConstruct", "prim::TupleConstruct")
 _APPEND = made_schema("aten::append", "self!", "item&", plain=True)
 _ITEM = made_schema("aten::__getitem__", "self&", "key", plain=True)
 LENGTH = made_schema("aten::len", "self", plain=True)

@@ -9,12 +9,22 @@ from x2gen.emitters.language.references import PART
 from x2gen.emitters.members import Members
 from x2gen.emitters.namespace import identifier
 from x2gen.ir import types
-from x2gen.ir.graph import Const, Layer, Member, Operand, Value, const, prim, producer
+from x2gen.ir.graph import (
+    UNPACKS,
+    Const,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    const,
+    prim,
+    producer,
+)
 from x2gen.ir.program import Module
 from x2gen.ir.types import Type
 from x2gen.ir.weights import Weight
 from x2gen.optimizer.structure.loops.rounds import Column, Irregular, in_any_round
-from x2gen.optimizer.structure.sequences import UNPACKS, is_unchanged
+from x2gen.optimizer.structure.sequences import is_unchanged
 
 ITERABLE = Type("iterable")
 
