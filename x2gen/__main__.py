@@ -11,7 +11,7 @@ from x2gen.resources import resource
 def main() -> None:
     # Importing torch makes a million objects that live to the end. Searching them
     # for garbage again and again would cost more than most conversions.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     sys.setswitchinterval(0.001)  # threads that hash and write need the lock briefly
     try:
         runpy.run_path(str(resource("cli.py")))["main"](prog_name="x2gen")

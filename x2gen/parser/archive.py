@@ -28,15 +28,7 @@ class Archive:
     path: Path
     unit: Any  # the torch.CompilationUnit, which holds every called function
     module: Any  # the root torch._C.ScriptModule
-
-    def extra_files(self) -> dict[str, bytes]:
-        with zipfile.ZipFile(self.path) as file:
-            names = [name.split("/", 2) for name in file.namelist()]
-            return {
-                name[2]: file.read("/".join(name))
-                for name in names
-                if len(name) == 3 and name[1] == "extra"
-            }
+    extra_files: dict[str, bytes]
 
     def enum_members(self, qualified_name: str) -> dict[str, Any]:
         """torch has no call for these, so they are read from the archive's code."""
@@ -63,7 +55,8 @@ def open_archive(path: Path) -> Archive:
     except Exception as error:  # the file's own code runs here, and damage is varied
         if "torchvision::" not in str(error) or hasattr(torch.ops.torchvision, "nms"):
             raise ConversionError(f"{path} {load_failure(error)}") from error
-    _load_torchvision_operators(path)
+    if not _load_torchvision_operators():
+        raise _without_torchvision(path)
     return open_archive(path)
 
 
@@ -73,6 +66,11 @@ def torch_can_open(path: Path) -> bool:
 
 
 def _load(path: Path) -> Archive:
+    with zipfile.ZipFile(path) as file:
+        names = [name.split("/", 2) for name in file.namelist() if name.count("/") > 1]
+        extra = {n[2]: file.read("/".join(n)) for n in names if n[1] == "extra"}
+    if any(name[2].startswith("__torch__/torchvision/ops/") for name in names):
+        _load_torchvision_operators()  # spares most such files a second try
     unit = torch._C.CompilationUnit()
     options: Any = torch.device("cpu"), {}, False
     if torch_can_open(path):  # from bytes, torch takes four times the memory
@@ -81,7 +79,7 @@ def _load(path: Path) -> Archive:
         module = torch._C.import_ir_module_from_buffer(
             unit, path.read_bytes(), *options
         )
-    return Archive(path, unit, module)
+    return Archive(path, unit, module, extra)
 
 
 def import_torchvision(path: Path) -> None:
@@ -91,14 +89,13 @@ def import_torchvision(path: Path) -> None:
         raise _without_torchvision(path) from None
 
 
-def _load_torchvision_operators(path: Path) -> None:
+def _load_torchvision_operators() -> bool:
     """Reading needs only their schemas, and the package takes seconds to import."""
     spec = importlib.util.find_spec("torchvision")
     for library in Path(spec.origin).parent.glob("_C*") if spec and spec.origin else ():
         with suppress(OSError):
             torch.ops.load_library(library)
-    if not hasattr(torch.ops.torchvision, "nms"):
-        raise _without_torchvision(path)
+    return hasattr(torch.ops.torchvision, "nms")
 
 
 def _without_torchvision(path: Path) -> ConversionError:

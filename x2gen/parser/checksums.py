@@ -29,11 +29,16 @@ def checking_sums(path: Path) -> Iterator[None]:
         else:
             # torch writes 0 where it was told to compute no sums.
             members = [member for member in archive.infolist() if member.CRC]
-            _check(archive, [m for m in members if m.filename.endswith(_CODE)])
-            rest = [m for m in members if not m.filename.endswith(_CODE)]
+            _check(archive, [m for m in members if not _can_wait(m)])
+            rest = list(filter(_can_wait, members))
             thread = stack.enter_context(ThreadPoolExecutor(1))
             stack.callback(thread.submit(_check, archive, rest).result)
         yield
+
+
+def _can_wait(member: zipfile.ZipInfo) -> bool:
+    """For a small weight, passing Python's lock to and fro costs more than the sum."""
+    return member.file_size > 1 << 16 and not member.filename.endswith(_CODE)
 
 
 def _check(archive: zipfile.ZipFile, members: list[zipfile.ZipInfo]) -> None:

@@ -34,6 +34,7 @@ from x2gen.parser.forms import read_form
 from x2gen.parser.limits import Limits
 from x2gen.parser.loops import lower_loop
 from x2gen.parser.names import debug_name, name_filled_list, strip_counters
+from x2gen.parser.nodes import inputs_of, nodes_of, outputs_of
 from x2gen.parser.shared_modules import is_wrapper
 from x2gen.parser.signatures import read_schema
 from x2gen.parser.state import StateReader, is_native_class
@@ -96,7 +97,7 @@ class _GraphReader:
         self.own_line = cache(_own_line)  # a number may have thousands of uses
 
     def block(self, jit_block: Any, exit_: Exit) -> Block:
-        inputs = _outputs(jit_block.paramNode())
+        inputs = outputs_of(jit_block.paramNode())
         block = Block([self.define(value) for value in inputs], exit=exit_)
         owner = self.function.owner
         if exit_ is Exit.RETURN and isinstance(owner, Module):
@@ -104,12 +105,12 @@ class _GraphReader:
             self.operands[inputs[0].unique()] = Member((), owner.type, owner)
             self.operands.update((inputs[i].unique(), m) for i, m in self.bound.items())
         outer, self.layers = self.layers, block.layers
-        nodes = list(jit_block.nodes())
+        nodes = nodes_of(jit_block)
         with self.linker.limits.inside(f"{self.function.name}()", len(nodes)):
             for node in nodes:
                 self.node(node)
         self.layers = outer
-        block.results = self.read(_inputs(jit_block.returnNode()))
+        block.results = self.read(inputs_of(jit_block.returnNode()))
         return block
 
     def define(self, jit_value: Any) -> Value:
@@ -135,7 +136,7 @@ class _GraphReader:
         elif kind in ("prim::GetAttr", "prim::SetAttr"):
             self.attribute(node)
         elif kind == "prim::CallFunction":
-            first, *inputs = _inputs(node)
+            first, *inputs = inputs_of(node)
             callee = self.linker.function(self.functions[first.unique()])
             call = self.add(node, self.read(inputs))
             call.callees = [callee]
@@ -153,7 +154,7 @@ class _GraphReader:
         layer = Layer(
             read_schema(text) if known else made_schema(node.kind(), plain=True),
             args,
-            [self.define(value) for value in _outputs(node)],
+            [self.define(value) for value in outputs_of(node)],
             source=Source(place) if (place := node.sourceRange()) else NOWHERE,
         )
         layer.library = self.library or layer.source.is_in_torch_nn
@@ -162,11 +163,11 @@ class _GraphReader:
         return layer
 
     def operator(self, node: Any) -> None:
-        layer = self.add(node, self.read(_inputs(node)))
+        layer = self.add(node, self.read(inputs_of(node)))
         kind = layer.kernel
         _restore_number(layer)
         if layer.source.is_built_in:
-            for line in filter(None, map(self.own_line, _inputs(node))):
+            for line in filter(None, map(self.own_line, inputs_of(node))):
                 layer.source = replace(layer.source, own_line=line)
         if kind in (IF, LOOP):
             layer.blocks = [self.block(block, Exit.YIELD) for block in node.blocks()]
@@ -199,7 +200,7 @@ class _GraphReader:
 
     def refine(self, node: Any) -> None:
         """Keep a cast only where it narrows a union, so that its type is known."""
-        (source,) = self.read(_inputs(node))
+        (source,) = self.read(inputs_of(node))
         if source.type.kind in ("union", "any") and not self.modules(source):
             layer = self.add(node, [source])
             layer.schema = made_schema("prim::unchecked_cast", plain=True)
@@ -225,7 +226,7 @@ class _GraphReader:
             self.bind(node, literal(value, type_, self.layers))
 
     def attribute(self, node: Any) -> None:
-        name, args = node.s("name"), self.read(_inputs(node))
+        name, args = node.s("name"), self.read(inputs_of(node))
         holder = args[0]
         if isinstance(holder, Member) and name in holder.target.children:
             child = holder.target.children[name]
@@ -233,7 +234,7 @@ class _GraphReader:
             return
         layer = self.add(node, args)
         layer.name = name
-        holder_type, *stored = (value.type() for value in _inputs(node))
+        holder_type, *stored = (value.type() for value in inputs_of(node))
         fields = self.linker.state.fields[holder_type.annotation_str]
         if stored:
             fields.setdefault(name, None)
@@ -242,7 +243,7 @@ class _GraphReader:
             layer.output.name = ""  # saving names it for the attribute
 
     def call_method(self, node: Any) -> None:
-        name, args = node.s("name"), self.read(_inputs(node))
+        name, args = node.s("name"), self.read(inputs_of(node))
         if isinstance(args[0], Member) and args[0].path[1:]:
             args[0] = self.linker.nearest(self.function.owner, args[0], name)
         receiver = args[0]
@@ -296,7 +297,7 @@ class _GraphReader:
 
     def in_place(self, node: Any, graph: Any) -> None:
         """Read the code that `node` runs; its graph numbers values on its own."""
-        args, nodes = self.read(_inputs(node)), list(graph.nodes())
+        args, nodes = self.read(inputs_of(node)), list(graph.nodes())
         outer = self.operands, self.functions
         self.operands = {v.unique(): arg for v, arg in zip(graph.inputs(), args)}
         self.functions = {}
@@ -311,15 +312,6 @@ class _GraphReader:
         if isinstance(operand, Member):
             return [operand.target]
         return self.choices.get(operand, []) if isinstance(operand, Value) else []
-
-
-def _inputs(node: Any) -> list[Any]:
-    """torch's own iterators end in a C++ exception, which costs ten times as much."""
-    return list(map(node.inputsAt, range(node.inputsSize())))
-
-
-def _outputs(node: Any) -> list[Any]:
-    return list(map(node.outputsAt, range(node.outputsSize())))
 
 
 def _is_no_grad(type_: Type) -> bool:

@@ -16,6 +16,7 @@ from x2gen.parser.archive import Archive
 from x2gen.parser.graphs import read_graph
 from x2gen.parser.hooks import call_with_hooks
 from x2gen.parser.limits import Limits, check_nodes
+from x2gen.parser.nodes import nodes_of
 from x2gen.parser.shared_modules import copy_under, free_name, outline
 from x2gen.parser.shared_state import refuse_shared_state
 from x2gen.parser.signatures import read_type, unmangled
@@ -41,7 +42,7 @@ class _ProgramReader:
         self.classes: dict[str, ScriptClass] = {}
         self.program = Program(self.module(archive.module, ()), knows_torch_keys=False)
         self.program.archive = archive
-        self.program.extra_files = archive.extra_files()
+        self.program.extra_files = archive.extra_files
         check_nodes(sum(map(_outer_nodes, self.handles.values())))
         self.read_entries()
         self.read_attributes()
@@ -237,7 +238,7 @@ class _ProgramReader:
 def _outer_nodes(handle: Any) -> int:
     """A quick count, to refuse a huge model before it is read."""
     graphs = [handle._get_method(name).graph for name in handle._method_names()]
-    return sum(len(list(graph.nodes())) for graph in graphs)
+    return sum(len(nodes_of(graph.block())) for graph in graphs)
 
 
 def _may_be_entry(module: Module, name: str) -> bool:

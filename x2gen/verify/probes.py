@@ -15,6 +15,7 @@ from typing import Any
 import torch
 
 from x2gen.ir.source import NOWHERE, Source
+from x2gen.parser.nodes import nodes_of
 from x2gen.parser.queries import Query
 from x2gen.parser.signatures import unmangled
 
@@ -81,7 +82,7 @@ class Probes:
             _listeners.pop()
 
     def block(self, block: Any, site: Site) -> None:
-        nodes = [*block.nodes(), block.returnNode()]
+        nodes = [*nodes_of(block), block.returnNode()]
         is_check = any(node.kind() == "prim::RaiseException" for node in nodes)
         is_idle = len(nodes) == 1 and not nodes[0].inputsSize()
         if site.kind is not SiteKind.BRANCH or not (is_check or is_idle):
