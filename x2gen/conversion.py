@@ -17,7 +17,7 @@ from x2gen.capture.specs import note_inputs
 from x2gen.emitters.members import Members
 from x2gen.errors import ConversionError
 from x2gen.files.hashes import file_hash
-from x2gen.files.reserving import reserving
+from x2gen.files.reserving import reserve
 from x2gen.ir.program import Program
 from x2gen.optimizer.pipeline import optimize
 from x2gen.parser.limits import room_to_nest
@@ -52,15 +52,15 @@ def write(
         raise ConversionError(f"dtype can only be float32, not {options.dtype}")
     progress("reading")
     with room_to_nest(), loaded(options.plugins), ExitStack() as stack:
-        with reserving(folder / WEIGHTS, _size(model)):
-            program = stack.enter_context(read_source(model))
-            hasher = stack.enter_context(ThreadPoolExecutor(1))
-            source_hash = hasher.submit(_hash, model)
-            program.as_float32 = options.dtype is not None
-            program.allows_missing = options.allow_missing
-            note_inputs(program, model)
-            progress("optimizing")
-            optimize(program, checked)
+        reserve(folder / WEIGHTS, _size(model))
+        program = stack.enter_context(read_source(model))
+        hasher = stack.enter_context(ThreadPoolExecutor(1))
+        source_hash = hasher.submit(_hash, model)
+        program.as_float32 = options.dtype is not None
+        program.allows_missing = options.allow_missing
+        note_inputs(program, model)
+        progress("optimizing")
+        optimize(program, checked)
         progress("writing")
         members = Members(program)
         source = assemble(program, members)

@@ -7,7 +7,6 @@ import json
 import os
 import threading
 import time
-from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -202,7 +201,10 @@ def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
     assert hashes.file_hash(file) == hashes.file_hash(file) and len(reads) == 2  # fresh
     monkeypatch.setattr(hashes, "_LONGEST_TICK", 0.05)
     time.sleep(0.06)
-    assert hashes.file_hash(file) == hashes.file_hash(file) and len(reads) == 3
+    assert hashes.file_hash(file) == hashlib.sha256(b"first").hexdigest()
+    monkeypatch.setattr(hashes, "PIECE_BYTES", 0)  # nothing more can be read
+    assert hashes.file_hash(file) == hashlib.sha256(b"first").hexdigest()
+    monkeypatch.setattr(hashes, "PIECE_BYTES", 2)
     before = file.stat()
     file.write_bytes(b"other")
     os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
@@ -211,12 +213,18 @@ def test_a_large_file_is_hashed_once_until_it_changes(tmp_path, monkeypatch):
         assert hashes.file_hash(file) == hashlib.sha256(b"other").hexdigest()
 
 
-def test_the_room_reserved_for_the_weights_leaves_no_trace(models, out, monkeypatch):
-    def reserving(path, size):
-        path.write_bytes(bytes(1_000_000))
-        return nullcontext()
+def test_a_hash_that_was_begun_ahead_is_finished(tmp_path, monkeypatch):
+    monkeypatch.setattr(hashes, "PIECE_BYTES", 3)
+    monkeypatch.setattr(hashes, "_LONGEST_TICK", 0)
+    data = bytes(range(256)) * 1000
+    (tmp_path / "file").write_bytes(data)
+    hashes.hash_ahead([tmp_path / "missing", tmp_path / "file"])
+    time.sleep(0.02)
+    assert hashes.file_hash(tmp_path / "file") == hashlib.sha256(data).hexdigest()
 
+
+def test_the_room_reserved_for_the_weights_leaves_no_trace(models, out, monkeypatch):
     before = contents(out)
-    monkeypatch.setattr(conversion, "reserving", reserving)
+    monkeypatch.setattr(conversion, "_size", lambda model: 50_000_000)
     convert(models[0], out)
     assert contents(out) == before

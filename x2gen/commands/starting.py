@@ -36,7 +36,7 @@ def importing(model: Path, package: Path) -> Iterator[None]:
     if "torch" in sys.modules:
         yield
         return
-    hash_ahead([package / "model.safetensors", model])
+    hash_ahead([model, package / "model.safetensors"])
     # A million objects that live to the end: no search for garbage need visit them.
     gc.disable()
     try:

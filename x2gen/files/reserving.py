@@ -2,35 +2,30 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import threading
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
-# Few pieces, since each waits for Python's lock. Untouched zeros take no memory.
-_PIECE_BYTES = 1 << 27
-_MOST_BYTES = 1 << 30  # more would reach the disk before it is written over
+_LEAST_BYTES, _MOST_BYTES = 1 << 23, 1 << 30
 
 
-@contextmanager
-def reserving(path: Path, size: int) -> Iterator[None]:
-    """Fill the file with zeros while the block runs, and no longer.
+def reserve(path: Path, size: int) -> None:
+    """Make a file of zeros, and read it on another thread.
 
-    Most of a write's time goes into new pages of the system's cache, so writing
-    over the zeros is several times quicker. That write also meets any error.
+    Most of a write's time goes into new pages of the system's cache, so writing over
+    those zeros is several times quicker. That write also meets any error.
     """
-    is_over = threading.Event()
+    size = min(size, _MOST_BYTES)
 
-    def fill() -> None:
-        left = min(size, _MOST_BYTES)
-        with suppress(OSError), path.open("wb", buffering=0) as file:
-            while left and not is_over.is_set():
-                left -= file.write(bytes(min(left, _PIECE_BYTES)))
+    def read(file: int) -> None:
+        # In one call, since torch keeps Python's lock while it loads.
+        with suppress(OSError), open(file, "rb"), open(os.devnull, "wb") as nowhere:
+            os.sendfile(nowhere.fileno(), file, 0, size)
 
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(fill)
-        try:
-            yield
-        finally:
-            is_over.set()
+    if sys.platform == "linux" and size >= _LEAST_BYTES:
+        with suppress(OSError), path.open("w+b") as made:
+            made.truncate(size)
+            file = os.dup(made.fileno())
+            threading.Thread(target=read, args=[file], daemon=True).start()
