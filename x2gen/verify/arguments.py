@@ -36,6 +36,7 @@ class Clues:
     demands: InputNeeds
     dtype: str  # the model's own floating type
     differentiates: bool  # it asks autograd for a gradient
+    is_stateless: bool = False  # as far as the conversion tells
 
 
 @dataclass

@@ -63,8 +63,7 @@ def verify_file(
     """`converted` is given where the package has only just been written from it."""
     progress("finding inputs")
     with _silenced():
-        archive = converted.archive if converted else None
-        session = Session(source, package, checks, archive)
+        session = Session(source, package, checks, converted)
     with session:
         with _silenced():
             verification = _Verification(session, progress)

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from x2gen.analysis import effects
 from x2gen.capture.examples import Live
 from x2gen.capture.specs import drawn_example
 from x2gen.emitters.record import Tag
@@ -53,10 +54,13 @@ class Session(ExitStack):
         source: Path | Live,
         package: Path,
         checks: Checks,
-        archive: Archive | None,
+        converted: Program | None,
     ) -> None:
-        """`archive` is the file, if it is open and has been checked."""
+        """`converted` is given where the package has only just been written from it."""
         super().__init__()
+        archive = converted.archive if converted else None
+        # A live module may have state that no graph shows.
+        self.is_stateless = bool(converted and archive and not _writes(converted))
         self.package = Package(package, find_python(checks.python))
         self.checks = checks
         self.manifest = read_manifest(package)
@@ -64,6 +68,7 @@ class Session(ExitStack):
         self.early, self.sent = checks.worker, list[ModelCall]()
         if self.early:  # it loads the package while PyTorch runs
             self.early.send(self.job([]), _START_SECONDS)
+            self.callback(self.early.close)  # Windows moves no file that is mapped
         self.reference: Reference
         self.finder: Reference | None = None  # inputs are searched for in its code
         if isinstance(source, Path):
@@ -135,6 +140,7 @@ class Session(ExitStack):
             find_demands(method),
             self.dtype,
             any(map(_differentiates, self.program.functions())),
+            self.is_stateless and finder is self.reference,
         )
 
     def job(self, calls: list[ModelCall], layers: Layers = None) -> Replay:
@@ -149,7 +155,7 @@ class Session(ExitStack):
 
     def send_ahead(self, outcome: Outcome) -> None:
         """The next call that `replay` will most likely be given."""
-        if not (self.sent and self.sent[-1] is outcome.call):
+        if not any(call is outcome.call for call in self.sent):
             self.send(outcome.call, _patience([outcome]))
 
     def send(self, call: ModelCall, seconds: float) -> None:
@@ -210,7 +216,7 @@ def _patience(outcomes: list[Outcome]) -> float:
 
 def _open_file(path: Path, opened: Archive | None) -> Reference:
     program = read_program(opened) if opened else read(path)
-    if not is_exported(path):
+    if opened or not is_exported(path):
         return ScriptReference(path, program, opened)
     # Imported late, since torch.export is slow to load.
     from x2gen.verify.exported_reference import ExportedReference
@@ -220,6 +226,15 @@ def _open_file(path: Path, opened: Archive | None) -> Reference:
 
 def failure_of(ended: Ended) -> str:
     return ended.failure if ended.death else f"the package raises {ended.failure}"
+
+
+def _writes(program: Program) -> bool:
+    return any(
+        effects.written(layer) or effects.effects_of(layer).acts
+        for function in program.functions()
+        for layer in function.body.walk()
+        if layer.kernel != "prim::RaiseException"
+    )
 
 
 def _differentiates(function: Function) -> bool:

@@ -35,20 +35,45 @@ class Plan:
     first: Outcome
     resized: list[ModelCall]  # the first of these that PyTorch accepts is made too
     repeats: list[ModelCall]  # for a model that keeps state
+    is_stateless: bool = False  # as far as the conversion tells
+    second: Outcome | None = None  # of a resized call, if that has been made
 
 
-def plan_calls(clues: Clues, reference: Reference, hear_first: Listener | None) -> Plan:
-    """`hear_first` gets the first guess before it is tried. Raises NoInputs."""
-    builder, first = find_call(clues, reference, hear_first)
+def plan_calls(clues: Clues, reference: Reference, send: Listener | None) -> Plan:
+    """`send` gets the calls of the first guess as soon as can be. Raises NoInputs."""
+    seconds: list[tuple[CallMaker, Outcome | None]] = []
 
-    def call(seed: int, resized: set[str]) -> ModelCall:
-        return CallMaker(clues, builder.choices, seed, resized).call()
+    def hurry(builder: CallMaker, call: ModelCall) -> None:
+        if send:
+            send(call)
+        if (
+            send and clues.is_stateless
+        ):  # so the order is free, and Paddle need not wait
+            seconds.append((builder, second := _accepted(_resized(builder), reference)))
+            if second:
+                send(second.call)
 
-    axes = builder.axes
-    subsets = [axes, axes & {"batch"}, axes - {"batch"}]
-    resized = [call(1, set(s)) for s in dict.fromkeys(map(frozenset, subsets)) if s]
-    repeats = [call(n, set()) for n in range(2, STATEFUL_CALLS + 1)]
-    return Plan(first, resized, repeats)
+    builder, first = find_call(clues, reference, hurry)
+    seeds = range(2, STATEFUL_CALLS + 1)
+    repeats = [CallMaker(clues, builder.choices, seed).call() for seed in seeds]
+    plan = Plan(first, _resized(builder), repeats, clues.is_stateless)
+    for maker, second in seconds:
+        if maker is builder:
+            plan.resized, plan.second = [second.call] if second else [], second
+    return plan
+
+
+def _resized(builder: CallMaker) -> list[ModelCall]:
+    axes = frozenset(builder.axes)
+    subsets = filter(None, dict.fromkeys([axes, axes & {"batch"}, axes - {"batch"}]))
+    return [CallMaker(builder.clues, builder.choices, 1, s).call() for s in subsets]
+
+
+def _accepted(calls: list[ModelCall], reference: Reference) -> Outcome | None:
+    for call in calls:
+        with suppress(Rejected):
+            return reference.run(call)
+    return None
 
 
 def run_plan(
@@ -59,12 +84,12 @@ def run_plan(
     outcomes = [first]
     send_ahead(first)
     if not first.sets_state:
-        for other in resized:
-            with suppress(Rejected):
-                outcomes.append(reference.run(other))
-                send_ahead(outcomes[-1])
-                break
-        if first.random or _is_repeatable(first, reference):
+        if second := plan.second or _accepted(resized, reference):
+            outcomes.append(second)
+            send_ahead(second)
+        # A write that the conversion lost would show in the second call.
+        is_known = plan.is_stateless and second
+        if is_known or first.random or _is_repeatable(first, reference):
             return outcomes, False
     steps = [first.call, *plan.repeats]
     for calls in [*([*steps, other] for other in resized), steps]:
@@ -76,7 +101,9 @@ def run_plan(
 
 
 def find_call(
-    clues: Clues, reference: Reference, hear_first: Listener | None
+    clues: Clues,
+    reference: Reference,
+    hear_first: Callable[[CallMaker, ModelCall], None],
 ) -> tuple[CallMaker, Outcome]:
     """Try the likeliest choices first. Raises NoInputs."""
     order = itertools.count()
@@ -92,8 +119,8 @@ def find_call(
         if repr(answers) in seen:
             continue
         seen.add(repr(answers))
-        if hear_first and not failures:
-            hear_first(call)
+        if not failures:
+            hear_first(builder, call)
         try:
             return _without_nan(builder, reference.run(call), reference)
         except Rejected as error:

@@ -14,6 +14,7 @@ from x2gen.harness.wire import Attempt, Say
 from x2gen.harness.worker import packages
 from x2gen.verify.messages import FILLER, Autograd, ModelCall, Replay, Returned
 from x2gen.verify.worker.backward import backward, copied, gradient_of, tracked
+from x2gen.verify.worker.mapping import mapping_weights
 from x2gen.verify.worker.recording import Recorder
 from x2gen.verify.worker.ties import Ties
 
@@ -25,7 +26,8 @@ def run(job: Replay, say: Say) -> None:
         package = packages.import_package(job.package)
         if job.ties:
             Ties(job.ties).follow(package)
-        model = package.load()
+        with mapping_weights():
+            model = package.load()
         if recorder:
             recorder.start(model)
         for call in job.calls:
