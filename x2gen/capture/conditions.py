@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -37,10 +38,11 @@ class Conditions:
                 self.ties += [sympy.Eq(symbol, other, evaluate=False)] * (
                     other != symbol
                 )
+        self.possible = self._without_negative_sizes(decisions.operations)
         self.branches = self._open(decisions.branches)
         asserted = self._open(decisions.validations)
         self.assumed = self._open(decisions.assumed)
-        self.validations = [fact for fact in asserted if not self._holds(fact).all()]
+        self.validations = [fact for fact in asserted if self._broken(fact).any()]
         self.shaping = [
             fact for call in decisions.operations for fact in self._shaping(call)
         ]
@@ -60,6 +62,19 @@ class Conditions:
         except LookupError:
             return np.broadcast_to(otherwise, self.samples.count)
 
+    def _without_negative_sizes(self, calls: list[Operation]) -> Any:
+        """Any other input is too small for some layer, and PyTorch raises there."""
+        shapes = (shape for call in calls for shape in call.shapes)
+        sizes = {n.node.expr for shape in shapes for n in shape if type(n) is not int}
+        where = np.ones(self.samples.count, bool)
+        for size in sizes:
+            with suppress(LookupError):
+                where &= ~(self.samples(size) < 0)
+        return where
+
+    def _broken(self, fact: Any) -> Any:
+        return ~self._holds(fact) & self.possible
+
     def _where(self, facts: list[Any], but: Any) -> Any:
         where = np.ones(self.samples.count, bool)
         for fact in facts:
@@ -72,8 +87,7 @@ class Conditions:
         found: list[Any] = []
         verdicts = {}
         for fact in self._open(call.facts):
-            broken = ~self._holds(fact)
-            if not broken.any():
+            if not (broken := self._broken(fact)).any():
                 continue
             others = [*self.branches, *self.validations, *self.assumed, *found]
             points = self.samples.some(broken & self._where(others, but=fact))
@@ -115,11 +129,12 @@ class Conditions:
 
     @cached_property
     def needed(self) -> list[Any]:
-        """Without those on one size that follow from the others on it."""
+        """Without those on one size, or against an empty axis, that follow from the others."""
         kept = self._open([*self.branches, *self.validations, *self.shaping])
         for fact in sorted(kept, key=lambda fact: -len(str(fact))):
-            if len(fact.free_symbols) == 1:
-                broken = ~self._holds(fact)
+            is_not_empty = isinstance(fact, sympy.Gt) and fact.rhs == 0
+            if len(fact.free_symbols) == 1 or is_not_empty:
+                broken = self._broken(fact)
                 peers = [f for f in kept if f.free_symbols == fact.free_symbols]
                 may_hide = isinstance(fact, sympy.Ne) and not broken.any()
                 if not (may_hide or (broken & self._where(peers, but=fact)).any()):

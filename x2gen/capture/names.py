@@ -209,7 +209,8 @@ def _read(tracer: Any, run: _Run) -> None:
     if not issubclass(type(variables.get("self")), torch.nn.Module):  # such as a cache
         variables["self"] = getattr(variables.get("self"), "__dict__", None)
     for name, value in variables.items():
-        if type(value) in (bool, int, float) and name[2:] and name != TRAINING:
+        is_telling = name[2:] or name[0].isupper()  # as `H` is, and `i` is not
+        if type(value) in (bool, int, float) and is_telling and name != TRAINING:
             run.call.numbers[name] = value
     for place, path, item in _items(variables):
         # A key is a name only in `**keywords`, or among an object's attributes.

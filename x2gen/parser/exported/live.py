@@ -33,6 +33,7 @@ from x2gen.parser.exported.builder import reads_size
 from x2gen.parser.exported.cases import describe_case, refusals, with_every_flag
 from x2gen.parser.exported.functions import cut_functions
 from x2gen.parser.exported.idioms import restore_idioms
+from x2gen.parser.exported.inner_sizes import read_sizes_anew
 from x2gen.parser.exported.merging import Merger, describe_alike
 from x2gen.parser.exported.modules import Stack, Tree
 from x2gen.parser.exported.nodes import Reader
@@ -356,6 +357,7 @@ class _MethodReader:
         cut_functions(reader, body)
         name_calls(reader, body)
         pass_sizes(reader, body)
+        read_sizes_anew(reader, body)
         return body
 
     def _share_sizes(

@@ -211,6 +211,8 @@ class Reader(GraphReader):
             return args[0]
         if name == "aten::copy_" and args[0] is args[1]:  # ends `self.count += 1`
             return args[0]
+        if name == "aten::broadcast_tensors" and self.have_one_shape(args[0]):
+            return list(args[0])  # later code reads its results, as it does a cast's
         schema = read_schema(str(target._schema))
         if name.startswith("aten::sym_") and (
             twin := record_named(schema.name).plainly
@@ -243,6 +245,11 @@ class Reader(GraphReader):
             self.describe(outputs[0], example)
         results = list(map(self.unpacked, outputs, given))
         return results[0] if count == 1 else results
+
+    def have_one_shape(self, tensors: list[Operand]) -> bool:
+        """Free sizes that export took to be equal may still be broadcast."""
+        first, *others = {self.shapes.get(tensor) for tensor in tensors}
+        return first is not None and not others and str not in map(type, first)
 
     def unpacked(self, output: Value, example: Any) -> Any:
         if not _is_list(example):

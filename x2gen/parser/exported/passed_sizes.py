@@ -88,6 +88,7 @@ class _Passing:
         if (stack, text) not in self.made:
             builder.stacks[layer], layer.source = stack, user.source
             builder.name_alike(layer.output, size)
+            builder.expressions[layer.output] = text
             layer.output.name = builder.binding(size, (None, *stack)[-1]).name
             self.before[user].append(layer)
             self.made[stack, text] = layer.output
