@@ -51,7 +51,7 @@ class Members:
             methods = (self.method(method) for method in module.methods.values())
             namespace = Namespace(LAYER_NAMES.union(methods))
             children = [] if self.container(module) else module.children
-            wanted = [*children, *module.weights, *module.attributes]
+            wanted = [*children, *module.aliases, *module.weights, *module.attributes]
             # Names that are fine as they are come first, so that they stay.
             wanted.sort(
                 key=lambda name: identifier(name) != name or name in LAYER_NAMES
@@ -97,7 +97,7 @@ class Members:
             return module.stock.renamed.get(name, [name])
         return [self.names(module).get(name, name)]
 
-    def prefixes(self) -> Iterator[tuple[Module, str]]:
+    def prefixes(self, top: Module | None = None) -> Iterator[tuple[Module, str]]:
         """Each module, with the start of its keys in Paddle's `state_dict`."""
 
         def visit(module: Module, prefix: str) -> Iterator[tuple[Module, str]]:
@@ -105,7 +105,7 @@ class Members:
             for name, child in module.children.items():
                 yield from visit(child, f"{prefix}{self.keys(module, name)[0]}.")
 
-        return visit(self.root, "")
+        return visit(top or self.root, "")
 
 
 def _container(module: Module) -> str | None:

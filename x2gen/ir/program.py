@@ -67,6 +67,14 @@ class Stock:
     turned: Stock | None = None  # the layer to take if its tied weight is transposed
 
 
+@dataclass(frozen=True)
+class Alias:
+    """Another name of a module, which no code uses."""
+
+    target: Module
+    copy: Module  # as the source had it under that name, for the keys of its weights
+
+
 @dataclass(eq=False)
 class Module:
     """One instance, with its own copy of each method."""
@@ -80,6 +88,7 @@ class Module:
     attributes: dict[str, Any] = field(default_factory=dict)
     methods: dict[str, Function] = field(default_factory=dict)
     torch_keys: set[str] = field(default_factory=set)  # weights in its state_dict
+    aliases: dict[str, Alias] = field(default_factory=dict)
     stock: Stock | None = None
     doc: str = ""  # what the source says of its class
     is_chain: bool = False  # forward passes one value through the children in order
@@ -88,6 +97,8 @@ class Module:
     configuration: dict[str, int] = field(default_factory=dict)
     # Its attributes and settings that hold a number as somebody typed it.
     typed: dict[str, float] = field(default_factory=dict)
+    # The settings from which its constructor computed some of those.
+    derived: dict[str, list[float]] = field(default_factory=dict)
     # Its numbers and flags, and its methods', which may name what instances differ in.
     source_settings: dict[str, float] = field(default_factory=dict)
     depth: Resizable | None = None  # the number of its children, if that may be any
@@ -142,7 +153,10 @@ class Module:
 
     def free_name(self, name: str) -> str:
         free = name
-        while free in self.weights or free in self.children or free in self.attributes:
+        while any(
+            free in held
+            for held in (self.weights, self.children, self.aliases, self.attributes)
+        ):
             self.added[name] = self.added.get(name, 1) + 1
             free = f"{name}_{self.added[name]}"
         return free

@@ -28,6 +28,7 @@ from x2gen.source.missing import placeholder
 from x2gen.source.naming import name_variables
 from x2gen.source.polish import polish
 from x2gen.source.symbols import Symbols
+from x2gen.source.ties import tie_aliases, tie_rest
 from x2gen.source.wrapping import unwrapped
 
 _READS_ITEMS = kernels("__getitem__ len prim::ListUnpack")
@@ -106,8 +107,10 @@ class _Assembly:
             )
             for p in parameters
         ]
+        body += tie_aliases(shared.instances, self.members)
         if not module.path:
-            body += finish(self.members, bool(self.constructors.with_stored))
+            ties = tie_rest(self.program, self.members, self.constructors.layer)
+            body += finish(self.members, bool(self.constructors.with_stored), ties)
         initialiser = FunctionSource(
             "__init__", [Formal("self"), *arguments], node(None), body
         )

@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 
-from x2gen.emitters.expression import Expr, assign, ops, statement
+from x2gen.emitters.expression import ops, statement
 from x2gen.emitters.members import SELF, Members
 from x2gen.emitters.rules.stock import STATISTICS
 from x2gen.ir.program import Module
-from x2gen.ir.weights import Weight
 from x2gen.source.trees import Body
 
 
-def finish(members: Members, has_stored: bool) -> Body:
+def finish(members: Members, has_stored: bool, ties: Body) -> Body:
     root, body = members.root, []
     stocks = (module.stock.name for module in root.walk() if module.stock)
     if any(name.partition(".")[2].startswith(("Linear", "Conv")) for name in stocks):
         body.append(statement(ops.initialise(SELF)))
-    body += _ties(members)
+    body += ties
     if has_stored or any(map(_is_quantised, root.walk())):
         body.append(statement(ops.read_stored(SELF)))
     if frozen := [members.access(SELF, root, path) for path in _frozen(root, members)]:
@@ -30,21 +28,6 @@ def _is_quantised(module: Module) -> bool:
     """No other ready-made layer holds constants."""
     held = (key for key, weight in module.weights.items() if not weight.is_parameter)
     return bool(module.stock) and any(key not in STATISTICS for key in held)
-
-
-def _ties(members: Members) -> Body:
-    """Weights that several layers hold are made one object again."""
-    root, body = members.root, []
-    owners: dict[Weight, Expr] = {}
-    holders = Counter(w for module in root.walk() for w in module.weights.values())
-    for module in root.walk():
-        for key, weight in module.weights.items():
-            if holders[weight] > 1 and members.keys(module, key):
-                place = members.access(SELF, root, (*module.path, key))
-                if weight in owners:
-                    body.append(assign(place, owners[weight]))
-                owners.setdefault(weight, place)
-    return body
 
 
 def _frozen(module: Module, members: Members) -> Iterator[tuple[str, ...]]:

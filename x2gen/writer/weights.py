@@ -16,6 +16,7 @@ import numpy as np
 from x2gen.emitters.members import Members
 from x2gen.files.hashes import PIECE_BYTES
 from x2gen.files.seals import BLANK_SEAL, SEAL_KEY
+from x2gen.ir.program import Module
 from x2gen.ir.weights import Weight
 
 TRANSPOSE = "transpose"
@@ -58,17 +59,30 @@ class Layout:
 def lay_out(members: Members) -> Layout:
     layout = Layout()
     first_keys: dict[Weight, str] = {}
-    for module, prefix in members.prefixes():
+    for module, prefix, source in _named_modules(members):
         for name, weight in module.weights.items():
             keys = [prefix + key for key in members.keys(module, name)]
             is_transposed = module.stock and name in module.stock.transposed
             transform = TRANSPOSE if is_transposed else None
-            place = Placement(weight, keys, transform, name in module.torch_keys)
+            place = Placement(weight, keys, transform, name in source.torch_keys)
             # A tensor without elements is not stored: `load()` makes it.
             if keys and weight.data.size:
                 place.stored_as = first_keys.setdefault(weight, keys[0])
-            layout.placements[".".join([*module.path, name])] = place
+            layout.placements[".".join([*source.path, name])] = place
     return layout
+
+
+def _named_modules(members: Members) -> Iterator[tuple[Module, str, Module]]:
+    """Each under each of its names: its prefix in Paddle, and what the source had there."""
+    prefixes = dict(members.prefixes())
+    yield from ((module, prefix, module) for module, prefix in prefixes.items())
+    for holder, start in prefixes.items():
+        for name, alias in holder.aliases.items():
+            own, depth = members.keys(holder, name)[0], len(alias.target.path)
+            copies = {m.path[len(alias.copy.path) :]: m for m in alias.copy.walk()}
+            for module, prefix in members.prefixes(alias.target):
+                if copy := copies.get(module.path[depth:]):
+                    yield module, f"{start}{own}.{prefix}", copy
 
 
 def write_safetensors(

@@ -111,7 +111,12 @@ def _input_facts(program: Program) -> dict[Module, Facts]:
                 visit(
                     child, (*place, name) if child.is_library else (child.class_name,)
                 )
-            elif forward and len(child.methods) == 1 and len(forward.params) == 2:
+            elif (
+                forward
+                and len(child.methods) == 1
+                and len(forward.params) == 2
+                and not child.aliases
+            ):
                 facts[child] = _at_every_call(forward, [c for _, c in sites[forward]])
                 places[(*place, name, child.class_name)].append(child)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from x2gen.optimizer.inference import INFER, TYPED
+from x2gen.optimizer.modules.aliases import recover_aliases
 from x2gen.optimizer.modules.idle import NOTHING_IDLE, drop_idle_work
 from x2gen.optimizer.modules.layers import recover_layers
 from x2gen.optimizer.modules.modes import restore_modes
@@ -14,6 +15,7 @@ MODULES = Phase(
     needs=(REWRITTEN,),
     passes=(
         INFER,
+        Pass(recover_aliases),
         Pass(recover_layers, needs=(TYPED,)),
         Pass(recover_uncalled_linears),
         Pass(restore_modes),

@@ -24,7 +24,7 @@ def recover_identities(program: Program) -> None:
 
 
 def _only_passes_on(module: Module) -> bool:
-    is_bare = not (module.stock or module.weights or module.children)
+    is_bare = not (module.stock or module.weights or module.children or module.aliases)
     if not (is_bare and module.is_library and list(module.methods) == ["forward"]):
         return False
     body = module.methods["forward"].body
@@ -61,7 +61,7 @@ def _mark_series(root: Module) -> None:
     """Children `b1`, `b2` and so on, if they are many, or more in some instances."""
     kin: dict[str, list[Module]] = defaultdict(list)
     for module in list(root.walk())[1:]:
-        if not module.stock and _counts_children(module):
+        if not (module.stock or module.aliases) and _counts_children(module):
             kin[module.type.name].append(module)
     for modules in kin.values():
         counts = {len(module.children) for module in modules}
@@ -83,6 +83,7 @@ def _is_idle(module: Module, reached: set[Module]) -> bool:
     return not any(
         m in reached
         or m.weights
+        or m.aliases
         or any(f.is_entry and f.body.layers for f in m.methods.values())
         for m in module.walk()
     )

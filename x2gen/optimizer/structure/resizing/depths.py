@@ -43,6 +43,8 @@ def repeated_blocks(root: Module, found: SizeFacts) -> dict[Module, Size]:
         )
     lists = [module for module in root.walk() if module.is_numbered]
     holders = Counter(w for module in root.walk() for w in module.weights.values())
+    for alias in (alias for module in root.walk() for alias in module.aliases.values()):
+        holders.update(w for m in alias.target.walk() for w in m.weights.values())
     even = [
         container
         for container in lists
@@ -83,6 +85,7 @@ def _is_uniform(container: Module, holders: Counter[Weight]) -> bool:
         len(container.children) > 1
         and len(outlines) == len({w.trainable for w in weights if w.is_parameter}) == 1
         and len({module.training for module in inside} - {None}) < 2
+        and not any(module.aliases for module in inside)
         and all(holders[weight] == 1 for weight in weights)
     )
 
