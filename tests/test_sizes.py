@@ -3,6 +3,7 @@
 import inspect
 import math
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -504,3 +505,52 @@ def test_a_branch_for_another_rank_ties_nothing():
         )
 
     Resized("scripted", make, IMAGES).check({"mid_channels": 7, "out_channels": 2})
+
+
+class Configured(nn.Module):
+    def __init__(self, config, number):
+        super().__init__()
+        self.config = config
+        self.first = nn.Linear(5, config.hidden_size)
+        self.gate_up = nn.Linear(config.hidden_size, 2 * config.intermediate_size)
+        self.down = nn.Linear(config.intermediate_size, config.num_labels)
+        self.scale = config.hidden_size / 12
+        self.other = number / 12
+
+    def forward(self, x):
+        gate, up = self.gate_up(self.scaled(self.first(x))).chunk(2, -1)
+        return self.down(gate * up)
+
+    def scaled(self, x):
+        return x * self.scale
+
+
+def configured(kind, **changes):
+    sizes = dict(hidden_size=36, intermediate_size=11, num_labels=7) | changes
+    return kind(SimpleNamespace(**sizes), sizes["num_labels"])
+
+
+def test_a_computed_number_pins_only_the_settings_that_it_came_from():
+    resized = Resized("live", partial(configured, Configured), torch.randn(2, 5))
+    assert resized.arguments == {
+        "in_features": 5,
+        "intermediate_size": 11,
+        "num_labels": 7,
+    }
+    resized.check({"intermediate_size": 13, "num_labels": 3})
+
+
+class FromArgument(Configured):
+    def scaled(self, x):
+        return x * self.other
+
+
+def set_again(**changes):
+    model = configured(Configured, **changes)
+    model.scale = model.config.num_labels / 12
+    return model
+
+
+@pytest.mark.parametrize("make", [partial(configured, FromArgument), set_again])
+def test_a_number_that_no_setting_gives_pins_all(make):
+    assert Resized("live", make, torch.randn(2, 5)).arguments == {}

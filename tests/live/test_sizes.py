@@ -180,3 +180,49 @@ def test_sizes_that_depend_on_values():
     converted = live(Model(forward), (torch.randn(2, 4),), (torch.randn(3, 5),))
     with pytest.raises(ValueError, match="was exported for"):
         converted.model(to_paddle(torch.full((2, 2), 200.0)))
+
+
+class Prefixed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(4, 4)
+
+    def forward(self, x, table):
+        count = table.shape[0]
+        prefix, rest = self.linear(x).split([x.shape[1] - count, count], 1)
+        return torch.cat([prefix, rest * table], 1)
+
+
+class Patches(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv1d(3, 4, 2, 2)
+        self.blocks = nn.ModuleList([Prefixed(), Prefixed(), Prefixed()])
+
+    def forward(self, signal):
+        x = self.conv(signal).mT
+        table = torch.arange(0.5, x.shape[1])[:, None].cos()
+        x = nn.functional.pad(x, [0, 0, 2, 0])
+        for block in self.blocks:
+            x = block(x, table)
+        return x
+
+
+def test_each_block_reads_a_size_that_no_input_has():
+    code = live(Patches(), (torch.randn(2, 3, 12),), (torch.randn(3, 3, 17),)).code
+    assert "x = block(x, table)" in code and "int | None" not in code
+
+
+def test_no_condition_is_kept_that_only_too_small_an_input_breaks():
+    class Trimmed(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.first, self.second = nn.Conv1d(1, 2, 10, 5), nn.Conv1d(2, 2, 3, 4)
+            self.position = nn.Conv1d(2, 2, 4, padding=2)
+
+        def forward(self, x):
+            x = self.second(self.first(x))
+            return x + self.position(x)[:, :, :-1]
+
+    calls = [(torch.randn(2, 1, length),) for length in (200, 20, 333)]
+    assert "require" not in live(Trimmed(), *calls).code

@@ -8,19 +8,25 @@ from collections.abc import Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
+from x2gen.capture.derivations import derivations
 from x2gen.ir.graph import TRAINING
 from x2gen.ir.program import Program
 
 _CONFIGURATIONS = ("config", "cfg", "args", "hparams")
+_SHARED = 256  # Python has one object for each integer up to this
 
 
 def note_sizes(module: Any, program: Program) -> None:
     live = dict(module.named_modules(remove_duplicate=False))
     kinds = {kind for source in live.values() for kind in type(source).__mro__}
     literals = set(map(id, _literals(kinds)))
-    settings = _settings(module)
+    literals.update(id(n) for source in live.values() for n in _configured(source))
+    settings: dict[tuple[str, ...], dict[str, float]] = {}
     for part in program.root.walk():
-        if (source := live.get(".".join(part.path))) is None or part.is_library:
+        source = live.get(".".join(part.path))
+        own = _settings(source) if source is not None else {}
+        settings[part.path] = own or settings.get(part.path[:-1], {})
+        if source is None or part.is_library:
             continue
         held = _whole_numbers(vars(source))
         part.attributes = held | part.attributes
@@ -32,12 +38,17 @@ def note_sizes(module: Any, program: Program) -> None:
         part.arguments = {name: held.get(name) for name in _parameters(source)}
         for name in _CONFIGURATIONS:
             part.configuration |= _whole_numbers(_fields(vars(source).get(name)))
-        # Arithmetic makes a new float, so the very object of a literal is that literal.
-        part.typed = settings | _settings(source)
-        literals.update(map(id, part.typed.values()))
-        for name, value in vars(source).items():
-            if type(value) is float and id(value) in literals:
+        # Arithmetic makes a new number, so the very object of a literal is that literal.
+        part.typed = settings[()] | settings[part.path]
+        for name, value in part.source_settings.items():
+            if id(value) in literals and (type(value) is float or value > _SHARED):
                 part.typed[name] = value
+        derived = derivations(source, _CONFIGURATIONS, settings[part.path])
+        for attribute, sources in derived.items():
+            number = vars(source)[attribute]
+            for name, value in part.source_settings.items():
+                if name == attribute or (value is number and type(value) is float):
+                    part.typed[name], part.derived[name] = number, sources
 
 
 def _literals(kinds: set[type]) -> Iterator[Any]:
@@ -51,6 +62,13 @@ def _literals(kinds: set[type]) -> Iterator[Any]:
                 yield from function.__code__.co_consts
                 yield from function.__defaults__ or ()
                 yield from (function.__kwdefaults__ or {}).values()
+
+
+def _configured(module: Any) -> Iterator[Any]:
+    """All values of its configuration, also those in a dict such as `rope_parameters`."""
+    for name in _CONFIGURATIONS:
+        for value in _fields(vars(module).get(name)).values():
+            yield from value.values() if type(value) is dict else [value]
 
 
 def _settings(module: Any) -> dict[str, float]:

@@ -104,7 +104,13 @@ def reshaped_as(call: Sizing) -> Sizes:
 
 def unflattened(call: Sizing) -> Sizes:
     dims, axis = call.dims(), call.setting("dim")
-    return dims.spliced(axis, *_regrouped(call, [dims[axis]], call.sizes("sizes")))
+    wanted = call.sizes("sizes")
+    parts = _regrouped(call, [dims[axis]], wanted)
+    if any(asked.value == -1 and part.value == 1 for asked, part in zip(wanted, parts)):
+        call.pin(
+            dims[axis]
+        )  # the factor that grows with it is not the one that is all of it
+    return dims.spliced(axis, *parts)
 
 
 @moved

@@ -161,8 +161,10 @@ class Choice:
                     sum(e.is_inner for e in own) <= _FEW and not own[0].is_spatial
                 )
                 wanted = [own[0], *wanted] if is_one_stage else wanted
-        for entry in wanted:
-            self.take(entry)
+        is_tied = self.found.equations.are_tied
+        for entry in wanted:  # of a width and its double, the one that the source names
+            namesakes = (e for e in named if e in own and is_tied(e.size, entry.size))
+            self.take(entry if entry in named else next(namesakes, entry))
 
     def fixed_widths(self) -> set[int | None]:
         found = self.found

@@ -159,9 +159,15 @@ def name_all(root: Module, entries: list[Candidate]) -> dict[Candidate, str]:
                 entry
             ]
             is_free = name not in found.values() and (is_main or not rivals)
+            is_free &= not _means_other_size(root, entry, name)
             found[entry] = name if is_free else _told_apart(entry, name, group)
     namespace = Namespace([*BUILTINS, *IMPORTS, "self", "weights", "strict"])
     return {entry: namespace.take(found[entry]) for entry in entries}
+
+
+def _means_other_size(root: Module, entry: Candidate, name: str) -> bool:
+    known = ((m.configuration | m.arguments).get(name) for m in _enclosing(root, entry))
+    return next(filter(None, known), entry.size.value) != entry.size.value
 
 
 def _told_apart(entry: Candidate, name: str, group: list[Candidate]) -> str:

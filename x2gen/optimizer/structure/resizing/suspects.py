@@ -6,6 +6,7 @@ from. One that has none may have come from any size.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache
@@ -81,11 +82,12 @@ class _Audit:
         self.settle_sums()
         yield from (u for u in left if self.is_open(u) and not self.cuts_axis(u))
         for function, layer in self.program.copies:
-            constants = (arg for arg in layer.args[:2] if isinstance(arg, Const))
-            for arg in (arg for arg in constants if arg.type.kind != "list"):
-                use = UsedNumber(Numeral(arg.value, origin=layer), layer)
-                if not self.is_explained(use, function):
-                    yield use
+            for name, arg in zip((*layer.schema.names, "", ""), layer.args[:2]):
+                if isinstance(arg, Const) and arg.type.kind != "list":
+                    number = Numeral(arg.value, origin=layer)
+                    use = UsedNumber(number, layer, argument=name)
+                    if not self.is_explained(use, function):
+                        yield use
         read = (w for w in found.weights if w in found.read and w not in self.learnt)
         yield from (weight for weight in read if not self.is_table(weight))
 
@@ -104,9 +106,10 @@ class _Audit:
         if is_no_size(use) or (function and number in self.in_gelus(function)):
             return True
         if isinstance(origin, Layer) and (within := within or function_of(origin)):
-            name = self.typed(within).name_for(origin, number)
-            if name is not None:  # a setting may be a size too
-                self.found.pinned += self.by_value[abs(number)] if name else []
+            settings = self.typed(within).settings_for(origin, number)
+            if settings is not None:
+                for setting in settings:  # it may be a size too
+                    self.found.pinned += self.by_value[abs(setting)]
                 return True
         if size := scaled_size(use, self.found.scaled):
             self.found.pinned += [size, *self.by_value[size.value]]
@@ -134,6 +137,12 @@ class _Audit:
         found.pinned += [*axes, *self.by_value[abs(use.numeral.value)]]
         return True
 
+    def squares_of(self, number: float) -> list[Size]:
+        """The sizes that it is the root of, if it can be nothing simpler."""
+        square = round(number**2) if 0 < number < 1e4 else 0
+        is_root = math.isclose(number, math.sqrt(square), rel_tol=1e-6)
+        return self.by_value[square] if is_root and number % 1 else []
+
     def is_table(self, weight: Weight) -> bool:
         """Whether a constant tensor goes with its own sizes alone, which stay."""
         values = weight.values.ravel()
@@ -143,9 +152,15 @@ class _Audit:
         with np.errstate(all="ignore"):
             steps = np.diff(values[:_SAMPLE].astype(float))
             is_even = np.allclose(steps, steps[:1], rtol=1e-3, atol=0)
+        if values.size == 1 and (roots := self.squares_of(float(values[0]))):
+            self.found.pinned += roots
+            return True
         if is_even and (steps.any() or (values == values[:1]).all()):
             numbers = [*values[:1], *steps[:1]]
         elif any(map(self.is_weighted, self.found.weights[weight].sizes)):
+            return True
+        elif weight.shape[1:] and (widths := self.by_value[weight.shape[-1]]):
+            self.found.pinned += widths  # it has a row of features for each position
             return True
         elif heads := [s for _, s in self.attention if s.value == 2 * values.size]:
             self.found.pinned += heads  # it has an angle for each pair in a head

@@ -14,8 +14,9 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from x2gen.ir.graph import Const, Function, Layer
+from x2gen.ir.graph import Const, Function, Layer, Value
 from x2gen.ir.program import Module
+from x2gen.ir.source import Inlined
 
 _MEASURES = frozenset("shape size dim ndim numel item".split())
 _LIBRARIES = frozenset(("torch", "F", "nn"))
@@ -40,13 +41,17 @@ class TypedNumbers:
         self.module = owner if isinstance(owner, Module) else None
         self.values = {param.name for param in function.params} - {"self"}
         self.layers: dict[tuple[str, ...], list[Layer]] = defaultdict(list)
+        runs: set[Inlined] = set()
         for layer in function.body.walk():
             self.values.update(value.name for value in layer.outputs)
+            runs.update(layer.source.inlined)
             if any(isinstance(arg, Const) for arg in layer.args):
                 self.layers[_lines(layer)].append(layer)
+        bindings = (pair for run in runs for pair in run.bindings.items())
+        self.values.update(b.name for held, b in bindings if isinstance(held, Value))
 
-    def name_for(self, layer: Layer, number: float) -> str | None:
-        """Empty for a literal, or the name of a setting. None if nothing shows either."""
+    def settings_for(self, layer: Layer, number: float) -> list[float] | None:
+        """Those that it is or follows from: none for a literal. None if nothing shows that."""
         lines = _lines(layer)
         trees = [tree for line in lines if (tree := _parsed(line))]
         is_script = not layer.source.own_line
@@ -54,13 +59,30 @@ class TypedNumbers:
         known = [(self.number(node), node) for node in operands]
         equal = [node for value, node in known if value == number]
         if not equal:
-            return None
+            return self.by_argument(layer, number)
         # Another operand on the line may have the same value.
         if any(value is None for value, _ in known):
             used = Counter(n for other in self.layers[lines] for n in _numbers(other))
             if used[number] > len(equal):
                 return None
-        return max(_last_name(node) for node in equal)
+        names = list(filter(None, map(_last_name, equal)))
+        derived = self.module.derived if self.module else {}
+        sources = [source for name in names for source in derived.get(name, ())]
+        return [number, *sources] if names else []
+
+    def by_argument(self, layer: Layer, number: float) -> list[float] | None:
+        """A call may go on past its line, as `scale=scaling` does."""
+        own = self.module
+        if (
+            own
+            and type(number) is float
+            and layer.source.own_line.rstrip().endswith("(")
+        ):
+            stems = tuple(k[:4] for k, value in layer.attrs.items() if value == number)
+            for name, sources in own.derived.items():
+                if name.startswith(stems) and own.typed[name] == number:
+                    return [number, *sources]
+        return None
 
     def operands(self, node: ast.AST, is_script: bool) -> Iterator[ast.AST]:
         """The parts that meet a run-time value, and are none themselves."""
