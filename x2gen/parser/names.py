@@ -7,7 +7,7 @@ import re
 from x2gen.ir.graph import Function, Layer, producer
 
 _ADDITION = re.compile(r"(\w+)\.(append|insert|extend)\(")
-_MADE_UP = re.compile(r"_?\d*|argument_\d+")
+_MADE_UP = re.compile(r"_?\d*|_[a-z]\d*|argument_\d+")
 
 
 def debug_name(text: str) -> str:
@@ -35,7 +35,10 @@ def strip_counters(function: Function) -> None:
         if function.is_traced:  # its counters run through the whole model
             value.name = _stems(value.name)[-1]
         elif stems := [stem for stem in _stems(value.name) if stem in written]:
-            value.name = stems[0]
+            # The function may have an `x1` too, and the value's own line tells which.
+            line = value.producer.source.text if value.producer and stems[1:] else ""
+            target = line.partition("=")[0].strip()
+            value.name = target if target in stems else stems[0]
         else:
             value.name = _without_counter(value.name, names)
 

@@ -6,7 +6,7 @@ from typing import Any
 import paddle
 from paddle import Tensor
 
-from x2gen.runtime.arithmetic import square_root
+from x2gen.runtime.arithmetic import clamp, div, square_root
 from x2gen.runtime.functions import absolute
 from x2gen.runtime.gradients import as_like_batches, with_gradient_of
 from x2gen.runtime.promotion import promote, widen, widened, with_dtype
@@ -56,6 +56,11 @@ def vector_norm(
         powers = size ** with_dtype(ord, size.dtype)
         result = guarded_root(steady_sum(powers, dim, keepdim), ord)
     return result if x.is_complex() else with_dtype(result, x.dtype)
+
+
+def normalize(x: Tensor, p: float = 2, dim: Axes = None, eps: float = 1e-12) -> Tensor:
+    """Divides by the norm along `dim`, or by `eps` where that is larger."""
+    return div(x, clamp(vector_norm(x, p, dim, keepdim=True), min=eps))
 
 
 def norm_except_dim(v: Tensor, pow: float = 2, dim: int = 0) -> Tensor:

@@ -18,13 +18,16 @@ from x2gen.emitters.namespace import Namespace, identifier
 from x2gen.ir.program import Setting
 from x2gen.ir.schema import REQUIRED
 from x2gen.ir.sizes import Resizable, SizeArgument, varies
+from x2gen.source.printing import as_formula
 from x2gen.source.symbols import union
 
 # Callees that are syntax. `CODE` holds finished text, such as `self.weight`.
 LIST, TUPLE, DICT, REPEAT, CODE = "[]", "()", "{}", "*", "code"
 _MAX_POSITIONAL, _MOST_PASSED_LAYERS, _MOST_TIMES = 3, 2, 8
 _ACTIVATIONS = re.compile(r"(?i)elu|silu|swish|mish|sigmoid|tanh|^identity$")
-_WIDTHS = re.compile(r"channels|features|shape|width|dim$|index|^size|(?<!kernel)_size")
+_WIDTHS = re.compile(
+    r"channels|features|^groups|shape|width|dim$|index|^size|(?<!kernel)_size"
+)
 
 
 @dataclass(frozen=True)
@@ -312,6 +315,8 @@ class Signature:
 def as_code(value: Any) -> Arg:
     if isinstance(value, Parameter):
         return name(value.name)
+    if type(value) is float:
+        return Expr(as_formula(ast.Constant(value)))
     if not isinstance(value, Build):
         return value
     if value.callee == CODE:

@@ -14,6 +14,11 @@ _COMPUTES = re.compile(r"(ops|paddle|F|math)\.[\w.]+|len|int|float|bool|list|ran
 
 
 def tidied(node: Any) -> Any:
+    if isinstance(node, ast.IfExp) and isinstance(node.test, ast.Name | ast.Attribute):
+        if same_tree(
+            node.body, node.orelse
+        ):  # as after `x.relu_() if inplace else ...`
+            return node.body
     if isinstance(node, ast.If | ast.While | ast.IfExp | ast.Assert):
         node.test = _as_test(node.test)
     elif isinstance(node, ast.comprehension):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import ast
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
-from x2gen.emitters.expression import code, name
+from x2gen.emitters.expression import Expr, code, name
 from x2gen.source.trees import transform
 
 _NAMED = {math.inf: "inf", math.pi: "pi"}
 _LARGEST_DENOMINATOR = 255
+_LARGEST_FLOAT32 = 3.4028234663852886e38
 
 
 def expression_text(tree: ast.expr) -> str:
@@ -42,19 +44,41 @@ def _printed(node: Any) -> Any:
 def as_formula(node: Any) -> Any:
     """`1 / 3` and `math.sqrt(512)`, where they give a long float to its last bit."""
     value = node.value if type(node) is ast.Constant else None
-    if type(value) is not float or not 1e-3 < value < 1e3 or len(repr(value)) < 16:
+    if type(value) is not float or len(repr(abs(value))) < 16:
         return spelled_number(node)
-    ratio = Fraction(value).limit_denominator(_LARGEST_DENOMINATOR)
-    square, inverse = round(value**2), round(value**-2)
-    if float(ratio) == value:
-        return (code(ratio.numerator) / ratio.denominator).node
-    if math.sqrt(square) == value:
-        return name("math").sqrt(square).node
-    if inverse and 1 / math.sqrt(inverse) == value:
-        return (1 / name("math").sqrt(inverse)).node
-    if inverse and inverse**-0.5 == value:
-        return (code(inverse) ** -code(0.5)).node
+    if abs(value) == _LARGEST_FLOAT32:
+        limits = name("paddle").finfo(name("paddle").float32)
+        return (limits.max if value > 0 else limits.min).node
+    formulas = _formulas(abs(value)) if 1e-3 < abs(value) < 1e3 else ()
+    for result, formula in formulas:
+        if result == abs(value):
+            return (formula if value > 0 else _negative(formula.node)).node
     return spelled_number(node)
+
+
+def _negative(formula: ast.expr) -> Expr:
+    """`-1 / 3`, not `-(1 / 3)`."""
+    if isinstance(formula, ast.BinOp) and not isinstance(formula.op, ast.Pow):
+        return Expr(ast.BinOp(_negative(formula.left).node, formula.op, formula.right))
+    return -Expr(formula)
+
+
+def _formulas(value: float) -> Iterator[tuple[float, Expr]]:
+    """Those that come near the value."""
+    library = name("math")
+    ratio = Fraction(value).limit_denominator(_LARGEST_DENOMINATOR)
+    yield float(ratio), code(ratio.numerator) / ratio.denominator
+    yield math.sqrt(square := round(value**2)), library.sqrt(square)
+    if inverse := round(value**-2):
+        yield 1 / math.sqrt(inverse), 1 / library.sqrt(inverse)
+        yield inverse**-0.5, code(inverse) ** -code(0.5)
+    if (turns := round(value / math.pi)) > 1:
+        yield turns * math.pi, turns * library.pi
+    if (parts := round(math.pi / value)) > 1:
+        yield math.pi / parts, library.pi / parts
+    yield math.sqrt(2 / math.pi), library.sqrt(2 / library.pi)
+    if value < 20:
+        yield math.log(power := round(math.exp(value))), library.log(power)
 
 
 def spelled_number(node: Any) -> Any:

@@ -139,7 +139,23 @@ def output_name(value: Value) -> str:
     *_, first = forms(value)
     if not first.producer or not (child := _child_name(first.producer)):
         return ""
+    given = first.producer.args[-1]
+    if isinstance(given, Value) and _serves_several(first.producer):
+        if earlier := output_name(given):
+            return earlier
     return child if _is_item(first.producer) else f"{child}_out"
+
+
+def _serves_several(call: Layer) -> bool:
+    """An activation that follows several layers says less than each of those."""
+    owner = call.callees[0].owner if len(call.callees) == 1 else None
+    if not (isinstance(owner, Module) and owner.stock and call.parent) or owner.weights:
+        return False
+    made = call.args[-1].producer if isinstance(call.args[-1], Value) else None
+    if not made or made.args[:1] == call.args[:1]:
+        return False
+    others = (layer for layer in call.parent.layers[:_MANY] if layer is not call)
+    return any(other.callees == call.callees for other in others)
 
 
 def name_as_item(value: Value) -> str:

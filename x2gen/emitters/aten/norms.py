@@ -7,8 +7,11 @@ from x2gen.emitters.expression import Arg, Expr, ops, optional
 from x2gen.emitters.registry import declare, pure
 from x2gen.emitters.rules import demands, dtype, rank, sizes
 from x2gen.emitters.rules.results import LIKE_INPUT, Result
+from x2gen.ir.graph import Layer, const, producer
+from x2gen.ir.schema import made_schema
 
 _LENGTH = Result(dtype.part(dtype.asked_or(dtype.same)), rank.reduced)
+_LENGTHS = ("aten::norm", "aten::linalg_vector_norm")
 _length = pure.of(result=_LENGTH, role="norm")
 
 
@@ -53,3 +56,33 @@ pure.helper(
 )
 pure.helper("pdist _pdist_forward", "pdist", result=Result(dtype.same, rank.exactly(1)))
 declare("norm linalg_vector_norm", sizes=sizes.reduced, demands=demands.fractions)
+
+
+_NORMALIZE = made_schema("x2gen::normalize", "self", "p", "dim", "eps")
+
+
+@pure.emit("x2gen::normalize", result=LIKE_INPUT, outcome="normalized")
+def _normalize(x: Arg, p: Arg, dim: Arg, eps: Arg) -> Expr:
+    return ops.normalize(x, p=optional(p, 2), dim=axes(dim), eps=optional(eps, 1e-12))
+
+
+def normalising(quotient: Layer) -> tuple[list[Layer], Layer] | None:
+    """The layers that `F.normalize` left, if this is their last, and one for them all."""
+    if quotient.kernel != "aten::div" or len(quotient.args) != 2:
+        return None
+    x, divisor = quotient.args
+    spread = producer(divisor, "aten::expand_as")
+    floor = producer(spread.args[0] if spread else divisor, "aten::clamp_min")
+    norm = floor and producer(floor.args[0], *_LENGTHS)
+    if not (floor and norm and norm.args[0] is x) or (
+        spread and spread.args[1] is not x
+    ):
+        return None
+    steps = [norm, floor, *filter(None, [spread]), quotient]
+    is_chain = all(step.output.uses == [user] for step, user in zip(steps, steps[1:]))
+    is_plain = norm.args[3:] in ([const(True)], [const(True), const(None)])
+    kinds = {number.type.kind for number in (*norm.args[1:2], floor.args[1])}
+    if not (is_chain and is_plain and kinds <= {"int", "float"}):
+        return None
+    args = [*norm.args[:3], floor.args[1]]
+    return steps, Layer(_NORMALIZE, args, [], source=quotient.source)

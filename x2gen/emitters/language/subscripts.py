@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from typing import Any
 
 from x2gen.emitters.emitter import needs_second_derivative
 from x2gen.emitters.expression import (
@@ -55,7 +56,27 @@ emit("x2gen::share_gradient", lambda args: ops.share_gradient(*args), effects=AC
     undo=Undo.POSITIONS,
 )
 def _read(layer: Layer, args: list[Arg]) -> Expr:
-    return args[0][_key(layer.pattern, args[1:])]
+    key = _key(layer.pattern, args[1:])
+    return args[0][_shortened(key, layer) if isinstance(key, tuple) else key]
+
+
+def _shortened(key: tuple[Any, ...], layer: Layer) -> Arg:
+    """`x[..., :4]` and `x[:, :n]`, where a graph names each axis."""
+    if {*layer.pattern} - {SLICE, INDEX} or len(key) != layer.args[0].facts.rank:
+        return key
+    is_whole = [
+        isinstance(item, slice)
+        and all(n is None for n in (item.start, item.stop, item.step))
+        for item in key
+    ]
+    if all(is_whole):
+        return key
+    before, after = is_whole.index(False), is_whole[::-1].index(False)
+    if after > 1:
+        return key[:-after] if len(key) - after > 1 else key[0]
+    if before > 2 or (before == 2 and "[..., " in layer.source.own_line):
+        return ..., *key[before:]
+    return key
 
 
 @pure.emit("x2gen::assign", aliases=True)

@@ -4,8 +4,19 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
-from x2gen.ir.graph import Block, Function, Layer, Member, Operand, Value, const
+from x2gen.ir.graph import (
+    Block,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    const,
+    producer,
+)
 from x2gen.ir.program import Module, Program
 from x2gen.ir.schema import REDUCTION_NUMBER, made_schema
 from x2gen.ir.source import NOWHERE
@@ -31,7 +42,17 @@ def inline_library(program: Program) -> None:
 
 def _is_helper(method: Function) -> bool:
     is_forward = method.name.startswith("forward") and method.name != "forward_impl"
-    return method.is_library and not is_forward
+    return method.is_library and (not is_forward or _hands_back_arguments(method))
+
+
+def _hands_back_arguments(method: Function) -> bool:
+    """A traced loss gives what it broadcast too, if its caller reads those again."""
+    owner, results = method.owner, method.body.results
+    if not (method.is_traced and isinstance(owner, Module) and results):
+        return False
+    built = producer(results[0], "prim::TupleConstruct")
+    compares = any(record_of(x).has(Tag.COMPARES_PAIRS) for x in method.body.layers)
+    return bool(built and compares and not (owner.weights or owner.children))
 
 
 def _should_inline(call: Layer) -> bool:

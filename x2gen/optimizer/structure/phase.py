@@ -15,6 +15,7 @@ from x2gen.optimizer.structure.loops.filling import repeat_equal_items
 from x2gen.optimizer.structure.loops.frozen import gather_frozen_blocks
 from x2gen.optimizer.structure.loops.rolling import roll_loops
 from x2gen.optimizer.structure.nesting import mark_traced_callers, pass_sequences_whole
+from x2gen.optimizer.structure.normalising import restore_normalize
 from x2gen.optimizer.structure.resizing.arguments import make_size_arguments
 from x2gen.optimizer.structure.resizing.depths import confirm_depths
 from x2gen.optimizer.structure.sharing import share_classes
@@ -34,6 +35,7 @@ STRUCTURE = Phase(
         Pass(store_tensor_constants, ensures=(STORED,)),
         Pass(make_size_arguments, needs=(STORED,)),
         Pass(drop_unused_attributes),
+        Pass(restore_normalize),
         Pass(recover_containers, needs=(STORED,)),
         Pass(restore_iteration, ensures=(ITERATES,)),
         Pass(shorten_input_checks),

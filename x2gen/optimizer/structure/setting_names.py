@@ -23,7 +23,11 @@ def setting_name(parts: Sequence[Layer | Block], slots: Sequence[Slot]) -> str:
     if isinstance(first, Block):
         return ""
     arguments = [named_arguments(part) for part in parts if isinstance(part, Layer)]
-    for name in arguments[0]:
+    keywords = (
+        n for t in first.code.trees for n in ast.walk(t) if type(n) is ast.keyword
+    )
+    own = [keyword.arg for keyword in keywords if keyword.value is slots[0]]
+    for name in sorted(arguments[0], key=lambda name: name not in own):
         pairs = zip(slots, (named.get(name) for named in arguments))
         if name not in _VAGUE and all(_items(s.content) <= _items(a) for s, a in pairs):
             return name if is_list else name.replace("shape", "size")

@@ -2,8 +2,20 @@
 
 from __future__ import annotations
 
+from x2gen.analysis import effects
+from x2gen.emitters.record import Tag
+from x2gen.emitters.registry import record_of
 from x2gen.ir import edit
-from x2gen.ir.graph import Function, Layer, Member, Operand, function_of
+from x2gen.ir.graph import (
+    Block,
+    Function,
+    Layer,
+    Member,
+    Operand,
+    Value,
+    constant_weight,
+    function_of,
+)
 from x2gen.ir.program import Module, Program, held_tensors
 from x2gen.ir.weights import Weight
 from x2gen.optimizer.phase import Condition
@@ -15,8 +27,34 @@ _MAX_LITERAL_SIZE = 1
 def store_tensor_constants(program: Program) -> None:
     stored: dict[tuple[Module, Weight], Member] = {}
     for function in program.functions():
+        edit.rewrite(function.body, _undetached)
         if isinstance(function.owner, Module):
             _store(function, function.owner, stored)
+
+
+def _undetached(layer: Layer) -> Operand | None:
+    """`torch.tensor(...)` is traced as a constant that is then detached."""
+    given = layer.args[0] if len(layer.args) == 1 else None
+    weight = given and constant_weight(given)
+    if not (weight and isinstance(given, Value) and record_of(layer).has(Tag.DETACHES)):
+        return None
+    given.name = given.name or layer.output.name
+    is_fixed = not (weight.is_written or weight.is_parameter or weight.trainable)
+    return given if is_fixed and all(map(_only_reads, layer.output.uses)) else None
+
+
+def _only_reads(user: Layer | Block) -> bool:
+    """It neither changes the tensor nor hands that very object on."""
+    if isinstance(user, Layer) and user.is_fixed:
+        return all(map(_only_reads, user.output.uses))
+    if isinstance(user, Block) or user.schema.plain or effects.acts(user):
+        return False
+    record = record_of(user)
+    return not (
+        record.has(Tag.BY_IDENTITY)
+        or effects.aliased(user)
+        and not record.has(Tag.PERMUTES)
+    )
 
 
 def store_held_tensors(program: Program) -> None:

@@ -85,6 +85,16 @@ def pass_sizes_once(program: Program) -> None:
     for function, calls in _inner_methods(program.call_sites()).items():
         if function.is_traced and any(map(_is_size, function.params)):
             _pass_once(function, calls, sorts=bool(program.archive))
+        elif function.is_traced and function.owner.is_library:
+            _order_as_operator(function, calls)
+
+
+def _order_as_operator(function: Function, calls: list[Layer]) -> None:
+    """A loss looks at its target first, and takes it second."""
+    own, params = function.body.layers, list[Operand](function.params)
+    taken = [arg for layer in own for arg in layer.args if arg in params[1:]]
+    if len(own) == 1 and len({*taken}) == len(taken) == len(params) - 1:
+        _keep(function, calls, [0, *map(params.index, taken)])
 
 
 def _pass_once(function: Function, calls: list[Layer], sorts: bool) -> None:
@@ -97,7 +107,11 @@ def _pass_once(function: Function, calls: list[Layer], sorts: bool) -> None:
         else:
             kept.append(index)
     kept.sort(key=lambda index: sorts and _is_size(params[index]))
-    function.params[:] = [params[index] for index in kept]
+    _keep(function, calls, kept)
+
+
+def _keep(function: Function, calls: list[Layer], kept: list[int]) -> None:
+    function.params[:] = [function.params[index] for index in kept]
     for call in calls:
         call.args = [call.args[index] for index in kept]
 
