@@ -309,3 +309,29 @@ class TokenStack(nn.Module):
 def test_variants_that_stay_apart_are_named_for_what_tells_them_apart(parts, names):
     stacks = OrderedDict((name, TokenStack(*own)) for name, own in parts.items())
     assert classes(traced(nn.Sequential(stacks), (X,)))[:-1] == names.split()
+
+
+class Branchy(nn.Module):
+    def __init__(self, *names):
+        super().__init__()
+        self.main = nn.Linear(3, 3)
+        for name in ("first", "second", "third"):
+            setattr(self, name, nn.Linear(3, 3) if name in names else None)
+
+    def forward(self, x):
+        total = self.main(x).sin().cos().exp().tanh()
+        for branch in (self.first, self.second, self.third):
+            if branch is not None:
+                total = total + branch(x)
+        return total.sin().cos().exp().tanh()
+
+
+def test_optional_steps_carry_one_variable():
+    kinds = [
+        ("first", "second"),
+        ("first", "second", "third"),
+        ("second",),
+        ("first", "third"),
+    ]
+    code = live(nn.Sequential(*(Branchy(*k) for k in kinds)), (torch.randn(2, 3),)).code
+    assert code.count("\nclass ") == 2 and not re.search("total_2|total = None", code)

@@ -14,6 +14,7 @@ from x2gen.ir import types
 from x2gen.ir.code import Code, Slot
 from x2gen.ir.graph import (
     IF,
+    UNDEFINED,
     Block,
     Form,
     Function,
@@ -72,7 +73,7 @@ class Branches:
         self.values: dict[Value, Value] = {}  # the merged value for each of theirs
         self.homes: dict[Value, tuple[Region, int]] = {}
         self.none_in: dict[Value, Cases] = {}
-        self.joined: list[tuple[Choice, Value]] = []
+        self.joined: dict[Value, Choice] = {}
         self.relies_on: set[int] = set()  # the parameters that must be None if absent
         self.clock = count(1)
 
@@ -151,8 +152,8 @@ class Branches:
         some = frozenset(method for method, item in choice.items() if item is first)
         if len(some) == len(choice):
             return first
-        for known, value in self.joined:
-            if _includes(known, choice) and scope.has(*self.homes[value]):
+        for value in self.joined:
+            if self.serves(value, choice) and scope.has(*self.homes[value]):
                 return value
         made = max(self.homes[value][1] for value in variables)
         for fork in reversed(self.forks):
@@ -177,20 +178,20 @@ class Branches:
         return fork
 
     def join(self, fork: Fork, choice: Choice) -> Value:
-        for known, value in self.joined:
-            if value.producer is fork.layer and _includes(known, choice):
+        for value in fork.layer.outputs:
+            if self.serves(value, choice):
                 return value
+        owns = {a: {m: choice[m] for m in choice if m in a.cases} for a in fork.arms}
+        given = {
+            a: self.resolve(own, a) for a, own in owns.items() if any(own.values())
+        }
+        first = next(iter(given.values()))
         results: list[Operand] = []
         absent = frozenset[Function]()
-        for arm in fork.arms:
-            own = {m: item for m, item in choice.items() if m in arm.cases}
-            if any(own.values()):
-                value = self.resolve(own, arm)
-                absent |= self.none_in.get(value, frozenset()) & arm.cases
-                results.append(value)
-            else:
-                absent |= arm.cases
-                results.append(const(None))
+        for arm, own in owns.items():
+            found = given.get(arm) if own else self.replaced(first, fork)
+            absent |= self.none_in.get(found, set()) & arm.cases if found else arm.cases
+            results.append(found or const(None))
             arm.block.results = [*arm.block.results, results[-1]]
             arm.block.code = Code(
                 Slot(r) if type(r) is Value else node(None) for r in arm.block.results
@@ -203,9 +204,32 @@ class Branches:
         made.facts = reduce(Facts.join, (value.facts for value in values))
         fork.layer.outputs.append(made)
         self.homes[made], self.none_in[made] = (fork.scope, fork.end), absent
-        self.joined.append((dict(choice), made))
+        self.joined[made] = {
+            method: self.item(result if isinstance(result, Value) else None, method)
+            for arm, result in zip(fork.arms, results)
+            for method in arm.cases
+        }
         return made
 
+    def replaced(self, value: Value, fork: Fork) -> Value | None:
+        """The `x` before `if ...: x = f(x)`, for the methods that do not ask yet."""
+        earlier: Operand = value
+        while isinstance(earlier, Value) and earlier in self.homes:
+            if fork.scope.sees(self.homes[earlier][0]):
+                is_same = earlier.name == value.name or not value.name
+                return earlier if is_same and earlier.type == value.type else None
+            made = earlier.producer
+            read = (a for a in (made.args if made else ()) if type(a) is Value)
+            earlier = next(read, UNDEFINED)
+        return None
 
-def _includes(whole: Choice, part: Choice) -> bool:
-    return all(m in whole and whole[m] is item for m, item in part.items())
+    def item(self, given: Any, method: Function) -> Any:
+        """What a variable that comes out of a branch is for one method."""
+        is_joined = type(given) is Value and given in self.joined
+        return self.joined[given].get(method) if is_joined else given
+
+    def serves(self, value: Value, choice: Choice) -> bool:
+        known = self.joined[value]
+        return all(
+            m in known and known[m] is self.item(v, m) for m, v in choice.items()
+        )
