@@ -5,7 +5,7 @@ import re
 import pytest
 import torch
 import torch.nn.functional as F
-from support.conversions import to_paddle
+from support.conversions import assert_same, to_paddle
 from support.live import in_both_modes, live
 from support.torch_export import Model
 from torch import nn
@@ -172,3 +172,23 @@ def test_a_size_that_one_mode_ties_to_another_is_not_chosen_by_the_mode():
     converted = in_both_modes(Model(masked), (X, torch.randn(2, 3)))
     converted.check((X, torch.randn(2, 5)))
     assert "if self.training else" not in converted.code
+
+
+def test_a_layer_that_did_not_run_is_a_layer_still():
+    class Towers(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.text = nn.Linear(4, 4)
+            self.patches = nn.Conv2d(3, 4, 3, stride=2, padding=1, bias=False)
+            self.norm, self.table = nn.LayerNorm(4, eps=1e-3), nn.Embedding(5, 4, 1)
+
+        def forward(self, x):
+            return self.text(x)
+
+    converted = live(model := Towers(), (torch.randn(2, 4),))
+    assert converted.code.count("\nclass ") == 1
+    given = torch.randn(2, 3, 5, 5), torch.randn(2, 4) / 30, torch.tensor([1, 4])
+    for name, x in zip(("patches", "norm", "table"), given):
+        assert_same(
+            getattr(converted.model, name)(to_paddle(x)), getattr(model, name)(x)
+        )

@@ -14,6 +14,7 @@ from x2gen.capture.conditions import Axis
 from x2gen.capture.examples import Example, Live, filled
 from x2gen.capture.failures import describe
 from x2gen.capture.freeing import Freeing
+from x2gen.capture.idle_layers import note_idle_layers
 from x2gen.capture.modes import freeze_as_trained
 from x2gen.capture.signatures import Arguments, Parameters
 from x2gen.capture.sizes import note_sizes
@@ -41,6 +42,7 @@ def capture(source: Live, loops: list[str] | None = None) -> Program:
         program = read_recorded(module, [method.record() for method in methods])
         freeze_as_trained(module, program)
         note_sizes(module, program)
+        note_idle_layers(module, program)
     return program
 
 

@@ -272,5 +272,7 @@ def _bindings(call: _Call) -> Iterator[tuple[Any, Any, Binding]]:
 def _suits_method(held: _Seen | str, binding: Binding, call: _Call) -> bool:
     """Whether an inner function's name is one for the method that calls it, too."""
     if isinstance(held, str):
-        return not held.isidentifier()
+        return not (
+            held.isidentifier() or binding.name in ("value", "item", "obj", "v")
+        )
     return not (binding.is_given and call in held.calls)

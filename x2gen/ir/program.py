@@ -101,6 +101,8 @@ class Module:
     derived: dict[str, list[float]] = field(default_factory=dict)
     # Its numbers and flags, and its methods', which may name what instances differ in.
     source_settings: dict[str, float] = field(default_factory=dict)
+    # Of a live layer that did not run: the operator that it would, and its constants.
+    idle_call: tuple[str, dict[str, Any]] | None = None
     depth: Resizable | None = None  # the number of its children, if that may be any
     is_series: bool = False  # a list of children, with names such as `b1` and `b2`
     added: dict[str, int] = field(default_factory=dict)  # the last number of each name

@@ -29,6 +29,9 @@ def _printed(node: Any) -> Any:
             ast.Name(ast.unparse(v)) if type(v) in (ast.UnaryOp, ast.Compare) else v
             for v in node.values
         ]
+    elif type(node) is ast.BinOp and type(node.op) is ast.MatMult:
+        if type(node.left) is ast.BinOp and type(node.left.op) in (ast.Mult, ast.Div):
+            node.left = ast.Name(f"({ast.unparse(node.left)})")  # for the reader
     elif type(node) is ast.BinOp and type(node.op) is ast.Pow:
         if type(node.right) is ast.UnaryOp and type(node.right.op) is ast.USub:
             node.right = ast.Name(ast.unparse(node.right))

@@ -17,7 +17,7 @@ from x2gen.parser.exported.sizes import is_arithmetic
 
 
 class _Holder(NamedTuple):
-    """The first layer that is given a tensor with some size."""
+    """The first layer that is given a tensor with some size, in a method or at all."""
 
     layer: Layer
     tensor: Operand
@@ -32,7 +32,7 @@ def pass_sizes(builder: Builder, body: Block) -> None:
 class _Passing:
     def __init__(self, builder: Builder) -> None:
         self.builder = builder
-        self.holders: dict[object, _Holder] = {}
+        self.holders: dict[tuple[Stack | None, object], _Holder] = {}
         # Whether the tensors that a method has so far have the size.
         self.held: set[tuple[Stack, object]] = set()
         self.made: dict[tuple[Stack, object], Value] = {}
@@ -48,7 +48,8 @@ class _Passing:
             if host == self.builder.stacks[layer] and not is_arithmetic(layer):
                 for tensor in layer.args:
                     for axis, size in enumerate(self.builder.shapes.get(tensor, ())):
-                        self.holders.setdefault(size, _Holder(layer, tensor, axis))
+                        for key in ((host, size), (None, size)):
+                            self.holders.setdefault(key, _Holder(layer, tensor, axis))
                 layer.args = [self.local(x, layer) if host else x for x in layer.args]
             for tensor in layer.outputs:
                 shape = self.builder.shapes.get(tensor, ())
@@ -70,7 +71,9 @@ class _Passing:
         if "//" not in text or (host, text) in self.held or not step:
             return size
         is_area = step.kernel == "aten::mul"
-        if not is_area and (holder := self.holders.get(text)):
+        scopes = [*(host[:depth] for depth in reversed(range(len(host)))), None]
+        holders = (self.holders.get((scope, text)) for scope in scopes)
+        if not is_area and (holder := next(filter(None, holders), None)):
             read = size_layer(holder.tensor, const(holder.axis), Value(size.type))
             return self.added(read, size, holder.layer)
         if is_arithmetic(step):

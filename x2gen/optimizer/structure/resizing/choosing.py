@@ -154,7 +154,7 @@ class Choice:
         if len(free) + len(fixed) > _FEW + (not is_spatial) or (is_spatial and fixed):
             layers = sum(bool(module.weights) for module in self.root.walk())
             inner = [entry for entry in own if entry.is_inner and not entry.is_spatial]
-            inner = inner if len(inner) <= _FEW else []
+            inner = inner if len(inner) <= (_FEW if len(fixed) <= _FEW else 1) else []
             wanted = [e for e in own if e in named or e.is_given or e in inner]
             if own and own[0].reach >= max(_MAIN_SHARE * layers, 4):
                 is_one_stage = (

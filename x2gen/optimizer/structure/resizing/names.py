@@ -36,7 +36,7 @@ _KINDS = {
 _CLASSIFIES = re.compile(r"classif|^heads?$|^fc$|logit|score|^cls")
 _PREDICTS_WORDS = re.compile(r"lm_head|vocab|^predictions$|^proj_out$|^embed_out$")
 _NO_WORDS = re.compile(r"pos|wpe|type|segment")
-_SAY_NOTHING = ("model", "layer", "layers", "block", "blocks", "module", "net")
+_SAY_NOTHING = ("model", "layer", "layers", "block", "blocks", "module", "net", "self")
 
 
 def classifies(entry: Candidate) -> bool:
@@ -73,7 +73,8 @@ def _suiting(entry: Candidate, module: Module, known: dict[str, Any]) -> list[st
     """The names in `known` that hold its value, and suit its role."""
     equal = [k for k, v in known.items() if type(v) is int and v == entry.size.value]
     # To the root, the `dim` of a child need not be what goes in or comes out.
-    is_end = entry.role in (INPUT, OUTPUT) and not module.path
+    is_whole = not module.path or bool(module.configuration and not module.path[1:])
+    is_end = entry.role in (INPUT, OUTPUT) and is_whole
     is_end &= known is not module.attributes
     for kind in (entry.role, WIDTH)[: 1 + is_end]:
         if names := [k for k in equal if _kind(k) == kind and identifier(k) == k]:
@@ -132,6 +133,14 @@ def _from_source(root: Module, entries: list[Candidate]) -> dict[Candidate, str]
         others = {p for other in entries for p in _places(other)}.difference(places)
         local = [name for name in names if name.partition("_")[0] in places]
         offers[entry] = local or [n for n in names if n.partition("_")[0] not in others]
+    # Of equal widths, the one in the most layers is the hidden size.
+    widths = [entry for entry in entries if "hidden_size" in offers[entry]]
+    main = max(widths, key=lambda entry: entry.reach, default=None)
+    if main and all(main.reach > 2 * e.reach for e in widths if e is not main):
+        for entry in widths:
+            offers[entry] = [
+                n for n in offers[entry] if (n == "hidden_size") == (entry is main)
+            ]
     found = {}
     for entry, names in offers.items():
         rivals = [e for e in entries if e is not entry and {*offers[e]} & {*names}]
