@@ -69,6 +69,11 @@ class Source:
         )
 
     @property
+    def frames(self) -> list[tuple[str, str]]:
+        """In a trace, the file and line of each function that it ran in, outermost first."""
+        return _TRACED.findall(self._original)[::-1]
+
+    @property
     def is_traced(self) -> bool:
         return bool(_TRACED.match(self.raw))
 

@@ -74,8 +74,8 @@ def normalising(quotient: Layer) -> tuple[list[Layer], Layer] | None:
     spread = producer(divisor, "aten::expand_as")
     floor = producer(spread.args[0] if spread else divisor, "aten::clamp_min")
     norm = floor and producer(floor.args[0], *_LENGTHS)
-    if not (floor and norm and norm.args[0] is x) or (
-        spread and spread.args[1] is not x
+    if not (floor and norm and norm.args[0] == x) or (
+        spread and spread.args[1] != x
     ):
         return None
     steps = [norm, floor, *filter(None, [spread]), quotient]

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from x2gen.analysis.traces import traced_functions
 from x2gen.ir import edit
 from x2gen.ir.graph import Function, Layer, Operand, Value, prim, producer
 from x2gen.ir.program import Module, Program
@@ -123,11 +124,12 @@ def drop_needless_results(program: Program) -> None:
     """
     sites = program.call_sites()
     methods = _inner_methods(sites)
+    traced = traced_functions(sites)
     callers = {call: f for s in sites.values() for f, call in s}
     for function in reversed(methods):
         body, calls = function.body, methods[function]
         built = body.results and producer(body.results[0], "prim::TupleConstruct")
-        if not (function.is_traced and built and built is body.layers[-1]):
+        if not (function in traced and built and built is body.layers[-1]):
             continue
         kept = [
             item

@@ -13,6 +13,7 @@ from x2gen.optimizer.tracing.arguments import (
     restore_list_arguments,
 )
 from x2gen.optimizer.tracing.detours import shorten_detours
+from x2gen.optimizer.tracing.dropouts import settle_dropouts
 from x2gen.optimizer.tracing.duplicates import merge_duplicates
 from x2gen.optimizer.tracing.repeated_sizes import merge_repeated_sizes
 from x2gen.optimizer.tracing.rewrites import REWRITTEN, apply_rewrites
@@ -23,6 +24,7 @@ TRACING = Phase(
     needs=(RESOLVED, UNPACKED),
     passes=(
         Pass(bind_tied_arguments),
+        Pass(settle_dropouts),
         Pass(part_shared_layers),
         Pass(restore_list_arguments),
         Pass(merge_duplicates),
