@@ -74,9 +74,7 @@ def normalising(quotient: Layer) -> tuple[list[Layer], Layer] | None:
     spread = producer(divisor, "aten::expand_as")
     floor = producer(spread.args[0] if spread else divisor, "aten::clamp_min")
     norm = floor and producer(floor.args[0], *_LENGTHS)
-    if not (floor and norm and norm.args[0] == x) or (
-        spread and spread.args[1] != x
-    ):
+    if not (floor and norm and norm.args[0] == x) or (spread and spread.args[1] != x):
         return None
     steps = [norm, floor, *filter(None, [spread]), quotient]
     is_chain = all(step.output.uses == [user] for step, user in zip(steps, steps[1:]))

@@ -61,13 +61,18 @@ class _Reading:
     def local(self, size: Operand, user: Layer) -> Operand | None:
         """What the user's method can work out for itself."""
         key = self.builder.stacks[user], size
-        if size not in self.inner:
+        if size not in self.inner or self.is_returned(size, key[0]):
             return size
         for step in () if key in self.made else self.inner[size]:
             if found := self.made.get((key[0], step.output)) or self.anew(step, user):
                 self.made[key] = self.made[key[0], step.output] = found
                 break
         return self.made.get(key)
+
+    def is_returned(self, size: Operand, stack: Stack) -> bool:
+        """By a callee, as a patch embedding gives its height and width."""
+        maker = self.builder.stacks[self.inner[size][-1]]
+        return maker != stack and maker[: len(stack)] == stack
 
     def anew(self, step: Layer, user: Layer) -> Operand | None:
         builder, stack = self.builder, self.builder.stacks[user]

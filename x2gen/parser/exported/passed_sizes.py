@@ -92,7 +92,9 @@ class _Passing:
             builder.stacks[layer], layer.source = stack, user.source
             builder.name_alike(layer.output, size)
             builder.expressions[layer.output] = text
-            layer.output.name = builder.binding(size, (None, *stack)[-1]).name
+            own = builder.binding(size, (None, *stack)[-1])
+            known = (own, *builder.names.get(size, {}).values())
+            layer.output.name = next((b.name for b in known if b.name), "")
             self.before[user].append(layer)
             self.made[stack, text] = layer.output
         return self.made[stack, text]

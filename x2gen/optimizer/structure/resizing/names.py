@@ -170,6 +170,12 @@ def name_all(root: Module, entries: list[Candidate]) -> dict[Candidate, str]:
             is_free = name not in found.values() and (is_main or not rivals)
             is_free &= not _means_other_size(root, entry, name)
             found[entry] = name if is_free else _told_apart(entry, name, group)
+    for entry, name in found.items():  # a number that tells nothing apart
+        stem = _by_role(entry)
+        if name == f"{stem}_1" and not any(
+            n.startswith(stem) for e, n in found.items() if e is not entry
+        ):
+            found[entry] = name if _means_other_size(root, entry, stem) else stem
     namespace = Namespace([*BUILTINS, *IMPORTS, "self", "weights", "strict"])
     return {entry: namespace.take(found[entry]) for entry in entries}
 
