@@ -111,3 +111,31 @@ def test_a_line_tells_a_renamed_variable_from_a_numbered_one():
             return out1 * out1
 
     assert scripted(Head(), (X,)).code.count("out1 = ") == 1
+
+
+class Mixture(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.scales = nn.ParameterList([torch.rand(6), torch.rand(4, 1), torch.rand(6)])
+
+    def forward(self, x):
+        for scale in self.scales:
+            x = x.sin() * scale
+        return x
+
+
+@pytest.mark.parametrize("way", [scripted, traced, exported, live])
+def test_a_list_of_parameters_is_one(way):
+    converted = way(model := nn.Sequential(Mixture(), Mixture()), (X,))
+    assert converted.code.count("nn.ParameterList(") == 1
+    assert "item_" not in converted.code and "mean: float" not in converted.code
+    assert list(type(converted.model)().state_dict()) == list(model.state_dict())
+
+
+def test_a_literal_is_not_copied():
+    def counted(m, x):
+        count = torch.tensor(1)
+        count += 2
+        return x * count, count
+
+    assert "clone" not in exported(Model(counted), (X,), (Y,)).code

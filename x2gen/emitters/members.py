@@ -38,7 +38,7 @@ class Members:
         return bool(owner.stock) or is_inherited
 
     def has_class(self, module: Module) -> bool:
-        if module.stock:
+        if module.stock or is_parameter_list(module):
             return False
         if module is self.root or not (module.is_library and self.container(module)):
             return True
@@ -95,7 +95,9 @@ class Members:
         """What Paddle calls a member in a `state_dict`; nothing if it is dropped."""
         if module.stock:
             return module.stock.renamed.get(name, [name])
-        return [self.names(module).get(name, name)]
+        return [
+            name if is_parameter_list(module) else self.names(module).get(name, name)
+        ]
 
     def prefixes(self, top: Module | None = None) -> Iterator[tuple[Module, str]]:
         """Each module, with the start of its keys in Paddle's `state_dict`."""
@@ -106,6 +108,17 @@ class Members:
                 yield from visit(child, f"{prefix}{self.keys(module, name)[0]}.")
 
         return visit(top or self.root, "")
+
+
+def is_parameter_list(module: Module) -> bool:
+    weights = module.weights
+    if "0" not in weights or not module.path:
+        return False
+    has_more = module.children or module.methods or module.attributes or module.aliases
+    is_numbered = list(weights) == [str(n) for n in range(len(weights))]
+    return (
+        is_numbered and not has_more and all(w.is_parameter for w in weights.values())
+    )
 
 
 def _container(module: Module) -> str | None:

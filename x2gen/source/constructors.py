@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 from x2gen.emitters.expression import Expr, assign, compare, name, statement
 from x2gen.emitters.language.references import constant
-from x2gen.emitters.members import LAYER_LIST, SELF, SEQUENTIAL, Members
+from x2gen.emitters.members import (
+    LAYER_LIST,
+    SELF,
+    SEQUENTIAL,
+    Members,
+    is_parameter_list,
+)
 from x2gen.emitters.namespace import (
     BUILTINS,
     IMPORTS,
@@ -126,7 +134,27 @@ class Constructors:
     def layer(self, module: Module) -> Build:
         if module.stock:
             return Build(module.stock.name, tuple(module.stock.settings), is_layer=True)
+        if is_parameter_list(module):
+            return self.parameter_lists[module]
         return self.calls.get(module) or self.container(module)
+
+    @cached_property
+    def parameter_lists(self) -> dict[Module, Build]:
+        """Those in one place of one class start alike, so that no value is an argument."""
+        peers: dict[object, list[Module]] = defaultdict(list)
+        for holder in self.members.root.walk():
+            for key, child in holder.children.items():
+                if is_parameter_list(child):
+                    place = "" if holder.is_numbered else key
+                    peers[holder.type, place, len(child.weights)].append(child)
+        found = {}
+        for modules in peers.values():
+            columns = (starts(modules, key) for key in modules[0].weights)
+            for module, made in zip(modules, zip(*columns)):
+                items = sequence(builds.LIST, "parameter", builds.with_runs([*made]))
+                settings = (Setting("parameters", items),)
+                found[module] = Build("nn.ParameterList", settings, is_layer=True)
+        return found
 
     def container(self, module: Module) -> Build:
         kind = self.members.container(module) or LAYER_LIST

@@ -306,7 +306,7 @@ class _Namer:
         user, *others = (self.every[place] for place in self.read[name])
         target = sole_target(user)
         if target and target.kind == name.kind and not others:
-            if {*self.tensors(user)} == {name}:
+            if {*self.tensors(user)} == {name} and not _is_one_of_several(name.value):
                 yield self.names.get(self.find(target), "")
         first = next(self.tensors(self.every[self.bound[name][0]]), None)
         replaced = self.names.get(first, "") if first else ""
@@ -319,6 +319,12 @@ class _Namer:
 
 def _later_name(name: Local) -> str:
     return name.hint.later if isinstance(name.hint, Rebound) else ""
+
+
+def _is_one_of_several(value: Value | None) -> bool:
+    """Among the tensors of a call, whose result may have more to do with another."""
+    calls = (u for u in (value.uses if value else ()) if getattr(u, "callees", None))
+    return any(sum(a.type.kind == "tensor" for a in c.args) > 1 for c in calls)  # type: ignore[union-attr]
 
 
 def _is_choice(value: Value | None) -> bool:

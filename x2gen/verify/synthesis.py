@@ -44,11 +44,10 @@ def plan_calls(clues: Clues, reference: Reference, send: Listener | None) -> Pla
     seconds: list[tuple[CallMaker, Outcome | None]] = []
 
     def hurry(builder: CallMaker, call: ModelCall) -> None:
-        if send:
-            send(call)
-        if (
-            send and clues.is_stateless
-        ):  # so the order is free, and Paddle need not wait
+        if not send:
+            return
+        send(call)
+        if clues.is_stateless:  # so the order is free, and Paddle need not wait
             seconds.append((builder, second := _accepted(_resized(builder), reference)))
             if second:
                 send(second.call)

@@ -15,6 +15,7 @@ from x2gen.ir.graph import (
     Value,
     constant_weight,
     function_of,
+    producer,
 )
 from x2gen.ir.program import Module, Program, held_tensors
 from x2gen.ir.weights import Weight
@@ -27,7 +28,7 @@ _MAX_LITERAL_SIZE = 1
 def store_tensor_constants(program: Program) -> None:
     stored: dict[tuple[Module, Weight], Member] = {}
     for function in program.functions():
-        edit.rewrite(function.body, _undetached)
+        edit.rewrite(function.body, lambda x: _undetached(x) or _uncopied(x))
         if isinstance(function.owner, Module):
             _store(function, function.owner, stored)
 
@@ -41,6 +42,22 @@ def _undetached(layer: Layer) -> Operand | None:
     given.name = given.name or layer.output.name
     is_fixed = not (weight.is_written or weight.is_parameter or weight.trainable)
     return given if is_fixed and all(map(_only_reads, layer.output.uses)) else None
+
+
+def _uncopied(layer: Layer) -> Operand | None:
+    """A tensor that is written out is new each time."""
+    made = producer(layer.args[0], "prim::Constant") if layer.args else None
+    if not (made and made.weight and layer.kernel == "aten::lift_fresh_copy"):
+        return None
+    is_alone = made.output.uses == [layer] and made.parent is layer.parent
+    if (
+        not is_alone
+        or made.weight.data.size > _MAX_LITERAL_SIZE
+        or made.weight.is_written
+    ):
+        return None
+    made.output.name = layer.output.name
+    return made.output
 
 
 def _only_reads(user: Layer | Block) -> bool:
