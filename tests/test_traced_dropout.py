@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from support.conversions import assert_same, to_paddle, traced
+from support.conversions import assert_same, scripted, to_paddle, traced
 from support.torch_export import exported
 from torch import nn
 
@@ -106,3 +106,18 @@ def test_it_stays_off_where_the_file_does_not_tell(way, case):
     ours = with_halving_dropouts(converted.model, converted.model.sublayers())
     assert_same(ours(to_paddle(X)), model(X))
     assert "stays off" in (converted.folder / "README.md").read_text()
+
+
+def test_a_script_that_calls_a_traced_dropout_shows_what_it_reads():
+    class Scripted(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.drop = torch.jit.trace(nn.Dropout(0.5).eval(), X)
+
+        def forward(self, x):
+            y = self.drop(x)
+            return y * y.sin() + x
+
+    model = scripted(Scripted(), (X,)).model
+    ours = with_halving_dropouts(model, model.sublayers())
+    assert_same(ours(to_paddle(X)), X / 2 * (X / 2).sin() + X)

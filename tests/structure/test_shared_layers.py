@@ -1,6 +1,7 @@
 """A layer that has several names is one layer, and its checkpoint keeps every key."""
 
 import json
+from collections import OrderedDict
 
 import paddle
 import pytest
@@ -106,3 +107,12 @@ class Optional(nn.Module):
 @pytest.mark.parametrize("way", ["traced", "live"])
 def test_a_second_name_does_not_run_where_another_instance_has_a_layer(way):
     WAYS[way](nn.Sequential(Optional(True), Optional(False)).eval(), (X,))
+
+
+@pytest.mark.parametrize("has_names", [False, True])
+def test_a_layer_keeps_its_places_in_a_sequence(has_names):
+    conv = nn.Conv2d(4, 4, 1)
+    layers = [conv, nn.Tanh(), conv, nn.Sigmoid(), nn.Conv2d(4, 2, 1)]
+    named = [OrderedDict(zip("abcde", layers))] if has_names else layers
+    model = live(nn.Sequential(nn.Sequential(*named)), (X,)).model
+    assert len(model.parameters()) == 4

@@ -9,7 +9,7 @@ from itertools import chain, count
 
 from x2gen.emitters.expression import assign
 from x2gen.emitters.namespace import BUILTINS, IMPORTS, identifier
-from x2gen.ir.graph import IF, Member, Value, producer
+from x2gen.ir.graph import IF, Layer, Member, Value, producer
 from x2gen.ir.source import Rebound
 from x2gen.source.clashes import Lifetime, Lifetimes, Live, copied
 from x2gen.source.meanings import Meanings, is_generic
@@ -323,8 +323,9 @@ def _later_name(name: Local) -> str:
 
 def _is_one_of_several(value: Value | None) -> bool:
     """Among the tensors of a call, whose result may have more to do with another."""
-    calls = (u for u in (value.uses if value else ()) if getattr(u, "callees", None))
-    return any(sum(a.type.kind == "tensor" for a in c.args) > 1 for c in calls)  # type: ignore[union-attr]
+    users = value.uses if value else []
+    calls = (user for user in users if isinstance(user, Layer) and user.callees)
+    return any(sum(a.type.kind == "tensor" for a in call.args) > 1 for call in calls)
 
 
 def _is_choice(value: Value | None) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 
 from x2gen.analysis import effects
+from x2gen.analysis.traces import traced_functions
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.emitters.rules.effects import MAY_RETURN_INPUT
@@ -27,10 +28,12 @@ def settle_dropouts(program: Program) -> None:
     # For each method that only passes its argument through them, the calls of dropouts.
     passing: dict[Function, list[Layer]] = {}
     has_all_frames = bool(program.archive)  # export keeps only those of `forward`
-    for function in [] if program.is_live else program.functions():
+    functions = [] if program.is_live else program.functions()
+    for function in filter(traced_functions(functions).__contains__, functions):
         if _is_dropout_in_eval(function):
             passing[function] = []
-        for call in [x for x in function.body.layers if passing.keys() & x.callees]:
+        calls = [x for x in function.body.walk() if x.callees]
+        for call in (call for call in calls if call.callees[0] in passing):
             inner = passing[call.callees[0]] or [call]
             given = _first_form(call.args[-1])
             if not _is_settled(call, given, function, has_all_frames):
@@ -81,8 +84,9 @@ def _is_handed_back(param: Value) -> bool:
 
 
 def _is_result_tuple(user: Layer | Block) -> bool:
-    is_tuple = isinstance(user, Layer) and user.kernel == "prim::TupleConstruct"
-    return is_tuple and any(isinstance(u, Block) for u in user.output.uses)  # type: ignore[union-attr]
+    if isinstance(user, Block) or user.kernel != "prim::TupleConstruct":
+        return False
+    return any(isinstance(reader, Block) for reader in user.output.uses)
 
 
 def _is_settled(
@@ -112,8 +116,9 @@ def _shares_line(other: Layer | Block, call: Layer) -> bool:
     frames = _frames(call)
     while frames and is_inside_torch(frames[-1][0]):
         frames.pop()
-    is_known = bool(frames) and isinstance(other, Layer)
-    return is_known and _frames(other)[: len(frames)] == frames  # type: ignore[arg-type]
+    if not frames or isinstance(other, Block):
+        return False
+    return _frames(other)[: len(frames)] == frames
 
 
 def _frames(layer: Layer) -> list[tuple[str, str]]:
