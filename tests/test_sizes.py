@@ -554,3 +554,32 @@ def set_again(**changes):
 @pytest.mark.parametrize("make", [partial(configured, FromArgument), set_again])
 def test_a_number_that_no_setting_gives_pins_all(make):
     assert Resized("live", make, torch.randn(2, 5)).arguments == {}
+
+
+def test_heads_that_two_parts_share_have_the_name_of_neither():
+    class Attending(nn.Module):
+        def __init__(self, config, heads):
+            super().__init__()
+            self.linear, self.heads = nn.Linear(config.d_model, config.d_model), heads
+
+        def forward(self, x):
+            q = self.linear(x).view(*x.shape[:2], self.heads, -1).transpose(1, 2)
+            return F.scaled_dot_product_attention(q, q, q).transpose(1, 2).flatten(2)
+
+    class Both(nn.Module):
+        def __init__(self, heads=3):
+            super().__init__()
+            self.config = SimpleNamespace(
+                d_model=24, encoder_heads=heads, decoder_heads=heads
+            )
+            self.encoder, self.decoder = (Attending(self.config, heads) for _ in "ab")
+
+        def forward(self, x):
+            return self.decoder(self.encoder(x))
+
+    resized = Resized(
+        "live", lambda heads=3: nn.Sequential(Both(heads)), torch.randn(2, 5, 24)
+    )
+    assert not [name for name in resized.arguments if "coder" in name]
+    (heads,) = (name for name in resized.arguments if "heads" in name)
+    resized.check({"heads": 4}, {heads: 4})

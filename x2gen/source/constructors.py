@@ -103,8 +103,11 @@ class Constructors:
     def checks(self, signature: Signature) -> Body:
         """A size that is shared out must leave no remainder."""
         found: dict[str, ast.expr] = {}
-        for size in self.quotients:
-            above, below = map(signature.product, size.quotient)
+        quotients = {repr(size.quotient): size.quotient for size in self.quotients}
+        for quotient in quotients.values():
+            if any(_implies(other, quotient) for other in quotients.values()):
+                continue
+            above, below = map(signature.product, quotient)
             whole, part = ast.unparse(above.node), ast.unparse(below.node)
             found[f"{whole} must be a multiple of {part}"] = (above % below).node
         return [
@@ -220,6 +223,14 @@ class Constructors:
         return Build(
             "ops.restore", (Setting("kind", builds.finished(class_name)), *fields)
         )
+
+
+def _implies(first: tuple[list, list], second: tuple[list, list]) -> bool:
+    """A multiple of 16 is one of 4."""
+    match first[1], second[1]:
+        case [int(large)], [int(small)] if first[0] == second[0]:
+            return large > small and not large % small
+    return False
 
 
 def _initialise(*given: Any) -> Expr:

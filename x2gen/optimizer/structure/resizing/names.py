@@ -129,6 +129,11 @@ def _from_source(root: Module, entries: list[Candidate]) -> dict[Candidate, str]
     """Where equal numbers leave no doubt which is meant."""
     offers = {entry: _source_names(root, entry) for entry in entries}
     for entry, names in offers.items():
+        # One count for an encoder and a decoder has the name of neither.
+        parts = {part for module in entry.holders for part in module.path}
+        partial = [name for name in names if name.partition("_")[0] in parts]
+        if len({name.partition("_")[0] for name in partial}) > 1:
+            names = [name for name in names if name not in partial]
         places = _places(entry)
         others = {p for other in entries for p in _places(other)}.difference(places)
         local = [name for name in names if name.partition("_")[0] in places]
