@@ -139,3 +139,18 @@ def test_a_literal_is_not_copied():
         return x * count, count
 
     assert "clone" not in exported(Model(counted), (X,), (Y,)).code
+
+
+def test_a_size_is_read_before_its_tensor_is_replaced():
+    class Replacing(nn.Module):
+        def forward(self, mask):
+            mask = mask.sin()
+            places = torch.arange(mask.shape[3])
+            return mask * mask + places
+
+    assert "mask_2" not in live(Replacing(), (X,)).code
+
+
+def test_the_settings_of_a_window_have_names():
+    code = traced(nn.Sequential(nn.Unfold(2, stride=2)), (X,)).code
+    assert "[2, 2], stride=[2, 2])" in code

@@ -112,9 +112,9 @@ def conv_tbc(
 def im2col(
     x: paddle.Tensor,
     kernel_size: PerAxis,
-    dilation: PerAxis,
-    padding: PerAxis,
-    stride: PerAxis,
+    dilation: PerAxis = (1, 1),
+    padding: PerAxis = (0, 0),
+    stride: PerAxis = (1, 1),
 ) -> paddle.Tensor:
     """`F.unfold`, also without a batch axis."""
     window = [per_axis(n, 2) for n in (kernel_size, stride, padding, dilation)]
@@ -125,9 +125,9 @@ def col2im(
     x: paddle.Tensor,
     output_size: Sequence[int],
     kernel_size: PerAxis,
-    dilation: PerAxis,
-    padding: PerAxis,
-    stride: PerAxis,
+    dilation: PerAxis = (1, 1),
+    padding: PerAxis = (0, 0),
+    stride: PerAxis = (1, 1),
 ) -> paddle.Tensor:
     """`F.fold`, also without a batch axis."""
     window = (output_size, kernel_size, stride, padding, dilation)

@@ -310,7 +310,10 @@ def _movable(read: _Read, done: Body) -> int | None:
                 effect.conflicts(effect_of(s)) or needs & {*stores(s)} for s in crossed
             ):
                 return None
-            return position
+            # A size is read before its tensor's name goes to another.
+            hints = {name.hint for name in needs if name.hint and name.kind == "tensor"}
+            taken = {name.hint for s in crossed for name in stores(s)}
+            return None if read.name.kind == "int" and hints & taken else position
     return None
 
 
