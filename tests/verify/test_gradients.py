@@ -106,6 +106,14 @@ def test_a_raise_in_backward_is_a_mismatch(original, tmp_path):
     assert found["line"] == line or "lambda context" in found["code"]
 
 
+def test_a_tied_weight_of_an_exported_file_has_one_gradient():
+    model = nn.Sequential(nn.Linear(5, 5), nn.Tanh(), nn.Linear(5, 5))
+    model[2].weight = model[0].weight
+    path = torch_export.save(torch_export.export(model, (torch.randn(6, 5),)))
+    report = converted(path, "--gradients")
+    assert report["ok"] and report["gradient_error"] < 1e-5
+
+
 def test_inputs_in_containers_and_the_function():
     def f(batch: Dict[str, Tensor]):
         batch["a"].mul_(2)

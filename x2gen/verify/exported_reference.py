@@ -27,6 +27,7 @@ class ExportedReference(Reference):
     def reload(self, watcher: Watcher | None = None) -> None:
         self.exported = load_exported(self.path)
         self.module, self.watcher = self.exported.module(), watcher
+        _tie_parameters(self.module)
         for part in self.module.modules():
             if isinstance(part, torch.fx.GraphModule):
                 _fill_uninitialised(part)
@@ -58,6 +59,15 @@ class ExportedReference(Reference):
 
     def script_code(self, path: str) -> str:
         return "" if path else self.exported.module().code.strip()
+
+
+def _tie_parameters(module: Any) -> None:
+    """Loading makes two of a tied parameter, and gives each a part of its gradient."""
+    firsts: dict[object, Any] = {}
+    for key, tensor in list(module.named_parameters()):
+        view = tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype
+        path, _, name = key.rpartition(".")
+        setattr(module.get_submodule(path), name, firsts.setdefault(view, tensor))
 
 
 def _fill_uninitialised(module: Any) -> None:
