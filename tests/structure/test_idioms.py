@@ -144,11 +144,12 @@ def test_a_literal_is_not_copied():
 def test_a_size_is_read_before_its_tensor_is_replaced():
     class Replacing(nn.Module):
         def forward(self, mask):
-            mask = mask.sin()
-            places = torch.arange(mask.shape[3])
-            return mask * mask + places
+            sizes = mask.shape
+            mask = mask.sum(3)
+            places = torch.arange(sizes[3])
+            return mask[..., None] * places + mask.mean() * places
 
-    assert "mask_2" not in live(Replacing(), (X,)).code
+    assert "mask = ops.reduce_sum(mask" in live(Replacing(), (X,)).code
 
 
 def test_the_settings_of_a_window_have_names():
