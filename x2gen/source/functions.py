@@ -214,7 +214,8 @@ def _parameter(copies: list[_Copy], index: int) -> Local:
         local = _local(f"%.{index}", common or _common_words(names), given.type)
         local.role = "weight" if given.type == TENSOR else "setting"
     else:
-        local = _local(given, copies[0].binding(given).name or common, _type(given))
+        own = (c.binding(x).name for c, x in zip(copies, column))
+        local = _local(given, next(filter(None, own), common), _type(given))
         local.role = "" if local.kind == "tensor" else given.role
     return local
 

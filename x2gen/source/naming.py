@@ -78,23 +78,30 @@ def name_variables(
 
 
 def _set_aside(body: Body, params: list[Local]) -> Body:
-    """`residual = x`, where the source binds `x` anew and still needs the argument."""
-    for param in filter(_later_name, params):
-        names = ([name.hint for name in stores(statement)] for statement in body)
-        place = next((n for n, own in enumerate(names) if param.hint in own), len(body))
-        if param in locals_in(*body[place + 1 :]):
-            kept = Local(f"{param}_kept")
-            vars(kept).update(vars(param), hint=_later_name(param))
-            rest = [
-                replace_locals(s, {param: ast.Name(kept)}) for s in body[place + 1 :]
-            ]
-            body = [
-                *body[:place],
-                assign(ast.Name(kept), ast.Name(param)),
-                body[place],
-                *rest,
-            ]
-    return body
+    """`residual = x`, where the source binds `x` anew and still needs its value."""
+    bindings = Counter([*params, *(n for s in statements(body) for n in stores(s))])
+    last = {name: n for n, s in enumerate(body) for name in locals_in(s)}
+    holders = {param.hint: param for param in params}
+    read: dict[Local, int] = {}  # where last, so far
+    aside = defaultdict(list)
+    for place, statement in enumerate(body):
+        read.update({n: place for s in statements([statement]) for n in loads(s)})
+        for name in stores(statement):
+            old, holders[name.hint] = holders.get(name.hint), name
+            if old and _later_name(old) and bindings[old] == 1:
+                if (old in read or old in params) and last.get(old, 0) > place:
+                    aside[read.get(old, place)].append(old)
+    done: Body = []
+    kept: dict[Local, ast.expr] = {}
+    for place, statement in enumerate(body):
+        statement = replace_locals(statement, kept) if kept else statement
+        for old in aside[place]:
+            copy = Local(f"{old}_kept")
+            vars(copy).update(vars(old), hint=_later_name(old))
+            kept[old] = ast.Name(copy)
+            done.append(assign(kept[old], ast.Name(old)))
+        done.append(statement)
+    return done
 
 
 class _Numbered:

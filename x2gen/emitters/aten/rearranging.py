@@ -18,7 +18,7 @@ from x2gen.emitters.rules import dtype, rank, regrouping, sizes
 from x2gen.emitters.rules.results import LIKE_INPUT, RESHAPED, Result
 from x2gen.emitters.rules.stock import Usage
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Layer
+from x2gen.ir.graph import Const, Layer, Operand
 from x2gen.ir.program import Setting, Stock
 
 _ROLLED = (*dtypes.WIDE, "bool")
@@ -109,5 +109,11 @@ def _shuffle_layer(usage: Usage) -> Stock | None:
     return Stock(_SHUFFLES[usage.layer.kernel], settings) if usage.is_batch(2) else None
 
 
-declare("repeat tile", sizes=regrouping.tiled)
+def _tiled_once(layer: Layer) -> Operand | None:
+    x, repeats = layer.args
+    ones = repeats.value if isinstance(repeats, Const) else [0]
+    return x if {*ones} == {1} and len(ones) <= x.facts.min_rank else None
+
+
+declare("repeat tile", sizes=regrouping.tiled, copies=_tiled_once)
 declare("tril triu", sizes=sizes.elementwise)

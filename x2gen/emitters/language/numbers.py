@@ -25,7 +25,7 @@ from x2gen.emitters.expression import (
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import declare, pure, record_of
 from x2gen.emitters.rules import neutral, plain_sizes
-from x2gen.ir.graph import Const, Layer, Operand, Value, producer
+from x2gen.ir.graph import Const, Layer, Operand, Value, const, producer
 
 _float, _complex, cmath = name("float"), name("complex"), name("cmath")
 _OPERATORS: dict[str, Callable[..., Arg]] = {
@@ -233,6 +233,14 @@ for _name, _computes in {
     "prim::max": max,
 }.items():
     declare(_name, plain=True, computes=_computes)
+
+
+def _times_zero(layer: Layer) -> Operand | None:
+    is_whole = all(arg.type.kind == "int" for arg in layer.args)
+    return const(0) if is_whole and const(0) in layer.args else None
+
+
+declare("mul", plain=True, rewrite=_times_zero)
 declare("add sub", plain=True, neutral=0)
 declare("mul", plain=True, neutral=1, copies=neutral.beside(1, either_side=True))
 declare("div", plain=True, copies=neutral.beside(1))

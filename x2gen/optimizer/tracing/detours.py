@@ -5,7 +5,16 @@ from __future__ import annotations
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
 from x2gen.ir import dtypes, edit
-from x2gen.ir.graph import Layer, Operand, Value, const, fixed_items, producer
+from x2gen.ir.graph import (
+    IF,
+    Const,
+    Layer,
+    Operand,
+    Value,
+    const,
+    fixed_items,
+    producer,
+)
 from x2gen.ir.program import Program
 from x2gen.ir.schema import made_schema
 from x2gen.optimizer.dead_code import remove_dead_code
@@ -72,6 +81,20 @@ def _unbroadcast(unpack: Layer, loss: Layer) -> bool:
     return True
 
 
+def _unswitched(choice: Layer, dropout: Layer) -> bool:
+    """`dropout(x, p if self.training else 0.0, self.training)`."""
+    record, blocks = record_of(dropout), choice.blocks
+    if not (record.is_idle and record.mode) or any(block.layers for block in blocks):
+        return False
+    named = dropout.named
+    if [named["p"]] != choice.outputs or named[record.mode] != choice.args[0]:
+        return False
+    if blocks[1].results != [const(0.0)] or not isinstance(blocks[0].results[0], Const):
+        return False
+    edit.replace_uses(choice.output, blocks[0].results[0])
+    return True
+
+
 def _promote_alike(a: Operand, b: Operand) -> bool:
     """Before and after broadcasting, which gives a 0-dim tensor more say."""
     return a.facts.has_dtype_of(b.facts) or min(a.facts.min_rank, b.facts.min_rank) > 0
@@ -81,4 +104,5 @@ _SHORTENED = {
     "aten::neg": _subtracted,
     "aten::expand_as": _unexpanded,
     "prim::ListUnpack": _unbroadcast,
+    IF: _unswitched,
 }

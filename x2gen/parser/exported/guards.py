@@ -42,6 +42,7 @@ _TESTS = {
     ast.Or: "__or__",
     ast.Not: "__not__",
 }
+_MIRRORED: dict[type, type[ast.cmpop]] = {ast.Gt: ast.Lt, ast.GtE: ast.LtE}
 _ARITHMETIC = {
     ast.Add: "add",
     ast.Sub: "sub",
@@ -153,7 +154,23 @@ def _usual(tree: Any) -> Any:
             return ast.BinOp(first, ast.Sub(), second)
         case ast.BinOp(ast.Constant() as number, ast.Add(), other):
             return ast.BinOp(other, ast.Add(), number)
+        case ast.Compare(left, [op], [right]):
+            return _comparison(left, op, right)
     return tree
+
+
+def _comparison(left: ast.expr, op: ast.cmpop, right: ast.expr) -> ast.Compare:
+    """`n <= m`, of which export has several forms, such as `max(n, m) == m`."""
+    match left, op, right:
+        case ast.BinOp(a, ast.Sub(), b), _, ast.Constant(0):
+            return _comparison(a, op, b)
+        case _, ast.Gt() | ast.GtE(), _ if not isinstance(right, ast.Constant):
+            return _comparison(right, _MIRRORED[type(op)](), left)
+        case ast.Call(function, [a, b]), ast.Eq() | ast.LtE(), _:
+            others = [x for x in (a, b) if ast.dump(x) != ast.dump(right)]
+            if ast.unparse(function).endswith("max") and len(others) == 1:
+                return ast.Compare(others[0], [ast.LtE()], [right])
+    return ast.Compare(left, [op], [right])
 
 
 class _GuardReader:

@@ -20,7 +20,7 @@ from x2gen.parser.state import WeightTable
 # What export calls the tensors that `forward` makes from literals.
 _LITERAL = re.compile(r"lifted_tensor_\d+|_tensor_constant\d+")
 _FRAME = re.compile(r'File "(.*)", line (\d+)')
-_SUMMARY_END = re.compile(r"\n\s*\n|^\s*(?:\w+:\s*$|:param )", re.MULTILINE)
+_SUMMARY_END = re.compile(r"\n\s*\n|^\s*(?:\w+:\s*$|:param |[*-] )", re.MULTILINE)
 _MODULE_LIST = Type("module", name="torch.nn.modules.container.ModuleList")
 
 

@@ -132,6 +132,10 @@ class Merged(Branches):
         made = replace(first, args=args, outputs=outputs, blocks=blocks, code=code)
         made.callees, made.is_fixed = list(callees), False
         scope.block.layers.append(made)
+        for run in first.source.functions:  # whose names go with the merged values
+            for old, new in zip((*first.args, *first.outputs), (*args, *outputs)):
+                if old in run.bindings and type(new) is Value:
+                    run.bindings[new] = run.bindings[old]
         for place in own_places:
             place.parts[:1] = [made] if place.parts else []
         self.homes |= dict.fromkeys(outputs, (scope, next(self.clock)))

@@ -7,6 +7,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
+from x2gen.emitters.namespace import identifier
 from x2gen.ir import edit, types
 from x2gen.ir.graph import (
     UNDEFINED,
@@ -205,11 +206,21 @@ def adapt(
 
 
 def leave_out_absent(call: Layer) -> None:
-    """The last arguments, where they are None and may be."""
+    """The arguments that are None and may be. Those behind one are then named."""
     match call.code.trees:
-        case [ast.Assign(value=ast.Call(args=args, keywords=[]))]:
-            defaults = [callee.defaults for callee in call.callees]
-            while args and isinstance(args[-1], ast.Constant):
-                if any(own.get(len(args), ...) is not None for own in defaults):
-                    break
+        case [ast.Assign(value=ast.Call(args=args, keywords=[]) as tree)]:
+            absent = [
+                isinstance(arg, ast.Constant)
+                and arg.value is None
+                and all(own.defaults.get(n, ...) is None for own in call.callees)
+                for n, arg in enumerate(args, 1)
+            ]
+            while args and absent[len(args) - 1]:
                 args.pop()
+            names = [identifier(p.name) for p in call.callees[0].params[1:] if p.name]
+            are_named = len({*names}) == len(absent) and not call.callees[1:]
+            if are_named and any(absent[: len(args)]):
+                start = absent.index(True)
+                rest = [*zip(names, args, absent)][start:]
+                tree.keywords = [ast.keyword(k, v) for k, v, gone in rest if not gone]
+                del args[start:]
