@@ -192,3 +192,58 @@ def test_a_layer_that_did_not_run_is_a_layer_still():
         assert_same(
             getattr(converted.model, name)(to_paddle(x)), getattr(model, name)(x)
         )
+
+
+class TwoSteps(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x):
+        residual = x
+        x = self.first(x)
+        x = residual + x * x
+        residual = x
+        x = self.second(x)
+        return residual + x * x
+
+
+def test_a_later_residual_is_set_aside_as_in_the_source():
+    code = live(TwoSteps(), (X,)).code
+    assert "residual = x\n        x = self.second(x)" in code
+
+
+def test_a_list_of_parts_has_its_name():
+    def forward(self, x):
+        heads = x.chunk(4, dim=2)
+        return sum(layer(head) for layer, head in zip(self.layers, heads))
+
+    layers = nn.ModuleList(nn.Linear(1, 2) for _ in range(4))
+    code = live(Model(forward, layers=layers), (X,)).code
+    assert "heads" in code and "items" not in code
+
+
+def test_dropout_needs_no_second_test_of_the_mode():
+    def forward(self, x):
+        return F.dropout(x, 1.0 if self.training else 0.0, self.training) + x
+
+    code = in_both_modes(Model(forward), (X,)).code
+    assert "1.0, self.training)" in code and "else 0.0" not in code
+
+
+def test_a_condition_is_checked_once_in_whichever_form():
+    def forward(self, x, y):
+        n, m = x.shape[0], y.shape[0]
+        is_short = n <= m and n - m <= 0 and m >= n and torch.sym_max(n, m) == m
+        return x.sum() + y.sum() if is_short else x.no_such_method()
+
+    model = type("Short", (nn.Module,), {"forward": forward})()
+    converted = live(model, (torch.randn(3), torch.randn(5)), (X[0, 0], X[0, 1]))
+    assert converted.code.count("ops.require(") == 1
+    with pytest.raises(ValueError, match=r"x.shape\[0\] <= y.shape\[0\]"):
+        converted.model(*to_paddle((torch.randn(6), torch.randn(5))))
+
+
+def test_a_docstring_ends_before_its_list():
+    model = type("Listed", (TwoSteps,), {"__doc__": "Two steps.\n* one\n* two"})()
+    assert '"""Two steps."""' in live(model, (X,)).code

@@ -155,3 +155,37 @@ def test_a_size_is_read_before_its_tensor_is_replaced():
 def test_the_settings_of_a_window_have_names():
     code = traced(nn.Sequential(nn.Unfold(2, stride=2)), (X,)).code
     assert "[2, 2], stride=[2, 2])" in code
+
+
+def test_a_short_sum_of_sizes_needs_no_variable():
+    class Halves(nn.Module):
+        def forward(self, x):
+            width = x.shape[3]
+            return x[..., : width // 2].sum() * x[..., width // 2 :].sum()
+
+    assert "size" not in live(Halves(), (X,), (X[..., :4],)).code
+
+
+def test_a_copy_by_repeating_once_is_dropped_only_if_the_rank_stays():
+    model = Model(lambda _, x: (x.repeat(1, 1, 1, 1) * 2, x.repeat(1, 1, 1, 1, 1) * 2))
+    assert exported(model, (X,)).code.count(".tile(") == 1
+
+
+def test_shapes_are_compared_without_lists_only_among_themselves():
+    class Comparing(nn.Module):
+        def forward(self, x, y):
+            return x.shape[2:] == y.shape[2:], x.shape[2:] == [4, 6]
+
+    code = scripted(Comparing(), (X, Y), (X.mT, Y)).code
+    assert "x.shape[2:] == y.shape[2:]" in code and "list(x.shape)[2:] == [" in code
+
+
+def test_the_items_of_a_dict_are_named_for_their_keys():
+    def forward(self, x):
+        both = [x.sin().sum(), x.cos().sum()]
+        return {"loss": both[0], "twice": both[0] * both[1], "bound": both[1]}
+
+    code = traced(
+        type("Losses", (nn.Module,), {"forward": forward})(), (X[:, :2],)
+    ).code
+    assert '"loss": loss' in code and '"bound": bound' in code

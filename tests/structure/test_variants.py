@@ -9,7 +9,7 @@ import pytest
 import torch
 from support.conversions import scripted, traced
 from support.live import live
-from support.torch_export import exported
+from support.torch_export import Model, exported
 from torch import nn
 
 X, MEMORY = torch.randn(2, 3, 4), torch.randn(2, 4, 5).mT
@@ -335,3 +335,70 @@ def test_optional_steps_carry_one_variable():
     ]
     code = live(nn.Sequential(*(Branchy(*k) for k in kinds)), (torch.randn(2, 3),)).code
     assert code.count("\nclass ") == 2 and not re.search("total_2|total = None", code)
+
+
+def doubled(x, scale, shift):
+    x = x * scale
+    return x.sin() + x.cos() * shift
+
+
+class CrossAttention(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.key = nn.Linear(4, 4)
+
+    def forward(self, x, memory=None):
+        given = x if memory is None else memory
+        keys = self.key(given).reshape(given.shape[0], given.shape[1], 2, 2)
+        queries = doubled(x.tanh(), x.cos(), x.abs())
+        return doubled(queries, x.sigmoid(), x.relu()) + keys.sum()
+
+
+class Crossing(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.own, self.cross = CrossAttention(), CrossAttention()
+
+    def forward(self, x, memory):
+        return self.cross(self.own(x), memory)
+
+
+def test_a_merged_class_measures_the_chosen_tensor_and_keeps_its_functions_names():
+    longer = torch.randn(2, 7, 4)
+    converted = live(Crossing(), (X, MEMORY), (longer, X))
+    assert classes(converted) == ["CrossAttention", "Crossing"]
+    assert "if memory is None:\n            memory = x\n" in converted.code
+    assert re.search(r"def doubled\(\s*x: .*, scale: .*, shift: ", converted.code)
+
+
+class Positions(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(4, 4)
+
+    def forward(self, x, early=None, late=None):
+        x = self.linear(x if early is None else x * early).tanh()
+        return self.linear(x if late is None else x + late).tanh()
+
+
+def test_an_argument_behind_an_absent_one_is_passed_by_name():
+    model = Model(
+        lambda m, x: m.b(m.a(x, x.sin()), late=x.cos()), a=Positions(), b=Positions()
+    )
+    code = live(model, (X,)).code
+    assert "late=paddle.cos(x)" in code
+
+
+class Windows(nn.Module):
+    def __init__(self, side):
+        super().__init__()
+        self.window = (side, side)
+
+    def forward(self, x):
+        return x.reshape(-1, *self.window).sum(1)
+
+
+def test_a_shape_stays_in_sight_where_instances_differ_in_it():
+    model = Model(lambda m, x: (m.a(x), m.b(x)), a=Windows(2), b=Windows(3))
+    code = live(model, (torch.randn(36),)).code
+    assert "reshape([-1, self.window, self.window])" in code

@@ -17,6 +17,7 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import count
 from linecache import getline
+from operator import getitem
 from pathlib import Path
 from types import CodeType, FrameType
 from typing import Any
@@ -222,6 +223,10 @@ def _read(tracer: Any, run: _Run) -> None:
             holders.setdefault(seen, []).extend([name] if name else [])
             given = Binding("", place, True) if run.is_new else Binding()
             run.bindings.setdefault(seen, given)
+    for name, value in variables.items():
+        if whole := _split(tracer, value):
+            holders.setdefault(whole, []).append(name)
+            run.bindings.setdefault(whole, Binding())
     for seen, names in holders.items():
         # An idle dropout gives its input itself, which the older variable holds too.
         names.sort(key=lambda name: run.held.get(name) == id(variables.get(name)))
@@ -245,9 +250,24 @@ def _items(value: Any) -> Iterator[tuple[tuple[int, ...], tuple[Any, ...], Any]]
                 pending.append(((*place, index), (*path, key), item))
 
 
-def _seen(tracer: Any, value: Any) -> _Seen | None:
+def _node(tracer: Any, value: Any) -> Any:
     slot = isinstance(value, torch.Tensor) and get_proxy_slot(value, tracer, None)
-    return slot.proxy.node.meta.get(_SEEN) if slot else None
+    return slot.proxy.node if slot else None
+
+
+def _seen(tracer: Any, value: Any) -> _Seen | None:
+    return node.meta.get(_SEEN) if (node := _node(tracer, value)) else None
+
+
+def _split(tracer: Any, parts: Any) -> _Seen | None:
+    """The node whose results these are, as after `parts = x.chunk(4)`."""
+    ends = (parts[0], parts[-1]) if type(parts) in (list, tuple) and parts else ()
+    nodes = [_node(tracer, part) for part in ends]
+    if not nodes or any(getattr(n, "target", None) is not getitem for n in nodes):
+        return None
+    (whole, first), (other, last) = (node.args for node in nodes)
+    is_whole = whole is other and (first, last) == (0, len(parts) - 1)
+    return whole.meta.get(_SEEN) if is_whole else None
 
 
 def _bindings(call: _Call) -> Iterator[tuple[Any, Any, Binding]]:

@@ -32,7 +32,7 @@ def note_sizes(module: Any, program: Program) -> None:
         part.attributes = held | part.attributes
         part.source_settings = {
             name: value
-            for name, value in vars(source).items()
+            for name, value in zip(vars(source), map(_side, vars(source).values()))
             if type(value) in (bool, int, float) and name != TRAINING and name[0] != "_"
         } | part.source_settings
         part.arguments = {name: held.get(name) for name in _parameters(source)}
@@ -49,6 +49,12 @@ def note_sizes(module: Any, program: Program) -> None:
             for name, value in part.source_settings.items():
                 if name == attribute or (value is number and type(value) is float):
                     part.typed[name], part.derived[name] = number, sources
+
+
+def _side(setting: Any) -> Any:
+    """7, for a window of `(7, 7)`."""
+    is_pair = type(setting) in (tuple, list) and [*map(type, setting)] == [int, int]
+    return setting[0] if is_pair and setting[0] == setting[1] else setting
 
 
 def _literals(kinds: set[type]) -> Iterator[Any]:

@@ -26,7 +26,7 @@ LIST, TUPLE, DICT, REPEAT, CODE = "[]", "()", "{}", "*", "code"
 _MAX_POSITIONAL, _MOST_PASSED_LAYERS, _MOST_TIMES = 3, 2, 8
 _ACTIVATIONS = re.compile(r"(?i)elu|silu|swish|mish|sigmoid|tanh|^identity$")
 _WIDTHS = re.compile(
-    r"channels|features|^groups|shape|width|dim$|index|^size|(?<!kernel)_size"
+    r"channels|features|^groups|shape|width|^dim_|dim$|index|^size|(?<!kernel)_size"
 )
 
 

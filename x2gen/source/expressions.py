@@ -30,6 +30,10 @@ def tidied(node: Any) -> Any:
         node.value = _uncopied_shape(node.value)
     elif isinstance(node, ast.Compare) and (text := _tested_for_any(node)):
         return ast.Compare(text, [ast.NotEq()], [ast.Constant("")])
+    elif isinstance(node, ast.Compare) and type(node.ops[0]) in (ast.Eq, ast.NotEq):
+        sides = node.left, *node.comparators
+        if all(_uncopied_shape(side) is not side for side in sides):
+            node.left, *node.comparators = map(_uncopied_shape, sides)
     elif _takes_items(node, "len"):
         node.args = [_uncopied_shape(node.args[0])]
     elif _takes_items(node, "list", "dict") and calls(node.args[0], "list"):
@@ -100,6 +104,9 @@ def _tested_for_any(test: ast.Compare) -> ast.expr | None:
 
 def _uncopied_shape(value: ast.expr) -> ast.expr:
     """Reading the items of `list(x.shape)` needs no list."""
+    if isinstance(value, ast.Subscript) and isinstance(value.slice, ast.Slice):
+        whole = _uncopied_shape(value.value)
+        return value if whole is value.value else ast.Subscript(whole, value.slice)
     inner = value.args if isinstance(value, ast.Call) and calls(value, "list") else []
     return inner[0] if inner and getattr(inner[0], "attr", "") == "shape" else value
 

@@ -37,8 +37,35 @@ _OPERATIONS = (ast.BinOp, ast.Compare, ast.UnaryOp)
 
 
 def inline_values(body: Body, params: list[Local], depth: int) -> Body:
-    body = without_dead(body)
+    body = without_dead(_with_short_sums(body, params))
     return _Inliner(body, params).suite(body, LINE - 4 * depth)
+
+
+def _with_short_sums(body: Body, params: list[Local]) -> Body:
+    """`h // 8` or `-n` is written at each use, since a name for it would say less."""
+    every = list(statements(body))
+    writes = Counter([*params, *(name for s in every for name in stores(s))])
+    sums: dict[Local, ast.expr] = {}
+    for statement in every:
+        target = sole_target(statement)
+        if target and target.role == "size" and not target.hint and writes[target] == 1:
+            match value := getattr(statement, "value", None):
+                case ast.UnaryOp(ast.USub(), operand) | ast.BinOp(
+                    operand, _, ast.Constant(int())
+                ):
+                    name = local_of(operand)
+                    if name and name.kind == "int" and writes[name] == 1:
+                        if name not in sums and (name.hint or name.role != "size"):
+                            sums[target] = value
+    if not sums:
+        return body
+
+    def suite(own: Body) -> Body:
+        for inner in (inner for s in own for inner in suites(s)):
+            inner[:] = suite(inner)
+        return [_with_values(s, sums) for s in own if sole_target(s) not in sums]
+
+    return suite(body)
 
 
 def without_dead(body: Body) -> Body:
@@ -318,7 +345,7 @@ def _movable(read: _Read, done: Body) -> int | None:
 
 
 def _with_values(statement: ast.stmt, values: dict[Local, ast.expr]) -> ast.stmt:
-    if isinstance(statement, ast.If):
+    if isinstance(statement, ast.If | ast.While):
         statement.test = replace_locals(statement.test, values)
     elif isinstance(statement, ast.For):
         statement.iter = replace_locals(statement.iter, values)

@@ -69,6 +69,8 @@ class _Lowering:
             case Member(path=[name]):
                 self.settings.append(ast.Attribute(SELF.node, name))
                 return self.settings[-1]
+            case list() if Member in map(type, content):
+                return ast.List([*map(self.spell, content)])
             case Function():
                 return self.symbols.function(content).node
             case Type():

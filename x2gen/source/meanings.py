@@ -39,7 +39,12 @@ class Meanings:
 
     def names(self, value: Value, by_origin: bool) -> Iterator[str]:
         """The best first. Some may be empty."""
+        steps = list(_continuations(value)) if len(value.readers) == 1 else []
+        # A first step towards the source's `x` is `x` too, whatever that becomes.
+        names = (step.name for step in steps if step.producer and not value.name)
+        yield from (name for name in names if name not in ("input", "tensor"))
         yield self.used_as(value, _REACH)
+        yield from _keys(value)
         if value.type.kind == "list":
             yield from _list_names(value)
         if by_origin:
@@ -126,6 +131,14 @@ def _list_names(items: Value) -> Iterator[str]:
             elif user.outputs and record_of(user).has(Tag.MOVES):
                 name = _telling(user.output)
                 yield name and f"{name}_list"
+
+
+def _keys(value: Value) -> Iterator[str]:
+    for user in value.readers:
+        if isinstance(user, Layer) and user.kernel == "prim::DictConstruct":
+            pairs = zip(user.args[::2], user.args[1::2])
+            keys = (getattr(key, "value", 0) for key, item in pairs if item is value)
+            yield from (key for key in keys if type(key) is str and key.isidentifier())
 
 
 def _argument_names(value: Value) -> Iterator[str]:

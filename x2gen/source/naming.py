@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, count
@@ -42,6 +43,8 @@ from x2gen.source.trees import (
 
 # The source may use a builtin's name, and so may we where nothing needs the builtin.
 _NEVER = frozenset({"self", "super", "l", "O", "I"})
+# `attention_mask` has a `mask_length`, and `key_states` a `key_length`.
+_PADDING = re.compile(r"\w+_(?=mask$)|(?<=.)_(hidden_)?(states?|ids|embeds)$")
 _FEW = 16
 _KEPT = 3  # a variable that is read this many statements on is set aside for later
 
@@ -210,7 +213,11 @@ class _Namer:
         variables = [n for n in self.bound if n in self.read and n not in self.params]
         outlived = self.outlived(variables)
         for name in variables:
-            if name.hint and name not in outlived:
+            if (
+                name.hint
+                and name not in outlived
+                and not (name.hint == "result" and name.role)
+            ):
                 stem = identifier(name.hint)
                 self.take(name, [f"{stem}_" if stem in self.reserved else stem])
         for name in variables:
@@ -266,7 +273,7 @@ class _Namer:
         yield name.role if is_steady else ""
         if name.kind not in ("tensor", "quantised"):
             whole = self.locals.get(measured(value)) if value and is_steady else None  # type: ignore[arg-type]
-            owner = self.names.get(whole, "") if whole else ""
+            owner = _PADDING.sub("", self.names.get(whole, "")) if whole else ""
             yield from (
                 name.role,
                 owner and f"{owner}_{name.role}",

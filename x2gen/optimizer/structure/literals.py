@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from x2gen.emitters.members import Members
@@ -14,8 +15,10 @@ from x2gen.ir.sizes import varies
 from x2gen.ir.types import type_of
 from x2gen.optimizer.structure.setting_names import setting_name, source_name
 
+_SHAPES = ("shape", "size", "split_sizes")
 
-@dataclass
+
+@dataclass(eq=False)
 class Place:
     """A literal in the code of a class, and its value in each instance that gets there."""
 
@@ -54,7 +57,9 @@ def read_from_attributes(
     ]
     methods = map(members.method, first.methods.values())
     namespace = Namespace([*LAYER_NAMES, *names, *methods])
-    for found in differing(places, with_sizes=True):
+    lists = _itemised(places)
+    places = [place for place in places if place not in lists]
+    for found in differing([*places, *chain(*lists.values())], with_sizes=True):
         wanted = filter(None, (place.name or place.wanted for place in found))
         name = namespace.take(source_name(found[0].values) or next(wanted, "constant"))
         shared.settings.append(name)
@@ -62,3 +67,20 @@ def read_from_attributes(
             module.attributes[name] = found[0].values.get(module)
         for slot in (place.slot for place in found):
             slot.content = Member((name,), type_of(slot.content), slot.content)
+    for place, items in lists.items():
+        place.slot.content = [item.slot.content for item in items]
+
+
+def _itemised(places: list[Place]) -> dict[Place, list[Place]]:
+    """A shape such as `[-1, width, 8]` stays in sight, with a name for what differs."""
+    found = {}
+    for place in places:
+        lists = list(place.values.values())
+        if any(type(own) is not list or {*map(type, own)} != {int} for own in lists):
+            continue
+        is_alike = len({*map(len, lists)}) == 1 and len({*map(repr, lists)}) > 1
+        if is_alike and place.wanted in _SHAPES:
+            columns = (dict(zip(place.values, column)) for column in zip(*lists))
+            slots = map(Slot, place.slot.content)
+            found[place] = [Place(s, c, [], "size") for s, c in zip(slots, columns)]
+    return found

@@ -40,6 +40,8 @@ def setting_name(parts: Sequence[Layer | Block], slots: Sequence[Slot]) -> str:
                 return _OPERANDS.get(type(op), "size")
             case ast.Subscript():
                 return "index"
+            case ast.List() if type(slots[0].content) is int:
+                return "size"
     if any(name.startswith("dim") for name in arguments[0]):
         return "axes" if is_list else "axis"
     return "" if first.schema.plain else f"{first.kernel.split('::')[1]}_operand"

@@ -112,8 +112,8 @@ class Reader(GraphReader):
                             made, node, [results[x] for x in custom[node]]
                         )
                     results[node] = made
-                if isinstance(results.get(node), Value | Member):
-                    note_names(self, results[node], names[node], calls)
+                if named := _whole(results.get(node)):
+                    note_names(self, named, names[node], calls)
         self.stack = outer
         return map_arg(nodes[-1].args[0], results.__getitem__)
 
@@ -288,3 +288,11 @@ def _holds(condition: Any) -> bool:
     test = producer(condition, "aten::ge")
     size = test and getattr(test.args[0], "producer", None)
     return bool(test and reads_size(size) and test.args[1] == const(0))
+
+
+def _whole(result: Any) -> Operand | None:
+    """A node's operand. Of a split, that is the list from which its parts are taken."""
+    if isinstance(result, list | tuple) and result:
+        unpack = producer(result[0], "prim::ListUnpack")
+        return unpack.args[0] if unpack and unpack.outputs == [*result] else None
+    return result if isinstance(result, Value | Member) else None

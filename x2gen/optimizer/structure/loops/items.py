@@ -136,7 +136,7 @@ class Items:
                 places = _progression([place_of[value] for value in column])
                 whole = unpacks[0].args[0]
                 walk = Walk(whole, places, len(place_of))
-                name = _singular(getattr(whole, "name", ""))
+                name = _singular(getattr(whole, "name", "")) or _shared_name(column)
                 return self.walks.setdefault(walk, Value(first.type, name))
             spots = {
                 (u.outputs.index(v), len(u.outputs)) for u, v in zip(unpacks, column)
@@ -150,7 +150,7 @@ class Items:
                     part.facts = in_any_round([value.facts for value in same])
                 return self.known[tuple(column)]
         walk = Walk(tuple(column), range(len(column)), len(column))
-        return self.walks.setdefault(walk, Value(first.type))
+        return self.walks.setdefault(walk, Value(first.type, _shared_name(column)))
 
     def opens(self, layer: Layer) -> Value:
         self.opening.append(layer)
@@ -171,6 +171,10 @@ def _progression(numbers: list[int]) -> range:
     if list(places) != numbers:
         raise Irregular
     return places
+
+
+def _shared_name(column: Sequence[Value]) -> str:
+    return column[0].name if len({value.name for value in column}) == 1 else ""
 
 
 def _singular(name: str) -> str:

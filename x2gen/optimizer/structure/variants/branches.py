@@ -32,6 +32,7 @@ from x2gen.optimizer.structure.variants.conditions import (
     Distinction,
     Distinctions,
 )
+from x2gen.optimizer.structure.variants.measuring import measure_afterwards
 from x2gen.optimizer.structure.variants.trees import Unlike
 
 Choice = dict[Function, Any]  # a variable or a literal, for each method
@@ -107,6 +108,7 @@ class Branches:
     def finish(self, fork: Fork) -> None:
         """One short statement in all is a conditional expression."""
         layer, (then, otherwise) = fork.layer, fork.layer.blocks
+        measure_afterwards(layer)
         for block in layer.blocks:
             for output, result in zip(layer.outputs, block.results):
                 if type(result) is Value and result in self.none_in:
