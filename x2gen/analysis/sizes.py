@@ -59,7 +59,11 @@ class _GivenUp(Exception):
 def find_sizes(program: Program) -> SizeFacts | None:
     """None for a program that is too long to follow."""
     found, walked = SizeFacts(), set[Function]()
-    methods = (m for module in program.root.walk() for m in module.methods.values())
+    methods = [m for module in program.root.walk() for m in module.methods.values()]
+    sources = (
+        layer.source for m in methods if program.is_live for layer in m.body.walk()
+    )
+    found.measured = {size for source in sources for _, size in source.own_sizes}
     for method in sorted(
         methods, key=lambda m: (len(m.owner.path), m.name != "forward")
     ):
@@ -213,6 +217,8 @@ class _SizeFlow(Flow[Sizes]):
                 lack = range((rank or 0) - len(state.sizes))
                 sizes = (*(self.found.opaque() for _ in lack), *state.sizes)
                 state = replace(state, sizes=sizes, is_open=False)
+            if (wanted := self.found.measured) and isinstance(state, Dims):
+                self.found.measurable += (s for s in state.sizes if s.value in wanted)
         elif state is None and value.type.kind in _NUMBERS:  # such as a loop's index
             state = Unseen()
         self.states[value] = state

@@ -26,6 +26,7 @@ from unittest.mock import patch
 import torch
 from torch.fx.experimental.proxy_tensor import _ModuleStackTracer, get_proxy_slot
 
+from x2gen.capture.measures import measured_sizes
 from x2gen.ir.graph import TRAINING
 from x2gen.ir.source import Binding, Inlined, is_inside_torch
 from x2gen.parser.exported.modules import graphs
@@ -79,6 +80,7 @@ class _Seen:
     calls: tuple[_Call, ...] = ()
     runs: tuple[_Run, ...] = ()
     line: str = ""
+    sizes: tuple[tuple[str, int], ...] = ()
 
 
 class Watcher:
@@ -152,7 +154,7 @@ class Watcher:
             node.meta.pop(_SEEN, None)
             numbers = seen.calls[-1].numbers if seen.calls else {}
             node.meta[NAMING] = Naming(
-                known.get(held, {}), functions, seen.line, numbers
+                known.get(held, {}), functions, seen.line, numbers, seen.sizes
             )
 
 
@@ -167,7 +169,8 @@ def watching() -> Iterator[Watcher]:
         node = create(tracer, *args, **keywords)
         frame = watcher.runs[-1].frame if watcher.runs else None
         line = getline(frame.f_code.co_filename, frame.f_lineno) if frame else ""
-        node.meta[_SEEN] = _Seen(tuple(watcher.calls), tuple(watcher.runs), line)
+        sizes = measured_sizes(frame, line) if frame else ()
+        node.meta[_SEEN] = _Seen(tuple(watcher.calls), tuple(watcher.runs), line, sizes)
         return node
 
     def call_module(tracer: Any, module: Any, *args: Any) -> Any:

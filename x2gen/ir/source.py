@@ -54,6 +54,8 @@ class Source:
     raw: str = ""
     inlined: tuple[Inlined, ...] = field(default=(), compare=False)
     own_line: str = field(default="", compare=False)  # where `raw` lacks its text
+    # The variables on that line that hold a fixed size of some tensor.
+    own_sizes: tuple[tuple[str, int], ...] = field(default=(), compare=False)
 
     @property
     def functions(self) -> tuple[Inlined, ...]:

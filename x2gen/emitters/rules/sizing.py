@@ -110,6 +110,9 @@ class SizeFacts:
     # For an argument, whether its default gives the same; and the size that decides it.
     defaults: list[tuple[Layer, int, bool, Size]] = field(default_factory=list)
     calls: list[tuple[Module, list[Sizes], Sizes]] = field(default_factory=list)
+    # The values of the sizes that the source reads into variables, and axes that have one.
+    measured: set[int] = field(default_factory=set)
+    measurable: list[Size] = field(default_factory=list)
     mismatches: int = 0
     doubts: int = 0  # reshapes that fit only if a free size is a multiple of a width
 

@@ -70,6 +70,17 @@ def _mark_series(root: Module) -> None:
                 module.is_series = True
 
 
+def unmark_idle_series(program: Program) -> None:
+    """Where no loop runs over them, `self.conv1` reads better than `self["conv1"]`."""
+    series = [module for module in program.root.walk() if module.is_series]
+    bodies = (function.body for function in program.functions()) if series else ()
+    layers = (layer for body in bodies for layer in body.walk() if not layer.callees)
+    read = (getattr(arg, "target", None) for layer in layers for arg in layer.args)
+    looped = {held.type.name for held in read if isinstance(held, Module)}
+    for module in series:
+        module.is_series = module.type.name in looped
+
+
 def _counts_children(module: Module) -> bool:
     names = list(module.children)
     first = re.fullmatch(r"([a-zA-Z]\w*?)([01])", names[0]) if names else None

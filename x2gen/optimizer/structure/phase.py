@@ -8,7 +8,11 @@ from x2gen.optimizer.structure.backward import (
     part_backwards,
     set_aside_refused_backwards,
 )
-from x2gen.optimizer.structure.containers import recover_containers, recover_identities
+from x2gen.optimizer.structure.containers import (
+    recover_containers,
+    recover_identities,
+    unmark_idle_series,
+)
 from x2gen.optimizer.structure.input_checks import shorten_input_checks
 from x2gen.optimizer.structure.iteration import ITERATES, restore_iteration
 from x2gen.optimizer.structure.loops.filling import repeat_equal_items
@@ -43,6 +47,7 @@ STRUCTURE = Phase(
         Pass(pass_sequences_whole),
         Pass(gather_frozen_blocks, needs=(STORED,)),
         Pass(roll_loops, needs=(ITERATES,)),
+        Pass(unmark_idle_series),
         Pass(repeat_equal_items),
         Pass(confirm_depths),
         Pass(store_held_tensors),

@@ -99,6 +99,7 @@ class Reader(GraphReader):
                     source_of(node),
                     inlined=names[node].functions,
                     own_line=names[node].line,
+                    own_sizes=names[node].sizes,
                 )
                 if stack:
                     stack[-1].module.source_settings |= names[node].numbers

@@ -11,6 +11,7 @@ from itertools import product
 from typing import NamedTuple
 
 from x2gen.ir.graph import Block, Layer, Operand, Value, const
+from x2gen.ir.source import Inlined
 from x2gen.parser.exported.builder import Builder, size_layer
 from x2gen.parser.exported.modules import Stack
 from x2gen.parser.exported.sizes import is_arithmetic
@@ -93,7 +94,8 @@ class _Passing:
             builder.name_alike(layer.output, size)
             builder.expressions[layer.output] = text
             own = builder.binding(size, (None, *stack)[-1])
-            known = (own, *builder.names.get(size, {}).values())
+            names = builder.names.get(size, {}).items()
+            known = (own, *(b for scope, b in names if not isinstance(scope, Inlined)))
             layer.output.name = next((b.name for b in known if b.name), "")
             self.before[user].append(layer)
             self.made[stack, text] = layer.output

@@ -37,6 +37,7 @@ class Naming:
     functions: tuple[Inlined, ...] = ()  # that it ran in, below its module's method
     line: str = ""  # the text of the innermost one that is known
     numbers: dict[str, float] = field(default_factory=dict)  # in that call's variables
+    sizes: tuple[tuple[str, int], ...] = ()  # on its line, and read from a tensor
 
 
 class _Frame(NamedTuple):

@@ -23,8 +23,9 @@ def solve(root: Module, found: SizeFacts, attention: list[tuple[Size, Size]]) ->
                 found.pinned.append(use.gives)
     for size in _pinned(root, found):
         equations.pin(size)
+    configured = {module.configuration.get("head_dim") for module in root.walk()}
     for heads, head_size in attention:
-        if equations.is_open(head_size) or "head_dim" not in root.configuration:
+        if equations.is_open(head_size) or head_size.value not in configured:
             _tie_to_projected_width(found, heads * head_size)
     # One count for all the heads that share out one width, or have one fixed size.
     shared = [

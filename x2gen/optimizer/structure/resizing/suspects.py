@@ -63,6 +63,9 @@ class _Audit:
         self.by_value: dict[float | None, list[Size]] = defaultdict(list)
         for size in (*axes, *depths, *(size for pair in attention for size in pair)):
             self.by_value[size.value].append(size)
+        self.measurable: dict[float | None, list[Size]] = defaultdict(list)
+        for size in found.measurable:
+            self.measurable[size.value].append(size)
         # What is left open here can differ between two models with the same weights.
         self.fixed = Equations(found.equations.solved)
         heads = (heads for heads, _ in attention)
@@ -110,6 +113,9 @@ class _Audit:
             if settings is not None:
                 for setting in settings:  # it may be a size too
                     self.found.pinned += self.by_value[abs(setting)]
+                for _, read in origin.source.own_sizes:
+                    if read in settings:
+                        self.found.pinned += self.measurable.pop(read, ())
                 return True
         if size := scaled_size(use, self.found.scaled):
             self.found.pinned += [size, *self.by_value[size.value]]
@@ -143,6 +149,12 @@ class _Audit:
         is_root = math.isclose(number, math.sqrt(square), rel_tol=1e-6)
         return self.by_value[square] if is_root and number % 1 else []
 
+    def heads_turned_by(self, values: np.ndarray) -> list[Size]:
+        """The sizes of those that have a pair for each of these falling angles."""
+        falls = values.size > 1 and values[0] <= 1 and (np.diff(values) < 0).all()
+        sizes = (size for _, size in self.attention if falls and size.value)
+        return [size for size in sizes if not (size.value or 0) % (2 * values.size)]
+
     def is_table(self, weight: Weight) -> bool:
         """Whether a constant tensor goes with its own sizes alone, which stay."""
         values = weight.values.ravel()
@@ -155,6 +167,9 @@ class _Audit:
         if values.size == 1 and (roots := self.squares_of(float(values[0]))):
             self.found.pinned += roots
             return True
+        if heads := self.heads_turned_by(values):
+            self.found.pinned += [*heads, *self.by_value[2 * values.size]]
+            return True
         if is_even and (steps.any() or (values == values[:1]).all()):
             numbers = [*values[:1], *steps[:1]]
         elif any(map(self.is_weighted, self.found.weights[weight].sizes)):
@@ -163,7 +178,7 @@ class _Audit:
             self.found.pinned += widths  # it has a row of features for each position
             return True
         elif heads := [s for _, s in self.attention if s.value == 2 * values.size]:
-            self.found.pinned += heads  # it has an angle for each pair in a head
+            self.found.pinned += heads  # it has a number for each pair in a head
             return True
         else:
             numbers = list(np.unique(values))

@@ -30,7 +30,17 @@ _ARITHMETIC: dict[type, Callable[..., float]] = {
 }
 _FUNCTIONS: dict[str, Any] = {"sqrt": math.sqrt, "log": math.log, "float": float}
 # A line may be part of a statement.
-_COMPLETIONS = ("{}", "{} pass", "{})", "{}))", "({}", "(({}", "f({})", "f({}")
+_COMPLETIONS = (
+    "{}",
+    "{} pass",
+    "torch{}",
+    "{})",
+    "{}))",
+    "({}",
+    "(({}",
+    "f({})",
+    "f({}",
+)
 
 
 class TypedNumbers:
@@ -39,6 +49,7 @@ class TypedNumbers:
     def __init__(self, function: Function) -> None:
         owner = function.owner
         self.module = owner if isinstance(owner, Module) else None
+        self.named: dict[str, float] = {}  # the numbers that a line's names stand for
         self.values = {param.name for param in function.params} - {"self"}
         self.layers: dict[tuple[str, ...], list[Layer]] = defaultdict(list)
         runs: set[Inlined] = set()
@@ -55,6 +66,9 @@ class TypedNumbers:
         lines = _lines(layer)
         trees = [tree for line in lines if (tree := _parsed(line))]
         is_script = not layer.source.own_line
+        self.named = (self.module.typed if self.module else {}) | dict(
+            layer.source.own_sizes
+        )
         operands = [n for tree in trees for n in self.operands(tree, is_script)]
         known = [(self.number(node), node) for node in operands]
         equal = [node for value, node in known if value == number]
@@ -65,10 +79,10 @@ class TypedNumbers:
             used = Counter(n for other in self.layers[lines] for n in _numbers(other))
             if used[number] > len(equal):
                 return None
-        names = list(filter(None, map(_last_name, equal)))
+        names = [name for node in equal for name in _names(node)]
         derived = self.module.derived if self.module else {}
         sources = [source for name in names for source in derived.get(name, ())]
-        return [number, *sources] if names else []
+        return [number, *map(self.named.__getitem__, names), *sources] if names else []
 
     def by_argument(self, layer: Layer, number: float) -> list[float] | None:
         """A call may go on past its line, as `scale=scaling` does."""
@@ -122,12 +136,12 @@ class TypedNumbers:
                     return value if isinstance(value, int | float) else math.nan
                 case ast.UnaryOp(sign, operand):
                     return _ARITHMETIC[type(sign)](self.number(operand))
-                case ast.BinOp(left, sign, right) if not _has_names(node):
+                case ast.BinOp(left, sign, right):
                     return _ARITHMETIC[type(sign)](*map(self.number, (left, right)))
                 case ast.Call(function, [given]) if not _has_names(given):
                     return float(_FUNCTIONS[_last_name(function)](self.number(given)))
-                case ast.Name() | ast.Attribute() if self.module:
-                    return self.module.typed[_last_name(node)]
+                case ast.Name() | ast.Attribute():
+                    return self.named[_last_name(node)]
         return None
 
 
@@ -142,6 +156,15 @@ def _parts(node: ast.AST) -> Iterator[ast.AST]:
                 yield part.value
         elif not (is_target and _last_name(part)):
             yield part
+
+
+def _names(node: ast.AST) -> Iterator[str]:
+    """The settings in a number's formula."""
+    if name := _last_name(node):
+        yield name
+    elif not isinstance(node, ast.Call):
+        for part in ast.iter_child_nodes(node):
+            yield from _names(part)
 
 
 def _has_names(node: ast.AST) -> bool:

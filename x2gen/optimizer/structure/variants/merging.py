@@ -197,6 +197,8 @@ class Merged(Branches):
     def like(self, same: dict[Function, Value]) -> Value:
         values = list(same.values())
         names = [value.name for value in values if value.name]
+        if values[0].type == types.INT and values[0].producer and len({*names}) > 1:
+            names = []  # `key_length` may be the length of the queries in another
         made = Value(types.any_of([value.type for value in values]), [*names, ""][0])
         made.facts = reduce(Facts.join, (value.facts for value in values))
         self.values |= dict.fromkeys(values, made)
