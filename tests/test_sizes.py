@@ -583,3 +583,52 @@ def test_heads_that_two_parts_share_have_the_name_of_neither():
     assert not [name for name in resized.arguments if "coder" in name]
     (heads,) = (name for name in resized.arguments if "heads" in name)
     resized.check({"heads": 4}, {heads: 4})
+
+
+class Measuring(nn.Module):
+    def __init__(self, hidden_size=7, num_classes=3):
+        super().__init__()
+        self.first = nn.Linear(5, hidden_size)
+        self.head = nn.Linear(hidden_size, num_classes)
+
+    def forward(self, x):
+        x = self.first(x)
+        both = torch.cat([x, x.sin()], 1)
+        width = both.size(-1)
+        return self.head(x) * both.sum(1, keepdim=True) / (width - 3)
+
+
+def test_a_number_that_is_read_from_a_tensor_pins_what_that_axis_follows():
+    resized = Resized("live", Measuring, torch.randn(2, 5))
+    assert resized.arguments == {"in_features": 5, "num_classes": 3}
+    resized.check({"num_classes": 4})
+
+
+@pytest.mark.parametrize(
+    "family, fixed, changed",
+    [
+        ("Llama", {"head_dim": 8}, {"hidden_size": 36}),
+        ("Phi", {"partial_rotary_factor": 0.5}, {"intermediate_size": 9}),
+        ("GPTNeoX", {}, {"num_attention_heads": 5, "hidden_size": 40}),
+        ("Mixtral", {"num_local_experts": 5, "head_dim": 8}, {"vocab_size": 23}),
+    ],
+)
+def test_a_decoder_inside_a_wrapper(family, fixed, changed):
+    class Wrapper(nn.Module):
+        def __init__(self, **sizes):
+            super().__init__()
+            usual = dict(vocab_size=21, hidden_size=24, intermediate_size=12)
+            heads = dict(num_attention_heads=3, num_key_value_heads=3)
+            config = getattr(transformers, f"{family}Config")(
+                **usual | heads | fixed | sizes, num_hidden_layers=1, use_cache=False
+            )
+            self.model = transformers.AutoModel.from_config(config)
+
+        def forward(self, ids):
+            return self.model(ids).last_hidden_state
+
+    resized = Resized("live", Wrapper, IDS)
+    name, *_ = changed  # the others follow from it
+    resized.check(changed, {name: changed[name]})
+    code = (resized.folder / "model.py").read_text()
+    assert "Norm(num_attention_heads" not in code and "Norm(8 *" not in code

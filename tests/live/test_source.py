@@ -247,3 +247,29 @@ def test_a_condition_is_checked_once_in_whichever_form():
 def test_a_docstring_ends_before_its_list():
     model = type("Listed", (TwoSteps,), {"__doc__": "Two steps.\n* one\n* two"})()
     assert '"""Two steps."""' in live(model, (X,)).code
+
+
+class Stage(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(2, 2, 3, stride=2, padding=1)
+
+    def forward(self, x):
+        return self.conv(x).relu()
+
+
+def test_a_feature_map_is_measured_by_the_layer_that_needs_its_size():
+    class Masking(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.backbone = nn.Sequential(Stage(), Stage())
+
+        def forward(self, x):
+            features = self.backbone(x)
+            _, _, rows, columns = features.shape
+            return features, F.interpolate(x, size=(rows, columns))
+
+    images = [(torch.randn(2, 2, *sides),) for sides in ((17, 22), (30, 13))]
+    converted = live(nn.Sequential(Masking()), *images)
+    assert "features = self.backbone(x)" in converted.code
+    assert classes(converted).count("Stage") == 1

@@ -200,3 +200,48 @@ def test_a_traced_layer_is_called_by_the_name_that_its_caller_has_for_it():
 
     code = traced(Block(), (X,)).code
     assert "self.gate.act" not in code and code.count("self.act(") == 3
+
+
+class Judge(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = nn.Linear(4, 4), nn.Linear(4, 4)
+
+    def forward(self, x):
+        maps = [self.first(x).tanh(), self.second(x).tanh(), x.sin()]
+        return maps[0].sum() + maps[1].sum(), maps
+
+
+@pytest.mark.parametrize("is_cut", [False, True])
+def test_a_list_comes_whole_from_a_layer_if_it_does_so_from_each_call(is_cut):
+    def forward(self, x, y):
+        (real, maps), (fake, others) = self.judge(x), self.judge(y)
+        return real - fake, maps, others[::-1] if is_cut else others
+
+    model = type("Judging", (nn.Module,), {"forward": forward})()
+    model.judge = Judge()
+    unpacked = re.findall(r"(.*) = self.judge\(", exported(model, (X, Y)).code)
+    assert [targets.count(",") for targets in unpacked] == [3 if is_cut else 1] * 2
+
+
+def test_a_trace_does_not_keep_an_example_for_its_shape():
+    class Shuffling(nn.Module):
+        def forward(self, x):
+            batch, rows, columns = x.data.size()
+            return x.reshape(batch, columns, rows) * 2
+
+    assert "constant" not in traced(Shuffling(), (X,)).code
+
+
+def test_numbered_children_that_no_loop_runs_over_stay_attributes():
+    class Six(nn.Module):
+        def __init__(self):
+            super().__init__()
+            for number in range(1, 7):
+                self.add_module(f"fc{number}", nn.Linear(4, 4))
+
+        def forward(self, x):
+            a, b = self.fc1(x).sin(), self.fc2(x).cos()
+            return self.fc3(a).exp() + self.fc4(b) * self.fc6(self.fc5(x).abs() - a)
+
+    assert "self.fc1(x)" in traced(nn.Sequential(Six()), (X,)).code

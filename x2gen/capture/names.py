@@ -210,6 +210,7 @@ def _start(frame: FrameType, call: _Call) -> _Run:
 def _read(tracer: Any, run: _Run) -> None:
     holders: dict[_Seen, list[str]] = {}
     variables = dict(run.frame.f_locals) if run.frame else {}
+    variables.pop("_", None)
     if not issubclass(type(variables.get("self")), torch.nn.Module):  # such as a cache
         variables["self"] = getattr(variables.get("self"), "__dict__", None)
     for name, value in variables.items():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 from math import prod
 from typing import Any
@@ -13,6 +13,8 @@ class SizeArgument:
     place: int  # in the root's signature
     name: str
     default: int
+    # One that the root computes and hands down is no argument of the root itself.
+    formula: Resizable | None = field(default=None, compare=False)
 
 
 class Resizable(int):

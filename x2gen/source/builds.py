@@ -265,7 +265,9 @@ class Signature:
         terms = (f if isinstance(f, int) else self.size_argument(f) for f in factors)
         return reduce(mul, (code(as_code(term)) for term in terms))
 
-    def size_argument(self, argument: Any) -> Parameter:
+    def size_argument(self, argument: Any) -> Parameter | Build:
+        if self.is_root and argument.formula:
+            return self.with_sizes(argument.formula)
         known = next((p for p in self.parameters if p.argument == argument), None)
         if not known:
             default = argument.default if self.is_root else REQUIRED

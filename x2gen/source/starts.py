@@ -37,8 +37,12 @@ def starts(modules: Sequence[Module], key: str) -> list[Build]:
     weights = [module.weights[key] for module in modules]
     if weights[0].is_parameter:
         spread = _spread(modules, key)
+        shapes = (
+            _shape(weight, _kernel_axes(modules[0], weight)) for weight in weights
+        )
         return [
-            Build("ops.parameter", (_shape(w), *spread, _dtype(w))) for w in weights
+            Build("ops.parameter", (shape, *spread, _dtype(weight)))
+            for shape, weight in zip(shapes, weights)
         ]
     found = [_constant(module, key) for module in modules]
     if len({repr(_without_sizes(build)) for build in found}) == 1:
@@ -46,9 +50,18 @@ def starts(modules: Sequence[Module], key: str) -> list[Build]:
     return list(map(_stored, weights))
 
 
-def _shape(weight: Weight) -> Setting:
+def _kernel_axes(module: Module, weight: Weight) -> list[str]:
+    """A convolution under `weight_norm` does not get its parameters themselves."""
+    kind, rank = module.class_name, len(weight.shape)
+    if not (module.is_library and kind.startswith("Conv") and rank > 2):
+        return []
+    channels = ["out_channels", "in_channels"][:: -1 if "Transpose" in kind else 1]
+    return channels + ["kernel_size"] * (rank - 2)
+
+
+def _shape(weight: Weight, axes: Sequence[str] = ()) -> Setting:
     count = len(weight.shape)
-    names = weight.axes or _AXES.get(count, "size " * count).split()
+    names = weight.axes or axes or _AXES.get(count, "size " * count).split()
     return Setting("shape", Build(LIST, tuple(map(Setting, names, weight.sizes))))
 
 

@@ -23,7 +23,7 @@ from x2gen.emitters.rules import demands, dtype, rank, sizes
 from x2gen.emitters.rules.results import Result
 from x2gen.emitters.rules.sizing import Dims, Numeral, Sizes, Sizing
 from x2gen.ir import dtypes
-from x2gen.ir.graph import Layer, Operand, const
+from x2gen.ir.graph import Layer, Operand, const, constant_weight, uses_of
 from x2gen.ir.types import DTYPE
 
 
@@ -37,7 +37,17 @@ def _settled(answer: Callable[[Any], Any]) -> Callable[[Layer], Operand | None]:
     return rewrite
 
 
-declare("size", demands=demands.has_axes("dim"))
+def _size_of_constant(layer: Layer) -> Operand | None:
+    """A trace of `x.data.size(0)` holds all of the example's `x` for that."""
+    weight, axis = constant_weight(layer.args[0]), layer.attrs.get("dim")
+    if not weight or axis is None or not -len(weight.shape) <= axis < len(weight.shape):
+        return None
+    users = (user for user in uses_of(layer.args[0]) if isinstance(user, Layer))
+    is_written = any(a.written for user in users for a in user.schema.arguments)
+    return None if is_written else const(weight.shape[axis])
+
+
+declare("size", demands=demands.has_axes("dim"), rewrite=_size_of_constant)
 declare("sym_size", plainly="size.int")
 declare("sym_numel", plainly="numel")
 pure.emit(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from x2gen.analysis.traces import traced_functions
 from x2gen.emitters.members import Members
@@ -31,14 +32,16 @@ def mark_traced_callers(program: Program) -> None:
 
 def pass_sequences_whole(program: Program) -> None:
     members, sites = Members(program), program.call_sites()
-    # The calls whose callee can change with them.
-    sole = {
-        calls[0][1]
+    # The calls whose callee can change with them, each with all calls of that.
+    siblings = {
+        call: every
         for callee, calls in sites.items()
-        if len(calls) == 1 and len(calls[0][1].callees) == 1
+        if all(len(own.callees) == 1 for _, own in calls)
         if callee.is_traced and isinstance(callee.owner, Module)
         if not (callee.is_entry or callee.defaults or callee.keyword_only)
         if not (members.is_ready_made(callee) or callee.owner.is_chain)
+        for every in [[own for _, own in calls]]
+        for call in every
     }
     wholes: set[Operand] = set()
     for function in reversed(sites):
@@ -48,10 +51,10 @@ def pass_sequences_whole(program: Program) -> None:
             for layer in list(function.body.walk()):
                 if layer.kernel in UNPACKS and _is_given(function, layer, wholes):
                     wholes.update([layer.args[0], *layer.outputs])
-                elif layer in sole:
+                elif siblings.get(layer) == [layer]:
                     _pass_whole(layer, wholes)
                 elif layer.kernel in CONSTRUCTS:
-                    _build_in_callee(layer, sole)
+                    _build_in_callee(layer, siblings)
                     _keep_whole(layer)
             for block in function.body.blocks():
                 _build_items_early(block)
@@ -129,11 +132,11 @@ def _fully_passed(call: Layer, wholes: set[Operand]) -> list[Layer]:
     return [u for u in dict.fromkeys(found) if u and given.issuperset(u.outputs)]
 
 
-def _build_in_callee(built: Layer, sole: set[Layer]) -> None:
-    """Where one call gives all of its items."""
+def _build_in_callee(built: Layer, siblings: dict[Layer, list[Layer]]) -> None:
+    """Where one call gives all of its items, and each call of that method does so."""
     unpack = producer(built.args[0], "prim::TupleUnpack") if built.args[1:] else None
     call = unpack and unpack.args[0].producer  # type: ignore[union-attr]
-    if not (unpack and call and call in sole and call.output.uses == [unpack]):
+    if not (built.parent and unpack and call and call in siblings):
         return
     callee = call.callees[0]
     returned = callee.body.layers[-1] if callee.body.layers else None
@@ -141,31 +144,57 @@ def _build_in_callee(built: Layer, sole: set[Layer]) -> None:
         return
     if returned.outputs != callee.body.results or _returns_early(callee):
         return
-    inner = dict(zip(unpack.outputs, returned.args))
-    if built.is_fixed or built.output.type.name or not inner.keys() >= {*built.args}:
+    if not {*unpack.outputs} >= {*built.args}:
         return
-    assert built.parent and unpack.parent
-    if built.parent is not unpack.parent:
+    places = [unpack.outputs.index(item) for item in built.args]  # type: ignore[arg-type]
+    found = [_built_from(own, built.kernel, places) for own in siblings[call]]
+    pairs = [pair for pair in found if pair]
+    if len(pairs) < len(found):
         return
-    whole = built.output
-    inner[whole] = made = Value(whole.type, whole.name, facts=_bare(whole))
-    callee.body.layers.insert(-1, prim(built.kernel, [inner[a] for a in built.args], made))  # type: ignore[index]
-    built.parent.layers.remove(built)
-    unpack.outputs = [*(value for value in unpack.outputs if value.uses), whole]
-    whole.producer = unpack
-    returned.args = [inner[value] for value in unpack.outputs]
-    for value, parts in (
-        (returned.output, returned.args),
-        (call.output, unpack.outputs),
-    ):
-        value.type = Type("tuple", tuple(part.type for part in parts))
-        value.facts = Facts(items=tuple(part.facts for part in parts))
-    callee.returns = returned.output.type
-    if unpack.outputs == [whole]:
-        unpack.parent.layers.remove(unpack)
+    made = Value(built.output.type, built.output.name, facts=_bare(built.output))
+    items = [returned.args[place] for place in places]
+    callee.body.layers.insert(-1, prim(built.kernel, items, made))
+    for _, own in pairs:
+        edit.splice([own], [])
+    columns = enumerate(zip(*(own.outputs for own, _ in pairs)))
+    kept = [place for place, same in columns if any(value.uses for value in same)]
+    returned.args = [*(returned.args[place] for place in kept), made]
+    _retype(returned.output, returned.args)
+    if not kept:
         callee.body.layers.pop()
-        call.outputs, whole.producer = [whole], call
-        callee.body.results, callee.returns = [made], made.type
+        callee.body.results = [made]
+    callee.returns = callee.body.results[0].type
+    for own, (unpack, whole) in zip(siblings[call], pairs):
+        taker = unpack if kept else own
+        taker.outputs = [*(unpack.outputs[place] for place in kept), whole.output]
+        whole.output.producer = taker
+        if kept:
+            _retype(own.output, unpack.outputs)
+        else:
+            edit.splice([unpack], [])
+
+
+def _built_from(
+    call: Layer, kernel: str, places: list[int]
+) -> tuple[Layer, Layer] | None:
+    """What unpacks the call's results, and what puts those at `places` together."""
+    match call.output.uses:
+        case [Layer(kernel="prim::TupleUnpack") as unpack]:
+            items = [unpack.outputs[place] for place in places]
+            for user in items[0].uses:
+                if isinstance(user, Layer) and (user.kernel, user.args) == (
+                    kernel,
+                    items,
+                ):
+                    is_plain = not (user.is_fixed or user.output.type.name)
+                    if is_plain and user.parent is unpack.parent:
+                        return unpack, user
+    return None
+
+
+def _retype(whole: Value, parts: Sequence[Operand]) -> None:
+    whole.type = Type("tuple", tuple(part.type for part in parts))
+    whole.facts = Facts(items=tuple(part.facts for part in parts))
 
 
 def _keep_whole(built: Layer) -> None:

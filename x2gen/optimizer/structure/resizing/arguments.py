@@ -44,17 +44,24 @@ def make_size_arguments(program: Program) -> None:
     tie_repeated_blocks(root, found)
     depths = repeated_blocks(root, found)
     _drop_default_arguments(found)
-    attention, chosen = attention_splits(found), []
+    attention = attention_splits(found)
+    chosen: list[Candidate] = []
+    entries: list[Candidate] = []
     if pin_suspects(program, found, attention, [*depths.values()]):
         solve(root, found, attention)
-        chosen = _choose(root, found, depths, attention)
+        entries = candidates(root, found)
+        chosen = _choose(root, found, entries, depths, attention)
     ordered = sorted(chosen, key=lambda entry: _ORDER.index(entry.role))
     called = names.name_all(root, ordered)
     arguments = [
         SizeArgument(ordered.index(entry), called[entry], entry.size.value or 0)
         for entry in chosen
     ]
-    _Rewriting(found, arguments).apply(program, depths)
+    rewriting = _Rewriting(found, arguments)
+    for entry, argument in zip(chosen, arguments):
+        if entry.role == HEADS:
+            rewriting.hand_down_width(root, entries, argument)
+    rewriting.apply(program, depths)
 
 
 def _drop_default_arguments(found: SizeFacts) -> None:
@@ -72,14 +79,14 @@ def _drop_default_arguments(found: SizeFacts) -> None:
 def _choose(
     root: Module,
     found: SizeFacts,
+    entries: list[Candidate],
     depths: dict[Module, Size],
     attention: list[tuple[Size, Size]],
 ) -> list[Candidate]:
     choice = Choice(root, found)
-    entries = candidates(root, found)
     for entry in filter(names.counts_no_words, entries):
         choice.hold(entry.size)
-    _tie_namesakes(root, found)
+    _tie_namesakes(root, found, attention)
     choice.take_few(entries, HEADS)
     for heads, head_size in attention:
         # A count that stays may have come from the width that it shares out.
@@ -110,10 +117,17 @@ def _is_stream(entry: Candidate, found: SizeFacts) -> bool:
     return any(is_tied(a, entry.size) and is_tied(a, b) for a, b in pairs)
 
 
-def _tie_namesakes(root: Module, found: SizeFacts) -> None:
+def _tie_namesakes(
+    root: Module, found: SizeFacts, attention: list[tuple[Size, Size]]
+) -> None:
     """Equal sizes are one where a configuration or the layers' names say so."""
     first: dict[object, Candidate] = {}
+    fixed = {module.configuration.get("head_dim") for module in root.walk()}
+    # Heads of a configured size may add up to the hidden size, but do not follow it.
+    totals = [heads * size for heads, size in attention if size.value in fixed]
     for entry in candidates(root, found):
+        if any(found.equations.are_same(entry.size, total) for total in totals):
+            continue
         configured = names.configured_names(root, entry)
         keys: list[str] = configured if len(configured) == 1 else []
         if entry.role == VOCABULARY and entry.holders or names.predicts_words(entry):
@@ -138,6 +152,7 @@ def _is_multiple(root: Module, entry: Candidate) -> bool:
 class _Rewriting:
     def __init__(self, found: SizeFacts, arguments: list[SizeArgument]) -> None:
         self.found, self.arguments = found, arguments
+        self.widths: dict[SizeArgument, SizeArgument] = {}  # by their count of heads
         roles = {HEADS: "num_heads", HEAD_SIZE: "head_dim"}
         self.roles = {
             repr(self.number(size)): name
@@ -149,7 +164,24 @@ class _Rewriting:
         """`value` is one in proportion to `size`."""
         powers = self.found.equations.powers(size).items()
         own = sorted((self.arguments[-1 - v], n) for v, n in powers if v < 0)
-        return Resizable(value or size.value or 0, tuple(own))
+        number = value or size.value or 0
+        width = self.widths.get(own[0][0]) if [n for _, n in own] == [1] else None
+        if width and not number % width.default:
+            own = [(width, 1)]
+        return Resizable(number, tuple(own))
+
+    def hand_down_width(
+        self, root: Module, entries: list[Candidate], count: SizeArgument
+    ) -> None:
+        """Where heads have a fixed size, a norm takes the width, and not their count."""
+        widths = (e for e in entries if e.role == WIDTH)
+        own = [e for e in widths if self.number(e.size).powers == ((count, 1),)]
+        main = max(own, key=lambda entry: entry.reach, default=None)
+        if main and main.size.value != count.default and _is_stream(main, self.found):
+            name = names.name_all(root, [main])[main]
+            if all(name != a.name for a in (*self.arguments, *self.widths.values())):
+                formula = self.number(main.size)
+                self.widths[count] = SizeArgument(0, name, int(formula), formula)
 
     def role(self, number: Resizable) -> str:
         above, below = number.quotient
