@@ -34,7 +34,7 @@ def blocks(*times):
 
 def test_a_multiple_and_a_shape_follow_from_the_width():
     code = blocks(3, 3, 3)
-    assert "3 * out_channels" in code and "[out_channels, 1, 1]" in code
+    assert "3 * out_channels" in code and "[self.out_channels, 1, 1]" in code
     assert "activation: nn.Layer" in code and ": list" not in code
 
 

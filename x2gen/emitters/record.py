@@ -41,6 +41,7 @@ class Tag(enum.Flag):
     SELECTS = enum.auto()  # values may decide the size of its result
     TAKES_SHAPE = enum.auto()  # and the dtype of a tensor, but not its values
     CASTS = enum.auto()  # its input, unless it is given another dtype
+    COPIES_LITERAL = enum.auto()  # as export records `torch.tensor([...])`
     PROMOTES = enum.auto()  # elementwise on two operands, of which one may be a number
     SCALES = enum.auto()  # it multiplies or divides
     SINGULAR_AT_ZERO = enum.auto()  # people add a small number to its operand

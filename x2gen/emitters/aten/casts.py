@@ -89,6 +89,7 @@ for _code, _name in enumerate("Byte Char Short Int Long Half Float Double".split
     _legacy_cast(_name, BY_CODE[_code])
 pure.emit("_to_copy clone lift_fresh_copy _lazy_clone", _copy_as, tags=Tag.MOVES)
 declare("clone", outcome="copied")
+declare("lift_fresh_copy", tags=Tag.COPIES_LITERAL)
 declare("_to_copy to_dense", result=LIKE_INPUT_OR_ASKED)
 declare("lift_fresh_copy _lazy_clone copy", result=LIKE_INPUT)
 declare("clone", result=LIKE_INPUT, quantised=OnQuantised.MOVES)

@@ -47,7 +47,7 @@ def _undetached(layer: Layer) -> Operand | None:
 def _uncopied(layer: Layer) -> Operand | None:
     """A tensor that is written out is new each time."""
     made = producer(layer.args[0], "prim::Constant") if layer.args else None
-    if not (made and made.weight and layer.kernel == "aten::lift_fresh_copy"):
+    if not (made and made.weight and record_of(layer).has(Tag.COPIES_LITERAL)):
         return None
     is_alone = made.output.uses == [layer] and made.parent is layer.parent
     if (

@@ -74,7 +74,7 @@ class _Idioms:
             restore_gelu(layer, self.near)
         elif kernel == "aten::clone" and self.was_dropout(layer):
             return layer.args[0]
-        elif kernel == "aten::lift_fresh_copy" and _is_only_read(layer.output):
+        elif record_of(layer).has(Tag.COPIES_LITERAL) and _is_only_read(layer.output):
             return layer.args[0]
         return None
 
