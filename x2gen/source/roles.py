@@ -99,13 +99,17 @@ def _own_role(value: Value, layer: Layer) -> str:
 
 
 def _is_counter(value: Value) -> bool:
-    """Whether it is the first of what `enumerate` gives."""
+    """Whether a loop gets it from `enumerate`, or from a range in a `zip`."""
     unpack = producer(value, "prim::TupleUnpack")
-    block = unpack.parent if unpack and unpack.output is value else None
+    block = unpack.parent if unpack else None
     if not (unpack and block and isinstance(loop := block.parent, Layer)):
         return False
-    is_item = unpack.args[0] in block.params[:1]
-    return is_item and bool(producer(loop.args[0], "x2gen::enumerate"))
+    if unpack.args[0] not in block.params[:1]:
+        return False
+    if zipped := producer(loop.args[0], "x2gen::zip"):
+        pairs = zip(unpack.outputs, zipped.args)
+        return any(v is value and producer(own, "x2gen::range") for v, own in pairs)
+    return unpack.output is value and bool(producer(loop.args[0], "x2gen::enumerate"))
 
 
 def _stock_role(call: Layer) -> str:

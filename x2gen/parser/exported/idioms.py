@@ -190,12 +190,14 @@ def _adds_bias(addmm: Layer) -> bool:
 
 
 def _is_only_read(literal: Value) -> bool:
-    return all(
-        isinstance(user, Layer)
-        and not user.schema.plain
-        and literal not in (*effects.aliased(user), *effects.written(user))
-        for user in literal.uses
-    )
+    def reads(user: Layer | Block) -> bool:
+        if not isinstance(user, Layer) or user.schema.plain:
+            return (
+                isinstance(user, Layer) and user.is_fixed and _is_only_read(user.output)
+            )
+        return literal not in (*effects.aliased(user), *effects.written(user))
+
+    return all(map(reads, literal.uses))
 
 
 def _respell(layer: Layer, name: str, results: int) -> None:

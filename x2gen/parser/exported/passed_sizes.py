@@ -10,7 +10,7 @@ from collections import defaultdict
 from itertools import product
 from typing import NamedTuple
 
-from x2gen.ir.graph import Block, Layer, Operand, Value, const
+from x2gen.ir.graph import Block, Const, Layer, Operand, Value, const
 from x2gen.ir.source import Inlined
 from x2gen.parser.exported.builder import Builder, size_layer
 from x2gen.parser.exported.modules import Stack
@@ -69,7 +69,7 @@ class _Passing:
     def local(self, size: Operand, user: Layer) -> Operand:
         text, host = self.builder.expressions.get(size, ""), self.builder.stacks[user]
         step = size.producer if isinstance(size, Value) else None
-        if "//" not in text or (host, text) in self.held or not step:
+        if "//" not in text or not step or self.follows(size, host):
             return size
         is_area = step.kernel == "aten::mul"
         scopes = [*(host[:depth] for depth in reversed(range(len(host)))), None]
@@ -84,6 +84,15 @@ class _Passing:
                     Layer(step.schema, args, [Value(size.type)]), size, user
                 )
         return size
+
+    def follows(self, size: Operand, host: Stack, steps: int = 1) -> bool:
+        """Whether the method has it, or gets it in one step, as it does `height // 7`."""
+        if (host, self.builder.expressions.get(size)) in self.held:
+            return True
+        step = size.producer if isinstance(size, Value) else None
+        if not (steps and step and is_arithmetic(step)):
+            return isinstance(size, Const)
+        return all(self.follows(arg, host, steps - 1) for arg in step.args)
 
     def added(self, layer: Layer, size: Operand, user: Layer) -> Value:
         """The result of `layer`, which stands for `size` from `user` on."""

@@ -102,7 +102,7 @@ def _choose(
         if any(own & found.equations.powers(w).keys() for w in widths):
             entry.role = ""
     choice.take_few(entries, HEAD_SIZE)
-    choice.take_widths(entries, [e for e in entries if names.declared_names(root, e)])
+    choice.take_widths(entries, names.with_own_names(root, entries))
     for container, size in depths.items():
         choice.take(Candidate(size, DEPTH, [container]))
     for entry in entries:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from os.path import commonprefix
 from typing import Any
@@ -92,6 +92,17 @@ def declared_names(root: Module, entry: Candidate) -> list[str]:
     modules = _enclosing(root, entry)
     found = (_suiting(entry, m, m.configuration | m.arguments) for m in modules)
     return next(filter(None, found), [])
+
+
+def with_own_names(root: Module, entries: list[Candidate]) -> list[Candidate]:
+    """Those that the source declares. Many convolutions have one width by chance."""
+    declared = {entry: tuple(declared_names(root, entry)) for entry in entries}
+    counts = Counter(declared.values())
+    return [
+        entry
+        for entry, own in declared.items()
+        if own and not (entry.is_spatial and counts[own] > 1)
+    ]
 
 
 def _source_names(root: Module, entry: Candidate) -> list[str]:
