@@ -262,3 +262,41 @@ def test_stages_of_any_depth_are_one_class(convert):
     model = nn.Sequential(Stage(1), Stage(3), DenseBlock(4, 3), DenseBlock(10, 4))
     code = convert(model, (X,)).code
     assert code.count("class ") == 4 and "for layer in self.values():" in code
+
+
+class Masked(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.mix = nn.Linear(4, 4)
+
+    def forward(self, x, mask, scale):
+        return x + self.mix(x).tanh() * mask * scale
+
+
+class Alternating(nn.Module):
+    def __init__(self, count, rare):
+        super().__init__()
+        self.blocks, self.rare = nn.ModuleList(Masked() for _ in range(count)), rare
+
+    def forward(self, x):
+        kinds = (x > 0, x.sin()), (x > 1, x.cos())
+        for number, block in enumerate(self.blocks):
+            x = block(x, *kinds[number in self.rare])
+        return x
+
+
+@pytest.mark.parametrize("convert", [traced, exported])
+@pytest.mark.parametrize(
+    "count, rare, test",
+    [
+        (6, [2, 5], "i % 3 == 2"),
+        (7, [0, 3, 6], "i % 3 == 0"),
+        (4, [3], "i == 3"),
+        (7, [4, 6], "i in [4, 6]"),
+        (8, [1, 3], "i in [1, 3]"),
+    ],
+)
+def test_blocks_that_get_one_of_two_masks(convert, count, rare, test):
+    converted = convert(Alternating(count, rare), (X,))
+    assert forward_of(converted).count(f"if {test}:") == 1
+    assert "num_blocks" not in converted.code  # the pattern may not go on

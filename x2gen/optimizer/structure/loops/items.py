@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,8 +11,11 @@ from x2gen.emitters.members import Members
 from x2gen.emitters.namespace import identifier
 from x2gen.ir import types
 from x2gen.ir.graph import (
+    IF,
     UNPACKS,
+    Block,
     Const,
+    Form,
     Layer,
     Member,
     Operand,
@@ -21,6 +25,7 @@ from x2gen.ir.graph import (
     producer,
 )
 from x2gen.ir.program import Module
+from x2gen.ir.schema import made_schema
 from x2gen.ir.types import Type
 from x2gen.ir.weights import Weight
 from x2gen.optimizer.structure.loops.rounds import Column, Irregular, in_any_round
@@ -63,6 +68,7 @@ class Items:
     walks: dict[Walk, Value] = field(default_factory=dict)  # each with its item
     counter: tuple[range, Value] | None = None
     opening: list[Layer] = field(default_factory=list)  # takes the items apart
+    choices: dict[tuple[int, ...], Layer] = field(default_factory=dict)  # by rounds
     known: dict[Column, Value] = field(default_factory=dict)
 
     def value_for(self, column: Column) -> Value:
@@ -149,8 +155,39 @@ class Items:
                 for part, same in zip(parts, zip(*(u.outputs for u in unpacks))):
                     part.facts = in_any_round([value.facts for value in same])
                 return self.known[tuple(column)]
+        counts_rounds = not self.counter or self.counter[0].step == 1
+        if len({*column}) == 2 < len(column) and counts_rounds:
+            return self.one_of_two(column)
         walk = Walk(tuple(column), range(len(column)), len(column))
         return self.walks.setdefault(walk, Value(first.type, _shared_name(column)))
+
+    def one_of_two(self, column: Sequence[Value]) -> Value:
+        """As every sixth block gets the mask without a window."""
+        (usual, _), (rare, _) = Counter(column).most_common()
+        places = tuple(n for n, value in enumerate(column) if value is rare)
+        if places not in self.choices:
+            index = self.index([*map(const, range(len(column)))])
+            test = self.is_among(index, places, len(column))
+            self.choices[places] = prim(IF, [test], blocks=[Block(), Block()])
+            self.opening.append(self.choices[places])
+        choice = self.choices[places]
+        for block, value in zip(choice.blocks, (rare, usual)):
+            block.results = [*block.results, value]
+        choice.outputs.append(Value(rare.type, producer=choice))
+        choice.form = Form.STATEMENT if choice.outputs[1:] else Form.PLAIN
+        return choice.outputs[-1]
+
+    def is_among(self, index: Value, places: tuple[int, ...], count: int) -> Value:
+        def step(kernel: str, a: Operand, b: Operand, gives: Type) -> Value:
+            schema = made_schema(kernel, "a", "b", plain=True)
+            return self.opens(Layer(schema, [a, b], [Value(gives)]))
+
+        first, period = places[0], places[1] - places[0] if places[1:] else count
+        if places != tuple(range(first % period, count, period)):
+            return step("aten::__contains__", const([*places]), index, types.BOOL)
+        if places[1:]:
+            index = step("aten::remainder", index, const(period), types.INT)
+        return step("aten::eq", index, const(first), types.BOOL)
 
     def opens(self, layer: Layer) -> Value:
         self.opening.append(layer)

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from functools import cache, partial
 
 from x2gen.emitters.members import Members
-from x2gen.ir.graph import Block, Function, Member
+from x2gen.ir.graph import UNPACKS, Block, Function, Member
 from x2gen.ir.program import Module, Program
 from x2gen.optimizer.structure.loops.building import Loop, collected
 from x2gen.optimizer.structure.loops.growing import restore_growing_lists
@@ -93,6 +93,8 @@ def _roll(
 
 
 def _pays(function: Function, run: Run, rounds: Rounds, items: Items) -> bool:
+    if all(layer.kernel in UNPACKS for layer in rounds.layers[0]):
+        return False
     modules = [walk for walk in items.walks if isinstance(walk.items, Member)]
     written_out = sum(isinstance(walk.items, tuple) for walk in items.walks)
     if modules:
@@ -103,7 +105,7 @@ def _pays(function: Function, run: Run, rounds: Rounds, items: Items) -> bool:
         cost = _PLAIN_LOOP
     else:
         return False
-    cost += written_out * _EXTRA_LIST
+    cost += (written_out + len(items.choices)) * _EXTRA_LIST
     for column in rounds.made:
         read = [bool(rounds.later_users(value)) for value in column]
         if any(read) and is_spelled_out(column[0]):
