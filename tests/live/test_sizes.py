@@ -226,3 +226,16 @@ def test_no_condition_is_kept_that_only_too_small_an_input_breaks():
 
     calls = [(torch.randn(2, 1, length),) for length in (200, 20, 333)]
     assert "require" not in live(Trimmed(), *calls).code
+
+
+def test_a_size_that_its_conditions_leave_one_value_is_a_number():
+    def forward(self, x):
+        length = x.shape[1]
+        if length % 6 or not 7 < length < 15:
+            return x
+        return x.reshape(len(x), length // 6, 6).sum(1)
+
+    converted = live(Model(forward), (torch.randn(2, 12),), (torch.randn(5, 12),))
+    assert "require" not in converted.code and "// 6" not in converted.code
+    with pytest.raises(ValueError, match="12"):
+        converted.model(to_paddle(torch.randn(2, 18)))

@@ -166,6 +166,16 @@ class Conditions:
                 found.setdefault(self.tied_to(self.symbols[symbol])[0], []).append(fact)
         return found
 
+    def pinned(self) -> set[Axis]:
+        """The axes that their conditions leave one size, as Swin's windows do."""
+        found = set()
+        for symbol in {s for fact in self.needed for s in fact.free_symbols}:
+            own = [fact for fact in self.needed if fact.free_symbols == {symbol}]
+            if own and symbol in self.samples.known:
+                if len({*self.samples(symbol)[self._where(own, but=None)]}) == 1:
+                    found.update(self.tied_to(self.symbols[symbol]))
+        return found
+
     def forget(self, facts: list[Any]) -> None:
         self.branches = [fact for fact in self.branches if fact not in facts]
         vars(self).pop("needed", None)

@@ -138,12 +138,14 @@ class Freeing:
     def _admitting_example(
         self, training: bool, free: set[Axis]
     ) -> tuple[list[Export], Export]:
-        """Also gives the example's graph. Takes axes out of `free` that must stay 1."""
+        """Also gives the example's graph. Takes axes out of `free` that cannot change."""
         while True:
             graphs = self._split(self._exported(training, free, {}), training, free)
             own = _graph_for(graphs, self.sizes)
             ones = {axis for axis in free if self.sizes[axis] == 1}
             stuck = ones and ones & own.conditions.against(self.sizes)
+            if not (stuck or graphs[1:]):
+                stuck = own.conditions.pinned() & free
             if not stuck:
                 return graphs, own
             free -= stuck
