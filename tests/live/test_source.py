@@ -273,3 +273,51 @@ def test_a_feature_map_is_measured_by_the_layer_that_needs_its_size():
     converted = live(nn.Sequential(Masking()), *images)
     assert "features = self.backbone(x)" in converted.code
     assert classes(converted).count("Stage") == 1
+
+
+class Rotary(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("full_attention_inv_freq", torch.rand(4))
+        self.register_buffer("sliding_attention_inv_freq", torch.rand(4))
+
+    def forward(self, x, kind):
+        cos = (x * getattr(self, f"{kind}_inv_freq")).cos()
+        return cos
+
+
+def test_a_table_that_a_string_picks_is_an_argument():
+    class Rotating(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.rotary = Rotary()
+
+        def forward(self, x):
+            tables = {}
+            for kind in ("full_attention", "sliding_attention"):
+                tables[kind] = self.rotary(x, kind)
+            for kind in tables:
+                x = x * tables[kind] + tables[kind].exp()
+            return x
+
+    code = in_both_modes(Rotating(), (X,), (X[:1],)).code
+    assert "inv_freq: paddle.Tensor)" in code and "forward1" not in code
+    assert "sliding_cos = self.rotary(x, self.rotary.sliding_attention_inv" in code
+
+
+def repeat_kv(states, repeats):
+    batch, heads, length, width = states.shape
+    states = states[:, :, None].expand(batch, heads, repeats, length, width)
+    return states.reshape(batch, heads * repeats, length, width)
+
+
+def test_a_function_is_not_given_the_sizes_of_its_own_argument():
+    def forward(self, key, value):
+        return repeat_kv(key * self.scale, 3) + repeat_kv(value * self.scale, 3)
+
+    def pair(batch, length):
+        return tuple(torch.randn(2, batch, 2, length, 4))
+
+    model = Model(forward, scale=torch.randn(2, 1, 4))
+    code = live(model, pair(3, 5), pair(1, 1), pair(4, 9)).code
+    assert "def repeat_kv(states: paddle.Tensor)" in code and ".shape" not in code

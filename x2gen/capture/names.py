@@ -11,6 +11,7 @@ import inspect
 import os
 import re
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -58,6 +59,7 @@ class _Call:
     runs: list[_Run] = field(default_factory=list)
     returned: list[Any] = field(default_factory=list)
     numbers: dict[str, float] = field(default_factory=dict)
+    keys: dict[_Seen, str] = field(default_factory=dict)  # in a dict of its method
 
 
 @dataclass(eq=False)
@@ -146,6 +148,9 @@ class Watcher:
                 continue
             for held, scope, binding in _bindings(call):
                 known.setdefault(held, {}).setdefault(scope, binding)
+        for call in self.finished:
+            for held, key in call.keys.items():
+                _qualify(known.get(held, {}), call.key, key)
         for node, seen in nodes.items():
             example = node.meta.get("val")
             held = str(example) if isinstance(example, torch.SymInt) else seen
@@ -224,6 +229,8 @@ def _read(tracer: Any, run: _Run) -> None:
         if isinstance(item, torch.SymInt) and len(path) == 1:
             run.sizes.setdefault(name, item)
         elif seen := _seen(tracer, item):
+            if not (name or run.inlined) and _is_choice(variables, path):
+                run.call.keys[seen] = path[1]
             holders.setdefault(seen, []).extend([name] if name else [])
             given = Binding("", place, True) if run.is_new else Binding()
             run.bindings.setdefault(seen, given)
@@ -238,6 +245,13 @@ def _read(tracer: Any, run: _Run) -> None:
             run.bindings[seen] = run.bindings[seen].then(names[0])
     run.held = {name: id(value) for name, value in variables.items()}
     run.is_new = False
+
+
+def _is_choice(variables: dict[str, Any], path: tuple[Any, ...]) -> bool:
+    """Whether it lies in a dict such as `{"full_attention": ..., "sliding_attention": ...}`."""
+    keys = [*variables[path[0]]] if type(variables[path[0]]) is dict else []
+    ends = {key.partition("_")[2] if type(key) is str else "" for key in keys}
+    return len(keys) > 1 and len(ends) == 1 and ends != {""}
 
 
 def _items(value: Any) -> Iterator[tuple[tuple[int, ...], tuple[Any, ...], Any]]:
@@ -291,6 +305,15 @@ def _bindings(call: _Call) -> Iterator[tuple[Any, Any, Binding]]:
         if call in seen.calls:
             own[seen] = replace(own.get(seen, Binding()), place=(place,))
     yield from ((held, call.key, binding) for held, binding in own.items())
+
+
+def _qualify(bindings: dict[Any, Binding], scope: Any, key: str) -> None:
+    """`sliding_cos`, for the `cos` that a method keeps under `sliding_attention`."""
+    names = Counter(str(binding.name) for binding in bindings.values() if binding.name)
+    if names and scope in bindings:
+        name = names.most_common(1)[0][0].rpartition("_")[2]
+        qualified = f"{key.partition('_')[0]}_{name}"
+        bindings[scope] = replace(bindings[scope], name=qualified)
 
 
 def _suits_method(held: _Seen | str, binding: Binding, call: _Call) -> bool:

@@ -178,7 +178,12 @@ def _beside_true(layer: Layer) -> Operand | None:
     return None
 
 
-declare("__and__ bitwise_and logical_and", tags=Tag.CONJOINS, copies=_beside_true)
+declare(
+    "__and__ bitwise_and logical_and",
+    role="mask",
+    tags=Tag.CONJOINS,
+    copies=_beside_true,
+)
 declare("where", tags=Tag.LOSES_SIGN)
 declare("masked_fill", tags=Tag.FORGETS, filler="value")
 declare(

@@ -117,13 +117,28 @@ def _pass_whole(call: Layer, wholes: set[Operand]) -> None:
 
 
 def _name_past(parts: list[Value]) -> None:
-    """`past_key`, for what is joined to a new `key`."""
+    """A decoder's second key and value are those of its encoder's states."""
+    taken: set[str] = set()
     for part in parts:
-        lists = (user for user in part.uses if getattr(user, "is_fixed", False))
-        readers = (r for items in lists for r in items.output.uses)  # type: ignore[union-attr]
-        names = (v.name for reader in readers for v in getattr(reader, "outputs", ()))
-        name = next(filter(None, names), "").removesuffix("_states")
-        part.name = f"past_{name}" if name else ""
+        name = _as_past(part)
+        part.name = name.replace("past_", "cross_") if name in taken else name
+        taken.add(name)
+
+
+def _as_past(part: Value) -> str:
+    """`past_key`, for what is joined to a new `key`, here or in a callee."""
+    for user in (user for user in part.uses if isinstance(user, Layer)):
+        if user.is_fixed:
+            readers = user.output.uses
+            names = (v.name for r in readers for v in getattr(r, "outputs", ()))
+            if name := next(filter(None, names), "").removesuffix("_states"):
+                return f"past_{name}"
+        for callee in user.callees:
+            param = callee.params[user.args.index(part)]
+            if name := _as_past(param):
+                param.name = param.name or name
+                return name
+    return ""
 
 
 def _fully_passed(call: Layer, wholes: set[Operand]) -> list[Layer]:

@@ -13,6 +13,7 @@ from x2gen.optimizer.tracing.arguments import (
     restore_list_arguments,
 )
 from x2gen.optimizer.tracing.detours import shorten_detours
+from x2gen.optimizer.tracing.differing_weights import pass_differing_weights
 from x2gen.optimizer.tracing.dropouts import settle_dropouts
 from x2gen.optimizer.tracing.duplicates import merge_duplicates
 from x2gen.optimizer.tracing.repeated_sizes import merge_repeated_sizes
@@ -27,6 +28,7 @@ TRACING = Phase(
         Pass(settle_dropouts),
         Pass(part_shared_layers),
         Pass(restore_list_arguments),
+        Pass(pass_differing_weights),
         Pass(merge_duplicates),
         INFER,
         Pass(unbox_scalars, needs=(TYPED,), ensures=(UNBOXED,)),

@@ -37,6 +37,8 @@ def restore_idioms(reader: Reader, body: Block) -> None:
     edit.substitute(body, idioms.renamed)
     for layer in body.walk():
         idioms.as_flatten(layer)
+        if layer.source.inlined:
+            idioms.without_own_sizes(layer)
     _prune(body, set())
 
 
@@ -66,6 +68,7 @@ class _Idioms:
             _as_linear(layer)
         elif self.keeps_shape(layer):
             layer.schema, layer.args = aten_schema("alias"), layer.args[:1]
+            self.hand_name_back(layer)
         elif kernel == "aten::view":
             return self.before_round_trip(layer) or self.unflattened_product(layer)
         elif kernel == "aten::cat":
@@ -91,6 +94,13 @@ class _Idioms:
             layer.args[0]
         )
 
+    def hand_name_back(self, alias: Layer) -> None:
+        """To the tensor that will stand for it, if nothing else reads that."""
+        x, stacks = alias.args[0], self.reader.stacks
+        if isinstance(x, Value) and x.producer and self.reads[x] == 1:
+            if stacks.get(x.producer) == stacks.get(alias):
+                x.name = alias.output.name or x.name
+
     def as_flatten(self, layer: Layer) -> None:
         """`x.view(-1, width)` then needs no width."""
         if record_of(layer).undo is Undo.RESHAPE and len(layer.args) == 2:
@@ -98,6 +108,26 @@ class _Idioms:
             if shape[2:] and getattr(layer.args[1], "value", None) == [-1, shape[-1]]:
                 layer.schema = aten_schema("flatten.using_ints")
                 layer.args = [layer.args[0], const(0), const(len(shape) - 2)]
+
+    def without_own_sizes(self, layer: Layer) -> None:
+        """A function that expands its argument or joins axes then needs no sizes passed."""
+        sizes = fixed_items(layer.args[1]) if len(layer.args) > 1 else None
+        shapes, record = self.reader.shapes, record_of(layer)
+        if not sizes or layer.args[1].uses != [layer] or not layer.outputs:  # type: ignore[union-attr]
+            return
+        old, new = shapes.get(layer.args[0], ()), shapes.get(layer.output, ())
+        if record.has(Tag.EXPANDS) and len(old) == len(new) == len(sizes):
+            kept = (const(-1) if a == b != 1 else n for a, b, n in zip(old, new, sizes))
+            items = list(kept)
+            if all(isinstance(item, Const) for item in items):
+                layer.args[1] = const([item.value for item in items])  # type: ignore[union-attr]
+        elif record.undo is Undo.RESHAPE and 0 < len(new) < len(old):
+            differing = (n for n, size in enumerate(new) if size != old[n])
+            start = next(differing, len(new) - 1)
+            stop = start + len(old) - len(new)
+            if old[stop + 1 :] == new[start + 1 :] and type(new[start]) is int:
+                layer.schema = aten_schema("flatten.using_ints")
+                layer.args = [layer.args[0], const(start), const(stop)]
 
     def drop_empty(self, joining: Layer) -> None:
         """Such as the `tensor([])` with which transformers starts a cache."""

@@ -57,7 +57,7 @@ def is_no_size(use: UsedNumber) -> bool:
         return True  # ReLU6
     if _is_among(number, _WELL_KNOWN) or abs(number) < 1e-7 and _is_decimal(number):
         return True
-    if user and _is_epsilon(number, user):
+    if user and (_is_epsilon(number, user) or _bounds_distance(user)):
         return True
     return bool(user and _only_sets_windows(user))
 
@@ -133,6 +133,13 @@ def _is_epsilon(number: float, user: Layer) -> bool:
         return False
     users = [record_named(getattr(later, "kernel", "")) for later in user.output.uses]
     return _is_decimal(number) and all(u.has(Tag.SINGULAR_AT_ZERO) for u in users)
+
+
+def _bounds_distance(user: Layer) -> bool:
+    """As in `abs(rows - columns) <= window`."""
+    is_whole = [value.facts.dtype for value in _tensors(user)] == ["int64"]
+    is_named = re.search(r"[<>]=? [\w.]*window\w*\s*$", user.source.own_line)
+    return is_whole and bool(is_named) and record_of(user).has(Tag.COMPARES)
 
 
 def numbers_of_gelus(function: Function) -> set[float]:

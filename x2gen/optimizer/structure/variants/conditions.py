@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from x2gen.ir.graph import Function, Layer, Member, Value
@@ -91,8 +92,14 @@ def _subject(layers: list[Layer], elsewhere: set[str]) -> str:
     makers = (layer for layer in layers if layer.outputs and operands(layer))
     computed = [layer for layer in makers if layer.output.type.kind == "tensor"]
     own = [layer for layer in computed if layer.kernel not in elsewhere]
-    verbs = (_verb(layer) for layer in (*own, *computed, *layers))
-    return next((name for name in named if name != "training"), None) or next(verbs)
+    numbers = (value.name for layer in layers for value in layer.outputs)
+    words = chain(
+        (name for name in named if name != "training"),
+        map(_verb, own + computed),
+        filter(str.isidentifier, numbers),
+        map(_verb, layers),
+    )
+    return next(words)
 
 
 def _verb(layer: Layer) -> str:
