@@ -49,8 +49,8 @@ def multi_head_attention(
     num_heads: int,
     in_proj_weight: Tensor | None,
     in_proj_bias: Tensor | None,
-    out_proj_weight: Tensor,
-    out_proj_bias: Tensor | None,
+    out_proj_weight: Tensor | None = None,
+    out_proj_bias: Tensor | None = None,
     key_padding_mask: Tensor | None = None,
     attn_mask: Tensor | None = None,
     is_causal: bool = False,
@@ -66,8 +66,12 @@ def multi_head_attention(
     bias_k: Tensor | None = None,
     bias_v: Tensor | None = None,
     add_zero_attn: bool = False,
+    hides_future: bool = False,
 ) -> tuple[Tensor, Tensor | None]:
-    """torch.nn.MultiheadAttention: a boolean mask is True where it hides a key."""
+    """torch.nn.MultiheadAttention: a boolean mask is True where it hides a key.
+
+    `is_causal` only says what `attn_mask` holds, and `hides_future` needs no mask.
+    """
     dtype, is_batched = query.dtype, query.ndim == 3
     weights = [q_proj_weight, k_proj_weight, v_proj_weight]
     if in_proj_weight is not None and not use_separate_proj_weight:
@@ -101,14 +105,19 @@ def multi_head_attention(
         out = paddle.matmul(shares, v)
         shares = with_dtype(shares.mean(1) if average_attn_weights else shares, dtype)
         shares = shares if is_batched else shares.squeeze(0)
-    elif is_causal and attn_mask is not None and key_padding_mask is None:
+    elif hides_future or (
+        is_causal and attn_mask is not None and key_padding_mask is None
+    ):
         out = scaled_dot_product_attention(q, k, v, None, dropout_p, is_causal=True)
     else:
         out = scaled_dot_product_attention(q, k, v, mask, dropout_p)
     out = out.transpose(
         [2, 0, 1, 3] if is_batched and not batch_first else [0, 2, 1, 3]
     )
-    out = with_dtype(affine(out.flatten(2), out_proj_weight, out_proj_bias), dtype)
+    out = out.flatten(2)
+    if out_proj_weight is not None:
+        out = affine(out, out_proj_weight, out_proj_bias)
+    out = with_dtype(out, dtype)
     return out if is_batched else out.squeeze(0), shares
 
 

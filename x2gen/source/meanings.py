@@ -102,7 +102,9 @@ def _continuations(value: Value) -> Iterator[Value]:
             pairs = list(zip(reversed(params), reversed(user.args)))
             if user.kernel == LOOP:
                 pairs = pairs[:-1]
-            yield from (param for param, arg in reversed(pairs) if arg is value)
+            own = [param for param, arg in reversed(pairs) if arg is value]
+            # What is the query, the key and the value at once is none of them.
+            yield from own if len(own) == 1 or user.kernel == LOOP else ()
 
 
 def _returned(value: Value) -> list[Operand]:

@@ -26,7 +26,7 @@ from x2gen.ir.types import Facts
 
 
 def _projected_dtype(layer: Layer) -> str | None:
-    known = layer.named["out_proj_weight"].facts.dtype
+    known = next((w.facts.dtype for w in layer.parameters.values()), None)
     return known if known in dtypes.REAL else None
 
 
@@ -166,11 +166,14 @@ def _multi_head_sizes(call: Sizing) -> Sizes:
         raise Untraceable
     given = [call.dims(name, 2) for name in ("query", "key", "value")]
     packed = call.weight("in_proj_weight", "out_features", "in_features")
-    out = call.weight("out_proj_weight", "out_features", "in_features")
-    width = call.equal(packed[1], *out.sizes, *(dims[-1] for dims in given))
+    width = call.equal(packed[1], *(dims[-1] for dims in given))
+    if call.has("out_proj_weight"):
+        out = call.weight("out_proj_weight", "out_features", "in_features")
+        call.equal(width, *out.sizes)
     biases = (name for name in ("in_proj_bias", "out_proj_bias") if call.has(name))
     call.tie(width, packed[0], *(call.weight(b, "out_features")[0] for b in biases))
-    call.take("embed_dim_to_check")
+    if call.has("embed_dim_to_check"):
+        call.take("embed_dim_to_check")
     heads = call.size("num_heads")
     call.split(heads, width // heads)
     call.mark(HEAD_SIZE, width // heads)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from x2gen.optimizer.library.attention_methods import restore_attention
 from x2gen.optimizer.library.attributes import BOUND, bind_attributes
 from x2gen.optimizer.library.checks import (
     UNCHECKED,
@@ -32,6 +33,7 @@ LIBRARY = Phase(
         Pass(fold_constants, needs=(INLINED,), ensures=(FOLDED,)),
         Pass(specialise_library_methods, needs=(FOLDED,)),
         Pass(drop_library_checks, needs=(FOLDED,), ensures=(UNCHECKED,)),
+        Pass(restore_attention, needs=(UNCHECKED,)),
         Pass(prepare_quantised_modules, needs=(UNCHECKED,)),
         Pass(convert_to_float32, needs=(FOLDED,)),
     ),

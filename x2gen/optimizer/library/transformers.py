@@ -29,7 +29,7 @@ from x2gen.ir.schema import Argument, Schema, made_schema
 from x2gen.ir.types import BOOL, TENSOR
 from x2gen.optimizer.simplify import simplify
 
-_ATTENTION = "x2gen::multi_head_attention"
+ATTENTION = "x2gen::multi_head_attention"
 _NEST = "aten::_nested_tensor_from_mask"
 _PAD = "aten::to_padded_tensor"
 _PADDING_OF = made_schema("x2gen::padding_of", "x")
@@ -137,12 +137,12 @@ def _make_operator(call: Layer) -> None:
     named = {param.name: arg for param, arg in zip(call.callees[0].params, call.args)}
     if named.pop("static_k") == named.pop("static_v") == const(None):
         call.callees = []
-        _set_arguments(call, named)
+        set_arguments(call, named)
 
 
-def _set_arguments(attention: Layer, named: dict[str, Operand]) -> None:
+def set_arguments(attention: Layer, named: dict[str, Operand]) -> None:
     arguments = tuple(map(Argument, named))
-    attention.schema = Schema(_ATTENTION, arguments=arguments, random=True)
+    attention.schema = Schema(ATTENTION, arguments=arguments, random=True)
     attention.args = list(named.values())
 
 
@@ -202,12 +202,12 @@ def _without_mask_preparation(call: Layer) -> Operand | None:
 def _keep_only_attention(forward: Function) -> None:
     """The rest of the method prepares masks, or transposes, for which there is a flag."""
     layers = list(forward.body.walk())
-    calls = [layer for layer in layers if layer.kernel == _ATTENTION]
+    calls = [layer for layer in layers if layer.kernel == ATTENTION]
     if len(calls) != 1:
         return
     given = {p.name: p for p in forward.params if p.name in _TAKEN_AS_GIVEN}
     named = calls[0].named | given
     if all(a in forward.params for a in named.values() if isinstance(a, Value)):
         batch_first = any(layer.kernel == "aten::transpose" for layer in layers)
-        _set_arguments(calls[0], named | {"batch_first": const(batch_first)})
+        set_arguments(calls[0], named | {"batch_first": const(batch_first)})
         forward.body.layers, forward.body.results = calls, [calls[0].output]
