@@ -62,7 +62,8 @@ def _read(layer: Layer, args: list[Arg]) -> Expr:
 
 def _shortened(key: tuple[Any, ...], layer: Layer) -> Arg:
     """`x[..., :4]` and `x[:, :n]`, where a graph names each axis."""
-    if {*layer.pattern} - {SLICE, INDEX} or len(key) != layer.args[0].facts.rank:
+    unnamed = (layer.args[0].facts.rank or 0) - len(key)
+    if {*layer.pattern} - {SLICE, INDEX} or unnamed < 0:
         return key
     is_whole = [
         isinstance(item, slice)
@@ -72,8 +73,8 @@ def _shortened(key: tuple[Any, ...], layer: Layer) -> Arg:
     if all(is_whole):
         return key
     before, after = is_whole.index(False), is_whole[::-1].index(False)
-    if after > 1:
-        return key[:-after] if len(key) - after > 1 else key[0]
+    if after > 1 or unnamed:
+        return key[: len(key) - after] if len(key) - after > 1 else key[0]
     if before > 2 or (before == 2 and "[..., " in layer.source.own_line):
         return ..., *key[before:]
     return key
