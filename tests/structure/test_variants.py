@@ -402,3 +402,20 @@ def test_a_shape_stays_in_sight_where_instances_differ_in_it():
     model = Model(lambda m, x: (m.a(x), m.b(x)), a=Windows(2), b=Windows(3))
     code = live(model, (torch.randn(36),)).code
     assert "reshape([-1, self.window, self.window])" in code
+
+
+class Hourglass(nn.Module):
+    def __init__(self, depth):
+        super().__init__()
+        self.up = nn.Linear(3, 3, bias=depth != 2)
+        self.low = Hourglass(depth - 1) if depth else nn.Linear(3, 3)
+
+    def forward(self, x):
+        return self.up(x) + self.low(x.tanh())
+
+
+@pytest.mark.parametrize("convert", [scripted, traced, exported, live])
+def test_a_class_that_holds_itself_is_one_class(convert):
+    model = nn.Sequential(Hourglass(3), Hourglass(1))
+    code = convert(model, (torch.randn(2, 3),)).code
+    assert len(re.findall(r"^class Hourglass", code, re.MULTILINE)) == 1

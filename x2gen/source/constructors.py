@@ -62,10 +62,16 @@ class Constructors:
 
         body: Body = self.base_call(modules, signature)
         children = {child: None for module in modules for child in module.children}
+        own, nested = set(modules), dict[Parameter, list[Module | None]]()
         for child in [] if self.members.container(first) else children:
             found = [m.children.get(child) for m in modules]
-            layers = [module and self.layer(module) for module in found]
-            body.append(_set(names[child], common(names[child], layers)))
+            if own.isdisjoint(found):
+                made = common(names[child], [m and self.layer(m) for m in found])
+            else:  # its calls are known once the signature is
+                layers = [m and Build(class_name, is_layer=True) for m in found]
+                made = signature.parameter(layers, Setting(names[child], None), "")
+                nested[made] = found
+            body.append(_set(names[child], made))
         weights = {k: w for module in modules for k, w in module.weights.items()}
         for key, weight in weights.items():
             holders = [module for module in modules if key in module.weights]
@@ -81,8 +87,8 @@ class Constructors:
                 values = [self.data(m.attributes[key], m, key) for m in modules]
                 body.append(_set(names[key], common(names[key], values)))
         methods = map(self.members.method, first.methods.values())
-        own = [name for name in names.values() if name not in shared.settings]
-        free = Namespace([*LAYER_NAMES, *own, *methods])
+        held = [name for name in names.values() if name not in shared.settings]
+        free = Namespace([*LAYER_NAMES, *held, *methods])
         for key in shared.settings:
             role = "size" if key.startswith("size_") else key
             made = common(role, [module.attributes[key] for module in modules])
@@ -95,7 +101,9 @@ class Constructors:
             for module in modules:  # the base's own constructor does that
                 self.calls[module] = replace(self.container(module), callee=class_name)
             return [], [statement(_initialise())]
-        for index, module in enumerate(modules):
+        for index, module in sorted(enumerate(modules), key=lambda e: -len(e[1].path)):
+            for parameter, found in nested.items():
+                parameter.values[index] = (inner := found[index]) and self.layer(inner)
             self.calls[module] = signature.call(class_name, index)
         checks = [] if first.path else self.checks(signature)
         return signature.ordered, [*body[:1], *checks, *body[1:]]

@@ -51,7 +51,7 @@ def share_classes(program: Program) -> None:
     merger.finish()
     position = {module: index for index, module in enumerate(modules)}
     classes.sort(key=lambda shared: min(map(position.__getitem__, shared.instances)))
-    program.classes = _in_order(classes)
+    program.classes = _in_order(classes, members)
     for shared in program.classes:
         first = shared.instances[0]
         absent = {key: None for module in shared.instances for key in module.attributes}
@@ -189,14 +189,11 @@ def _places(shared: LayerClass, members: Members) -> list[Place]:
     return places
 
 
-def _in_order(groups: list[LayerClass]) -> list[LayerClass]:
+def _in_order(groups: list[LayerClass], members: Members) -> list[LayerClass]:
     """A class that would have to build itself is split by how deep it nests."""
     while True:
         group_of = {module: group for group in groups for module in group.instances}
-        needs = {
-            group: [g for m in group.instances for g in _built(m, group_of)]
-            for group in groups
-        }
+        needs = {group: _needed(group, group_of, members) for group in groups}
         try:
             TopologicalSorter(needs).prepare()
         except CycleError as error:
@@ -209,6 +206,20 @@ def _in_order(groups: list[LayerClass]) -> list[LayerClass]:
         for group in groups:
             _after_needs(group, needs, ordered)
         return list(ordered)
+
+
+def _needed(
+    group: LayerClass, group_of: dict[Module, LayerClass], members: Members
+) -> list[LayerClass]:
+    """One child of its own class, as an hourglass has, is given to its constructor."""
+    needed = []
+    for module in group.instances:
+        built = list(_built(module, group_of))
+        own = [c for c in module.children.values() if group_of.get(c) is group]
+        if len(own) == 1 and not members.container(module):
+            built.remove(group)
+        needed += built
+    return needed
 
 
 def _after_needs(
