@@ -236,3 +236,13 @@ def test_only_a_plural_has_a_singular():
         *"gate batch bias loss head".split(),
         *[""] * 3,
     ]
+
+
+class Quarters(nn.Module):
+    def forward(self, x):
+        x1, x2 = x[:, ::2].sin(), x[:, 1::2].cos()
+        return (x1 + x2) * (x1 - x2)
+
+
+def test_a_trace_keeps_numbers_that_the_source_wrote():
+    assert "(x1, x2)" in traced(Quarters(), (torch.randn(2, 4),)).code

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from x2gen.ir.graph import Function, Layer, producer
+from x2gen.ir.graph import Function, Layer, Value, producer
 
 _ADDITION = re.compile(r"(\w+)\.(append|insert|extend)\(")
 _MADE_UP = re.compile(r"_?\d*|_[a-z]\d*|argument_\d+")
@@ -23,18 +23,31 @@ def name_filled_list(step: Layer) -> None:
         filled.output.name = found[1] if found else ""
 
 
-def strip_counters(function: Function) -> None:
-    """Saving renames a second `x` to `x0` and a third to `x1`."""
+def strip_traced_counters(functions: list[Function]) -> None:
+    """A trace's run through the whole model, so without an `x0` an `x1` is the source's."""
+    names = {param.name for function in functions for param in function.params}
+    values = [v for f in functions if f.is_traced for v in _values(f) if v.name]
+    names.update(value.name for value in values)
+    for value in values:
+        stems = reversed(_stems(value.name))
+        value.name = next((stem for stem in stems if f"{stem}0" in names), value.name)
+
+
+def _values(function: Function) -> list[Value]:
     values = [v for layer in function.body.walk() for v in layer.outputs]
     for block in function.body.blocks():
         values += block.params if block is not function.body else []
+    return values
+
+
+def strip_counters(function: Function) -> None:
+    """Saving a script renames a second `x` to `x0` and a third to `x1`."""
+    values = [] if function.is_traced else _values(function)
     names = {value.name for value in values}
     numbered = [value for value in values if value.name[-1:].isdigit()]
-    written = _written_names(function) if numbered and not function.is_traced else set()
+    written = _written_names(function) if numbered else set()
     for value in numbered:
-        if function.is_traced:  # its counters run through the whole model
-            value.name = _stems(value.name)[-1]
-        elif stems := [stem for stem in _stems(value.name) if stem in written]:
+        if stems := [stem for stem in _stems(value.name) if stem in written]:
             # The function may have an `x1` too, and the value's own line tells which.
             line = value.producer.source.text if value.producer and stems[1:] else ""
             target = line.partition("=")[0].strip()

@@ -16,6 +16,7 @@ from x2gen.parser.archive import Archive
 from x2gen.parser.graphs import read_graph
 from x2gen.parser.hooks import call_with_hooks
 from x2gen.parser.limits import Limits, check_nodes
+from x2gen.parser.names import strip_traced_counters
 from x2gen.parser.nodes import nodes_of
 from x2gen.parser.shared_modules import copy_under, free_name, outline
 from x2gen.parser.shared_state import refuse_shared_state
@@ -46,7 +47,9 @@ class _ProgramReader:
         check_nodes(sum(map(_outer_nodes, self.handles.values())))
         self.read_entries()
         self.read_attributes()
-        refuse_shared_state(self.handles, self.state.fields, self.every_function())
+        functions = list(self.every_function())
+        strip_traced_counters(functions)
+        refuse_shared_state(self.handles, self.state.fields, functions)
 
     def module(self, handle: Any, path: tuple[str, ...]) -> Module:
         module = Module(Type("module", name=unmangled(handle.qualified_name)), path)
