@@ -181,5 +181,12 @@ def _multi_head_sizes(call: Sizing) -> Sizes:
     return given[0].spliced(-1, width), Unseen([heads])
 
 
+def _padded_sizes(call: Sizing) -> Sizes:
+    for place in range(1, len(call.args)):
+        call.take(place)
+    return call.dims()
+
+
+declare("x2gen::zero_padding", sizes=_padded_sizes)
 declare("scaled_dot_product_attention", sizes=_attended_sizes)
 declare("x2gen::multi_head_attention", sizes=_multi_head_sizes)

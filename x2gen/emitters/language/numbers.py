@@ -127,6 +127,8 @@ def _is_positive(operand: Operand, or_zero: bool = False) -> bool:
         return isinstance(operand.value, int | float) and operand.value > 0
     if made := producer(operand, "aten::Float", "aten::mul", "aten::add"):
         return made.schema.plain and all(_is_positive(a, or_zero) for a in made.args)
+    if unpack := producer(operand, "prim::ListUnpack"):  # of a shape
+        operand = unpack.args[0]
     made = operand.producer if isinstance(operand, Value) else None
     return or_zero and made is not None and record_of(made).has(Tag.MEASURES)
 

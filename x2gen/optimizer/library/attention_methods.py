@@ -5,6 +5,7 @@ from __future__ import annotations
 from x2gen.ir import edit
 from x2gen.ir.graph import (
     TRAINING,
+    Const,
     Function,
     Layer,
     Member,
@@ -62,6 +63,8 @@ def restore_attention(program: Program) -> None:
     for method, attention in inner.items():
         calls = [call for _, call in sites[method]]
         _take_arguments(method, attention, calls, options)
+        for call in calls:
+            _unpack(call.output)
         if follows_mode and attention.attrs.get("dropout_p") == 0:  # to share code
             mode = Member((TRAINING,), BOOL, None)
             set_arguments(attention, attention.named | {"training": mode})
@@ -111,8 +114,7 @@ def _projected(pair: Value, call: Layer) -> list[Layer]:
 def _as_returned(pair: Value, places: list[int | None], result: Value) -> list[Layer]:
     parts = [Value(TENSOR), Value(TENSOR if 1 in places else _MAYBE)]
     if result.type.kind != "tuple":
-        result.name = result.name or "attention"
-        return [prim("prim::TupleUnpack", [pair], result, parts[1])]
+        return [prim("prim::TupleIndex", [pair, const(0)], result)]
     items: list[Operand] = [const(None) if n is None else parts[n] for n in places]
     return [
         prim("prim::TupleUnpack", [pair], *parts),
@@ -144,3 +146,12 @@ def _take_arguments(
     method.defaults = {4 + n: _OPTIONS[name] for n, name in enumerate(options)}
     method.keyword_only = len(options)
     set_arguments(attention, attention.named | params)
+
+
+def _unpack(pair: Value) -> None:
+    """`attention, _ = ...` needs no name for the pair."""
+    match pair.uses:
+        case [Layer(kernel="prim::TupleIndex", args=[_, Const(0)]) as first]:
+            first.output.name = first.output.name or "attention"
+            unpack = prim("prim::TupleUnpack", [pair], first.output, Value(_MAYBE))
+            edit.splice([first], [unpack])
