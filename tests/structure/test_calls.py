@@ -5,6 +5,7 @@ import re
 import pytest
 import torch
 from support.conversions import traced
+from support.gradients import same_backward
 from support.torch_export import exported
 from torch import nn
 
@@ -245,3 +246,25 @@ def test_numbered_children_that_no_loop_runs_over_stay_attributes():
             return self.fc3(a).exp() + self.fc4(b) * self.fc6(self.fc5(x).abs() - a)
 
     assert "self.fc1(x)" in traced(nn.Sequential(Six()), (X,)).code
+
+
+class Vocoder(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.convs1, self.convs2 = (
+            nn.ModuleList(norm(nn.Conv1d(3, 3, 1)) for _ in range(3))
+            for norm in (nn.utils.weight_norm, nn.utils.spectral_norm)
+        )
+
+    def forward(self, x):
+        for first, second in zip(self.convs1, self.convs2):
+            x = x + second(first(x).tanh())
+        return x
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm.*deprecated")
+def test_a_traced_layer_makes_its_own_normed_weight():
+    x = torch.randn(2, 3, 5)
+    converted = traced(Vocoder().eval(), (x,))
+    same_backward(converted, x)
+    assert "conv2(paddle.tanh(conv1(x)))" in converted.code

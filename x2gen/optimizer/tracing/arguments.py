@@ -17,7 +17,7 @@ from x2gen.ir.types import INT, Type
 from x2gen.ir.weights import Weight
 
 
-def _inner_methods(
+def inner_methods(
     sites: dict[Function, list[tuple[Function, Layer]]],
 ) -> dict[Function, list[Layer]]:
     """The traced methods whose every call is known, callers first."""
@@ -32,7 +32,7 @@ def _inner_methods(
 
 
 def bind_tied_arguments(program: Program) -> None:
-    for function, calls in _inner_methods(program.call_sites()).items():
+    for function, calls in inner_methods(program.call_sites()).items():
         bound: edit.Substitution = {}
         for index in reversed(range(1, len(function.params))):
             first, *others = (getattr(c.args[index], "target", None) for c in calls)
@@ -47,7 +47,7 @@ def bind_tied_arguments(program: Program) -> None:
 def restore_list_arguments(program: Program) -> None:
     """Where the instances of a class only put ever more arguments into one list."""
     peers: dict[tuple[str, str], list[Function]] = defaultdict(list)
-    for function in _inner_methods(program.call_sites()):
+    for function in inner_methods(program.call_sites()):
         if function.is_traced:
             peers[function.owner.type.name, function.name].append(function)
     packed = set()
@@ -83,7 +83,7 @@ def _list_of_params(function: Function) -> Layer | None:
 
 def pass_sizes_once(program: Program) -> None:
     """And after the tensors, where a trace has them in the order of their first use."""
-    for function, calls in _inner_methods(program.call_sites()).items():
+    for function, calls in inner_methods(program.call_sites()).items():
         if function.is_traced and any(map(_is_size, function.params)):
             _pass_once(function, calls, sorts=bool(program.archive))
         elif function.is_traced and function.owner.is_library:
@@ -123,7 +123,7 @@ def drop_needless_results(program: Program) -> None:
     It also returns a size once for each use that the caller has for it.
     """
     sites = program.call_sites()
-    methods = _inner_methods(sites)
+    methods = inner_methods(sites)
     traced = traced_functions(sites)
     callers = {call: f for s in sites.values() for f, call in s}
     for function in reversed(methods):

@@ -16,6 +16,7 @@ from x2gen.optimizer.tracing.detours import shorten_detours
 from x2gen.optimizer.tracing.differing_weights import pass_differing_weights
 from x2gen.optimizer.tracing.dropouts import settle_dropouts
 from x2gen.optimizer.tracing.duplicates import merge_duplicates
+from x2gen.optimizer.tracing.hooks import sink_weight_hooks
 from x2gen.optimizer.tracing.repeated_sizes import merge_repeated_sizes
 from x2gen.optimizer.tracing.rewrites import REWRITTEN, apply_rewrites
 from x2gen.optimizer.tracing.scalars import UNBOXED, unbox_scalars
@@ -25,6 +26,7 @@ TRACING = Phase(
     needs=(RESOLVED, UNPACKED),
     passes=(
         Pass(bind_tied_arguments),
+        Pass(sink_weight_hooks),
         Pass(settle_dropouts),
         Pass(part_shared_layers),
         Pass(restore_list_arguments),

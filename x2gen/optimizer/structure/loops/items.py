@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from string import digits
 
 from x2gen.emitters.language.references import PART
 from x2gen.emitters.members import Members
@@ -109,6 +110,9 @@ class Items:
         walk = Walk(whole, places, len(container.children))
         holders = [container.children[path[depth]] for path in paths]
         item = self.walks.setdefault(walk, Value(holders[0].type, self.name(whole)))
+        alike = [value for own, value in self.walks.items() if own.items == whole]
+        for number, value in enumerate(alike if alike[1:] else (), start=1):
+            value.name = f"{value.name.rstrip(digits)}{number}"
         if not all(isinstance(member.target, Module | Weight) for member in column):
             raise Irregular  # an emitter may need the attribute's value
         for name in first.path[depth + 1 :]:
@@ -218,6 +222,8 @@ def _singular(name: str) -> str:
     """Empty where the name shows none."""
     if name.startswith("past_"):
         return "past"
+    if (stem := name.rstrip(digits)) != name:  # an item of `convs1` is `conv1`
+        return _singular(stem) and _singular(stem) + name[len(stem) :]
     if name.endswith(("ches", "shes", "sses")):
         return name[:-2]
     if name.endswith("s") and not name.endswith(("ss", "us", "is", "ies", "res")):
