@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from x2gen.analysis.traces import traced_functions
 from x2gen.ir.graph import Function, Layer, Value, producer
 
 _ADDITION = re.compile(r"(\w+)\.(append|insert|extend)\(")
@@ -26,9 +27,13 @@ def name_filled_list(step: Layer) -> None:
 def strip_traced_counters(functions: list[Function]) -> None:
     """A trace's run through the whole model, so without an `x0` an `x1` is the source's."""
     names = {param.name for function in functions for param in function.params}
-    values = [v for f in functions if f.is_traced for v in _values(f) if v.name]
+    traced = traced_functions(functions)
+    values = [value for function in traced for value in _values(function)]
+    values += (
+        p for function in traced if not function.is_entry for p in function.params
+    )
     names.update(value.name for value in values)
-    for value in values:
+    for value in (value for value in values if value.name[-1:].isdigit()):
         stems = reversed(_stems(value.name))
         value.name = next((stem for stem in stems if f"{stem}0" in names), value.name)
 

@@ -47,9 +47,8 @@ class _ProgramReader:
         check_nodes(sum(map(_outer_nodes, self.handles.values())))
         self.read_entries()
         self.read_attributes()
-        functions = list(self.every_function())
-        strip_traced_counters(functions)
-        refuse_shared_state(self.handles, self.state.fields, functions)
+        strip_traced_counters(list(self.program.functions()))
+        refuse_shared_state(self.handles, self.state.fields, self.every_function())
 
     def module(self, handle: Any, path: tuple[str, ...]) -> Module:
         module = Module(Type("module", name=unmangled(handle.qualified_name)), path)

@@ -68,8 +68,23 @@ def restore_attention(program: Program) -> None:
         if follows_mode and attention.attrs.get("dropout_p") == 0:  # to share code
             mode = Member((TRAINING,), BOOL, None)
             set_arguments(attention, attention.named | {"training": mode})
-    for caller in {caller for method in inner for caller, _ in sites[method]}:
-        simplify(caller)
+    changed = set(inner)
+    for method, own in sites.items():  # callees first
+        if any(callee in changed for x in method.body.walk() for callee in x.callees):
+            simplify(method)
+            _drop_unused_masks(method, [call for _, call in own])
+            changed.add(method)
+
+
+def _drop_unused_masks(method: Function, calls: list[Layer]) -> None:
+    """A trace passes a causal mask on, though only the flag is used."""
+    is_known = calls and all(len(call.callees) == 1 for call in calls)
+    if is_known and not (method.is_entry or method.defaults) and method.is_library:
+        for place in reversed(range(1, len(method.params))):
+            if not method.params[place].uses:
+                del method.params[place]
+                for call in calls:
+                    del call.args[place]
 
 
 def _fuse(method: Function, calls: list[Layer]) -> None:
