@@ -239,3 +239,14 @@ def test_a_size_that_its_conditions_leave_one_value_is_a_number():
     assert "require" not in converted.code and "// 6" not in converted.code
     with pytest.raises(ValueError, match="12"):
         converted.model(to_paddle(torch.randn(2, 18)))
+
+
+def test_two_bounds_that_meet_are_one_equation():
+    def forward(self, x, y):
+        return x if len(x) > len(y) or len(y) > len(x) else x.sum() + y.sum()
+
+    calls = [(torch.randn(n), torch.randn(n)) for n in (4, 7)]
+    converted = live(Model(forward), *calls)
+    assert "<=" not in converted.code
+    with pytest.raises(ValueError):
+        converted.model(*to_paddle((torch.randn(3), torch.randn(4))))

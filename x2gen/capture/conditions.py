@@ -130,9 +130,10 @@ class Conditions:
     @cached_property
     def needed(self) -> list[Any]:
         """Without those on one size, or against an empty axis, that follow from the others."""
-        kept = self._open([*self.branches, *self.validations, *self.shaping])
+        facts = self._open([*self.branches, *self.validations, *self.shaping])
+        kept = list(dict.fromkeys(p for f in facts for p in sympy.And.make_args(f)))
         for fact in sorted(kept, key=lambda fact: -len(str(fact))):
-            is_not_empty = isinstance(fact, sympy.Gt) and fact.rhs == 0
+            is_not_empty = isinstance(fact, sympy.Gt | sympy.Lt) and fact.lts in (0, -1)
             if len(fact.free_symbols) == 1 or is_not_empty:
                 broken = self._broken(fact)
                 peers = [f for f in kept if f.free_symbols == fact.free_symbols]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from contextlib import suppress
 from typing import Any
 
 import torch
@@ -127,13 +128,19 @@ def check_conditions(
 ) -> None:
     reader = _GuardReader(builder, arguments)
     seen: list[object] = []  # two texts can name one input in different ways
+    trees: dict[str, Any] = {}
     for text in (text for text in texts if not _LAYOUT.search(text)):
+        with suppress(SyntaxError):
+            trees[text] = None
+            trees[text] = _usual(ast.parse(text, mode="eval").body)
+    known = {ast.unparse(tree) for tree in trees.values() if tree}
+    for text, tree in trees.items():
         try:
             with builder.inside(Block()) as check:
-                tree = _usual(ast.parse(text, mode="eval").body)
+                tree = _as_equation(tree, known)
                 builder.source = Source(text)
                 _assert(builder, reader.read(tree), ast.unparse(reader.shown(tree)))
-        except (Unreadable, LookupError, SyntaxError, ValueError):
+        except (Unreadable, LookupError, ValueError):
             raise ConversionError(
                 f"the model holds only for inputs with {text!r}, which x2gen cannot "
                 "check: export it with fixed sizes"
@@ -141,6 +148,18 @@ def check_conditions(
         if (key := edit.structure(check.layers, {})) not in seen:
             seen.append(key)
             builder.layers += check.layers
+
+
+def _as_equation(tree: Any, known: set[str]) -> Any:
+    """`n <= m` beside `m <= n`."""
+    match tree:
+        case None:
+            raise Unreadable
+        case ast.Compare(left, [ast.LtE()] as order, [right]):
+            if ast.unparse(ast.Compare(right, order, [left])) in known:
+                left, right = sorted((left, right), key=ast.unparse)
+                return ast.Compare(left, [ast.Eq()], [right])
+    return tree
 
 
 def _usual(tree: Any) -> Any:
