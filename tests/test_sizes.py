@@ -632,3 +632,22 @@ def test_a_decoder_inside_a_wrapper(family, fixed, changed):
     resized.check(changed, {name: changed[name]})
     code = (resized.folder / "model.py").read_text()
     assert "Norm(num_attention_heads" not in code and "Norm(8 *" not in code
+
+
+class Autoencoder(nn.Module):
+    def __init__(self, embed_dim=6, hidden_dim=9, latent_dim=4):
+        super().__init__()
+        self.embed = nn.Embedding(20, embed_dim)
+        self.gru = nn.GRU(embed_dim, hidden_dim)
+        self.narrow = nn.Linear(hidden_dim, out_features=latent_dim)
+        self.widen = nn.Sequential(
+            nn.Linear(latent_dim, hidden_dim), nn.Tanh(), nn.Linear(hidden_dim, 1)
+        )
+
+    def forward(self, ids):
+        return self.widen(self.narrow(self.gru(self.embed(ids))[0]))
+
+
+def test_a_constructors_names_are_found_in_the_layers_that_kept_them():
+    sizes = {"embed_dim": 3, "hidden_dim": 5, "latent_dim": 2}
+    Resized("live", Autoencoder, IDS).check(sizes)

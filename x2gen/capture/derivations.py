@@ -56,7 +56,7 @@ def derivations(
             yield from leaves(part)
 
     numbers = {k: v for k, v in vars(module).items() if type(v) in (int, float)}
-    for name, given in _sole_assignments(type(module)).items() if numbers else ():
+    for name, given in sole_assignments(type(module)).items() if numbers else ():
         if name in numbers:
             with suppress(LookupError):
                 sources = list(leaves(given))
@@ -99,7 +99,7 @@ def _constructors(text: str) -> dict[str, ast.FunctionDef]:
     }
 
 
-def _sole_assignments(kind: type) -> dict[str, ast.expr]:
+def sole_assignments(kind: type) -> dict[str, ast.expr]:
     """What the constructor gives, outside any branch, to each attribute that it sets once."""
     kind = next(base for base in kind.__mro__ if "__init__" in vars(base))
     try:

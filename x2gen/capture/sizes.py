@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 import sys
 from collections.abc import Iterator, Mapping
 from types import FunctionType
 from typing import Any
 
+from x2gen.capture.constructor_arguments import given_sizes
 from x2gen.capture.derivations import derivations
 from x2gen.ir.graph import TRAINING
 from x2gen.ir.program import Program
@@ -35,7 +35,7 @@ def note_sizes(module: Any, program: Program) -> None:
             for name, value in zip(vars(source), map(_side, vars(source).values()))
             if type(value) in (bool, int, float) and name != TRAINING and name[0] != "_"
         } | part.source_settings
-        part.arguments = {name: held.get(name) for name in _parameters(source)}
+        part.arguments = given_sizes(source)
         for name in _CONFIGURATIONS:
             part.configuration |= _whole_numbers(_fields(vars(source).get(name)))
         # Arithmetic makes a new number, so the very object of a literal is that literal.
@@ -93,12 +93,3 @@ def _fields(configuration: Any) -> Mapping[Any, Any]:
     # transformers keeps the labels, and counts them when it is asked.
     labels = {"num_labels": len(fields.get("id2label") or ())}
     return labels | fields if labels["num_labels"] else fields
-
-
-def _parameters(module: Any) -> Iterator[str]:
-    """Those of its constructor that may be sizes."""
-    for name, given in inspect.signature(type(module).__init__).parameters.items():
-        is_plain = given.kind in (given.POSITIONAL_OR_KEYWORD, given.KEYWORD_ONLY)
-        is_whole = given.default is given.empty or type(given.default) is int
-        if is_plain and is_whole and given.annotation in (given.empty, int, "int"):
-            yield name

@@ -58,6 +58,8 @@ def _by_difference(
         yield f"{stem}With{_words(operator)}"
     if place := _only(own, rest, _places):
         yield _in_role(stem, place)
+    if root in usual:
+        yield f"Inner{stem}"
 
 
 def _only(own: list[Module], rest: list[Module], traits: Traits) -> str:

@@ -95,7 +95,18 @@ def role_of(value: Value) -> str:
 def _own_role(value: Value, layer: Layer) -> str:
     """An operator with several results may have a word for each."""
     roles = record_of(layer).role.split()
-    return dict(zip(layer.outputs, roles)).get(value, "")
+    if roles == ["gate"] and not _is_factor(value):
+        return ""
+    outputs = value.producer.outputs if value.producer else []
+    return dict(zip(outputs, roles)).get(value, "")
+
+
+def _is_factor(value: Value) -> bool:
+    users = [user for user in value.uses if isinstance(user, Layer)]
+    if any(record_of(user).has(Tag.SCALES) for user in users):
+        return True
+    views = (user.output for user in users if rearranged(user) is value)
+    return any(map(_is_factor, views))
 
 
 def _is_counter(value: Value) -> bool:
@@ -115,8 +126,8 @@ def _is_counter(value: Value) -> bool:
 def _stock_role(call: Layer) -> str:
     """That of the one operator which a ready-made layer stands for."""
     bodies = [c.body for c in call.callees[:1] if getattr(c.owner, "stock", None)]
-    made = [(v, step) for body in bodies for step in body.layers for v in step.outputs]
-    return _own_role(*made[0]) if len(made) == 1 else ""
+    made = [step for body in bodies for step in body.layers for _ in step.outputs]
+    return _own_role(call.output, made[0]) if len(made) == 1 else ""
 
 
 def outcome_of(value: Value) -> str:

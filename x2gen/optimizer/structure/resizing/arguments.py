@@ -120,7 +120,7 @@ def _is_stream(entry: Candidate, found: SizeFacts) -> bool:
 def _tie_namesakes(
     root: Module, found: SizeFacts, attention: list[tuple[Size, Size]]
 ) -> None:
-    """Equal sizes are one where a configuration or the layers' names say so."""
+    """Equal sizes are one where the source's settings or the layers' names say so."""
     first: dict[object, Candidate] = {}
     fixed = {module.configuration.get("head_dim") for module in root.walk()}
     # Heads of a configured size may add up to the hidden size, but do not follow it.
@@ -129,6 +129,8 @@ def _tie_namesakes(
         if any(found.equations.are_same(entry.size, total) for total in totals):
             continue
         configured = names.configured_names(root, entry)
+        if not (root.configuration or entry.is_spatial) and entry.role == WIDTH:
+            configured = configured or names.constructor_names(root, entry)
         keys: list[str] = configured if len(configured) == 1 else []
         if entry.role == VOCABULARY and entry.holders or names.predicts_words(entry):
             keys = [VOCABULARY]

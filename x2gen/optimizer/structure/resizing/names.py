@@ -87,6 +87,10 @@ def configured_names(root: Module, entry: Candidate) -> list[str]:
     return next(filter(None, found), [])
 
 
+def constructor_names(root: Module, entry: Candidate) -> list[str]:
+    return _suiting(entry, root, root.arguments)
+
+
 def declared_names(root: Module, entry: Candidate) -> list[str]:
     """Those that the source's constructor takes, or its configuration holds."""
     modules = _enclosing(root, entry)
