@@ -92,10 +92,11 @@ def pass_sizes_once(program: Program) -> None:
 
 def _order_as_operator(function: Function, calls: list[Layer]) -> None:
     """A loss looks at its target first, and takes it second."""
-    own, params = function.body.layers, list[Operand](function.params)
-    taken = [arg for layer in own for arg in layer.args if arg in params[1:]]
-    if len(own) == 1 and len({*taken}) == len(taken) == len(params) - 1:
-        _keep(function, calls, [0, *map(params.index, taken)])
+    params = list[Operand](function.params)
+    for layer in function.body.layers if params[2:] else ():
+        taken = [arg for arg in layer.args if arg in params[1:]]
+        if len({*taken}) == len(taken) == len(params) - 1:
+            return _keep(function, calls, [0, *map(params.index, taken)])
 
 
 def _pass_once(function: Function, calls: list[Layer], sorts: bool) -> None:
