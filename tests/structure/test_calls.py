@@ -268,3 +268,24 @@ def test_a_traced_layer_makes_its_own_normed_weight():
     converted = traced(Vocoder().eval(), (x,))
     same_backward(converted, x)
     assert "conv2(paddle.tanh(conv1(x)))" in converted.code
+
+
+class Masked(nn.Module):
+    def forward(self, states, mask):
+        bias = (1 - mask) * -9
+        return states.tanh() + bias
+
+
+class MaskedTwice(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first, self.second = Masked(), Masked()
+
+    def forward(self, states, mask):
+        states = self.first(states, mask)
+        return self.second(states, mask)
+
+
+@either_file
+def test_a_mask_that_is_prepared_first_is_still_passed_last(convert):
+    assert "self.first(states, mask)" in convert(MaskedTwice(), (X, Y)).code

@@ -7,14 +7,17 @@ did not.
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 
 from x2gen.analysis.traces import traced_functions
 from x2gen.ir import edit
 from x2gen.ir.graph import Function, Layer, Operand, Value, prim, producer
 from x2gen.ir.program import Module, Program
-from x2gen.ir.types import INT, Type
+from x2gen.ir.types import INT, TENSOR, Type
 from x2gen.ir.weights import Weight
+
+_MASK = re.compile(r"(mask|padding)$")
 
 
 def inner_methods(
@@ -88,6 +91,24 @@ def pass_sizes_once(program: Program) -> None:
             _pass_once(function, calls, sorts=bool(program.archive))
         elif function.is_traced and function.owner.is_library:
             _order_as_operator(function, calls)
+
+
+def pass_masks_last(program: Program) -> None:
+    """A trace takes a mask first if it prepares that first, and no source does."""
+    methods = inner_methods(program.call_sites()) if program.archive else {}
+    peers: dict[object, list[Function]] = defaultdict(list)
+    for function in traced_functions(reversed(methods)).intersection(methods):
+        types = tuple(param.type for param in function.params[1:])
+        peers[function.owner.type.name, function.name, types].append(function)
+    for group in peers.values():
+        params = group[0].params
+        tensors = [n for n, param in enumerate(params) if param.type == TENSOR]
+        masks = {n for f in group for n in tensors if _MASK.search(f.params[n].name)}
+        if tensors and tensors[0] in masks:
+            order = iter(sorted(tensors, key=masks.__contains__))
+            kept = [next(order) if n in tensors else n for n in range(len(params))]
+            for function in group:
+                _keep(function, methods[function], kept)
 
 
 def _order_as_operator(function: Function, calls: list[Layer]) -> None:

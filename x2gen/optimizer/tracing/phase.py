@@ -9,6 +9,7 @@ from x2gen.optimizer.quantisation.passes import UNPACKED
 from x2gen.optimizer.tracing.arguments import (
     bind_tied_arguments,
     drop_needless_results,
+    pass_masks_last,
     pass_sizes_once,
     restore_list_arguments,
 )
@@ -39,5 +40,6 @@ TRACING = Phase(
         Pass(merge_repeated_sizes, needs=(UNBOXED,)),
         Pass(drop_needless_results, needs=(REWRITTEN,)),
         Pass(pass_sizes_once),
+        Pass(pass_masks_last),
     ),
 )

@@ -158,7 +158,8 @@ class _Function:
         unknown = [node for node in _inputs(nodes) if not self.name_of(node)]
         read = {n: sure for n, sure in _reads(value).items() if n not in self.holds}
         for node in list(unknown):
-            elsewhere = (b.name for b in self.found[node].bindings.values())
+            elsewhere = [b.name for b in self.found[node].bindings.values()]
+            elsewhere += [node.name] * (node.op == "placeholder" and not self.depth)
             if name := next((name for name in elsewhere if name in read), ""):
                 self.bind(name, node)
                 unknown.remove(node)
