@@ -3,11 +3,13 @@
 import paddle
 import pytest
 import torch
-from support.conversions import assert_same, to_paddle, traced
+from support.conversions import assert_same, scripted, to_paddle, traced
 from support.gradients import same_backward
 from support.live import convert_live, live
 from support.torch_export import Model, exported
 from torch import nn
+
+import x2gen
 
 each_way = pytest.mark.parametrize("convert", [traced, exported, live])
 FUSED = "ops.multi_head_attention("
@@ -151,3 +153,43 @@ def test_a_whole_transformer_has_one_class_for_its_attention(convert):
     converted = convert(model, example)
     assert converted.code.count(FUSED) == 1
     assert_same(converted.model(*to_paddle(example)), model(*example))
+
+
+class Attended(nn.Module):
+    def __init__(self, batch_first):
+        super().__init__()
+        self.layer = attention(batch_first=batch_first)
+
+    def forward(self, x):
+        return self.layer(x, x, x)[0]
+
+
+class Recurred(nn.Module):
+    def __init__(self, batch_first):
+        super().__init__()
+        self.layer = nn.GRU(6, 6, batch_first=batch_first)
+
+    def forward(self, x):
+        return self.layer(x)[0] * 2
+
+
+class Writing(nn.Sequential):
+    """With the batch first, PyTorch's result is transposed, so `contiguous` copies it."""
+
+    def forward(self, x):
+        y = self[0](x)
+        packed = y.contiguous()
+        y += 1
+        return packed, y
+
+
+@pytest.mark.filterwarnings("ignore:The tensor attributes")
+@pytest.mark.parametrize("convert", [scripted, traced, exported])
+@pytest.mark.parametrize("make", [Attended, Recurred])
+def test_a_write_that_shows_the_layout_is_never_wrong(convert, make):
+    example = randn((5, 3, 6))
+    convert(Writing(make(False)).eval(), example)
+    try:
+        convert(Writing(make(True)).eval(), example)
+    except x2gen.ConversionError as error:
+        assert "memory layout" in str(error)

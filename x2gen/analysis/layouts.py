@@ -40,6 +40,8 @@ def _after(layer: Layer, level: int) -> int:
     record = record_of(layer)
     if layer.attrs.get("memory_format") in (2, 3):  # channels last
         return _UNCERTAIN
+    if layer.attrs.get("batch_first"):  # PyTorch computes with the batch second
+        return _PERMUTED if record.has(Tag.RECURS) and not level else _UNCERTAIN
     if record.has(Tag.PERMUTES):
         return max(level, _PERMUTED)
     if record.has(Tag.DENSE_RESULT):

@@ -71,6 +71,7 @@ def multi_head_attention(
     """torch.nn.MultiheadAttention: a boolean mask is True where it hides a key.
 
     `is_causal` only says what `attn_mask` holds, and `hides_future` needs no mask.
+    Without `out_proj_weight` the heads are only joined, with the batch second.
     """
     dtype, is_batched = query.dtype, query.ndim == 3
     weights = [q_proj_weight, k_proj_weight, v_proj_weight]
@@ -111,10 +112,8 @@ def multi_head_attention(
         out = scaled_dot_product_attention(q, k, v, None, dropout_p, is_causal=True)
     else:
         out = scaled_dot_product_attention(q, k, v, mask, dropout_p)
-    out = out.transpose(
-        [2, 0, 1, 3] if is_batched and not batch_first else [0, 2, 1, 3]
-    )
-    out = out.flatten(2)
+    is_second = is_batched and (out_proj_weight is None or not batch_first)
+    out = out.transpose([2, 0, 1, 3] if is_second else [0, 2, 1, 3]).flatten(2)
     if out_proj_weight is not None:
         out = affine(out, out_proj_weight, out_proj_bias)
     out = with_dtype(out, dtype)

@@ -178,7 +178,10 @@ def _multi_head_sizes(call: Sizing) -> Sizes:
     call.split(heads, width // heads)
     call.mark(HEAD_SIZE, width // heads)
     call.pin(*(size for dims in given for size in dims.sizes[:-1]))
-    return given[0].spliced(-1, width), Unseen([heads])
+    result = given[0].spliced(-1, width)
+    if call.setting("batch_first", False) and not call.has("out_proj_weight"):
+        result = result.resized(*call.dims("query", 3).sizes[-2:-4:-1], width)
+    return result, Unseen([heads])
 
 
 def _padded_sizes(call: Sizing) -> Sizes:

@@ -100,7 +100,7 @@ def _fuse(method: Function, calls: list[Layer]) -> None:
     layers = [prim(ATTENTION, [], pair, source=found.projection.source)]
     set_arguments(layers[0], {**first, **usual, **found.arguments})
     if found.projection.callees:
-        layers += _projected(pair, found.projection)
+        layers += _projected(pair, found.projection, found.turn)
         pair = layers[-1].output
     body.layers, body.results, method.returns = layers, [pair], _PAIR
     for call in calls:
@@ -108,7 +108,7 @@ def _fuse(method: Function, calls: list[Layer]) -> None:
         edit.splice([call], [call, *_as_returned(call.output, found.results, old)])
 
 
-def _projected(pair: Value, call: Layer) -> list[Layer]:
+def _projected(pair: Value, call: Layer, turn: Layer | None) -> list[Layer]:
     heads, weights, output = (
         Value(TENSOR, "out"),
         Value(_MAYBE, "weights"),
@@ -119,9 +119,11 @@ def _projected(pair: Value, call: Layer) -> list[Layer]:
         for value in (*layer.inputs.values(), *layer.outputs):
             value.facts = UNKNOWN
     call.args, call.outputs, output.producer = [call.args[0], heads], [output], call
+    if turn:
+        turn.args[0], output = output, turn.output
     return [
         prim("prim::TupleUnpack", [pair], heads, weights),
-        call,
+        *filter(None, (call, turn)),
         prim("prim::TupleConstruct", [output, weights], Value(_PAIR)),
     ]
 

@@ -47,6 +47,7 @@ class _Unlike(Exception):
 class Attention:
     arguments: dict[str, Operand]
     projection: Layer  # the last linear layer, or the call that stands for it
+    turn: Layer | None  # that brings the batch first again
     results: list[int | None]  # 0 for the output, and 1 for the weights
 
 
@@ -100,11 +101,12 @@ class _Reading:
         return value
 
     def of(self, output: Operand, results: list[Operand]) -> Attention:
-        flat = output
+        flat, turn = output, None
         for first, last in _TO_RESULT.items():
             if layer := self.step(output, last):
                 flat, self.first_step = layer.args[0], first
-        self.found["batch_first"] = const(self.first_step.startswith("transpose"))
+                turn = layer if first == last else None
+        self.found["batch_first"] = const(bool(turn))
         projection = self.out_projection(self.before(flat, "view"))
         given = projection.args[bool(projection.callees)]
         heads = self.before_any(given, _RESHAPES, _RESHAPES)
@@ -118,7 +120,7 @@ class _Reading:
                 self.as_given(layer.output)
         others = (layer for layer in self.method.body.layers if layer not in self.taken)
         _require(not any(map(effects.has_effect, others)))
-        return Attention(self.found, projection, places)
+        return Attention(self.found, projection, turn, places)
 
     def out_projection(self, value: Operand) -> Layer:
         """An exported file has a call, which stays so that its weight keeps its layout."""
