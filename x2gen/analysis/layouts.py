@@ -11,7 +11,7 @@ from x2gen.analysis import effects
 from x2gen.analysis.spread import Spread
 from x2gen.emitters.record import Tag
 from x2gen.emitters.registry import record_of
-from x2gen.ir.graph import Function, Layer, Operand, Value
+from x2gen.ir.graph import Function, Layer, Operand, Value, function_of
 
 _PLAIN, _PERMUTED, _UNCERTAIN = range(3)
 
@@ -40,11 +40,20 @@ def _after(layer: Layer, level: int) -> int:
     record = record_of(layer)
     if layer.attrs.get("memory_format") in (2, 3):  # channels last
         return _UNCERTAIN
-    if layer.attrs.get("batch_first"):  # PyTorch computes with the batch second
-        return _PERMUTED if record.has(Tag.RECURS) and not level else _UNCERTAIN
-    if record.has(Tag.PERMUTES):
+    # PyTorch computes with the batch second, and so do the recurrent helpers.
+    if layer.attrs.get("batch_first") and not record.has(Tag.RECURS):
+        return _UNCERTAIN
+    if record.has(Tag.PERMUTES) or _has_batch_first(layer):
         return max(level, _PERMUTED)
     if record.has(Tag.DENSE_RESULT):
         return _PLAIN
     copies = not effects.aliased(layer) or record.has(Tag.CASTS)
     return _UNCERTAIN if copies and level else level
+
+
+def _has_batch_first(layer: Layer) -> bool:
+    """An operator, or the ready-made layer that it stands for."""
+    if layer.kernel != "x2gen::ready_made":
+        return bool(layer.attrs.get("batch_first"))
+    settings = function_of(layer).owner.stock.settings  # type: ignore[union-attr]
+    return any(s.name == "batch_first" and s.value for s in settings)
