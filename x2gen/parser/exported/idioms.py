@@ -48,6 +48,7 @@ class _Idioms:
         self.reads = Counter(op for op in edit.operands(body) if type(op) is not Const)
         self.renamed: edit.Substitution = {}
         self.absorbed: set[object] = set()
+        self.empty_literals: set[Operand] = set()
         self.block: Block | None = body
         self.near: set[Layer] = set()  # in that block, since the last write
 
@@ -77,8 +78,11 @@ class _Idioms:
             restore_gelu(layer, self.near)
         elif kernel == "aten::clone" and self.was_dropout(layer):
             return layer.args[0]
-        elif record_of(layer).has(Tag.COPIES_LITERAL) and _is_only_read(layer.output):
-            return layer.args[0]
+        elif record_of(layer).has(Tag.COPIES_LITERAL):
+            made = layer.args[0] if _is_only_read(layer.output) else None
+            if self.reader.shapes.get(layer.output) == (0,):
+                self.empty_literals.add(made or layer.output)
+            return made
         return None
 
     def is_unused(self, values: list[Value]) -> bool:
@@ -138,7 +142,7 @@ class _Idioms:
 
     def adds_nothing(self, item: Operand, joining: Layer) -> bool:
         shape = self.reader.shapes.get(item, ())
-        if shape == (0,) and producer(item, "aten::lift_fresh_copy"):
+        if item in self.empty_literals:
             return True
         # If nothing else read the whole, its gradient would be None instead of zeros.
         cut = producer(item, "aten::slice")
