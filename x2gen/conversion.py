@@ -28,6 +28,7 @@ from x2gen.source.assembly import assemble
 from x2gen.writer.folder import staging
 from x2gen.writer.manifest import WEIGHTS
 from x2gen.writer.package import write_package
+from x2gen.writer.weights_file import WeightsFile
 
 PathLike = str | os.PathLike[str]
 Progress = Callable[[str], None]
@@ -60,11 +61,12 @@ def write(
         program.allows_missing = options.allow_missing
         note_inputs(program, model)
         progress("optimizing")
-        optimize(program, checked)
+        weights = stack.enter_context(WeightsFile(folder / WEIGHTS))
+        optimize(program, checked, once_stored=lambda: weights.start(Members(program)))
         progress("writing")
         members = Members(program)
         source = assemble(program, members)
-        write_package(folder, program, members, source, source_hash)
+        write_package(folder, program, members, source, source_hash, weights)
     return program
 
 

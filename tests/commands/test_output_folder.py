@@ -16,7 +16,7 @@ from torch import nn
 
 from x2gen import conversion
 from x2gen.files import hashes
-from x2gen.writer import folder, package
+from x2gen.writer import folder, weights_file
 
 WRONG_PLUGIN = "from x2gen.plugins import emit\nemit('tanh', lambda x: x.sin())\n"
 
@@ -145,7 +145,7 @@ def test_a_full_disk_and_ctrl_c(models, out, monkeypatch, error, message):
         raise error
 
     before = contents(out.parent)
-    monkeypatch.setattr(package, "write_safetensors", failing)
+    monkeypatch.setattr(weights_file, "write_safetensors", failing)
     assert message in convert(models[1], out, status=1).stderr
     assert contents(out.parent) == before
 

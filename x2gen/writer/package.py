@@ -7,7 +7,7 @@ import hashlib
 import re
 import shlex
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from pathlib import Path
 
 from x2gen.emitters.expression import name
@@ -20,7 +20,7 @@ from x2gen.trimming.selection import helpers_for
 from x2gen.writer.formatting import formatted
 from x2gen.writer.manifest import WEIGHTS, write_manifest
 from x2gen.writer.rendering import python_module, render
-from x2gen.writer.weights import lay_out, write_safetensors
+from x2gen.writer.weights_file import WeightsFile
 
 OLDEST_PADDLE = (3, 2)
 
@@ -31,15 +31,11 @@ def write_package(
     members: Members,
     source: ModelSource,
     source_hash: Future[str | None],
+    weights: WeightsFile,
 ) -> None:
-    layout = lay_out(members)
-    # Writing and hashing the weights needs little of Python, and formatting much.
-    with ThreadPoolExecutor(1) as thread:
-        weights_hash = thread.submit(
-            write_safetensors, folder / WEIGHTS, layout.stored, layout.transposed
-        )
-        files = _files(program, members, source)
-        hashes = {WEIGHTS: weights_hash.result()}
+    layout = weights.start(members)
+    files = _files(program, members, source)
+    hashes = {WEIGHTS: weights.hash.result()}
     for file, data in files.items():
         (folder / file).parent.mkdir(exist_ok=True)
         (folder / file).write_bytes(data)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import hashlib
 import json
 import struct
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ from x2gen.ir.weights import Weight
 
 TRANSPOSE = "transpose"
 TRANSPOSED_KEY = "x2gen_transposed"  # in the metadata of a weights file
+_LARGE_BYTES, _MOST_WAITING = 1 << 19, 4
 _STRIP = 128  # columns of a transpose that stay in the cache while they are copied
 
 
@@ -86,7 +89,10 @@ def _named_modules(members: Members) -> Iterator[tuple[Module, str, Module]]:
 
 
 def write_safetensors(
-    path: Path, tensors: Mapping[str, Weight], transposed: Iterable[str] | None
+    path: Path,
+    tensors: Mapping[str, Weight],
+    transposed: Iterable[str] | None,
+    outdated: Event | None = None,
 ) -> str:
     """Write one tensor at a time, where the library would copy all. Returns the hash.
 
@@ -120,13 +126,15 @@ def write_safetensors(
     path.touch()  # room may be reserved in it
     with path.open("r+b") as file, ThreadPoolExecutor(1) as hasher:
         file.write(start)
-        hashed = None
+        hashed: deque[Future[None]] = deque()
         pieces = (piece for key in order for piece in _pieces(tensors[key].data))
         for piece in _gathered(pieces):
+            if outdated and outdated.is_set():
+                return ""
             file.write(piece)
-            if hashed:
-                hashed.result()
-            hashed = hasher.submit(digest.update, piece)
+            hashed.append(hasher.submit(digest.update, piece))
+            if len(hashed) > _MOST_WAITING:
+                hashed.popleft().result()
         file.truncate()
     return digest.hexdigest()
 
@@ -148,12 +156,19 @@ def _pieces(data: np.ndarray) -> Iterator[Any]:
 
 def _gathered(pieces: Iterable[Any]) -> Iterator[Any]:
     """Small ones joined: beside a busy thread, each piece waits for Python's lock."""
-    held, size = [], 0
+    held, size = list[Any](), 0
     for piece in pieces:
-        held.append(piece)
-        if (size := size + len(piece)) >= PIECE_BYTES // 2:
-            yield b"".join(held) if held[1:] else piece
+        is_large = (
+            len(piece) >= _LARGE_BYTES
+        )  # to join it would hold that lock too long
+        if held and (is_large or size >= PIECE_BYTES // 2):
+            yield b"".join(held)
             held, size = [], 0
+        if is_large:
+            yield piece
+        else:
+            held.append(piece)
+            size += len(piece)
     yield b"".join(held)
 
 
