@@ -48,14 +48,15 @@ def importing(model: Path, package: Path) -> Iterator[None]:
 
 
 def _import_while_torch_links() -> None:
-    """The system takes a third of a second for torch's largest library, and needs no
+    """The system takes a third of a second for torch's libraries, and needs no
     Python for it. Compiled modules would wait for that, so they come first."""
     for name in ("numpy", "jinja2", "difflib", "fractions", "unicodedata"):
         importlib.import_module(name)
     spec = importlib.util.find_spec("torch")
     if sys.platform == "linux" and spec and spec.origin:
-        library = Path(spec.origin).with_name("lib") / "libtorch_cpu.so"
+        library = Path(spec.origin).with_name("lib") / "libtorch.so"
         arguments = bytes(library), os.RTLD_NOW
         threading.Thread(target=ctypes.CDLL(None).dlopen, args=arguments).start()
-    for name in ("optimizer.pipeline", "source.assembly"):
+    for name in ("optimizer.pipeline", "source.assembly", "trimming.selection"):
         importlib.import_module(f"x2gen.{name}")
+    importlib.import_module("x2gen.writer.rendering").compile_templates()

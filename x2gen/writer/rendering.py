@@ -20,6 +20,7 @@ from x2gen.resources import resource
 from x2gen.source.printing import expression_text
 
 _THIRD_PARTY = re.compile(r"\w+ (numpy|paddle)")
+_USUAL = "model.py definitions statements module.py __init__.py README.md".split()
 
 
 def _bare(tree: ast.expr) -> str:
@@ -64,6 +65,12 @@ def _environment() -> jinja2.Environment:
         kind=lambda value: type(value).__name__,
     )
     return environment
+
+
+def compile_templates() -> None:
+    """Those that every package needs, for a caller who has time now."""
+    for name in _USUAL:
+        _environment().get_template(f"{name}.j2")
 
 
 def render(template: str, **context: Any) -> str:
