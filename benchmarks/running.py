@@ -46,6 +46,9 @@ def _predictor_rows(workspace: Workspace) -> Iterator[Row]:
             yield Row(what, name, "does not export")
             continue
         keeping = ["keep"] * exported["keeps_memory"]
-        ours = answer(job("predictor", folder, exported["onednn"], *keeping))
-        theirs = answer(job("eager", name))
+        jobs = job("predictor", folder, exported["onednn"], *keeping), job(
+            "eager", name
+        )
+        rounds = [[*map(answer, jobs)] for _ in range(workspace.repeats)]
+        ours, theirs = map(min, zip(*rounds))
         yield at_most(what, name, ours / theirs, 1, f"{ours * 1000:.4g} ms")
