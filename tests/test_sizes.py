@@ -51,7 +51,10 @@ class Resized:
             name = name.replace("._variance", ".running_var")
             if name in source:  # or else a constant, which it must have by itself
                 holder = dict(model.named_sublayers()).get(key.rpartition(".")[0])
-                is_turned = type(holder).__name__ == "Linear" and place.ndim == 2
+                is_turned = (
+                    type(holder).__name__ in ("Linear", "ColumnEmbedding")
+                    and place.ndim == 2
+                )
                 value = source[name].t() if is_turned else source[name]
                 place.set_value(to_paddle(value.contiguous()))
             else:
