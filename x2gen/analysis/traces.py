@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from x2gen.ir.graph import CONSTRUCTS, UNPACKS, Function
+from x2gen.ir.graph import CONSTRUCTS, UNPACKS, Function, Layer
 from x2gen.ir.program import Module
 
 
@@ -25,3 +25,17 @@ def _only_calls(function: Function, traced: set[Function]) -> bool:
         return False
     callees = {callee for layer in layers for callee in layer.callees}
     return bool(callees) and callees <= traced
+
+
+def inner_methods(
+    sites: dict[Function, list[tuple[Function, Layer]]],
+) -> dict[Function, list[Layer]]:
+    """The methods without defaults whose every call is known, callers first."""
+    found = {f: [layer for _, layer in sites[f]] for f in reversed(sites)}
+    return {
+        function: calls
+        for function, calls in found.items()
+        if isinstance(function.owner, Module) and not function.is_entry
+        if calls and not function.defaults
+        if all(len(call.callees) == 1 for call in calls)
+    }

@@ -47,7 +47,7 @@ class _ProgramReader:
         check_nodes(sum(map(_outer_nodes, self.handles.values())))
         self.read_entries()
         self.read_attributes()
-        strip_traced_counters(list(self.program.functions()))
+        strip_traced_counters(self.program.functions())
         refuse_shared_state(self.handles, self.state.fields, self.every_function())
 
     def module(self, handle: Any, path: tuple[str, ...]) -> Module:

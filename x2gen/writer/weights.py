@@ -158,9 +158,8 @@ def _gathered(pieces: Iterable[Any]) -> Iterator[Any]:
     """Small ones joined: beside a busy thread, each piece waits for Python's lock."""
     held, size = list[Any](), 0
     for piece in pieces:
-        is_large = (
-            len(piece) >= _LARGE_BYTES
-        )  # to join it would hold that lock too long
+        # To join a large one would hold that lock too long.
+        is_large = len(piece) >= _LARGE_BYTES
         if held and (is_large or size >= PIECE_BYTES // 2):
             yield b"".join(held)
             held, size = [], 0

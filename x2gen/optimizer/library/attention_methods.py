@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from x2gen.analysis.traces import inner_methods
 from x2gen.ir import edit
 from x2gen.ir.graph import (
     TRAINING,
@@ -68,23 +69,22 @@ def restore_attention(program: Program) -> None:
         if follows_mode and attention.attrs.get("dropout_p") == 0:  # to share code
             mode = Member((TRAINING,), BOOL, None)
             set_arguments(attention, attention.named | {"training": mode})
-    changed = set(inner)
-    for method, own in sites.items():  # callees first
+    changed, known = set(inner), inner_methods(sites)
+    for method in sites:  # callees first
         if any(callee in changed for x in method.body.walk() for callee in x.callees):
             simplify(method)
-            _drop_unused_masks(method, [call for _, call in own])
+            if method.is_library and method in known:
+                _drop_unused_masks(method, known[method])
             changed.add(method)
 
 
 def _drop_unused_masks(method: Function, calls: list[Layer]) -> None:
     """A trace passes a causal mask on, though only the flag is used."""
-    is_known = calls and all(len(call.callees) == 1 for call in calls)
-    if is_known and not (method.is_entry or method.defaults) and method.is_library:
-        for place in reversed(range(1, len(method.params))):
-            if not method.params[place].uses:
-                del method.params[place]
-                for call in calls:
-                    del call.args[place]
+    for place in reversed(range(1, len(method.params))):
+        if not method.params[place].uses:
+            del method.params[place]
+            for call in calls:
+                del call.args[place]
 
 
 def _fuse(method: Function, calls: list[Layer]) -> None:
@@ -129,9 +129,9 @@ def _projected(pair: Value, call: Layer, turn: Layer | None) -> list[Layer]:
 
 
 def _as_returned(pair: Value, places: list[int | None], result: Value) -> list[Layer]:
-    parts = [Value(TENSOR), Value(TENSOR if 1 in places else _MAYBE)]
     if result.type.kind != "tuple":
         return [prim("prim::TupleIndex", [pair, const(0)], result)]
+    parts = [Value(TENSOR), Value(TENSOR if 1 in places else _MAYBE)]
     items: list[Operand] = [const(None) if n is None else parts[n] for n in places]
     return [
         prim("prim::TupleUnpack", [pair], *parts),

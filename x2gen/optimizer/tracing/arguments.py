@@ -10,28 +10,14 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 
-from x2gen.analysis.traces import traced_functions
+from x2gen.analysis.traces import inner_methods, traced_functions
 from x2gen.ir import edit
 from x2gen.ir.graph import Function, Layer, Operand, Value, prim, producer
-from x2gen.ir.program import Module, Program
+from x2gen.ir.program import Program
 from x2gen.ir.types import INT, TENSOR, Type
 from x2gen.ir.weights import Weight
 
 _MASK = re.compile(r"(mask|padding)$")
-
-
-def inner_methods(
-    sites: dict[Function, list[tuple[Function, Layer]]],
-) -> dict[Function, list[Layer]]:
-    """The traced methods whose every call is known, callers first."""
-    found = {f: [layer for _, layer in sites[f]] for f in reversed(sites)}
-    return {
-        function: calls
-        for function, calls in found.items()
-        if isinstance(function.owner, Module) and not function.is_entry
-        if calls and not function.defaults
-        if all(len(call.callees) == 1 for call in calls)
-    }
 
 
 def bind_tied_arguments(program: Program) -> None:

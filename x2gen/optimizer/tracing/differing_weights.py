@@ -9,6 +9,7 @@ from collections import defaultdict
 from dataclasses import replace
 from os.path import commonprefix
 
+from x2gen.analysis.traces import inner_methods
 from x2gen.ir import dtypes, edit
 from x2gen.ir.graph import Function, Layer, Member, Operand, Value
 from x2gen.ir.program import Program
@@ -19,12 +20,15 @@ _MOST = 2
 
 def pass_differing_weights(program: Program) -> None:
     modules = [m for m in program.root.walk() if m.path and len(m.methods) > 1]
-    sites = program.call_sites() if modules else {}
+    inner = inner_methods(program.call_sites()) if modules else {}
     for module in (module for module in modules if not module.is_library):
         alike: dict[str, list[tuple[Function, list[Member]]]] = defaultdict(list)
         for method in module.methods.values():
-            calls = [call for _, call in sites.get(method, ())]
-            if method.is_traced and _can_change(method, calls):
+            if (
+                method.is_traced
+                and method in inner
+                and _can_grow(method, inner[method])
+            ):
                 weights = _weights(method)
                 alike[_outline(method, weights)].append((method, weights))
         for group in alike.values():
@@ -32,14 +36,11 @@ def pass_differing_weights(program: Program) -> None:
             differing = [column for column in columns if len({*column}) > 1]
             for column in differing if len(differing) <= _MOST else ():
                 for (method, _), weight in zip(group, column):
-                    calls = [call for _, call in sites[method]]
-                    _pass(method, calls, weight, _shared_end(column))
+                    _pass(method, inner[method], weight, _shared_end(column))
 
 
-def _can_change(method: Function, calls: list[Layer]) -> bool:
-    is_known = all(len(c.callees) == 1 and type(c.args[0]) is Member for c in calls)
-    is_plain = not (method.is_entry or method.defaults or method.keyword_only)
-    return bool(calls) and is_known and is_plain
+def _can_grow(method: Function, calls: list[Layer]) -> bool:
+    return not method.keyword_only and all(type(c.args[0]) is Member for c in calls)
 
 
 def _weights(method: Function) -> list[Member]:

@@ -8,11 +8,11 @@ from __future__ import annotations
 from dataclasses import replace
 
 from x2gen.analysis import effects
+from x2gen.analysis.traces import inner_methods
 from x2gen.ir import edit
 from x2gen.ir.graph import Const, Function, Layer, Member, Operand
 from x2gen.ir.program import Program
 from x2gen.ir.weights import Weight
-from x2gen.optimizer.tracing.arguments import inner_methods
 
 _MOST_STEPS = 24
 
