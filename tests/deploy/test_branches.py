@@ -6,6 +6,7 @@ import numpy as np
 import paddle
 import pytest
 import torch
+import torch.nn.functional as F
 from support.deployment import (
     by_names,
     export,
@@ -236,3 +237,57 @@ def test_a_flag_that_can_change_a_result_is_state():
         assert (outputs["output"] == converted.reference(x).numpy()).all()
         assert (outputs["output"] == want).all()
         state = {name: outputs[f"new_{name}"] for name in state}
+
+
+class Convolves(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.conv = nn.Conv2d(16, 16, 3, padding=1)
+
+
+class InAnArm(Convolves):
+    def forward(self, x):
+        x = self.conv(x) if bool(x.mean() > 50) else x * 2
+        return x.cumsum(1)
+
+
+class InTheOtherArm(Convolves):
+    def forward(self, x):
+        x = x * 2 if bool(x.mean() < 50) else self.conv(x)
+        return x.cumsum(1)
+
+
+class BeforeTheBranch(Convolves):
+    def forward(self, x):
+        y = self.conv(x)
+        return (y if bool(x.mean() > 50) else x * 2).cumsum(1)
+
+
+class InALoop(Convolves):
+    def forward(self, x):
+        while bool(x.mean() > 50):
+            x = self.conv(x * 0.01)
+        return x.cumsum(1)
+
+
+@pytest.mark.parametrize("spec", ["1x16x5x5", "?x16x5x5"])
+@pytest.mark.parametrize("kind", [InAnArm, InTheOtherArm, BeforeTheBranch, InALoop])
+def test_a_convolution_that_the_check_does_not_reach(kind, spec):
+    converted, x = packaged(kind().eval()), torch.randn(1, 16, 5, 5)
+    assert export(converted, spec)["onednn"] == "all"
+    predicts_as_torch(converted, (x,), (x + 100,))
+
+
+def resizes_at_times(x):
+    return F.interpolate(x, [4, 3], mode="bilinear") if bool(x.mean() > 50) else x
+
+
+def normalises_at_times(x):
+    return F.layer_norm(x - 100, [5, 5]) if bool(x.mean() > 50) else x
+
+
+@pytest.mark.parametrize("source", [resizes_at_times, normalises_at_times])
+def test_the_settings_suit_an_arm_that_the_check_does_not_take(source):
+    converted, x = packaged(source), torch.randn(1, 2, 5, 5)
+    onednn = export(converted, "1x2x5x5")["onednn"]
+    predicts_as_torch(converted, (x,), (x + 100,), onednn=onednn)

@@ -49,9 +49,7 @@ class Made:
 def as_inference(graph: Graph, python: str) -> Made:
     """With the fastest settings that give right answers."""
     files = [graph.prefix.with_suffix(suffix) for suffix in (".pdiparams", ".json")]
-    choices = list(_ONEDNN)[
-        graph.may_be_empty :
-    ]  # its own kernels take no empty tensor
+    choices = list(_ONEDNN)[graph.limits_onednn :]
     # oneDNN costs time for each operator and each new shape, and gains none on one token.
     for onednn in ["none"] if graph.is_step else choices:
         ended, fault, error = _check(graph, Predict, python, onednn)

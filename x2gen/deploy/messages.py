@@ -53,7 +53,7 @@ class Captured(Message):
     dead_ends: list[int]  # the lines of branches that only the package can take
     fixed_lines: list[int]  # those of branches that hold one arm alone
     settled_lines: list[int]  # those that check what a first call would store
-    may_be_empty: bool  # whether a tensor's size follows values
+    limits_onednn: bool  # whether its placement pass is known to fail
     operators: dict[str, int]  # the first line of model.py that makes each
     dtype: str  # the model's own
     is_random: bool

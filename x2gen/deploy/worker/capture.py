@@ -6,16 +6,18 @@ import importlib
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from x2gen.deploy.inputs import sizes
 from x2gen.deploy.messages import Capture, Captured, Tensors
 from x2gen.deploy.shapes import NamedSizes
 from x2gen.deploy.worker import graphs
+from x2gen.deploy.worker.block_ends import pass_on_plain_tensors
 from x2gen.deploy.worker.branches import with_fixed
 from x2gen.deploy.worker.caches import settle
 from x2gen.deploy.worker.dygraph import Dygraph, EagerCall, called
 from x2gen.deploy.worker.emptiness import allow_empty_tensors
-from x2gen.deploy.worker.operators import edited, made_by
+from x2gen.deploy.worker.operators import all_operators, edited, kind_of, made_by
 from x2gen.deploy.worker.signature import inputs_of, loaded
 from x2gen.deploy.worker.state import with_state
 from x2gen.deploy.worker.tidying import tidy, untie
@@ -62,7 +64,7 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
         lambda: [called(dygraph.flat, builder().load(), s.inputs) for s in steps],
     )
     lines = built.save()
-    may_be_empty = job.has_onednn and _suit_to_predictor(f"{job.prefix}.json")
+    limits_onednn = job.has_onednn and _suit_to_predictor(f"{job.prefix}.json")
     calls: list[Tensors] = []
     expected: list[Tensors] = []
     # The first call comes again, since a runtime may keep what the others left.
@@ -83,7 +85,7 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
             sorted(set(filter(None, built.memory.dead_ends))),
             fixed,
             sorted(built.memory.settled_lines),
-            may_be_empty,
+            limits_onednn,
             lines,
             dtype,
             is_random,
@@ -93,13 +95,21 @@ def run(job: Capture, say: Say, survey: graphs.Survey = graphs.survey) -> None:
 
 
 def _suit_to_predictor(file: str) -> bool:
-    """Returns whether a tensor's size follows values."""
+    """Returns whether oneDNN's placement pass must be off."""
     with edited(file, file) as block:
         tidy(block)
         if may_be_empty := allow_empty_tensors(block):
             # oneDNN then makes none of these, so they need no copy out of its layout.
             untie(block, lambda x: made_by(x, "gather", "slice"))
-    return may_be_empty
+        pass_on_plain_tensors(block)
+        return may_be_empty or any(map(_fails_in_onednn, all_operators(block)))
+
+
+def _fails_in_onednn(op: Any) -> bool:
+    """The check would not tell, if it lies in a branch that the inputs do not take."""
+    if kind_of(op) == "layer_norm":
+        return op.attrs()["begin_norm_axis"] < op.operand_source(0).ndim - 1
+    return kind_of(op) in ("bilinear_interp", "nearest_interp")
 
 
 def _steps(dygraph: Dygraph, job: Capture, say: Say) -> list[EagerCall]:

@@ -23,6 +23,7 @@ from x2gen.deploy.worker.operators import (
     is_fixed,
     is_write,
     kind_of,
+    replace_by_copy,
 )
 from x2gen.deploy.worker.phases import split_into_phases
 
@@ -201,10 +202,7 @@ def _protect(op: Any, rows: ValueDict) -> None:
 
 def _keep_from_fusing(op: Any) -> None:
     if kind_of(op) in _FUSING.split() and op.result(0).ndim:
-        pir.set_insertion_point_after(op)
-        copy = paddle.assign(op.result(0))
-        op.result(0).replace_all_uses_with(copy)
-        copy.get_defining_op().operand(0).set_source(op.result(0))
+        replace_by_copy(op.result(0))
 
 
 def _keeps_rows(op: Any) -> bool:

@@ -87,6 +87,14 @@ def copy_of(op: Any, operands: list[Any]) -> Any:
     return copy
 
 
+def replace_by_copy(x: Any) -> None:
+    """For all its readers, so that a write through one still reaches the others."""
+    pir.set_insertion_point_after(maker_of(x))
+    copy = paddle.assign(x)
+    x.replace_all_uses_with(copy)
+    maker_of(copy).operand(0).set_source(x)
+
+
 def drop_unused(block: Any) -> None:
     for op in reversed(block.ops):
         for inner in op.blocks():

@@ -22,6 +22,7 @@ from paddle.base.dygraph.base import switch_to_static_graph
 from paddle.base.libpaddle import pir
 
 from x2gen.deploy.messages import AddShortcut, Rewritten
+from x2gen.deploy.worker.block_ends import pass_on_plain_tensors
 from x2gen.deploy.worker.bounds import SMALL, Bounds
 from x2gen.deploy.worker.emptiness import cond
 from x2gen.deploy.worker.operators import (
@@ -51,6 +52,7 @@ def run(job: AddShortcut, say: Say) -> None:
         added = [_add_shortcut(*each, Bounds(scope)) for each in stretches]
         if comparisons := list(filter(None, added)):
             drop_unused(program.global_block())
+            pass_on_plain_tensors(program.global_block())
             paddle.base.core.serialize_pir_program(program, job.file)
             for comparison in comparisons:
                 comparison.operand(1).set_source(comparison.operand_source(0))
