@@ -7,7 +7,14 @@ import pytest
 import torch
 import torch.nn.functional as F
 from support.conversions import assert_same
-from support.deployment import export, packaged, predicts_as_torch, prefix_of, served
+from support.deployment import (
+    export,
+    operators_of,
+    packaged,
+    predicts_as_torch,
+    prefix_of,
+    served,
+)
 from torch import nn
 from torchvision.models import detection
 from torchvision.models.detection.anchor_utils import AnchorGenerator
@@ -80,6 +87,27 @@ def test_a_mask_head_runs_as_plain_convolutions_and_keeps_nan():
     spoilt = IMAGES[0][0].clone()
     spoilt[1, :4] = math.nan
     predicts_as_torch(converted, *IMAGES, (spoilt,), IMAGES[1], onednn=onednn)
+
+
+class Pyramid(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.low, self.high = nn.Conv2d(2, 16, 1), nn.Conv2d(16, 16, 3, padding=1)
+
+    def forward(self, image):
+        x = self.high(self.low(image[None]).relu())
+        boxes = boxes_in(image)[0].clone()
+        boxes[:, 0] = 1.0  # ends the stretch that has two ways
+        return boxes, x.cumsum(1)
+
+
+def test_features_of_free_size_leave_the_slow_way_in_order():
+    converted = packaged(Pyramid())
+    onednn = export(converted, "2x?x?")["onednn"]
+    assert operators_of(converted)["relu"]
+    spoilt = IMAGES[0][0].clone()
+    spoilt[1, 0, 0] = math.nan
+    predicts_as_torch(converted, *IMAGES, (spoilt,), onednn=onednn)
 
 
 class Rows(nn.Sequential):

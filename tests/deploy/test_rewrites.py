@@ -1,25 +1,23 @@
 """What an export takes out of a graph, or spells anew, changes no result."""
 
 import math
-from collections import Counter
 
 import paddle
 import pytest
 import torch
 import torch.nn.functional as F
-from support.deployment import export, packaged, predicts_as_torch, prefix_of
+from support.deployment import (
+    export,
+    operators_of,
+    packaged,
+    predicts_as_torch,
+    prefix_of,
+)
 from torch import nn
 
 from x2gen.deploy.messages import Lighten
 from x2gen.deploy.worker import lightening
-from x2gen.deploy.worker.operators import all_operators, edited, kind_of
 from x2gen.deploy.worker.predictor import create_predictor
-
-
-def counted(converted):
-    file = f"{prefix_of(converted)}.json"
-    with edited(file, file) as block:
-        return Counter(map(kind_of, all_operators(block)))
 
 
 def copies_and_writes(x):
@@ -50,7 +48,7 @@ def test_views_between_1d_convolutions_cancel():
     layers = (m for _ in range(4) for m in (nn.Conv1d(2, 2, 3), nn.Tanh()))
     converted = packaged(nn.Sequential(*layers))
     export(converted, "?x2x12")
-    assert not counted(converted)["squeeze"]
+    assert not operators_of(converted)["squeeze"]
     predicts_as_torch(converted, (torch.randn(5, 2, 12),))
 
 
@@ -79,11 +77,11 @@ def test_small_layers_without_onednn(batch):
     x = torch.randn(batch, 2, 3, 4)
     converted = packaged(Small().eval(), (x,))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("x2gen.deploy.formats._add_shortcut", lambda *_: None)
+        patch.setattr("x2gen.deploy.formats._quicken", lambda *_: None)
         export(converted)
     prefix = str(prefix_of(converted))
     lightening.run(Lighten("", prefix, [], [], f"{prefix}.json", False), lambda _: None)
-    found = counted(converted)
+    found = operators_of(converted)
     assert [found[kind] for kind in ("conv2d", "unfold", "addmm", "elu")] == [
         1,
         2,

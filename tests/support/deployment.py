@@ -1,6 +1,7 @@
 """Run `x2gen export`, with its steps in this process unless a test needs real ones."""
 
 import json
+from collections import Counter
 from importlib.util import find_spec
 
 import onnxruntime
@@ -10,6 +11,7 @@ import torch
 
 from support.command_line import x2gen
 from support.conversions import assert_same, convert_file, save, to_paddle
+from x2gen.deploy.worker.operators import all_operators, edited, kind_of
 from x2gen.deploy.worker.predictor import create_predictor
 
 FORMATS = "inference", "onnx"
@@ -21,6 +23,12 @@ def packaged(source, example=None):
 
 def prefix_of(converted):
     return converted.path.with_name("deployed") / "model"
+
+
+def operators_of(converted):
+    file = f"{prefix_of(converted)}.json"
+    with edited(file, file) as block:
+        return Counter(map(kind_of, all_operators(block)))
 
 
 def export(converted, *specs, flags=(), status=0, real_worker=False):

@@ -9,9 +9,9 @@ from typing import Any
 
 from x2gen.deploy.capturing import Graph
 from x2gen.deploy.messages import (
-    AddShortcut,
     Lighten,
     Predict,
+    Quicken,
     Ran,
     Rewritten,
     RunGraph,
@@ -32,6 +32,10 @@ _ONEDNN = {
     "fused": ("with less of oneDNN", 'config.delete_pass("onednn_placement_pass")'),
     "none": ("without oneDNN", "config.disable_onednn()"),
 }
+_NO_TELLING = (
+    "no input could tell whether it is right: give real ones with --inputs, or a "
+    "narrower range"
+)
 
 
 @dataclass
@@ -69,13 +73,13 @@ def as_inference(graph: Graph, python: str) -> Made:
     made.onednn = onednn
     if setting:
         made.notes += [f"Add {setting} to the predictor's settings: {reason}"]
-    (_lighten if onednn == "none" else _add_shortcut)(graph, python, made)
+    (_lighten if onednn == "none" else _quicken)(graph, python, made)
     return made
 
 
-def _add_shortcut(graph: Graph, python: str, made: Made) -> None:
+def _quicken(graph: Graph, python: str, made: Made) -> None:
     quick, forced = map(graph.prefix.with_suffix, (".quick.json", ".forced.json"))
-    ended = graph.run(AddShortcut, python, str(quick), str(forced))
+    ended = graph.run(Quicken, python, made.onednn, str(quick), str(forced))
     if ended.said(Rewritten):
         _take_if_right(graph, python, made, forced, quick)
 
@@ -104,11 +108,8 @@ def _take_if_right(graph: Graph, python: str, made: Made, *tried: Path) -> None:
         _, fault, error = _check(graph, Predict, python, made.onednn)
         if fault:
             plain.replace(file)
-            if graph.set_aside:
-                made.notes += [
-                    "A quicker graph was left out, since no input could tell whether it "
-                    "is right: give real ones with --inputs, or a narrower range"
-                ]
+            cause = _NO_TELLING if graph.set_aside else "it failed the check"
+            made.notes += [f"A quicker graph was left out, since {cause}"]
             return
     made.error = max(made.error or 0.0, error)
 

@@ -109,10 +109,11 @@ class Predict(RunGraph):
 
 
 @dataclass
-class AddShortcut(RunGraph):
-    task = "x2gen.deploy.worker.shortcut"
+class Quicken(RunGraph):
+    task = "x2gen.deploy.worker.quickening"
+    onednn: str
     file: str
-    forced: str  # a copy that never takes the shortcut
+    forced: str  # a copy that never takes a quick way
 
 
 @dataclass

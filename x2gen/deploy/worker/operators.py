@@ -51,6 +51,15 @@ def number_in(x: Any) -> Any:
     return full.attrs()["value"] if full and not is_written(x) else None
 
 
+def scaled(x: Any, factor: float) -> Any:
+    """What `x` is that multiple of, or None."""
+    op = made_by(x, "scale", "multiply")
+    is_so = (
+        op and not op.attrs().get("bias") and number_in(op.operand_source(1)) == factor
+    )
+    return op.operand_source(0) if is_so else None
+
+
 def is_dense(x: Any) -> bool:
     return x.initialized() and x.is_dense_tensor_type()
 

@@ -1,4 +1,4 @@
-"""The task that gives a saved graph a quick way for inputs that lead to no NaN.
+"""Give a saved graph a quick way for inputs that lead to no NaN.
 
 oneDNN joins ReLU and `clip` to a convolution, but they drop NaN, so packages spell them
 in slower ways. Where an operand is finite, the stock operator is as exact. That follows
@@ -14,56 +14,37 @@ from functools import reduce
 from itertools import groupby
 from typing import Any
 
-import numpy as np
 import paddle
 import paddle.nn.functional as F
-from paddle.autograd.backward_utils import ValueDict, ValueSet
-from paddle.base.dygraph.base import switch_to_static_graph
+from paddle.autograd.backward_utils import ValueSet
 from paddle.base.libpaddle import pir
 
-from x2gen.deploy.messages import AddShortcut, Rewritten
-from x2gen.deploy.worker.block_ends import pass_on_plain_tensors
 from x2gen.deploy.worker.bounds import SMALL, Bounds
 from x2gen.deploy.worker.emptiness import cond
 from x2gen.deploy.worker.operators import (
-    copy_of,
-    drop_unused,
     is_dense,
     is_float,
-    is_write,
     kind_of,
     made_by,
     maker_of,
-    number_in,
+    scaled,
 )
-from x2gen.harness.wire import Say
+from x2gen.deploy.worker.repeats import again, can_run_twice
 
 _LARGE = 1e29  # an activation that may be larger is measured
 _SOURCES = ("data", "parameter")
 
 
-@switch_to_static_graph
-def run(job: AddShortcut, say: Say) -> None:
-    scope, executor = paddle.static.Scope(), paddle.static.Executor(paddle.CPUPlace())
-    with paddle.static.scope_guard(scope):
-        program, *_ = paddle.static.load_inference_model(job.prefix, executor)
-    with paddle.static.program_guard(program), np.errstate(all="ignore"):
-        stretches = list(_stretches(program.global_block()))
-        added = [_add_shortcut(*each, Bounds(scope)) for each in stretches]
-        if comparisons := list(filter(None, added)):
-            drop_unused(program.global_block())
-            pass_on_plain_tensors(program.global_block())
-            paddle.base.core.serialize_pir_program(program, job.file)
-            for comparison in comparisons:
-                comparison.operand(1).set_source(comparison.operand_source(0))
-            paddle.base.core.serialize_pir_program(program, job.forced)
-            say(Rewritten())
+def add_shortcuts(block: Any, scope: Any) -> list[Any]:
+    """Returns the operators that choose the way. `scope` holds the weights."""
+    added = [_add_shortcut(*each, Bounds(scope)) for each in list(_stretches(block))]
+    return list(filter(None, added))
 
 
 def _stretches(block: Any) -> Iterator[tuple[list[Any], Any]]:
     """Each run of operators that can be repeated, with the operator that follows it."""
     stretch: list[Any] = []
-    for is_repeatable, group in groupby(block.ops, _can_run_twice):
+    for is_repeatable, group in groupby(block.ops, can_run_twice):
         ops = list(group)
         if is_repeatable:
             stretch = ops
@@ -71,11 +52,6 @@ def _stretches(block: Any) -> Iterator[tuple[list[Any], Any]]:
         yield stretch, ops[0]
         for inner in (inner for op in ops for inner in op.blocks()):
             yield from _stretches(inner)
-
-
-def _can_run_twice(op: Any) -> bool:
-    """A write would last, and a loop might never end on values that are thrown away."""
-    return not (is_write(op) or op.num_regions() or kind_of(op) in ("fetch", "yield"))
 
 
 def _add_shortcut(ops: list[Any], end: Any, bounds: Bounds) -> Any:
@@ -111,7 +87,7 @@ def _add_shortcut(ops: list[Any], end: Any, bounds: Bounds) -> Any:
     quick = [users[0].source() for _, users in uses]
     arms = (
         lambda: list(map(paddle.assign, quick)),
-        lambda: _again(repeated, operands, measured, exact),
+        lambda: again(repeated, operands, measured, exact),
     )
     for (_, users), result in zip(uses, cond(is_small, arms, quick)):
         for use in users:
@@ -166,25 +142,6 @@ def _to_repeat(
     return repeated[::-1]
 
 
-def _again(
-    ops: list[Any], operands: dict[int, Any], measured: list[Any], results: list[Any]
-) -> list[Any]:
-    """Copy them into the current block, with the operands that they first had."""
-    copies = ValueDict()
-    # So that the two ways start unlike. The predictor compares like operators by every
-    # path to them, and would never finish.
-    for x in measured:
-        copies[x] = paddle.assign(x)
-    for op in ops:
-        given = operands[op.id()]
-        copy = copy_of(
-            op, [copies[x] if x.initialized() and x in copies else x for x in given]
-        )
-        for old, new in zip(op.results(), copy.results()):
-            copies[old] = new
-    return [copies[x] for x in results]
-
-
 def _stock_spelling(op: Any) -> tuple[Any, Callable[[Any], Any]] | None:
     """The operand and the plain form of a helper's spelling that ends with `op`."""
     if not (op.num_results() and is_float(op.result(0))):
@@ -196,12 +153,12 @@ def _stock_spelling(op: Any) -> tuple[Any, Callable[[Any], Any]] | None:
     value, zero = op.operands_source()
     if clip := made_by(value, "clip"):
         x, low, high = clip.operands_source()
-        if _is_tanh_of(_scaled(zero, 0), x):
+        if _is_tanh_of(scaled(zero, 0), x):
             return x, lambda x: paddle._C_ops.clip(x, low, high)
-    pooled, marks = _scaled(value, 2), made_by(zero, "subtract")
+    pooled, marks = scaled(value, 2), made_by(zero, "subtract")
     if marks and marks.operand_source(0).is_same(marks.operand_source(1)):
         half, squashed = _pooled(pooled, "max"), _pooled(marks.operand_source(0), "avg")
-        x = _scaled(half, 0.5)
+        x = scaled(half, 0.5)
         if _is_tanh_of(squashed, x) and half.has_one_use() and pooled.has_one_use():
             return x, lambda x: half.replace_all_uses_with(x) or pooled
     return None
@@ -224,15 +181,6 @@ def _pooled(x: Any, how: str) -> Any:
     return (
         pool.operand_source(0) if pool and pool.attrs()["pooling_type"] == how else None
     )
-
-
-def _scaled(x: Any, factor: float) -> Any:
-    """What `x` is that multiple of, or None."""
-    op = made_by(x, "scale", "multiply")
-    is_so = (
-        op and not op.attrs().get("bias") and number_in(op.operand_source(1)) == factor
-    )
-    return op.operand_source(0) if is_so else None
 
 
 def _is_tanh_of(result: Any, x: Any) -> bool:

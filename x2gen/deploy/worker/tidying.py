@@ -13,6 +13,7 @@ import paddle
 from paddle.autograd.backward_utils import ValueDict
 from paddle.base.libpaddle import pir
 
+from x2gen.deploy.worker.likeness import are_like
 from x2gen.deploy.worker.operators import (
     BY_ELEMENT,
     all_operators,
@@ -27,7 +28,6 @@ from x2gen.deploy.worker.operators import (
     number_in,
 )
 
-_LIKE_OPERAND = BY_ELEMENT + "assign cast flatten scatter set_value_with_tensor".split()
 _PASSING_ON = ("yield", "while", "fetch")
 
 
@@ -67,7 +67,7 @@ def _replace_whole_write(op: Any) -> None:
         return
     x, y = op.operands_source()[:2]
     maker, block = maker_of(x), op.get_parent_block()
-    if not _is_own(x) or kind_of(maker) in ("data", "parameter") or not _are_like(x, y):
+    if not _is_own(x) or kind_of(maker) in ("data", "parameter") or not are_like(x, y):
         return
     earlier = [each.id() for each in block.ops]
     del earlier[earlier.index(op.id()) :]
@@ -88,7 +88,7 @@ def _drop_copy(op: Any) -> None:
         kind in ("assign", "cast")
         or (kind == "flatten" and x.ndim == result.ndim)
         or (kind == "transpose" and op.attrs()["perm"] == list(range(x.ndim)))
-        or (kind in ("reshape", "expand") and _are_like(x, result))
+        or (kind in ("reshape", "expand") and are_like(x, result))
     ) and (_is_steady(x) and _is_only_read(result)):
         # Each output keeps its own copies.
         if not any(kind_of(user) == "fetch" for user in _users_past_copies(result)):
@@ -162,30 +162,3 @@ def _is_only_read(x: Any) -> bool:
 
 def _is_steady(x: Any) -> bool:
     return _is_own(x) and _is_only_read(x)
-
-
-def _are_like(x: Any, y: Any) -> bool:
-    return (x.dtype, x.ndim) == (y.dtype, y.ndim) and all(
-        _size(x, axis) == _size(y, axis) for axis in range(x.ndim)
-    )
-
-
-def _size(x: Any, axis: int) -> Any:
-    """A number, or something that stands for the same free size wherever it is met."""
-    op = maker_of(x)
-    if x.shape[axis] >= 0:
-        return x.shape[axis]
-    if kind_of(op) in _LIKE_OPERAND and op.operand_source(0).ndim == x.ndim:
-        return _size(op.operand_source(0), axis)
-    if kind_of(op) == "transpose":
-        return _size(op.operand_source(0), op.attrs()["perm"][axis])
-    if kind_of(op) in ("reshape", "expand"):
-        if stack := made_by(op.operand_source(1), "stack"):
-            asked = maker_of(stack.operand_source(0)).operand_source(axis)
-            item = made_by(asked, "slice")
-            shape = item and made_by(item.operand_source(0), "shape64")
-            start = item and number_in(item.operand_source(1))
-            if shape and start and not is_written(asked):
-                other = shape.operand_source(0)
-                return _size(other, start[0] % other.ndim)
-    return x.hash(), axis
