@@ -95,6 +95,22 @@ def test_a_query_without_keys(convert, need_weights):
     convert(model, (x, PADDING), (x, PADDING | PADDING[:, :1].logical_not()))
 
 
+@pytest.mark.parametrize(
+    "name, mask", [("attn_mask", LATER), ("key_padding_mask", PADDING)]
+)
+def test_a_trace_with_a_float_mask_rejects_a_boolean_one(name, mask):
+    """PyTorch would attend to the keys that such a mask hides from the module."""
+
+    def call(f, x, given):
+        return f(x, x, x, need_weights=False, **{name: given})[0]
+
+    x, model = torch.randn(5, 3, 6), calling(call, attention())
+    converted = traced(model, (x, mask * -9.0))
+    with pytest.raises(TypeError, match="traced with a float mask"):
+        converted.model(*to_paddle((x, mask)))
+    assert "float_mask" not in live(model, (x, mask * -9.0)).code
+
+
 @pytest.mark.parametrize("convert", [traced, live])
 def test_other_sizes(convert):
     model = calling(lambda f, x, p: f(x, x, x, p), attention(batch_first=True))

@@ -27,6 +27,15 @@ def append_key(x: Tensor, extra: Tensor) -> Tensor:
     return paddle.concat([x, extra.expand([x.shape[0], *extra.shape[1:]])], axis=2)
 
 
+def float_mask(mask: Tensor) -> Tensor:
+    """A trace lacks the step that turns a boolean mask into numbers, if it met none."""
+    if mask.dtype == paddle.bool:
+        raise TypeError(
+            "this attention was traced with a float mask, not a boolean one"
+        )
+    return mask
+
+
 def joint_mask(
     attn_mask: Tensor | None, padding_mask: Tensor | None, query: Tensor
 ) -> Tensor | None:

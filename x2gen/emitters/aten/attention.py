@@ -67,6 +67,11 @@ pure.helper(
 )
 _alike = pure.of(result=LIKE_INPUT)
 _alike.helper("x2gen::zero_padding")
+_alike.helper(
+    "x2gen::float_mask",
+    aliases=True,
+    rewrite=lambda x: x.args[0] if x.args[0].facts.dtype in dtypes.FLOATS else None,
+)
 pure.emit(
     "x2gen::padding_of",
     lambda x: x.padding,
@@ -190,6 +195,6 @@ def _padded_sizes(call: Sizing) -> Sizes:
     return call.dims()
 
 
-declare("x2gen::zero_padding", sizes=_padded_sizes)
+declare("x2gen::zero_padding x2gen::float_mask", sizes=_padded_sizes)
 declare("scaled_dot_product_attention", sizes=_attended_sizes)
 declare("x2gen::multi_head_attention", sizes=_multi_head_sizes)

@@ -18,12 +18,14 @@ from x2gen.ir.graph import (
     producer,
 )
 from x2gen.ir.program import Program
+from x2gen.ir.schema import made_schema
 from x2gen.ir.types import BOOL, NONE, TENSOR, UNKNOWN, Type
 from x2gen.optimizer.library.traced_attention import read_attention
 from x2gen.optimizer.library.transformers import ATTENTION, set_arguments
 from x2gen.optimizer.simplify import simplify
 
 _CLASS = "torch.nn.modules.activation.MultiheadAttention"
+_FLOAT_MASK = made_schema("x2gen::float_mask", "mask&")
 _MAYBE = Type("union", (TENSOR, NONE))
 _PAIR = Type("tuple", (TENSOR, _MAYBE))
 _INPUTS = ("query", "key", "value")
@@ -105,7 +107,17 @@ def _fuse(method: Function, calls: list[Layer]) -> None:
     body.layers, body.results, method.returns = layers, [pair], _PAIR
     for call in calls:
         old, call.outputs = call.output, [Value(_PAIR, producer=call)]
-        edit.splice([call], [call, *_as_returned(call.output, found.results, old)])
+        checks = [_as_floats(call, method.params.index(m)) for m in found.float_masks]
+        after = _as_returned(call.output, found.results, old)
+        edit.splice([call], [*checks, call, *after])
+
+
+def _as_floats(call: Layer, place: int) -> Layer:
+    """The operator takes a boolean mask too, but not in the sense that the trace would."""
+    mask = call.args[place]
+    checked = Value(TENSOR, getattr(mask, "name", ""))
+    call.args[place] = checked
+    return Layer(_FLOAT_MASK, [mask], [checked], source=call.source)
 
 
 def _projected(pair: Value, call: Layer, turn: Layer | None) -> list[Layer]:

@@ -49,6 +49,7 @@ class Attention:
     projection: Layer  # the last linear layer, or the call that stands for it
     turn: Layer | None  # that brings the batch first again
     results: list[int | None]  # 0 for the output, and 1 for the weights
+    float_masks: list[Value]  # those that it took as they came
 
 
 def read_attention(method: Function, results: list[Operand]) -> Attention | None:
@@ -72,6 +73,7 @@ class _Reading:
         self.found: dict[str, Operand] = {}
         self.shares: Operand | None = None  # each key's, after dropout
         self.first_step = ""
+        self.float_masks: list[Value] = []
 
     def step(self, value: Operand, pattern: str) -> Layer | None:
         """Its maker, if that has one of the names, and the numbers after its operand."""
@@ -120,7 +122,7 @@ class _Reading:
                 self.as_given(layer.output)
         others = (layer for layer in self.method.body.layers if layer not in self.taken)
         _require(not any(map(effects.has_effect, others)))
-        return Attention(self.found, projection, turn, places)
+        return Attention(self.found, projection, turn, places, self.float_masks)
 
     def out_projection(self, value: Operand) -> Layer:
         """An exported file has a call, which stays so that its weight keeps its layout."""
@@ -258,7 +260,8 @@ class _Reading:
                 self.needed(part, "unsqueeze 0")
             _require(name not in self.found)
             part = self.before_any(part, "unsqueeze 0")
-            self.found[name] = self.parameter(self.as_given(part))
+            self.found[name] = given = self.parameter(self.as_given(part))
+            self.float_masks += [given] if given is part else []
 
     def as_given(self, mask: Operand) -> Operand:
         """Before torch made a boolean one into numbers."""
@@ -268,8 +271,9 @@ class _Reading:
             _require(filler == const(-math.inf))
         return mask
 
-    def parameter(self, value: Operand) -> Operand:
-        _require(value in self.method.params)
+    def parameter(self, value: Operand) -> Value:
+        if not (isinstance(value, Value) and value in self.method.params):
+            raise _Unlike
         return value
 
 
