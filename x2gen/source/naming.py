@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import chain, count
 
+from x2gen.analysis.words import singular
 from x2gen.emitters.expression import assign
 from x2gen.emitters.namespace import BUILTINS, IMPORTS, identifier
 from x2gen.ir.graph import IF, Layer, Member, Value, producer
@@ -20,7 +21,6 @@ from x2gen.source.roles import (
     name_as_item,
     outcome_of,
     output_name,
-    singular,
     split_from,
 )
 from x2gen.source.symbols import Symbols

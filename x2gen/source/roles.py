@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from x2gen.analysis.words import singular
 from x2gen.emitters.record import Tag, Undo
 from x2gen.emitters.registry import record_of
 from x2gen.ir.graph import Layer, Member, Operand, Value, producer
@@ -34,7 +35,6 @@ _GIVES = {
     "mean": r"(fc_?)?(mu|mean)",
     "log_variance": r"(fc_?)?log_?var",
 }
-_PLURAL = r"(\w*(?:ch|sh|x|ias|ss))es|(\w+[^sui])(?<!ia)s|(\w+)_list"
 _AXES = {3: ("batch", "length", "width"), 4: ("batch", "channels", "height", "width")}
 _SIDES = (("h", "w"), ("H", "W"), ("height", "width"))
 _SAME_ELEMENTS = Tag.CASTS | Tag.PACKS | Tag.EXPANDS
@@ -213,11 +213,6 @@ def _in_attention(items: list[Value]) -> dict[Value, str]:
 
 def _stem(value: Value) -> str:
     return next((form.name for form in forms(value) if form.name), outcome_of(value))
-
-
-def singular(name: str) -> str:
-    found = re.fullmatch(_PLURAL, name)
-    return next(filter(None, found.groups())) if found else ""
 
 
 def _called(layer: Layer) -> tuple[str, ...]:

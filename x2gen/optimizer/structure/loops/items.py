@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from string import digits
 
+from x2gen.analysis.words import singular
 from x2gen.emitters.language.references import PART
 from x2gen.emitters.members import Members
 from x2gen.emitters.namespace import identifier
@@ -146,7 +147,7 @@ class Items:
                 places = _progression([place_of[value] for value in column])
                 whole = unpacks[0].args[0]
                 walk = Walk(whole, places, len(place_of))
-                name = _singular(getattr(whole, "name", "")) or _shared_name(column)
+                name = _item_of(getattr(whole, "name", "")) or _shared_name(column)
                 return self.walks.setdefault(walk, Value(first.type, name))
             spots = {
                 (u.outputs.index(v), len(u.outputs)) for u, v in zip(unpacks, column)
@@ -203,7 +204,7 @@ class Items:
         is_plain = identifier(own) == own
         if is_first and own.endswith(("layers", "_list", "modules")):
             return "layer"
-        return _singular(own) or ("layer" if is_first or not is_plain else own)
+        return _item_of(own) or ("layer" if is_first or not is_plain else own)
 
 
 def _progression(numbers: list[int]) -> range:
@@ -218,14 +219,9 @@ def _shared_name(column: Sequence[Value]) -> str:
     return column[0].name if len({value.name for value in column}) == 1 else ""
 
 
-def _singular(name: str) -> str:
-    """Empty where the name shows none."""
+def _item_of(name: str) -> str:
+    """An item of `convs1` is `conv1`. Empty where the name shows none."""
     if name.startswith("past_"):
         return "past"
-    if (stem := name.rstrip(digits)) != name:  # an item of `convs1` is `conv1`
-        return _singular(stem) and _singular(stem) + name[len(stem) :]
-    if name.endswith(("ches", "shes", "sses")):
-        return name[:-2]
-    if name.endswith("s") and not name.endswith(("ss", "us", "is", "ies", "res")):
-        return name[:-1] if name[2:] else ""
-    return name.removesuffix("_list") if name.endswith("_list") else ""
+    stem = name.rstrip(digits)
+    return singular(stem) and singular(stem) + name[len(stem) :]

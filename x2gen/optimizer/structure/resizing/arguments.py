@@ -25,6 +25,7 @@ from x2gen.optimizer.structure.resizing.choosing import Candidate, Choice, candi
 from x2gen.optimizer.structure.resizing.depths import repeated_blocks
 from x2gen.optimizer.structure.resizing.solving import (
     attention_splits,
+    configured_head_sizes,
     solve,
     tie_repeated_blocks,
 )
@@ -122,7 +123,7 @@ def _tie_namesakes(
 ) -> None:
     """Equal sizes are one where the source's settings or the layers' names say so."""
     first: dict[object, Candidate] = {}
-    fixed = {module.configuration.get("head_dim") for module in root.walk()}
+    fixed = configured_head_sizes(root)
     # Heads of a configured size may add up to the hidden size, but do not follow it.
     totals = [heads * size for heads, size in attention if size.value in fixed]
     for entry in candidates(root, found):

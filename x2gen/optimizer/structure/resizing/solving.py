@@ -12,6 +12,10 @@ from x2gen.emitters.rules.stock import fresh_statistic
 from x2gen.ir.program import Module
 
 
+def configured_head_sizes(root: Module) -> set[object]:
+    return {module.configuration.get("head_dim") for module in root.walk()}
+
+
 def solve(root: Module, found: SizeFacts, attention: list[tuple[Size, Size]]) -> None:
     """Leaves in `found.roles` only the heads and head sizes that a reshape makes."""
     equations = found.equations
@@ -23,7 +27,7 @@ def solve(root: Module, found: SizeFacts, attention: list[tuple[Size, Size]]) ->
                 found.pinned.append(use.gives)
     for size in _pinned(root, found):
         equations.pin(size)
-    configured = {module.configuration.get("head_dim") for module in root.walk()}
+    configured = configured_head_sizes(root)
     for heads, head_size in attention:
         if equations.is_open(head_size) or head_size.value not in configured:
             _tie_to_projected_width(found, heads * head_size)
