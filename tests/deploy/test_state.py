@@ -158,7 +158,9 @@ def test_silero_vad(format_, tmp_path):
     file = Path(find_spec("silero_vad").origin).parent / "data" / "silero_vad.jit"
     (tmp_path / "vad.jit").write_bytes(file.read_bytes())
     converted = convert_file(tmp_path / "vad.jit")
-    report = export(converted, "?x512", "sr=16000", flags=("--format", format_))
+    # In one process, Paddle would give the second export the lines of the first.
+    flags = "--format", format_
+    report = export(converted, "?x512", "sr=16000", flags=flags, real_worker=True)
     time = torch.arange(512 * 8).reshape(8, 1, 512) * torch.tensor([[0.05], [0.11]])
     run, state = streams_as_torch(converted, report, time.sin() * 0.3, 16000)
     assert "start again from the initial state" in report["notes"][-1]
