@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -168,8 +168,9 @@ def convert(
 
     def work(progress: Progress) -> Reply:
         given = Checks(**checks)
-        with nullcontext() if no_verify else paddle_ahead(given) as wanted:
+        with ExitStack() as stack:
             with importing(Path(model), output):
+                wanted = None if no_verify else stack.enter_context(paddle_ahead(given))
                 from x2gen.commands.converting import convert_file
                 from x2gen.commands.models import opening
                 from x2gen.conversion import Options
@@ -199,8 +200,9 @@ def verify(
     """Check that the package in DIR computes what MODEL computes."""
 
     def work(progress: Progress) -> Reply:
-        with paddle_ahead(Checks(**checks)) as wanted:
+        with ExitStack() as stack:
             with importing(Path(model), package):
+                wanted = stack.enter_context(paddle_ahead(Checks(**checks)))
                 from x2gen.commands.models import opening
                 from x2gen.commands.verifying import verify_package
 

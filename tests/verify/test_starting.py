@@ -43,6 +43,20 @@ def test_paddle_that_starts_ahead_makes_the_same_calls(tmp_path, keeps_state):
     assert len(report.inputs) == (4 if keeps_state else 2)
 
 
+def test_paddle_waits_for_the_calls_of_every_method(tmp_path):
+    class Coder(nn.Module):
+        @torch.jit.export
+        def encode(self, x):
+            return x.sin()
+
+        @torch.jit.export
+        def decode(self, x):
+            return x.cos()
+
+    report = verified_at_once(save(Coder()), tmp_path)
+    assert report.ok and len(report.inputs) == 4, report
+
+
 def test_a_trace_of_one_size_is_called_once(tmp_path):
     class Fixed(nn.Module):
         def forward(self, x):

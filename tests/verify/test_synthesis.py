@@ -97,7 +97,7 @@ def test_a_trace_starts_from_its_stored_shapes():
 def test_channels_come_from_the_first_convolution():
     model = nn.Sequential(nn.ReLU(), nn.Conv1d(6, 2, 3, groups=2)).double()
     path = bare_trace(model, torch.randn(1, 6, 9).double())
-    assert inputs_of(path) == ["input=2x6x512:float64", "input=1x6x416:float64"]
+    assert inputs_of(path) == ["input=2x6x512:float64", "input=1x6x384:float64"]
 
 
 def test_a_side_is_worked_out_from_the_width_after_flattening():

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import pickle
 import re
-import zipfile
 from pathlib import Path
 from typing import Any
 
 import torch
 
+from x2gen.files.archives import zip_file
 from x2gen.harness.spec import TensorSpec
 from x2gen.ir import dtypes
 
 
 def traced_inputs(path: Path, method: str) -> list[Any]:
     """The arguments of the trace, with a TensorSpec for each tensor. Often none."""
-    with zipfile.ZipFile(path) as archive:
+    with zip_file(path) as archive:
         for name in archive.namelist():
             if name.partition("/")[2] == "traced_inputs.pkl":
                 with archive.open(name) as file:

@@ -16,10 +16,18 @@ from pathlib import Path
 from x2gen.files.hashes import hash_ahead
 from x2gen.verify.checks import Checks
 
+_COMPILED = "numpy jinja2 black filelock array csv difflib fractions queue subprocess unicodedata"
+_WITHOUT_TORCH = (
+    "optimizer.pipeline source.assembly writer.folder writer.package verify.messages"
+)
+
 
 @contextmanager
 def paddle_ahead(checks: Checks) -> Iterator[Checks]:
-    """Around a command that verifies: Paddle loads while torch does."""
+    """Around a command that verifies: Paddle loads while torch does.
+
+    Enter it within `importing`, whose first part has work for two cores already.
+    """
     if "torch" in sys.modules:
         yield checks
         return
@@ -50,13 +58,14 @@ def importing(model: Path, package: Path) -> Iterator[None]:
 def _import_while_torch_links() -> None:
     """The system takes a third of a second for torch's libraries, and needs no
     Python for it. Compiled modules would wait for that, so they come first."""
-    for name in ("numpy", "jinja2", "difflib", "fractions", "unicodedata"):
+    for name in _COMPILED.split():
         importlib.import_module(name)
     spec = importlib.util.find_spec("torch")
     if sys.platform == "linux" and spec and spec.origin:
         library = Path(spec.origin).with_name("lib") / "libtorch.so"
         arguments = bytes(library), os.RTLD_NOW
         threading.Thread(target=ctypes.CDLL(None).dlopen, args=arguments).start()
-    for name in ("optimizer.pipeline", "source.assembly", "trimming.selection"):
+    for name in _WITHOUT_TORCH.split():
         importlib.import_module(f"x2gen.{name}")
     importlib.import_module("x2gen.writer.rendering").compile_templates()
+    importlib.import_module("x2gen.emitters.helpers").built_in_helpers()

@@ -108,8 +108,12 @@ class Worker(ExitStack):
             with suppress(OSError):  # it has ended, and `finish` says how
                 self.process.stdin.write(f"{line}\n".encode())
 
-    def finish(self, job: wire.Job, seconds: float) -> Ended:
+    def end(self) -> None:
+        """Nothing more will be sent."""
         self.tell("")
+
+    def finish(self, job: wire.Job, seconds: float) -> Ended:
+        self.end()
         seconds = _limit(seconds)
         death = self.wait(seconds)
         output = (self.folder / "log").read_text(errors="replace")

@@ -6,7 +6,6 @@ import ast
 import importlib.util
 import re
 import sys
-import zipfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 import torch
 
 from x2gen.errors import ConversionError
+from x2gen.files.archives import zip_file
 from x2gen.parser.diagnosis import load_failure, wrong_file
 
 _IS_WINDOWS = sys.platform == "win32"
@@ -33,7 +33,7 @@ class Archive:
     def enum_members(self, qualified_name: str) -> dict[str, Any]:
         """torch has no call for these, so they are read from the archive's code."""
         *scope, name = qualified_name.split(".")
-        with zipfile.ZipFile(self.path) as file:
+        with zip_file(self.path) as file:
             root = file.namelist()[0].partition("/")[0]
             code = file.read(f"{root}/code/{'/'.join(scope)}.py").decode()
         body = code.partition(f"class {name}(Enum):\n")[2]
@@ -66,7 +66,7 @@ def torch_can_open(path: Path) -> bool:
 
 
 def _load(path: Path) -> Archive:
-    with zipfile.ZipFile(path) as file:
+    with zip_file(path) as file:
         names = [name.split("/", 2) for name in file.namelist() if name.count("/") > 1]
         extra = {n[2]: file.read("/".join(n)) for n in names if n[1] == "extra"}
     if any(name[2].startswith("__torch__/torchvision/ops/") for name in names):

@@ -10,6 +10,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from x2gen.errors import ConversionError
+from x2gen.files.archives import zip_file
 
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)
 _CODE = (".pkl", ".py", ".json")
@@ -23,7 +24,7 @@ def checking_sums(path: Path) -> Iterator[None]:
     """
     with ExitStack() as stack:
         try:
-            archive = stack.enter_context(zipfile.ZipFile(path))
+            archive = stack.enter_context(zip_file(path))
         except (*_DAMAGE, OSError):
             pass
         else:

@@ -15,6 +15,7 @@ from typing import IO
 import torch
 
 from x2gen.errors import first_line
+from x2gen.files.archives import zip_file
 
 CAN_SCRIPT = hasattr(getattr(torch, "jit", None), "trace")
 _SAVE = (
@@ -56,7 +57,7 @@ def wrong_file(path: Path) -> str | None:
             head = file.read(256)
             file.seek(0)
             if head.startswith(b"PK"):
-                return _archive(file)
+                return _archive(path)
             return _pickle(file, head) if head[:1] == b"\x80" else _other(head)
     except FileNotFoundError:
         return "does not exist: check the path"
@@ -108,9 +109,9 @@ def load_failure(error: Exception) -> str:
     return f"is a TorchScript file that PyTorch cannot load ({cause}): {AGAIN}"
 
 
-def _archive(file: IO[bytes]) -> str | None:
+def _archive(path: Path) -> str | None:
     try:
-        with zipfile.ZipFile(file) as archive:
+        with zip_file(path) as archive:
             names = {name.partition("/")[2]: name for name in archive.namelist()}
             if "constants.pkl" in names:
                 return None

@@ -26,7 +26,7 @@ def other_size(axis: str, size: int) -> int:
         return size - 1 if size > 1 else 2
     if axis == "length":
         return max(size // 4, 32) + 3 if size >= 64 else size + 3
-    return size - 96 if size >= 224 else size - 32 if size >= 96 else size + 8
+    return size - 128 if size >= 224 else size - 32 if size >= 96 else size + 8
 
 
 def drawn(

@@ -162,6 +162,8 @@ class Session(ExitStack):
         if self.early:
             self.sent.append(call)
             self.early.send(call.mapped(self.plain), seconds)
+            if self.is_stateless and len(self.sent) == 2 * len(self.entries()):
+                self.early.end()  # no call can follow, so it may go while PyTorch runs
 
     def replay(self, outcomes: list[Outcome], layers: Layers = None) -> Ended:
         """Make the same calls on the package."""

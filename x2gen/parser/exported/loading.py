@@ -17,6 +17,7 @@ from typing import Any
 import torch
 
 from x2gen.errors import ConversionError, first_line
+from x2gen.files.archives import zip_file
 from x2gen.parser.archive import import_torchvision, torch_can_open
 from x2gen.parser.diagnosis import AGAIN, load_failure
 from x2gen.parser.exported.stand_ins import standing_in
@@ -50,7 +51,7 @@ def extra_files(path: Path) -> dict[str, bytes]:
 @contextmanager
 def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zip_file(path) as archive:
             yield archive
     except _DAMAGE:
         raise ConversionError(
