@@ -27,8 +27,8 @@ def require(condition: Any, text: str = "other values") -> None:
 class InputCheck:
     """`check_input` for the arguments of one call, and for lists and tuples of tensors.
 
-    Sizes with the same name must be equal, and "n + m" is a sum. A tuple of shapes has one for each place
-    of the innermost tuples.
+    Sizes with the same name must be equal, and "n + m" is a sum. A tuple of shapes has
+    one for each place of the innermost tuples.
     """
 
     def __init__(self) -> None:

@@ -11,14 +11,14 @@ from x2gen.runtime.comparison import ne
 from x2gen.runtime.creation import linspace
 from x2gen.runtime.indexing import index_select
 from x2gen.runtime.promotion import widen, with_dtype
-from x2gen.runtime.reduction import holds_nothing
 from x2gen.runtime.scans import neighbour_differences
+from x2gen.runtime.shape import is_empty
 from x2gen.runtime.sorting import insertion_points, require_order
 
 
 def distinct(x: Tensor, dim: int, consecutive: bool) -> tuple[Tensor, Tensor, Tensor]:
     """The distinct slices along `dim`, which of them each slice is, and their counts."""
-    if holds_nothing(x):
+    if is_empty(x):
         return x.clone(), paddle.zeros([0], "int64"), paddle.zeros([0], "int64")
     rows = widen(x).detach().moveaxis(dim, 0).unsqueeze(-1).flatten(1)
     order = paddle.arange(rows.shape[0])
@@ -52,7 +52,7 @@ def unique(
 
 def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
     """Takes every integer dtype. Weights other than float32 are summed in float64."""
-    if holds_nothing(x):
+    if is_empty(x):
         return paddle.zeros([minlength], "int64")
     if weights is not None and weights.dtype != paddle.float32:
         weights = weights.astype("float64")
@@ -62,7 +62,7 @@ def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Te
 def tallied(bins: Tensor, is_inside: Tensor, weights: Tensor, count: int) -> Tensor:
     """The weight in each of `count` bins. What is outside goes to one more, and is cut."""
     totals = paddle.zeros([count + 1], "float64")
-    if not holds_nothing(bins):
+    if not is_empty(bins):
         bins = bins.masked_fill(~is_inside, count)
         totals = totals.index_add(bins, 0, weights.detach().astype("float64"))
     return totals[:count].astype(weights.dtype)
@@ -72,7 +72,7 @@ def histc(x: Tensor, bins: int = 100, min: float = 0, max: float = 0) -> Tensor:
     """Counts in the dtype of `x`, and takes limits that are not whole."""
     values = widen(x).flatten()
     low, high = with_dtype(min, values.dtype), with_dtype(max, values.dtype)
-    if min == max and not holds_nothing(x):
+    if min == max and not is_empty(x):
         low, high = values.min(), values.max()
     margin = (low >= high).astype(values.dtype)
     low, high = low - margin, high + margin
@@ -85,7 +85,7 @@ def bin_edges(values: Tensor, bins: Any, limits: Sequence[float] | None) -> Tens
     if not isinstance(bins, int):
         return bins.clone()
     if limits is None:
-        limits = (0, 1) if holds_nothing(values) else (values.min(), values.max())
+        limits = (0, 1) if is_empty(values) else (values.min(), values.max())
     low, high = [with_dtype(limit, paddle.float64) for limit in limits]
     margin = (low >= high).astype("float64") / 2
     return linspace(low - margin, high + margin, bins + 1, values.dtype)

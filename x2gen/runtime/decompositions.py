@@ -5,8 +5,7 @@ from paddle import Tensor
 
 from x2gen.runtime.gradients import first_order_change, tied_together, with_gradient_of
 from x2gen.runtime.products import matmul
-from x2gen.runtime.reduction import holds_nothing
-from x2gen.runtime.shape import adjoint
+from x2gen.runtime.shape import adjoint, is_empty
 
 
 def identities(x: Tensor, rows: int, columns: int) -> Tensor:
@@ -68,7 +67,7 @@ def lu_unpack(
 
 def qr(x: Tensor, mode: str = "reduced") -> tuple[Tensor, Tensor]:
     """Always a pair. Paddle's backward pass crashes unless both factors are used."""
-    x = x.detach() if holds_nothing(x) else x
+    x = x.detach() if is_empty(x) else x
     if mode == "r":
         return paddle.zeros([0], x.dtype), paddle.linalg.qr(x, mode)
     q, r = tied_together(*paddle.linalg.qr(x, mode))
@@ -105,7 +104,7 @@ def ormqr(
 def svd(x: Tensor, full_matrices: bool = True) -> tuple[Tensor, Tensor, Tensor]:
     """The full bases of an empty matrix are identities, where Paddle gives zeros."""
     u, s, vh = paddle.linalg.svd(x, full_matrices)
-    if holds_nothing(x):
+    if is_empty(x):
         return identities(x, *u.shape[-2:]), s, identities(x, *vh.shape[-2:])
     if x.is_complex() and not x.stop_gradient:  # Paddle's backward pass fails
         core = adjoint(u.detach()) @ first_order_change(x) @ adjoint(vh.detach())
@@ -131,7 +130,7 @@ def svdvals(x: Tensor) -> Tensor:
 def eigh(x: Tensor, UPLO: str = "L") -> tuple[Tensor, Tensor]:
     """Paddle's gradient of the eigenvalues is wrong for a batch, and NaN at a tie."""
     values, vectors = paddle.linalg.eigh(x, UPLO)
-    if x.stop_gradient or holds_nothing(x):
+    if x.stop_gradient or is_empty(x):
         return values, vectors
     values, basis = values.detach(), vectors.detach()
     change = adjoint(basis) @ (x - x.detach()) @ basis  # zero, but it has the gradient

@@ -16,12 +16,11 @@ from x2gen.runtime.reduction import (
     Axes,
     amax,
     amin,
-    holds_nothing,
     reduce_sum,
     reduced_axes,
 )
 from x2gen.runtime.scans import cumprod
-from x2gen.runtime.shape import adjoint, at_least
+from x2gen.runtime.shape import adjoint, at_least, is_empty
 from x2gen.runtime.solving import inv, inv_ex
 
 
@@ -38,7 +37,7 @@ def matrix_power(x: Tensor, n: int) -> Tensor:
 
 def matrix_exp(x: Tensor) -> Tensor:
     """Takes empty and complex matrices. A Taylor series of a halved `x`, squared back."""
-    if holds_nothing(x):
+    if is_empty(x):
         return x.clone()
     wide = x.astype("complex128" if x.is_complex() else "float64")
     size = wide.detach().abs().sum(-1, keepdim=True).max(-2, keepdim=True)
@@ -86,7 +85,7 @@ def matrix_norm(
         sizes = svdvals(matrices)
     else:
         sizes = vector_norm(matrices, 1, -2 if ord in (1, -1) else -1)
-    if isinstance(ord, str) or holds_nothing(sizes):
+    if isinstance(ord, str) or is_empty(sizes):
         result = reduce_sum(sizes, -1)
     else:
         result = (amax if ord > 0 else amin)(sizes, -1)
@@ -110,7 +109,7 @@ def linalg_norm(
 
 def cond(x: Tensor, p: float | str | None = None) -> Tensor:
     """Infinite for a singular matrix, where Paddle raises."""
-    if holds_nothing(x):
+    if is_empty(x):
         return x.abs().sum([-2, -1])
     if p in (None, 2, -2):
         values = svdvals(x)

@@ -10,7 +10,8 @@ from x2gen.runtime.arithmetic import clamp, div, square_root
 from x2gen.runtime.functions import absolute
 from x2gen.runtime.gradients import as_like_batches, with_gradient_of
 from x2gen.runtime.promotion import promote, widen, widened, with_dtype
-from x2gen.runtime.reduction import Axes, holds_nothing, steady_sum
+from x2gen.runtime.reduction import Axes, steady_sum
+from x2gen.runtime.shape import is_empty
 
 
 def squared_magnitude(x: Tensor) -> Tensor:
@@ -43,7 +44,7 @@ def vector_norm(
     wide = widen(x)
     if ord == 2:
         result = guarded_root(steady_sum(squared_magnitude(wide), dim, keepdim), 2)
-    elif ord == 1 or holds_nothing(x):
+    elif ord == 1 or is_empty(x):
         result = steady_sum(absolute(wide), dim, keepdim)
     elif ord == 0:
         size = wide.abs()

@@ -11,7 +11,8 @@ from paddle import Tensor
 from x2gen.runtime.gradients import as_like_batches
 from x2gen.runtime.joining import of_one_dtype
 from x2gen.runtime.promotion import promote, widen, widened, with_dtype
-from x2gen.runtime.reduction import holds_nothing, reduce_sum, stretch
+from x2gen.runtime.reduction import reduce_sum, stretch
+from x2gen.runtime.shape import is_empty
 
 
 def integer_digits(x: Tensor) -> list[Tensor]:
@@ -28,7 +29,7 @@ def integer_digits(x: Tensor) -> list[Tensor]:
 def matmul(x: Tensor, other: Tensor) -> Tensor:
     """Paddle multiplies integers in float32, and lacks half precision on a CPU."""
     x, other = as_like_batches(x, other)
-    if holds_nothing(x) or holds_nothing(other):
+    if is_empty(x) or is_empty(other):
         x = with_dtype(x, other.dtype)
     if x.is_floating_point() or x.is_complex():
         return widened(paddle.matmul, x, widen(other))

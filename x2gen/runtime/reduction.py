@@ -8,13 +8,9 @@ import paddle
 from paddle import Tensor
 
 from x2gen.runtime.promotion import doubled, floating, widen, widened, with_dtype
+from x2gen.runtime.shape import is_empty
 
 Axes = int | Sequence[int] | None
-
-
-def holds_nothing(x: Tensor) -> bool:
-    """`0 in x.shape`, also in a static graph, where a free size is a tensor."""
-    return 0 in [size for size in x.shape if isinstance(size, int)]
 
 
 def reduced_axes(x: Tensor, dim: Axes) -> list[int]:
@@ -104,7 +100,7 @@ def reduce_mean(
 
 def product_along(x: Tensor, dim: Axes, keepdim: bool) -> Tensor:
     """Zeros are multiplied in last, since Paddle's gradient divides by each factor."""
-    if x.stop_gradient or holds_nothing(x) or x.ndim == 0:
+    if x.stop_gradient or is_empty(x) or x.ndim == 0:
         return x.prod(dim, keepdim)
     if x.is_complex():  # only `cumprod` has the right gradient
         axes = reduced_axes(x, dim)
@@ -193,7 +189,7 @@ def picked(x: Tensor, index: Tensor, dim: int, keepdim: bool) -> tuple[Tensor, T
     """The elements that `index` names, one along `dim`, and the index."""
     if x.ndim == 0:
         return x.clone(), paddle.zeros([], "int64")
-    if holds_nothing(x):
+    if is_empty(x):
         values = paddle.zeros(index.shape, x.dtype)
     else:
         values = widened(paddle.take_along_axis, x, index, dim)
@@ -244,7 +240,7 @@ def logsumexp(x: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor:
     """Paddle's gives NaN where the largest element is infinite."""
     x = floating(x)
     wide = widen(x)
-    if holds_nothing(x):
+    if is_empty(x):
         return with_dtype(wide.sum(dim, keepdim=keepdim).log(), x.dtype)
     peak = (wide.real() if x.is_complex() else wide).detach().max(dim, keepdim=True)
     shifted = wide - peak.masked_fill(paddle.isinf(peak), 0.0)

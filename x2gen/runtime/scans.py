@@ -19,7 +19,6 @@ from x2gen.runtime.promotion import (
 )
 from x2gen.runtime.reduction import (
     accumulated,
-    holds_nothing,
     is_short,
     logsumexp,
     reduce_sum,
@@ -27,6 +26,7 @@ from x2gen.runtime.reduction import (
     steady_sum,
     stretch,
 )
+from x2gen.runtime.shape import is_empty
 
 
 def scanned(x: Tensor, function: Callable[..., Tensor], dim: int) -> Tensor:
@@ -110,7 +110,7 @@ def trapezoid_areas(y: Tensor, x: Tensor | None, dx: Any, dim: int) -> Tensor:
 
 def trapezoid(y: Tensor, x: Tensor | None = None, dx: Any = 1, dim: int = -1) -> Tensor:
     """Takes integers and empty tensors too."""
-    if holds_nothing(y) and y.shape[dim] == 0:
+    if is_empty(y) and y.shape[dim] == 0:
         return reduce_sum(y, dim, dtype=y.dtype)
     y = floating(y) if x is None else y
     total = widened(steady_sum, trapezoid_areas(y, x, dx, dim), dim)

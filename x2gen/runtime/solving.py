@@ -14,8 +14,8 @@ from x2gen.runtime.gradients import first_order_change, tied_together, with_grad
 from x2gen.runtime.norms import squared_magnitude
 from x2gen.runtime.products import matmul
 from x2gen.runtime.promotion import with_dtype
-from x2gen.runtime.reduction import holds_nothing, reduce_prod
-from x2gen.runtime.shape import adjoint
+from x2gen.runtime.reduction import reduce_prod
+from x2gen.runtime.shape import adjoint, is_empty
 
 
 def solve_triangular(
@@ -51,7 +51,7 @@ def cholesky_solve(x: Tensor, input2: Tensor, upper: bool = False) -> Tensor:
         return solve_triangular(adjoint(lower), solve_triangular(lower, b, False), True)
 
     solution = solved(x)
-    if lower.stop_gradient or holds_nothing(solution):
+    if lower.stop_gradient or is_empty(solution):
         return solution
     change = lower - lower.detach()  # zero, but it carries the gradient
     unread = change @ adjoint(lower) - change.tril() @ adjoint(lower.tril())
@@ -93,7 +93,7 @@ def solve_ex(x: Tensor, B: Tensor, left: bool = True) -> tuple[Tensor, Tensor]:
 
 def past_nan(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """NaN for each matrix that holds one, where Paddle's solvers raise."""
-    if holds_nothing(x):
+    if is_empty(x):
         return function(x)
     has_nan = x.isnan().any([-2, -1], keepdim=True)
     clean = paddle.where(has_nan, identities(x, *x.shape[-2:]), x)
@@ -137,7 +137,7 @@ def tensorsolve(x: Tensor, other: Tensor, dims: Sequence[int] | None = None) -> 
 def det(x: Tensor) -> Tensor:
     """If one matrix is singular, Paddle's gradient is 0 for the whole batch."""
     value = paddle.linalg.det(x.detach())
-    if x.stop_gradient or holds_nothing(x):
+    if x.stop_gradient or is_empty(x):
         return value
     is_singular = ~(value.abs() > 0)[..., None, None]
     regular = paddle.where(is_singular, identities(x, *x.shape[-2:]), x)
@@ -188,7 +188,7 @@ def pinv(
     x: Tensor, atol: Any = None, rtol: Any = None, hermitian: bool = False
 ) -> Tensor:
     """With PyTorch's tolerances, and a gradient where singular values repeat."""
-    if holds_nothing(x):
+    if is_empty(x):
         return x.mT.clone()
     u, values, vh = paddle.linalg.svd((mirrored_lower(x) if hermitian else x).detach())
     scales = (1 / values).masked_fill(~above_noise(x, values, atol, rtol), 0.0)

@@ -8,7 +8,8 @@ from paddle import Tensor
 
 from x2gen.runtime.comparison import eq
 from x2gen.runtime.promotion import promote, widen, with_dtype
-from x2gen.runtime.reduction import holds_nothing, picked, reduce_sum
+from x2gen.runtime.reduction import picked, reduce_sum
+from x2gen.runtime.shape import is_empty
 
 
 def require_order(x: Tensor, name: str) -> None:
@@ -43,7 +44,7 @@ def topk(
 
 def kthvalue(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Tensor:
     """Only the values. Takes narrow dtypes, 0-dim and empty tensors too."""
-    if x.ndim == 0 or holds_nothing(x):
+    if x.ndim == 0 or is_empty(x):
         return reduce_sum(x, dim, keepdim, x.dtype)
     if not x.stop_gradient:  # of equal values, PyTorch's own choice has the gradient
         return picked(x, kthvalue_indices(x, k, dim, True), dim, keepdim)[0]
@@ -82,7 +83,7 @@ def quickselect(row: list[Any], target: int) -> int:
 
 def kthvalue_indices(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Tensor:
     """Of equal values PyTorch's search finds another than Paddle's, so it is retraced."""
-    if x.ndim == 0 or holds_nothing(x):
+    if x.ndim == 0 or is_empty(x):
         return paddle.zeros(kthvalue(x, k, dim, keepdim).shape, "int64")
     rows = widen(x).detach().moveaxis(dim, -1).unsqueeze(0)
     values, indices = paddle.kthvalue(rows, k, -1, keepdim=True)
@@ -95,7 +96,7 @@ def kthvalue_indices(x: Tensor, k: int, dim: int = -1, keepdim: bool = False) ->
 
 def insertion_points(ordered: Tensor, x: Tensor, right: bool) -> Tensor:
     """Paddle puts both infinities at the end."""
-    if holds_nothing(ordered) or holds_nothing(x):
+    if is_empty(ordered) or is_empty(x):
         return paddle.zeros(x.shape, "int64")
     values = paddle.atleast_1d(x)
     points = paddle.searchsorted(ordered, values, right=right)
@@ -130,7 +131,7 @@ def searchsorted(
 ) -> Tensor:
     """Promotes, and takes numbers, infinities and empty tensors."""
     ordered, x = [widen(part) for part in promote(sorted_sequence, x)]
-    if sorter is not None and not holds_nothing(ordered):
+    if sorter is not None and not is_empty(ordered):
         past_end = ordered.shape[-1]  # Paddle raises only there
         sorter = sorter.masked_fill(sorter < 0, past_end)
         ordered = paddle.take_along_axis(ordered, sorter, -1)
@@ -150,7 +151,7 @@ def bucketize(
 def isin(x: Any, candidates: Any, invert: bool = False) -> Tensor:
     """Promotes, and takes numbers and empty tensors."""
     x, candidates = [widen(part) for part in promote(x, candidates)]
-    if holds_nothing(x) or holds_nothing(candidates):
+    if is_empty(x) or is_empty(candidates):
         return paddle.full(x.shape, invert, "bool")
     ordered = candidates.flatten().sort()
     places = insertion_points(ordered, x.flatten(), right=False)

@@ -14,13 +14,13 @@ from x2gen.runtime.promotion import floating, widen, widened, with_dtype
 from x2gen.runtime.reduction import (
     Axes,
     argmax,
-    holds_nothing,
     picked,
     reduced_axes,
     reduced_count,
     steady_mean,
     steady_sum,
 )
+from x2gen.runtime.shape import is_empty
 from x2gen.runtime.sorting import require_order
 
 
@@ -103,7 +103,7 @@ def median_along(
     x: Tensor, dim: int, keepdim: bool = False, skip_nan: bool = False
 ) -> tuple[Tensor, Tensor]:
     """The lower of two middle values, and of equal ones PyTorch's index."""
-    if x.ndim == 0 or holds_nothing(x):
+    if x.ndim == 0 or is_empty(x):
         return picked(x, argmax(x, dim, keepdim=True), dim, keepdim)
     is_nan = paddle.isnan(widen(x))
     count = (~is_nan).sum(dim, keepdim=True)
@@ -118,7 +118,7 @@ def median_along(
 
 def median(x: Tensor, skip_nan: bool = False) -> Tensor:
     """The lower of two middle values, where Paddle averages them."""
-    if holds_nothing(x):
+    if is_empty(x):
         return paddle.full([], math.nan).astype(x.dtype)
     middle = median_along(x.flatten(), 0, skip_nan=skip_nan)[0]
     if x.stop_gradient:
@@ -133,7 +133,7 @@ def mode_along(
     x: Tensor, dim: int = -1, keepdim: bool = False
 ) -> tuple[Tensor, Tensor]:
     """Takes booleans and narrow dtypes too."""
-    if x.ndim == 0 or holds_nothing(x):
+    if x.ndim == 0 or is_empty(x):
         return picked(x, argmax(x, dim, keepdim=True), dim, keepdim)
     require_order(x, "mode")
     values, indices = paddle.mode(widen(x), dim, keepdim)

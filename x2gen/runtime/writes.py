@@ -8,6 +8,7 @@ import paddle
 
 from x2gen.runtime.autograd import without_gradient
 from x2gen.runtime.promotion import with_dtype
+from x2gen.runtime.strides import first_position, strided_positions
 from x2gen.runtime.values import scalar_like
 
 
@@ -117,7 +118,4 @@ def _as_written(x: paddle.Tensor, source: paddle.Tensor) -> paddle.Tensor:
 
 
 def _addresses(x: paddle.Tensor) -> paddle.Tensor:
-    found = paddle.full([], x.offset // x.element_size(), "int64")
-    for size, stride in zip(x.shape, x.strides):
-        found = found.unsqueeze(-1) + paddle.arange(size) * stride
-    return found
+    return strided_positions(x.shape, x.strides, first_position(x))
