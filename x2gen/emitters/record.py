@@ -134,7 +134,7 @@ class Operator:
     filler: str = ""  # the argument that takes the first one's dtype, whatever its own
     plainly: str = ""  # the operator that gives its first result from the same names
     subscript: Callable[[Layer], Part | None] | None = None  # what it does to `dim`
-    on_integers: Callable[[Layer], str | None] | None = None  # the same, for numbers
+    on_integers: Callable[[Layer], str | None] | None = None  # its operator for ints
     constant: Const | None = None  # its result, whatever it is given
     computes: Callable[..., Any] | None = None  # its result from Python constants
     neutral: int | None = None  # the second integer with which it gives the first

@@ -57,10 +57,6 @@ def asked_or(rule: Rule) -> Rule:
     return made
 
 
-def real(layer: Layer) -> str | None:
-    return part(same)(layer)
-
-
 def summed(layer: Layer) -> str | None:
     dtype = same(layer)
     return "int64" if dtype and dtypes.category(dtype) < 2 else dtype
@@ -127,3 +123,6 @@ def part(rule: Rule) -> Rule:
         return dict(zip(dtypes.COMPLEXES, dtypes.REAL)).get(dtype or "", dtype)
 
     return made
+
+
+real = part(same)

@@ -10,10 +10,6 @@ from x2gen.ir.graph import Layer, Operand
 Operands = Callable[[Layer], list[Operand]]
 
 
-def nothing(layer: Layer) -> list[Operand]:
-    return []
-
-
 def operand(place: int) -> Operands:
     return lambda layer: [layer.args[place]]
 

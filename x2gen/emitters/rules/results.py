@@ -48,7 +48,7 @@ class Result:
 LIKE_INPUT = Result(dtype.same, rank.kept)
 LIKE_INPUT_OR_ASKED = Result(dtype.asked_or(dtype.same), rank.kept)
 FLOATING = Result(dtype.floating(dtype.same), rank.kept)
-REAL_PART = Result(dtype.part(dtype.same), rank.kept)
+REAL_PART = Result(dtype.real, rank.kept)
 PROMOTED = Result(dtype.promoted(), rank.broadcast)
 BROADCAST_FLOATS = Result(dtype.of_floats, rank.broadcast)
 PROMOTED_FLOATING = Result(dtype.floating(dtype.promoted()), rank.broadcast)

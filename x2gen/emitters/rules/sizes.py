@@ -133,10 +133,10 @@ def resampled(call: Sizing) -> Sizes:
 
 def multiplied(call: Sizing, left: int = 0) -> Dims:
     """A product of matrices, or of batches of them."""
-    if any(operand.facts.rank == 1 for operand in call.layer.args[left : left + 2]):
+    operands = call.layer.args[left : left + 2]
+    if any(operand.facts.rank == 1 for operand in operands):
         raise Untraceable
     a, b = call.dims(left, 2), call.dims(left + 1, 2)
-    operands = call.layer.args[left : left + 2]
     if isinstance(operands[1], Member) and len(b.sizes) == 2:
         call.weight(left + 1, "in_features", "out_features")
     inner = call.found.scaled[call.layer] = call.equal(a[-1], b[-2])
