@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from functools import partial
 
 from x2gen.emitters.aten.operands import (
     is_among,
@@ -53,10 +52,11 @@ def _is_lost_in_a_graph(number: complex, dtype: str | None) -> bool:
     size = abs(number)
     if dtype in ("float32", "complex64") or size in (0, math.inf):
         return False
-    if dtype in ("float64", "complex128") and math.frexp(size)[0] * 2**24 % 1 > 0:
+    is_rounded = math.frexp(size)[0] * 2**24 % 1 > 0
+    if dtype in ("float64", "complex128") and is_rounded:
         return True
     if isinstance(number, int) and dtype not in dtypes.FRACTIONAL:
-        return math.frexp(size)[0] * 2**24 % 1 > 0
+        return is_rounded
     return not 2.0**-126 <= size <= 2.0**126
 
 
@@ -252,12 +252,11 @@ def _reciprocal(x: Arg) -> Expr:
     return 1 / x if dtype_of(x) in dtypes.REAL else ops.div(1, x)
 
 
-def _pairwise(kernels: str, function: str, fallback: Callable[..., Expr]) -> None:
-    def build(x: Arg, other: Arg) -> Expr:
-        operands = promoted(x, other)
-        return getattr(paddle, function)(*operands) if operands else fallback(x, other)
-
-    pure.emit(kernels, build)
+@pure.emit("gcd lcm")
+def _gcd_or_lcm(layer: Layer, x: Arg, other: Arg) -> Expr:
+    function = getattr(paddle, layer.kernel.removeprefix("aten::"))
+    operands = promoted(x, other)
+    return function(*operands) if operands else ops.elementwise(function, x, other)
 
 
 pure.emit("maximum max", lambda x, other: ops.maximum(x, other))
@@ -265,8 +264,6 @@ pure.emit("minimum min", lambda x, other: ops.minimum(x, other))
 declare("maximum minimum fmax fmin gcd lcm", result=PROMOTED)
 pure.emit("fmax", lambda x, other: ops.ignoring_nan(paddle.maximum, x, other))
 pure.emit("fmin", lambda x, other: ops.ignoring_nan(paddle.minimum, x, other))
-for _name in ("gcd", "lcm"):
-    _pairwise(_name, _name, partial(ops.elementwise, getattr(paddle, _name)))
 
 
 @pure.emit(

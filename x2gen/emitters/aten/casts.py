@@ -115,7 +115,7 @@ pure.emit(
     result=LIKE_INPUT,
     tags=Tag.MAY_BE_NO_STEP,
 )
-# No tensor is sparse.
+# Of a dense tensor. For a sparse one, it has become `sparse::to_dense`.
 emit("to_dense", lambda x: x, aliases=True, effects=MAY_RETURN_INPUT)
 pure.emit("copy", lambda x, src: ops.filled_with(x, src), tags=Tag.STORES | Tag.MOVES)
 pure.emit(

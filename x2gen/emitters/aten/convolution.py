@@ -184,8 +184,10 @@ def _padding(
     return [Setting("padding", padding, 0), Setting("padding_mode", mode, "zeros")]
 
 
-declare("conv1d conv2d conv3d convolution _convolution", takes=inputs.convolved())
-declare("_convolution_mode", takes=inputs.convolved())
+declare(
+    "conv1d conv2d conv3d convolution _convolution _convolution_mode",
+    takes=inputs.convolved(),
+)
 declare(
     "conv_transpose1d conv_transpose2d conv_transpose3d",
     takes=inputs.convolved(is_transposed=True),

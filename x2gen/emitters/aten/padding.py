@@ -1,4 +1,4 @@
-"""Padding. Paddle's is slow or unsafe in the predictor, so all of it is one helper."""
+"""Padding. Paddle's is slow or unsafe in the predictor, so its operators are one helper."""
 
 from __future__ import annotations
 

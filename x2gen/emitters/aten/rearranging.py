@@ -2,21 +2,13 @@
 
 from __future__ import annotations
 
-from x2gen.emitters.expression import (
-    Arg,
-    Expr,
-    F,
-    dtype_of,
-    ops,
-    optional,
-    paddle,
-    rank_of,
-)
+from x2gen.emitters.expression import Arg, Expr, F, dtype_of, ops, optional, paddle
 from x2gen.emitters.record import OnQuantised, Tag
 from x2gen.emitters.registry import declare, pure, stock
 from x2gen.emitters.rules import dtype, rank, regrouping, sizes
 from x2gen.emitters.rules.results import LIKE_INPUT, RESHAPED, Result
 from x2gen.emitters.rules.stock import Usage
+from x2gen.emitters.spatial import is_real_batch
 from x2gen.ir import dtypes
 from x2gen.ir.graph import Const, Layer, Operand
 from x2gen.ir.program import Setting, Stock
@@ -73,18 +65,14 @@ def _triangle(layer: Layer, x: Arg, diagonal: Arg) -> Expr:
     return ops.rearranged(function, x, optional(diagonal, 0))
 
 
-def _is_image(x: Arg) -> bool:
-    return dtype_of(x) in dtypes.REAL and rank_of(x) == 4
-
-
 @pure.emit("pixel_shuffle", result=LIKE_INPUT, quantised=OnQuantised.MOVES)
 def _pixel_shuffle(x: Arg, upscale_factor: Arg) -> Expr:
-    return (F if _is_image(x) else ops).pixel_shuffle(x, upscale_factor)
+    return (F if is_real_batch(x, 2) else ops).pixel_shuffle(x, upscale_factor)
 
 
 @pure.emit("pixel_unshuffle", result=LIKE_INPUT, quantised=OnQuantised.MOVES)
 def _pixel_unshuffle(x: Arg, downscale_factor: Arg) -> Expr:
-    return (F if _is_image(x) else ops).pixel_unshuffle(x, downscale_factor)
+    return (F if is_real_batch(x, 2) else ops).pixel_unshuffle(x, downscale_factor)
 
 
 @pure.emit(
@@ -93,7 +81,7 @@ def _pixel_unshuffle(x: Arg, downscale_factor: Arg) -> Expr:
     quantised=OnQuantised.MOVES,
 )
 def _channel_shuffle(x: Arg, groups: Arg) -> Expr:
-    return (F if _is_image(x) else ops).channel_shuffle(x, groups)
+    return (F if is_real_batch(x, 2) else ops).channel_shuffle(x, groups)
 
 
 _SHUFFLES = {

@@ -35,9 +35,7 @@ pure.declare(
 pure.declare("prim::device", constant=Const("cpu", DEVICE))
 pure.declare("prim::layout", constant=const(0))
 pure.declare("prim::is_cpu", constant=const(True))
-for (
-    _kind
-) in (
-    "cuda nested sparse sparse_csr mkldnn mps meta xla xpu vulkan maia mtia ipu".split()
-):
+for _kind in """
+    cuda nested sparse sparse_csr mkldnn mps meta xla xpu vulkan maia mtia ipu
+    """.split():
     pure.declare(f"prim::is_{_kind}", constant=const(False))

@@ -191,7 +191,7 @@ def _power(layer: Layer, a: Arg, b: Arg) -> Arg:
         return _complex(
             np.exp(b * np.log(a)) if kind_of(b) == "complex" else np.power(a, b)
         )
-    is_small = is_constant(b) and (0 <= b <= 4 if type(b) is int else False)
+    is_small = type(b) is int and 0 <= b <= 4
     is_real = is_small or (is_constant(b) and _is_positive(layer.args[0], b >= 0))
     # Python raises where the result overflows.
     is_modest = kind_of(a) == "int" or _is_positive(layer.args[0], True)
