@@ -1,5 +1,6 @@
 """Branches whose arms do not fit one graph, and other Python that a graph must follow."""
 
+import re
 from typing import List, Optional, Union
 
 import numpy as np
@@ -291,3 +292,77 @@ def test_the_settings_suit_an_arm_that_the_check_does_not_take(source):
     converted, x = packaged(source), torch.randn(1, 2, 5, 5)
     onednn = export(converted, "1x2x5x5")["onednn"]
     predicts_as_torch(converted, (x,), (x + 100,), onednn=onednn)
+
+
+def leaves_a_range(x):
+    for i in range(6):
+        x = x * 2 + i
+        if bool(x.max() > 20):
+            break
+    return x
+
+
+def leaves_an_endless_loop(x):
+    count = 0
+    while True:
+        x = x * 2 + 1
+        count += 1
+        if bool(x.max() > 20):
+            break
+    return x, x.sum() * count
+
+
+def returns_from_a_loop(x):
+    for _ in range(5):
+        x = x * 2
+        if bool(x.max() > 20):
+            return x - 1
+    return x
+
+
+def skips_rounds(x):
+    for i in range(4):
+        if bool(x.max() > 20):
+            continue
+        x = x * 2 + i
+    return x
+
+
+def leaves_a_list(x):
+    for factor in [2.0, 3.0, 5.0]:
+        x = x * factor
+        if bool(x.max() > 20):
+            break
+    return x
+
+
+def collects_until_it_leaves(x):
+    rows = []
+    for _ in range(6):
+        x = x * 2
+        rows.append(x)
+        if bool(x.max() > 20):
+            break
+    return torch.stack(rows)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        leaves_a_range,
+        leaves_an_endless_loop,
+        skips_rounds,
+        collects_until_it_leaves,
+    ],
+)
+def test_a_tensor_ends_a_loop_that_numbers_began(source):
+    converted = packaged(source)
+    onednn = export(converted, "?x4")["onednn"]
+    calls = [(torch.rand(2, 4) * scale,) for scale in (1e-3, 1, 8, 100, 1)]
+    predicts_as_torch(converted, *calls, onednn=onednn)
+
+
+@pytest.mark.parametrize("source", [returns_from_a_loop, leaves_a_list])
+def test_a_loop_that_no_graph_holds_is_refused_with_its_line(source):
+    error = refusal(packaged(source), "?x4")
+    assert re.search(r"model\.py, line \d|line \d+ of model\.py", error)

@@ -35,7 +35,8 @@ class _Unmerged(UndefinedVar):
         super().__init__("unmerged")
         one, other = forms
         self.error = UnlikeArms(
-            f"a branch at line {line} gives {one} in one arm and {other} in the other"
+            f"the branch in line {line} of model.py gives {one} in one arm and {other} "
+            "in the other"
         )
         self.error.line = line
 

@@ -8,6 +8,7 @@ from typing import Any
 from unittest import mock
 
 import paddle
+from paddle.jit import dy2static
 from paddle.jit.dy2static import convert_operators
 
 from x2gen.deploy.worker import sizes
@@ -65,6 +66,16 @@ def _writes_outside() -> bool:
     return any(maker and maker.id() not in own for maker in makers)
 
 
+@paddle.jit.not_to_static
+def _while(test: Part, body: Part, *variables: Any, **options: Any) -> None:
+    """Python runs the rounds until a tensor decides, as one does after `if ...: break`."""
+    while not paddle.is_tensor(goes_on := test()):
+        if not goes_on:
+            return
+        body()
+    convert_operators.convert_while_loop(test, body, *variables, **options)
+
+
 @contextmanager
 def carrying(memory: Memory) -> Iterator[None]:
     guard = memory.guard
@@ -115,4 +126,5 @@ def carrying(memory: Memory) -> Iterator[None]:
 
     patches: Any = {"_run_paddle_cond": cond, "_run_paddle_while": loop}
     with mock.patch.multiple(convert_operators, **patches):
-        yield
+        with mock.patch.object(dy2static, "While", _while):
+            yield
