@@ -230,3 +230,56 @@ def test_a_static_graph_is_refused():
     model = paddle.jit.to_static(converted_from(SLOPE).model, full_graph=True)
     with pytest.raises(NotImplementedError, match="only in dygraph"):
         model(paddle.ones([3]))
+
+
+def gradients(enabled: bool):
+    torch.set_grad_enabled(enabled)
+
+
+def copies_between_calls(x):
+    x = x.float()
+    gradients(False)
+    y = x * 1.0
+    gradients(True)
+    return y * x
+
+
+def writes_between_calls(x):
+    y = x.float() + 1
+    gradients(False)
+    y.mul_(2)
+    gradients(True)
+    return y + 1
+
+
+def switches_for_later_rounds(x):
+    z = x = x.float()
+    torch.set_grad_enabled(False)
+    y = x * 1.0
+    for _ in range(x.size(0)):
+        z = z + y * x
+        torch.set_grad_enabled(True)
+    return z
+
+
+def writes_what_an_earlier_round_made(x):
+    total = y = x.float() + 1
+    for i in range(x.size(0)):
+        y.mul_(2)
+        total, y = y, x * 3
+        gradients(i != 0)
+    return total + 1
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        copies_between_calls,
+        writes_between_calls,
+        switches_for_later_rounds,
+        writes_what_an_earlier_round_made,
+    ],
+)
+def test_a_mode_that_a_call_or_an_earlier_round_sets(source):
+    for length in (2, 3):
+        same_backward(convert_file(save(source)), torch.randn(length))
