@@ -31,6 +31,22 @@ def test_a_masked_target_that_is_not_finite():
     same_gradients(model, torch.randn(3), torch.tensor([math.nan, math.inf, 1]))
 
 
+@pytest.mark.parametrize("odd", [math.inf, -math.inf, math.nan])
+def test_an_element_that_is_not_finite(odd):
+    model = together(
+        "x, y",
+        "torch._C._nn.l1_loss(x, y, 0); torch._C._nn.huber_loss(x, y, 0)",
+        "torch._C._nn.smooth_l1_loss(x, y, 0); x[:1].median(); x.median(); x.norm(1)",
+        "torch._C._nn.max_unpool2d(x[None, None], torch.tensor([[[3, 0, 1]]]), [2, 2])",
+    )
+    same_gradients(model, torch.tensor([odd, 0.5, 3]), torch.randn(3))
+
+
+def test_the_bounds_that_eps_sets():
+    model = together("x", "x.logit(0.25); torch.cosine_similarity(x, x.cos(), 1, 0.1)")
+    same_gradients(model, torch.tensor([[0.25, 0.75], [0.03, 0.04], [0, 0], [0.5, 1]]))
+
+
 def test_triangles_that_are_not_read():
     model = together(
         "a, b",

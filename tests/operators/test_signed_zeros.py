@@ -20,6 +20,7 @@ FORMULAS = split("""
     torch.selu(a); a.erfinv(); a.sqrt(); torch.xlogy(a, b); torch.where(b > 0, a, 2.0)
     torch.where(b[:1] >= 0, -a, b); -torch.max_pool1d(-a[None, None], 1)
     torch._C._nn.hardswish(a + 0.5) * 2; torch.cat([a.exp(), -b]).tanh()
+    (a.exp() - 9) / float("inf") * 2
     torch._C._nn.nll_loss(a[:, None], torch.zeros_like(a).long(), None, 0)
 """)
 

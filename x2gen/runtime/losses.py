@@ -7,6 +7,7 @@ from paddle import Tensor
 
 from x2gen.runtime.activation import log_sigmoid, replace_up_to
 from x2gen.runtime.arithmetic import times
+from x2gen.runtime.functions import absolute
 from x2gen.runtime.gradients import first_order_change, with_gradient_of
 from x2gen.runtime.norms import vector_norm
 from x2gen.runtime.promotion import floating, result_dtype, widen, with_dtype
@@ -58,15 +59,17 @@ def mse_loss(x: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
 
 def l1_loss(x: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     dtype, (x, target) = loss_operands(x, target)
-    return reduce_loss((x - target).abs(), reduction, dtype)
+    return reduce_loss(absolute(x - target), reduction, dtype)
 
 
 def huber_loss(
     x: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
 ) -> Tensor:
     dtype, (x, target) = loss_operands(x, target)
-    error = (x - target).abs()
-    loss = paddle.where(error < delta, error * error / 2, (error - delta / 2) * delta)
+    error = absolute(x - target)
+    is_large = error >= delta
+    small = error.masked_fill(is_large, 0.0)  # or an infinite one's gradient is NaN
+    loss = paddle.where(is_large, (error - delta / 2) * delta, small * small / 2)
     return reduce_loss(loss, reduction, dtype)
 
 

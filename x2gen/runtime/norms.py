@@ -106,7 +106,9 @@ def cosine_similarity(
         norm = vector_norm(x, 2, dim, keepdim=True)
         if x.ndim and isinstance(x.shape[dim], int) and x.shape[dim] == 1:
             norm = norm * other.shape[dim] ** 0.5  # it is broadcast along `dim`
-        return x / paddle.maximum(norm, with_dtype(eps, norm.dtype))
+        bounded = paddle.maximum(norm, with_dtype(eps, norm.dtype))
+        # PyTorch differentiates as if there were no bound.
+        return x / (bounded if x.stop_gradient else with_gradient_of(bounded, norm))
 
     a, b = widen(x1), widen(x2)
     a = a.unsqueeze(list(range(b.ndim - a.ndim))) if a.ndim < b.ndim else a

@@ -321,7 +321,8 @@ def max_unpool(
     out = paddle.put_along_axis(zeros, places, values.detach(), -1)
     if not values.stop_gradient:
         # Where windows overlap, each of the values for one place gets its gradient.
-        out = paddle.put_along_axis(out, places, values - values.detach(), -1, "add")
+        finite = values.detach().masked_fill(~values.isfinite(), 0)
+        out = paddle.put_along_axis(out, places, values - finite, -1, "add")
     return with_dtype(out.reshape(shape), x.dtype)
 
 

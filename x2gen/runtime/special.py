@@ -104,7 +104,8 @@ def logit(x: paddle.Tensor, eps: float | None = None) -> paddle.Tensor:
     def log_odds(p: paddle.Tensor) -> paddle.Tensor:
         if eps is not None and eps >= 0:
             low = paddle.full([], eps, p.dtype)
-            p = paddle.where(p < low, low, paddle.minimum(p, 1 - low))
+            high = 1 - low  # `minimum` would halve the gradient there
+            p = paddle.where(p < low, low, paddle.where(p > high, high, p))
         return paddle.log(p / (1 - p))
 
     return fractional(log_odds, x)

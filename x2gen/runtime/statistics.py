@@ -123,10 +123,12 @@ def median(x: Tensor, skip_nan: bool = False) -> Tensor:
     middle = median_along(x.flatten(), 0, skip_nan=skip_nan)[0]
     if x.stop_gradient:
         return middle
-    is_tied = eq(x, middle)  # equal values share the gradient
-    wide = widen(x)
+    wide, value = widen(x), widen(middle)
+    # Equal values share the gradient.
+    is_tied = eq(x, middle) | (wide.isnan() & value.isnan())
     shares = wide.masked_fill(~is_tied, 0.0).sum() / is_tied.astype(wide.dtype).sum()
-    return with_dtype(with_gradient_of(widen(middle), shares), x.dtype)
+    exact = with_gradient_of(value, shares)
+    return with_dtype(paddle.where(value.isfinite(), exact, shares), x.dtype)
 
 
 def mode_along(

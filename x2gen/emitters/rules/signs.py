@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable
 
 from x2gen.ir.graph import Const, Layer, Operand
@@ -91,7 +92,7 @@ def multiplied(layer: Layer, signs: list[Sign]) -> Sign:
 
 def divided(layer: Layer, signs: list[Sign]) -> Sign:
     is_number = layer.args[1].type.kind != "tensor"
-    if layer.attrs.get("rounding_mode"):
+    if layer.attrs.get("rounding_mode") or _known(layer.args[1]) == math.inf:
         return Sign.ANY
     return signs[0] if is_number and not signs[1] else multiplied(layer, signs)
 
