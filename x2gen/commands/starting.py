@@ -16,7 +16,9 @@ from pathlib import Path
 from x2gen.files.hashes import hash_ahead
 from x2gen.verify.checks import Checks
 
-_COMPILED = "numpy jinja2 black filelock array csv difflib fractions queue subprocess unicodedata"
+_COMPILED = """
+    numpy jinja2 black filelock array csv difflib fractions queue subprocess unicodedata
+"""
 _WITHOUT_TORCH = (
     "optimizer.pipeline source.assembly writer.folder writer.package verify.messages"
 )

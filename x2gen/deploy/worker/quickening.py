@@ -9,9 +9,7 @@ from paddle.base.dygraph.base import switch_to_static_graph
 from x2gen.deploy.messages import Quicken, Rewritten
 from x2gen.deploy.worker.attention import spelled_softmaxes, use_stock_softmax
 from x2gen.deploy.worker.block_ends import pass_on_plain_tensors
-from x2gen.deploy.worker.operators import (
-    drop_unused,
-)
+from x2gen.deploy.worker.operators import drop_unused
 from x2gen.deploy.worker.shortcut import add_shortcuts
 from x2gen.harness.wire import Say
 
