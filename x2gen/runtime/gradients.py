@@ -10,6 +10,11 @@ def with_gradient_of(value: Tensor, stand_in: Tensor) -> Tensor:
     return value.detach() - zero.masked_fill(paddle.isnan(zero), 0.0)
 
 
+def zero_where_finite(x: Tensor) -> Tensor:
+    """With the gradient of `x`. An infinity stays, where `x - x.detach()` gives NaN."""
+    return x - x.detach().masked_fill(~x.isfinite(), 0)
+
+
 def first_order_change(x: Tensor) -> Tensor:
     """Zero, with the gradient of `x`, for a formula that holds to the first order.
 

@@ -10,6 +10,7 @@ import paddle.nn.functional as F
 from paddle import nn
 
 from x2gen.runtime.arithmetic import times
+from x2gen.runtime.gradients import zero_where_finite
 from x2gen.runtime.promotion import widen, widen_half, with_dtype
 from x2gen.runtime.reduction import argmax, steady_mean
 from x2gen.runtime.windows import (
@@ -321,8 +322,7 @@ def max_unpool(
     out = paddle.put_along_axis(zeros, places, values.detach(), -1)
     if not values.stop_gradient:
         # Where windows overlap, each of the values for one place gets its gradient.
-        finite = values.detach().masked_fill(~values.isfinite(), 0)
-        out = paddle.put_along_axis(out, places, values - finite, -1, "add")
+        out = paddle.put_along_axis(out, places, zero_where_finite(values), -1, "add")
     return with_dtype(out.reshape(shape), x.dtype)
 
 

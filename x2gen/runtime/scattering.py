@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import paddle
 
 from x2gen.runtime.comparison import eq
-from x2gen.runtime.gradients import with_gradient_of
+from x2gen.runtime.gradients import with_gradient_of, zero_where_finite
 from x2gen.runtime.indexing import (
     check_mask,
     clamped_indices,
@@ -138,7 +138,7 @@ def extreme_rows(
     ties = count_in_rows(own, rows, received).astype(x.dtype)
     own, received = own | best.isnan(), received | best.isnan().gather(rows)
     # Each is 0 or not finite, so that a sum of ties does not overflow.
-    x, values = [t - t.detach().masked_fill(~t.isfinite(), 0) for t in (x, values)]
+    x, values = zero_where_finite(x), zero_where_finite(values)
     total = x if include_self else paddle.scatter(x, rows, paddle.zeros_like(values))
     total = total.masked_fill(~own, 0).index_add(
         rows, 0, values.masked_fill(~received, 0)

@@ -18,6 +18,7 @@ from x2gen.deploy.worker.emptiness import cond
 from x2gen.deploy.worker.likeness import are_like, size_of
 from x2gen.deploy.worker.operators import (
     all_operators,
+    cancelled,
     is_float,
     is_written,
     kind_of,
@@ -93,10 +94,9 @@ def _scores_of(weights: Any) -> Any:
     powers, total = shares.operands_source()
     if padded := made_by(total, "scale"):
         total = padded.operand_source(0)
-    mark = (kept := made_by(total, "add")) and made_by(
-        kept.operand_source(1), "subtract"
-    )
-    if not (mark and all(map(kept.operand_source(0).is_same, mark.operands_source()))):
+    kept = made_by(total, "add")
+    marked = cancelled(kept.operand_source(1)) if kept else None
+    if marked is None or not marked.is_same(kept.operand_source(0)):
         return None
     root = (square := made_by(powers, "square")) and square.operand_source(0)
     exp = made_by(root, "exp")

@@ -60,6 +60,13 @@ def scaled(x: Any, factor: float) -> Any:
     return op.operand_source(0) if is_so else None
 
 
+def cancelled(x: Any) -> Any:
+    """The `y` of `y - y`, by which helpers carry NaN, or None."""
+    op = made_by(x, "subtract")
+    is_so = op and op.operand_source(0).is_same(op.operand_source(1))
+    return op.operand_source(0) if is_so else None
+
+
 def is_dense(x: Any) -> bool:
     return x.initialized() and x.is_dense_tensor_type()
 

@@ -22,6 +22,7 @@ from paddle.base.libpaddle import pir
 from x2gen.deploy.worker.bounds import SMALL, Bounds
 from x2gen.deploy.worker.emptiness import cond
 from x2gen.deploy.worker.operators import (
+    cancelled,
     is_dense,
     is_float,
     kind_of,
@@ -155,9 +156,9 @@ def _stock_spelling(op: Any) -> tuple[Any, Callable[[Any], Any]] | None:
         x, low, high = clip.operands_source()
         if _is_tanh_of(scaled(zero, 0), x):
             return x, lambda x: paddle._C_ops.clip(x, low, high)
-    pooled, marks = scaled(value, 2), made_by(zero, "subtract")
-    if marks and marks.operand_source(0).is_same(marks.operand_source(1)):
-        half, squashed = _pooled(pooled, "max"), _pooled(marks.operand_source(0), "avg")
+    pooled, marks = scaled(value, 2), cancelled(zero)
+    if marks is not None:
+        half, squashed = _pooled(pooled, "max"), _pooled(marks, "avg")
         x = scaled(half, 0.5)
         if _is_tanh_of(squashed, x) and half.has_one_use() and pooled.has_one_use():
             return x, lambda x: half.replace_all_uses_with(x) or pooled
